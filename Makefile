@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Django's settings make the data folder, so checks get one of their own.
+CHECK := SHUNTER_HOME=.venv/check-home
+
+.PHONY: install demo up test lint bench pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.txt requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: install
+	exec $(BIN)/shunter up --demo $(ARGS)
+
+up: install
+	exec $(BIN)/shunter up $(ARGS)
+
+test: install
+	$(BIN)/pytest
+	$(BIN)/pytest --postgres -m django_db
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(CHECK) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(CHECK) $(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+# Needs uv. Its compile output records no download address, unlike uv.lock.
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+pins:
+	$(PIN) pyproject.toml -o requirements.txt
+	$(PIN) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt

@@ -1,0 +1,127 @@
+"""A chain of plugins, which is itself a plugin."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Self
+
+from scheduler.engine.protocol import (
+    Filtered,
+    Filters,
+    Plugin,
+    Prefilters,
+    Reason,
+    Refreshes,
+    Reservation,
+    Reserves,
+)
+from scheduler.engine.snapshot import Job, Snapshot
+
+log = logging.getLogger(__name__)
+
+
+class PluginError(Exception):
+    """A plugin raised. Its place counts from 1; `4.2` is the second in a chain that is fourth."""
+
+    def __init__(self, phase: str, plugin: str, place: str, cause: Exception) -> None:
+        super().__init__(
+            f"{plugin} (plugin {place}) failed in {phase}: {type(cause).__name__}: {cause}"
+        )
+        self.phase, self.plugin, self.place, self.cause = phase, plugin, place, cause
+
+    @classmethod
+    def blame(cls, phase: str, plugin: Plugin, place: int, error: Exception) -> Self:
+        if isinstance(error, PluginError):
+            return cls(phase, error.plugin, f"{place}.{error.place}", error.cause)
+        return cls(phase, plugin.name, str(place), error)
+
+
+class Chain:
+    """Runs each phase over its plugins in order. The first error is raised as a PluginError."""
+
+    def __init__(self, plugins: Iterable[Plugin], name: str = "Chain") -> None:
+        self.name = name
+        placed = list(enumerate(plugins, start=1))
+        self._refreshes = [(n, p) for n, p in placed if isinstance(p, Refreshes)]
+        self._prefilters = [(n, p) for n, p in placed if isinstance(p, Prefilters)]
+        self._filters = [(n, p) for n, p in placed if isinstance(p, Filters)]
+        self._reserves = [(n, p) for n, p in placed if isinstance(p, Reserves)]
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        for place, plugin in self._refreshes:
+            try:
+                plugin.refresh(snapshot)
+            except Exception as error:
+                raise PluginError.blame("refresh", plugin, place, error) from error
+
+    def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
+        for place, plugin in self._prefilters:
+            try:
+                if (answer := plugin.prefilter(snapshot, job)) is not None:
+                    _expect(answer, Reason)
+                    return answer
+            except Exception as error:
+                raise PluginError.blame("prefilter", plugin, place, error) from error
+        return None
+
+    def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
+        reasons: dict[int, Reason] = {}
+        for place, plugin in self._filters:
+            if not jobs:
+                break
+            try:
+                jobs, dropped = _account_for(jobs, plugin.filter(snapshot, jobs), plugin)
+            except Exception as error:
+                raise PluginError.blame("filter", plugin, place, error) from error
+            reasons.update(dropped)
+            if log.isEnabledFor(logging.DEBUG):
+                ids = [job.id for job in jobs]
+                log.debug("%s: %s (plugin %d) let %s pass", self.name, plugin.name, place, ids)
+        return Filtered(jobs, reasons)
+
+    def reserve(self, snapshot: Snapshot, job: Job) -> Reason | Reservation:
+        made: list[tuple[int, Plugin, Reservation]] = []
+        for place, plugin in self._reserves:
+            try:
+                if (answer := plugin.reserve(snapshot, job)) is None:
+                    continue
+                _expect(answer, Reason, Reservation)
+            except Exception as error:
+                _undo(made)
+                raise PluginError.blame("reserve", plugin, place, error) from error
+            if isinstance(answer, Reason):
+                _undo(made)
+                return answer
+            made.append((place, plugin, answer))
+        placements = [placement for *_, answer in made for placement in answer.placements]
+        return Reservation(partial(_undo, made), placements)
+
+
+def _expect(answer: object, *kinds: type) -> None:
+    if not isinstance(answer, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"it returned {type(answer).__name__} in place of {wanted}")
+
+
+def _account_for(given: Sequence[Job], answer: Filtered, plugin: Plugin) -> Filtered:
+    """Hold a filter to its contract: each job survives once and unchanged, or has a reason."""
+    _expect(answer, Filtered)
+    dropped = {job.id: job for job in given}
+    survivors = list(answer.survivors)
+    for job in survivors:
+        if dropped.pop(job.id, None) != job:
+            raise ValueError(f"it added, changed or repeated job {job.id}")
+    unsaid = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
+    reasons = {job_id: answer.reasons.get(job_id, unsaid) for job_id in dropped}
+    for reason in reasons.values():
+        _expect(reason, Reason)
+    return Filtered(survivors, reasons)
+
+
+def _undo(made: Sequence[tuple[int, Plugin, Reservation]]) -> None:
+    for place, plugin, reservation in reversed(made):
+        try:
+            reservation.undo()
+        except Exception as error:
+            # Raising would leave the earlier plugins' reservations in place.
+            log.exception("%s", PluginError.blame("reserve (undo)", plugin, place, error))

@@ -1,0 +1,59 @@
+"""What a plugin is, and what it may answer. It has a name and any of the four methods."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from scheduler.engine.snapshot import Job, Placement, Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why jobs wait. Give the same object to all jobs that wait for the same thing."""
+
+    scheduler: str
+    code: str
+    message: str
+    blocked_by: Sequence[int] = ()
+    figures: Mapping[str, object] = field(default_factory=dict)
+    """The numbers behind the message, as JSON values."""
+    topic: str = ""
+    """What stays the same while the message changes, so that one stored row can follow it."""
+    in_line: bool = False
+    """Whether the job keeps its place in the queue, and so may block others."""
+
+
+class Filtered(NamedTuple):
+    survivors: Sequence[Job]
+    reasons: Mapping[int, Reason] = {}
+    """Why each of the others was dropped, by job id."""
+
+
+class Reservation(NamedTuple):
+    undo: Callable[[], object]
+    placements: Sequence[Placement] = ()
+
+
+class Plugin(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+@runtime_checkable
+class Refreshes(Plugin, Protocol):
+    def refresh(self, snapshot: Snapshot, /) -> None: ...
+
+
+@runtime_checkable
+class Prefilters(Plugin, Protocol):
+    def prefilter(self, snapshot: Snapshot, job: Job, /) -> Reason | None: ...
+
+
+@runtime_checkable
+class Filters(Plugin, Protocol):
+    def filter(self, snapshot: Snapshot, jobs: Sequence[Job], /) -> Filtered: ...
+
+
+@runtime_checkable
+class Reserves(Plugin, Protocol):
+    def reserve(self, snapshot: Snapshot, job: Job, /) -> Reason | Reservation | None: ...

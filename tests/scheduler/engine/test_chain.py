@@ -1,0 +1,161 @@
+import logging
+
+import pytest
+
+from scheduler.engine import Chain, Filtered, Reason, Reservation, run_cycle
+from scheduler.engine.policies import chain_for
+from tests.scheduler.engine.builders import job, node, snapshot
+
+
+class Spy:
+    """Takes part in every phase, and can be told to refuse or fail for one job."""
+
+    def __init__(self, name, calls, fails=None, refuses=None, on=1):
+        self.name, self.calls, self.fails, self.refuses, self.on = name, calls, fails, refuses, on
+
+    def called(self, phase, *ids):
+        self.calls.append((self.name, phase, *ids))
+        aimed = not ids or self.on in ids
+        if aimed and phase == self.fails:
+            raise RuntimeError("boom")
+        return Reason(self.name, "no", "refused") if aimed and phase == self.refuses else None
+
+    def refresh(self, snapshot):
+        self.called("refresh")
+
+    def prefilter(self, snapshot, job):
+        return self.called("prefilter", job.id)
+
+    def filter(self, snapshot, jobs):
+        reason = self.called("filter", *(job.id for job in jobs))
+        return Filtered([j for j in jobs if not reason or j.id != self.on], {self.on: reason})
+
+    def reserve(self, snapshot, job):
+        return self.called("reserve", job.id) or Reservation(lambda: self.called("undo", job.id))
+
+
+def cycle(ids=(1, 2), **middle):
+    """Runs the chain a, b, c, in which b misbehaves."""
+    calls = []
+    chain = Chain([Spy("a", calls), Spy("b", calls, **middle), Spy("c", calls)])
+    return run_cycle(chain, snapshot(*map(job, ids))), calls
+
+
+def test_each_phase_visits_the_plugins_in_order():
+    decisions, calls = cycle(ids=[1])
+    phases = ["refresh", "prefilter", "filter", "reserve"]
+    assert [call[:2] for call in calls] == [(name, phase) for phase in phases for name in "abc"]
+    assert list(decisions.starts) == [1]
+
+
+def test_a_refresh_error_ends_the_cycle():
+    decisions, calls = cycle(fails="refresh")
+    assert calls == [("a", "refresh"), ("b", "refresh")]
+    assert decisions.error == "b (plugin 2) failed in refresh: RuntimeError: boom"
+    assert not decisions.starts
+    assert [reason.code for reason in decisions.waits.values()] == ["error", "error"]
+
+
+@pytest.mark.parametrize("phase", ["prefilter", "reserve"])
+def test_an_error_for_one_job_stops_that_job_only(phase):
+    decisions, calls = cycle(fails=phase)
+    assert list(decisions.starts) == [2]
+    assert (decisions.waits[1].scheduler, decisions.waits[1].code) == ("b", "error")
+    assert ("c", phase, 1) not in calls
+    assert not decisions.error
+
+
+def test_a_filter_gets_the_survivors_of_the_one_before():
+    decisions, calls = cycle(refuses="filter")
+    assert [call for call in calls if call[:2] == ("c", "filter")] == [("c", "filter", 2)]
+    assert decisions.waits[1].scheduler == "b"
+
+
+def test_filtering_stops_when_no_job_is_left():
+    _, calls = cycle(ids=[1], refuses="filter")
+    assert [call[0] for call in calls if call[1] == "filter"] == ["a", "b"]
+
+
+def test_a_filter_error_ends_the_cycle_with_nothing_started():
+    decisions, calls = cycle(fails="filter")
+    assert not decisions.starts
+    assert "b (plugin 2) failed in filter" in decisions.error
+    assert "reserve" not in [call[1] for call in calls]
+
+
+def test_a_filter_error_in_a_later_pass_takes_back_the_earlier_starts():
+    calls = []
+
+    class SecondPassFails(Spy):
+        def filter(self, snapshot, jobs):
+            return Filtered(jobs) if len(jobs) == 2 else 1 / 0
+
+    chain = chain_for("strict", [SecondPassFails("x", calls)])
+    decisions = run_cycle(chain, snapshot(node(cpus=2), job(1, priority=5), job(2)))
+    assert not decisions.starts
+    assert calls[-2:] == [("x", "reserve", 1), ("x", "undo", 1)]
+
+
+@pytest.mark.parametrize("how", ["fails", "refuses"])
+def test_a_stop_in_reserve_undoes_what_earlier_plugins_reserved(how):
+    decisions, calls = cycle(ids=[1], **{how: "reserve"})
+    assert calls[-3:] == [("a", "reserve", 1), ("b", "reserve", 1), ("a", "undo", 1)]
+    assert decisions.waits[1].in_line
+
+
+def test_a_failing_undo_does_not_keep_the_others_from_running(caplog):
+    calls = []
+    plugins = [Spy("a", calls), Spy("b", calls, fails="undo"), Spy("c", calls, refuses="reserve")]
+    run_cycle(Chain(plugins), snapshot(job(1)))
+    assert calls[-2:] == [("b", "undo", 1), ("a", "undo", 1)]
+    assert "b (plugin 2) failed in reserve (undo)" in caplog.text
+
+
+@pytest.mark.parametrize("phase", ["refresh", "prefilter", "filter", "reserve"])
+def test_an_error_in_a_nested_chain_is_logged_once_with_phase_name_and_place(phase, caplog):
+    inner = Chain([Spy("b", []), Spy("c", []), Spy("d", [], fails=phase)])
+    decisions = run_cycle(Chain([Spy("a", []), inner]), snapshot(job(1), job(2)))
+    [record] = [record for record in caplog.records if record.levelno == logging.ERROR]
+    assert f"d (plugin 2.3) failed in {phase}" in record.getMessage()
+    assert record.exc_info[0] is RuntimeError
+    assert decisions.waits[1].scheduler == "d"
+
+
+def test_a_refusal_after_a_nested_chain_undoes_all_of_it():
+    calls = []
+    inner = Chain([Spy("a", calls), Spy("b", calls)])
+    run_cycle(Chain([inner, Spy("c", calls, refuses="reserve")]), snapshot(job(1)))
+    assert calls[-2:] == [("b", "undo", 1), ("a", "undo", 1)]
+
+
+def test_survivors_are_logged_at_debug_level(caplog):
+    with caplog.at_level(logging.DEBUG, "scheduler.engine"):
+        cycle(refuses="filter")
+    assert "a (plugin 1) let [1, 2] pass" in caplog.text
+    assert "b (plugin 2) let [2] pass" in caplog.text
+
+
+def only(phase, method):
+    return Chain([type("Site", (), {"name": "Site", phase: staticmethod(method)})()])
+
+
+def test_a_job_dropped_without_a_word_still_names_the_plugin():
+    decisions = run_cycle(only("filter", lambda *_: Filtered([])), snapshot(job(1)))
+    assert decisions.waits[1] == Reason("Site", "filtered", "dropped by Site")
+
+
+@pytest.mark.parametrize(
+    ("phase", "method", "complaint"),
+    [
+        ("prefilter", lambda *_: False, "bool in place of Reason"),
+        ("reserve", lambda *_: True, "bool in place of Reason or Reservation"),
+        ("filter", lambda _, jobs: jobs, "list in place of Filtered"),
+        ("filter", lambda *_: Filtered([], {1: "no"}), "str in place of Reason"),
+        ("filter", lambda _, jobs: Filtered(jobs * 2), "repeated job 1"),
+        ("filter", lambda *_: Filtered([job(1, cpus=0)]), "changed or repeated job 1"),
+    ],
+)
+def test_a_wrong_answer_is_the_plugins_error(phase, method, complaint):
+    decisions = run_cycle(only(phase, method), snapshot(job(1)))
+    assert not decisions.starts
+    assert complaint in decisions.waits[1].message

@@ -1,0 +1,138 @@
+"""Slurm's hostlists: `gpu[01-04],login` stands for five names."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+MOST_IN_A_RANGE = 65_536  # Slurm's own limit.
+
+_TOKEN = re.compile(r"(?P<gap>[,\s]+)|\[(?P<bracket>[^\[\]]*)\]|(?P<text>[^\[\],\s]+)")
+_ITEM = re.compile(r"([0-9]{1,19})(?:-([0-9]{1,19}))?")
+
+
+class HostlistError(ValueError):
+    """The text is not a hostlist, or stands for too many names."""
+
+
+@dataclass(slots=True)
+class _Range:
+    first: int
+    last: int
+    width: int
+
+    def __len__(self) -> int:
+        return self.last - self.first + 1
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.spell, range(self.first, self.last + 1))
+
+    def __str__(self) -> str:
+        first = self.spell(self.first)
+        return first if len(self) == 1 else f"{first}-{self.spell(self.last)}"
+
+    def spell(self, number: int) -> str:
+        return str(number).zfill(self.width)
+
+
+@dataclass(slots=True)
+class _Term:
+    """Brackets, with the text before, between and after them."""
+
+    texts: list[str]
+    brackets: list[list[_Range]]
+
+    def count(self) -> int:
+        return math.prod(sum(map(len, bracket)) for bracket in self.brackets)
+
+    def names(self) -> Iterator[str]:
+        if not self.brackets:
+            yield self.texts[0]
+            return
+        *outer, last = (list(itertools.chain(*bracket)) for bracket in self.brackets)
+        # As in Slurm, the last bracket varies fastest, then the first, the second and so on.
+        for values in itertools.product(*reversed(outer)):
+            head = self.texts[0] + "".join(map(str.__add__, reversed(values), self.texts[1:]))
+            yield from (head + value + self.texts[-1] for value in last)
+
+
+def count(hostlist: str) -> int:
+    """How many names there are, repeats included, without making them."""
+    return sum(term.count() for term in _parse(hostlist))
+
+
+def expand(hostlist: str, *, limit: int) -> list[str]:
+    """The names in order, repeats included."""
+    if count(hostlist) > limit:
+        raise HostlistError(f"it stands for more than the limit of {limit:,} names")
+    return [name for term in _parse(hostlist) for name in term.names()]
+
+
+def fold(names: Iterable[str]) -> str:
+    """The hostlist that Slurm would print for these names, in this order."""
+    terms = []
+    for (prefix, numbered), group in itertools.groupby(map(_cut, names), _family):
+        numbers = [digits for _, digits in group]
+        if numbered and len(numbers) > 1:
+            terms.append(f"{prefix}[{','.join(map(str, _ranges(numbers)))}]")
+        else:
+            terms += [prefix + digits for digits in numbers]
+    return ",".join(terms)
+
+
+def _cut(name: str) -> tuple[str, str]:
+    prefix = name.rstrip("0123456789")
+    return prefix, name[len(prefix) :]
+
+
+def _family(cut: tuple[str, str]) -> tuple[str, bool]:
+    prefix, digits = cut
+    return prefix, 0 < len(digits) <= 19
+
+
+def _ranges(numbers: list[str]) -> list[_Range]:
+    ranges: list[_Range] = []
+    for digits in numbers:
+        last = ranges[-1] if ranges else None
+        if last and len(last) < MOST_IN_A_RANGE and digits == last.spell(last.last + 1):
+            last.last += 1
+        else:
+            ranges.append(_Range(int(digits), int(digits), len(digits)))
+    return ranges
+
+
+def _parse(hostlist: str) -> list[_Term]:
+    terms = [_Term([""], [])]
+    position = 0
+    while position < len(hostlist):
+        token = _TOKEN.match(hostlist, position)
+        if token is None:
+            fault = "is never closed" if hostlist[position] == "[" else "was never opened"
+            raise HostlistError(f"the bracket at position {position + 1} {fault}")
+        if token["gap"]:
+            terms.append(_Term([""], []))
+        elif token["text"]:
+            terms[-1].texts[-1] = token["text"]
+        else:
+            terms[-1].brackets.append(_parse_bracket(token["bracket"], position + 1))
+            terms[-1].texts.append("")
+        position = token.end()
+    return [term for term in terms if term.texts != [""]]
+
+
+def _parse_bracket(inside: str, position: int) -> list[_Range]:
+    ranges = []
+    for item in inside.split(","):
+        where = f"{item[:40]!r} at position {position + 1}"
+        match = _ITEM.fullmatch(item)
+        if match is None:
+            raise HostlistError(f"{where} is neither a number nor a range such as 1-4")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first:
+            raise HostlistError(f"the range {where} runs backwards")
+        if last - first >= MOST_IN_A_RANGE:
+            raise HostlistError(f"the range {where} has more than {MOST_IN_A_RANGE:,} values")
+        ranges.append(_Range(first, last, len(match[1])))
+        position += len(item) + 1
+    return ranges
