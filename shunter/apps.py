@@ -1,0 +1,18 @@
+"""Makes the Django apps importable.
+
+Names such as `core` and `config` would clash with other packages at the top of site-packages, so
+the wheel keeps them in `shunter/_apps`, and only the server's commands look there.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+
+def activate() -> None:
+    package = Path(__file__).parent
+    packed = package / "_apps"
+    folder = str(packed if packed.is_dir() else package.parent)
+    if folder not in sys.path[:1]:
+        sys.path.insert(0, folder)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"

@@ -1,0 +1,90 @@
+"""How the server and its nodes set up Celery, and the folder that stands in for Redis."""
+
+import json
+import secrets
+import time
+from pathlib import Path
+from queue import Empty
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from kombu.transport import virtual
+
+WAKE_NODE = "node.wake"
+
+
+def celery_options(broker: str | Path) -> dict[str, Any]:
+    """Options for a Redis URL or a folder."""
+    options: dict[str, Any] = {
+        # A message is only a wake-up, and a timer makes up for any that is lost.
+        "task_ignore_result": True,
+        "task_publish_retry": False,
+        "broker_connection_max_retries": None,
+        "broker_connection_retry_on_startup": True,
+        "worker_enable_remote_control": False,
+        "worker_hijack_root_logger": False,
+        "worker_redirect_stdouts": False,
+        "accept_content": ["json"],
+    }
+    if isinstance(broker, Path):
+        url = "folder://localhost"
+        options["broker_transport"] = f"{__name__}:FolderTransport"
+        transport: dict[str, Any] = {"folder": str(broker), "polling_interval": 0.02}
+    else:
+        address, _, query = broker.partition("?")
+        parameters = dict(parse_qsl(query))
+        transport = {"socket_connect_timeout": 1, "socket_timeout": 5}
+        if "visibility_timeout" in parameters:
+            transport["visibility_timeout"] = int(parameters.pop("visibility_timeout"))
+        url = f"{address}?{urlencode(parameters)}".removesuffix("?")
+    # Unlike `broker_url` alone, these do not give way to another project's CELERY_BROKER_URL.
+    urls = dict.fromkeys(["broker_url", "broker_read_url", "broker_write_url"], url)
+    return options | urls | {"broker_transport_options": transport}
+
+
+class FolderChannel(virtual.Channel):
+    """A folder per queue, and a file per message.
+
+    kombu's own filesystem transport shows a file before it is written, which kills the worker that
+    reads it. Here a message appears by rename, and belongs to whoever manages to unlink it.
+    """
+
+    def _folder(self, queue: str) -> Path:
+        client: Any = self.connection.client
+        return Path(client.transport_options["folder"], queue)
+
+    def _messages(self, queue: str) -> list[Path]:
+        try:
+            return sorted(path for path in self._folder(queue).iterdir() if path.suffix == ".json")
+        except FileNotFoundError:
+            return []
+
+    def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
+        draft = self._folder(queue) / f"{time.time_ns():020}-{secrets.token_hex(4)}.draft"
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(json.dumps(message))
+        draft.rename(draft.with_suffix(".json"))
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        for path in self._messages(queue):
+            try:
+                content = path.read_bytes()
+                path.unlink()
+                return json.loads(content)
+            except (FileNotFoundError, ValueError):
+                continue  # Another worker claimed it, or a power cut left it empty.
+        raise Empty
+
+    def _size(self, queue: str) -> int:
+        return len(self._messages(queue))
+
+    def _purge(self, queue: str) -> int:
+        messages = self._messages(queue)
+        for path in messages:
+            path.unlink(missing_ok=True)
+        return len(messages)
+
+
+class FolderTransport(virtual.Transport):
+    Channel = FolderChannel
+    driver_type = driver_name = "folder"

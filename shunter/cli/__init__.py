@@ -1,0 +1,95 @@
+"""The `shunter` command. Each subcommand imports what it needs only when it is called."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from shunter import __version__
+from shunter.errors import ShunterError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+
+Cpus = Annotated[int | None, typer.Option(min=1, help="Offer this many CPUs, not all.")]
+Memory = Annotated[int | None, typer.Option(min=1, help="Offer this much memory, not all.")]
+Gpus = Annotated[int | None, typer.Option(min=0, help="Offer this many GPUs, not all.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def shunter(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A job scheduler for shared compute that explains itself."""
+
+
+@app.command()
+def up(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    demo: Annotated[bool, typer.Option("--demo", help="Demo data, in its own folder.")] = False,
+    cpus: Cpus = None,
+    memory_mb: Memory = None,
+    gpus: Gpus = None,
+) -> None:
+    """Run Shunter, with this machine as a node of the pool `default`."""
+    from shunter.cli.service import run
+    from shunter.node.hardware import Machine
+
+    run(host=host, port=port, demo=demo, machine=Machine.detect(cpus, memory_mb, gpus))
+
+
+@app.command()
+def worker(
+    pool: Annotated[str, typer.Option(help="The pool to join.")],
+    url: Annotated[str, typer.Option(envvar="SHUNTER_URL", help="The server's address.")],
+    node: Annotated[str | None, typer.Option(help="Its name, if not the host's.")] = None,
+    broker: Annotated[
+        str | None, typer.Option(envvar="REDIS_URL", help="For wake-ups. Without it, it polls.")
+    ] = None,
+    cpus: Cpus = None,
+    memory_mb: Memory = None,
+    gpus: Gpus = None,
+) -> None:
+    """Join this machine to a pool. The first time, set SHUNTER_JOIN_TOKEN from the pool's page."""
+    from shunter.cli.node import run
+    from shunter.node.hardware import Machine
+
+    machine = Machine.detect(cpus, memory_mb, gpus)
+    run(url=url, pool=pool, name=node, broker=broker, machine=machine)
+
+
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+
+
+@app.command(context_settings=_PASS_THROUGH)
+def manage(context: typer.Context) -> None:
+    """Run one of Django's commands, such as `changepassword admin`."""
+    from django.core.management import execute_from_command_line
+
+    from shunter import apps
+
+    apps.activate()
+    execute_from_command_line(["shunter manage", *context.args])
+
+
+@app.command(hidden=True)
+def process(role: str, listener: int = 0) -> None:
+    """One of the processes that `up` runs: web, cycles or beat."""
+    from shunter.cli.roles import run
+
+    run(role, listener)
+
+
+def main() -> None:
+    try:
+        app(prog_name="shunter")
+    except ShunterError as error:
+        sys.exit(f"shunter: {error}")

@@ -1,0 +1,79 @@
+"""What `shunter up` sees to before anything runs: the schema, an admin and this machine's node."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.db import Error, connections
+
+from core.errors import Conflict
+from core.services import accounts, pulses, tokens
+from scheduler import demo
+from scheduler.executors import worker
+from scheduler.models import Pool
+from scheduler.services import pools
+from shunter import home
+from shunter.cli.node import host_name, node_folder
+from shunter.errors import ShunterError
+from shunter.node.hardware import Machine
+from shunter.node.server import store_token, stored_token
+
+POOL = "default"
+
+
+@dataclass(frozen=True)
+class Installed:
+    admin: str
+    password: str | None
+    """Known only when it has just been made."""
+    node: str
+
+
+def install(machine: Machine, *, with_demo: bool) -> Installed:
+    try:
+        call_command("migrate", verbosity=0, skip_checks=False)
+        if with_demo:
+            demo.require_own_database()
+        admin, password = _admin(new_password=with_demo)
+        if with_demo and not demo.exists():
+            demo.seed_leases(admin)
+        pool = Pool.objects.filter(name=POOL).first() or pools.create(
+            by=admin, name=POOL, description="This machine, and any that join it"
+        )
+        node = _join(pool, machine)
+        if with_demo:
+            demo.seed_jobs(admin, pool, machine.cpus)
+        pulses.forget(pulses.SCHEDULER)  # /healthz should wait for this run's scheduler.
+    except (CommandError, Conflict) as error:
+        raise ShunterError(str(error).strip()) from error
+    except Error as error:
+        raise ShunterError(f"Cannot use the database: {' '.join(str(error).split())}") from error
+    finally:
+        connections.close_all()
+    return Installed(admin.username, password, node)
+
+
+def _admin(*, new_password: bool) -> tuple[User, str | None]:
+    token_file = settings.SHUNTER_HOME / "token"
+    password = None
+    if (admin := accounts.first_admin()) is None:
+        admin, password = accounts.create_admin()
+        token_file.unlink(missing_ok=True)
+    elif new_password:
+        password = accounts.reset_password(admin)
+    if not token_file.exists():
+        home.write(token_file, tokens.issue(user=admin, name="shunter up"))
+    return admin, password
+
+
+def _join(pool: Pool, machine: Machine) -> str:
+    # The name is kept, or a change of host name would leave running jobs on a node that is gone.
+    name_file = settings.SHUNTER_HOME / "node-name"
+    home.write_once(name_file, host_name())
+    name = name_file.read_text().strip()
+    folder = node_folder(POOL, name)
+    if worker.node_with(stored_token(folder)) is None:
+        token = worker.join(pool=pool, name=name, hardware=machine.hardware(), replace=True)
+        store_token(folder, token)
+    return name

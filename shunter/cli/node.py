@@ -1,0 +1,40 @@
+"""`shunter worker`."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from shunter import home
+from shunter.errors import ShunterError
+from shunter.node.hardware import Machine
+from shunter.node.server import Server
+from shunter.node.worker import Worker
+
+
+def host_name() -> str:
+    return socket.gethostname().partition(".")[0] or "localhost"
+
+
+def node_folder(pool: str, name: str) -> Path:
+    for text in (pool, name):
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", text, re.ASCII):
+            raise ShunterError(f"{text!r} is not a name: use letters, digits, '.', '_' and '-'.")
+    return home.private_folder(home.private_folder(home.location()) / "nodes" / pool / name)
+
+
+def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: Machine) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("shunter").setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit())
+
+    name = name or host_name()
+    folder = node_folder(pool, name)
+    join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
+    place = Path(broker) if broker and broker.startswith("/") else broker or None
+    with home.locked(folder, "worker"):
+        Worker(Server(url, folder), machine, place).run(pool=pool, name=name, join_token=join_token)

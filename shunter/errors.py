@@ -1,0 +1,2 @@
+class ShunterError(Exception):
+    """A fault that the user can mend. Commands print it as one line, without a traceback."""

@@ -1,0 +1,1 @@
+"""What runs on a compute machine. It holds only its own token, and imports no Django."""

@@ -1,0 +1,59 @@
+"""What this machine offers to jobs."""
+
+import os
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Self
+
+import psutil
+import pynvml
+
+from shunter.node.protocol import Hardware
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpus: int
+    memory_mb: int
+    gpus: list[str]
+    """What CUDA_VISIBLE_DEVICES calls each one."""
+
+    @classmethod
+    def detect(
+        cls, cpus: int | None = None, memory_mb: int | None = None, gpus: int | None = None
+    ) -> Self:
+        """A figure that is given replaces the detected one."""
+        devices = _gpus()
+        if gpus is not None:
+            devices = devices[:gpus] if gpus <= len(devices) else [str(n) for n in range(gpus)]
+        return cls(
+            cpus or len(os.sched_getaffinity(0)),
+            memory_mb or psutil.virtual_memory().total >> 20,
+            devices,
+        )
+
+    def hardware(self) -> Hardware:
+        return Hardware(
+            cpus=self.cpus, memory_mb=self.memory_mb, gpus=len(self.gpus), is_root=os.geteuid() == 0
+        )
+
+    def gpu_environment(self, numbers: list[int]) -> dict[str, str]:
+        return {
+            "CUDA_VISIBLE_DEVICES": ",".join(self.gpus[n] for n in numbers if n < len(self.gpus)),
+            # NVML counts in this order. CUDA's own is fastest first.
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        }
+
+
+def _gpus() -> list[str]:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        # CUDA stops at the first entry that names no device, such as -1.
+        entries = (entry.strip() for entry in visible.split(","))
+        return list(takewhile(lambda e: e.isdigit() or e.startswith(("GPU-", "MIG-")), entries))
+    try:
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return []
+    return [str(number) for number in range(count)]

@@ -1,0 +1,65 @@
+"""Telling a process from a later one with the same PID, and signalling whole trees."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import psutil
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def _started(pid: int) -> int | None:
+    """In clock ticks since boot, which no change of the time of day can move."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state == b"Z" else int(fields[18])
+
+
+class Identity(NamedTuple):
+    boot_id: str
+    pid: int
+    started: int | None
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        return cls(boot_id(), pid, _started(pid))
+
+    def is_alive(self) -> bool:
+        return self.started is not None and self == Identity.of(self.pid)
+
+    def signal(self, number: int) -> None:
+        if self.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+def marked(variable: str, value: str) -> list[psutil.Process]:
+    """The processes that were started with this in their environment."""
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(variable) == value
+    ]
+
+
+def signal_all(processes: Iterable[psutil.Process], *numbers: int) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            for number in numbers:
+                process.send_signal(number)

@@ -1,0 +1,73 @@
+"""The one call that a node makes: it reports its attempts, and learns what should run."""
+
+from typing import Literal, TypedDict
+
+Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "lost"]
+
+
+class Hardware(TypedDict):
+    cpus: int
+    memory_mb: int
+    gpus: int
+    is_root: bool
+
+
+class Spec(TypedDict):
+    """All that a supervisor needs to run one job on one node."""
+
+    job: int
+    script: str
+    workdir: str
+    env: dict[str, str]
+    gpus: list[int]
+    time_limit_s: int | None
+    grace_s: int
+    account: str
+    """The Unix account mapped to the submitter, if any."""
+    may_use_own_account: bool
+    output_limit: int
+    """The server keeps this many bytes: half from the start, and half from the end."""
+
+
+class Ending(TypedDict):
+    outcome: Outcome
+    exit_code: int | None
+    signal: int | None
+    detail: str
+    at: float
+    """By the node's clock."""
+
+
+class AttemptReport(TypedDict):
+    id: str
+    ending: Ending | None
+    """Withheld until the output is complete, so that a job that has ended has its whole log."""
+    output_offset: int
+    output: str
+    """In base64."""
+
+
+class Report(TypedDict):
+    run: str
+    sequence: int
+    """Counts up within one run of the worker, so that a late request cannot undo a newer one."""
+    now: float
+    hardware: Hardware
+    listens: bool
+    """Whether it takes wake-ups from the broker."""
+    attempts: list[AttemptReport]
+
+
+class Order(TypedDict):
+    id: str
+    stop: bool
+    output_size: int
+    spec: Spec | None
+    """Sent until the node reports that it has the attempt."""
+
+
+class Reply(TypedDict):
+    interval_s: float
+    queue: str
+    orders: list[Order]
+    """Every attempt that should be on the node. Any other is stopped or, if it ended, put away."""

@@ -1,0 +1,104 @@
+"""An attempt's folder on the node's disk: all that the worker and the supervisor share."""
+
+import json
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from shunter import home
+from shunter.node.processes import Identity
+from shunter.node.protocol import Ending, Outcome, Spec
+
+
+@dataclass(frozen=True)
+class Record:
+    """`active/ID` until the server knows how it ended, then `done/ID`."""
+
+    folder: Path
+
+    @classmethod
+    def active(cls, node_folder: Path) -> list[Self]:
+        return [cls(spec.parent) for spec in sorted(node_folder.glob("active/*/spec"))]
+
+    @classmethod
+    def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self | None:
+        """None if the attempt has come and gone."""
+        if (node_folder / "done" / attempt_id).exists():
+            return None
+        folder = home.private_folder(node_folder / "active" / attempt_id)
+        home.write_once(folder / "spec", json.dumps(spec))
+        return cls(folder)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def node_folder(self) -> Path:
+        return self.folder.parents[1]
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "output"
+
+    def output_size(self) -> int:
+        return self.output.stat().st_size if self.output.exists() else 0
+
+    def spec(self) -> Spec:
+        spec: Spec = json.loads((self.folder / "spec").read_text())
+        return spec
+
+    def claim(self) -> bool:
+        """Leave the start marker. Only the one process that succeeds may run the job."""
+        try:
+            return home.write_once(self.folder / "started", json.dumps(Identity.of(os.getpid())))
+        except FileNotFoundError:
+            return False  # It ended, and was put away.
+
+    def supervisor(self) -> Identity | None:
+        return self._identity("started")
+
+    def note_script(self, pid: int) -> None:
+        (self.folder / "script").write_text(json.dumps(Identity.of(pid)))
+
+    def script(self) -> Identity | None:
+        return self._identity("script")
+
+    def ask_to_stop(self) -> None:
+        # The file first: a supervisor that is only starting looks for it after its claim.
+        (self.folder / "stop").touch()
+        if supervisor := self.supervisor():
+            supervisor.signal(signal.SIGTERM)
+
+    def asked_to_stop(self) -> bool:
+        return (self.folder / "stop").exists()
+
+    def end(self, outcome: Outcome, detail: str = "", status: int | None = None) -> None:
+        """Record the ending. A negative status is a signal, which exits as it does in a shell."""
+        killer = -status if status is not None and status < 0 else None
+        exit_code = 128 + killer if killer else status
+        ending = Ending(
+            outcome=outcome, exit_code=exit_code, signal=killer, detail=detail, at=time.time()
+        )
+        home.write_once(self.folder / "ended", json.dumps(ending))
+
+    def ending(self) -> Ending | None:
+        ending: Ending | None = self._read("ended")
+        return ending
+
+    def put_away(self) -> None:
+        done = self.folder.rename(home.private_folder(self.node_folder / "done") / self.id)
+        (done / "spec").unlink()  # It holds the job's environment.
+
+    def _identity(self, name: str) -> Identity | None:
+        fields = self._read(name)
+        return Identity(*fields) if fields else None
+
+    def _read(self, name: str) -> Any:
+        try:
+            return json.loads((self.folder / name).read_text() or "null")
+        except FileNotFoundError:
+            return None

@@ -1,0 +1,129 @@
+"""One attempt's keeper. It owns the process tree, and outlives the worker that asked for it."""
+
+import math
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+
+from shunter import linux
+from shunter.node import bell
+from shunter.node.processes import descendants, signal_all
+from shunter.node.protocol import Outcome
+from shunter.node.record import Record
+from shunter.node.script import CannotStart, Script
+
+# What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
+LINGER_S = 0.5
+PIPE_READ = 1 << 20
+
+
+class Supervisor:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.told_to_stop = False
+        self.status: int | None = None
+        self.output_fault = ""
+
+    def run(self) -> None:
+        self.listen_for_signals()
+        if not self.record.claim():
+            return
+        outcome, detail = self.run_script()
+        while True:
+            try:
+                self.record.end(outcome, detail, self.status)
+                break
+            except FileNotFoundError:
+                return  # The data folder was deleted.
+            except OSError:
+                time.sleep(1)  # The disk is full, and nobody else knows the exit status.
+        bell.ring(self.record.node_folder)
+
+    def listen_for_signals(self) -> None:
+        self.signals, signal_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(signal_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
+
+    def run_script(self) -> tuple[Outcome, str]:
+        if self.record.asked_to_stop():
+            return "cancelled", ""
+        spec = self.record.spec()
+        try:
+            linux.adopt_orphans()
+            self.log = self.record.output.open("ab")
+            self.script = Script(self.record.id, spec)
+        except (CannotStart, OSError) as error:
+            return "failed", f"could not start: {error}"
+        self.sources = [self.signals, self.script.output]
+        with suppress(OSError):
+            self.record.note_script(self.script.pid)
+
+        verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
+        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
+        self.wait(0)
+
+        if failure := self.script.close():
+            self.status = None
+            return "failed", f"could not start: {failure}"
+        return verdict or ("succeeded" if self.status == 0 else "failed", self.output_fault)
+
+    def watch(self, deadline: float) -> tuple[Outcome, str] | None:
+        """Until the script exits by itself (None), or has to be stopped."""
+        while self.reap() and self.status is None:
+            if self.told_to_stop and self.record.asked_to_stop():
+                return "cancelled", ""
+            if self.told_to_stop:
+                return "lost", "its supervisor was told to stop, as when the machine shuts down"
+            if time.monotonic() >= deadline:
+                return "timeout", ""
+            self.wait(deadline - time.monotonic())
+        return None
+
+    def end_tree(self, *, linger_s: float, grace_s: float) -> None:
+        if self.empties_within(linger_s):
+            return
+        signal_all(descendants(os.getpid()), signal.SIGTERM, signal.SIGCONT)
+        patience_s = grace_s
+        while not self.empties_within(patience_s):
+            signal_all(descendants(os.getpid()), signal.SIGKILL)
+            patience_s = 0.1
+
+    def empties_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.reap():
+            if time.monotonic() >= deadline:
+                return False
+            self.wait(deadline - time.monotonic())
+        return True
+
+    def reap(self) -> bool:
+        """Collect the dead. Returns whether any process of the job is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.script.pid:
+                self.status = os.waitstatus_to_exitcode(status)
+
+    def wait(self, seconds: float) -> None:
+        """Until a signal or output arrives. Output is stored."""
+        ready, _, _ = select.select(self.sources, [], [], min(max(seconds, 0), 3600))
+        for source in ready:
+            data = os.read(source, PIPE_READ)
+            if not data:
+                self.sources.remove(source)
+            elif source == self.script.output:
+                self.store(data)
+
+    def store(self, data: bytes) -> None:
+        try:
+            self.log.write(data)
+            self.log.flush()
+        except OSError as error:
+            self.output_fault = f"some output was lost: {error.strerror}"

@@ -1,0 +1,30 @@
+"""The Celery worker on a node's own queue. Its one task rings the bell."""
+
+import threading
+from pathlib import Path
+
+from celery import Celery
+
+from shunter.broker import WAKE_NODE, celery_options
+from shunter.node import bell
+
+
+def listen(broker: str | Path, queue: str, node_folder: Path) -> None:
+    """In a thread of its own, so that a broker that is down cannot keep the node from reporting."""
+    app = Celery("shunter-node", fixups=[])  # The usual fixup would load any Django in sight.
+    app.set_default()
+    app.conf.update(celery_options(broker), task_default_queue=queue)
+
+    @app.task(name=WAKE_NODE, shared=False)
+    def wake() -> None:
+        bell.ring(node_folder)
+
+    worker = app.WorkController(
+        hostname=queue,
+        pool_cls="solo",
+        concurrency=1,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    threading.Thread(target=worker.start, name="wake-ups", daemon=True).start()

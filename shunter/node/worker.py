@@ -1,0 +1,95 @@
+"""The node worker's loop: report, obey, wait."""
+
+import itertools
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from shunter.node import wakeups
+from shunter.node.attempts import Attempts
+from shunter.node.bell import Bell
+from shunter.node.hardware import Machine
+from shunter.node.launcher import Launcher
+from shunter.node.protocol import Reply, Report
+from shunter.node.server import NotJoined, Server, Unreachable
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+LOOK_FOR_NEWS_S = 0.5
+SOON_S = 0.05
+POLL_WITHOUT_BROKER_S = 1.0
+
+
+class Worker:
+    def __init__(self, server: Server, machine: Machine, broker: str | Path | None) -> None:
+        self.server = server
+        self.machine = machine
+        self.broker = broker
+        self.bell = Bell(server.node_folder)
+        self.attempts = Attempts(server.node_folder, machine, Launcher())
+        self.run_id = secrets.token_hex(8)
+        self.sequence = itertools.count(1)
+        self.patience_s = SOON_S
+
+    def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
+        try:
+            reply = _persist(self.sync)
+        except NotJoined:
+            if not join_token:
+                raise
+            _persist(lambda: self.server.join(join_token, pool, name, self.machine.hardware()))
+            reply = _persist(self.sync)
+        log.info(
+            "%s is a node of %s at %s: %d CPUs, %d MB, %d GPUs.",
+            *(name, pool, self.server.url),
+            *(self.machine.cpus, self.machine.memory_mb, len(self.machine.gpus)),
+        )
+        if self.broker:
+            wakeups.listen(self.broker, reply["queue"], self.server.node_folder)
+        while True:
+            self.wait(reply["interval_s"])
+            reply = _persist(self.sync)
+
+    def sync(self) -> Reply:
+        reported = self.attempts.report()
+        reply = self.server.sync(
+            Report(
+                run=self.run_id,
+                sequence=next(self.sequence),
+                now=time.time(),
+                hardware=self.machine.hardware(),
+                listens=self.broker is not None,
+                attempts=reported,
+            )
+        )
+        self.attempts.obey(reply["orders"], reported)
+        # An ending frees room, so new work is likely to follow.
+        ended = any(attempt["ending"] for attempt in reported)
+        self.patience_s = SOON_S if ended else min(self.patience_s * 2, POLL_WITHOUT_BROKER_S)
+        return reply
+
+    def wait(self, interval_s: float) -> None:
+        due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.patience_s))
+        while (left := due - time.monotonic()) > 0:
+            if self.bell.wait(min(left, LOOK_FOR_NEWS_S)) or self.attempts.have_news():
+                return
+
+
+def _persist(call: Callable[[], T]) -> T:
+    """Try until the server is back and the disk has room. Jobs run on meanwhile."""
+    for failures in itertools.count():
+        try:
+            result = call()
+        except (Unreachable, OSError) as error:
+            if failures % 60 == 1:
+                log.warning("%s Trying again; jobs keep running.", error)
+            time.sleep(min(0.1 * (failures + 1), 1))
+        else:
+            if failures > 1:
+                log.info("The server answers again.")
+            break
+    return result
