@@ -33,7 +33,7 @@ class CapacityScheduler:
             self._refusals[request] = self._refuse(request, placed=len(fitting))
             return self._refusals[request]
 
-        # Best fit, GPUs first: small jobs leave whole nodes, and GPU nodes, to those that need them.
+        # Best fit, GPUs first: whole nodes and GPU nodes are left to the jobs that need them.
         best = heapq.nsmallest(request.nodes, fitting, key=lambda r: (r.gpus, r.cpus, r.memory_mb))
         placements = [
             Placement(room.node.name, tuple(sorted(room.gpu_numbers)[: request.gpus]))

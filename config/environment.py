@@ -1,0 +1,55 @@
+"""Reading variables so that a malformed one stops start-up and is named."""
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from django.http.request import split_domain_port
+
+from shunter.errors import ShunterError
+
+
+def number(name: str, default: int, least: int = 1) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.strip().isdecimal() or int(text) < least:
+        raise ShunterError(f"{name} must be a whole number, {least} or more; it is {text!r}.")
+    return int(text)
+
+
+def choice(name: str, *choices: str) -> str:
+    """The first choice is the default."""
+    text = (os.environ.get(name) or choices[0]).lower()
+    if text not in choices:
+        raise ShunterError(f"{name} must be one of {', '.join(choices)}; it is {text!r}.")
+    return text
+
+
+def switch(name: str) -> bool:
+    return choice(name, "0", "1", "false", "true") in ("1", "true")
+
+
+def items(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
+def url(name: str, *schemes: str) -> str:
+    text = os.environ.get(name, "")
+    try:
+        parts = urlsplit(text)
+        valid = not text or (parts.scheme in schemes and parts.port != 0)
+    except ValueError:
+        valid = False
+    if not valid:
+        # The value may hold a password, so it is not repeated.
+        raise ShunterError(f"{name} must be a URL that starts with {schemes[0]}://.")
+    return text
+
+
+def database(name: str) -> dict[str, Any]:
+    address = url(name, "postgresql", "postgres")
+    return dict(environ.Env.db_url_config(address)) if address else {}
+
+
+def host_of(address: str) -> str:
+    return split_domain_port(urlsplit(address).netloc)[0]

@@ -1,0 +1,198 @@
+"""Every setting comes from the environment. docs/settings.md lists the variables."""
+
+import os
+import secrets
+from importlib.metadata import distribution
+from typing import Any
+
+import django_stubs_ext
+
+from config import environment as env
+from config.celery import CYCLES
+from shunter import __version__, home
+from shunter.broker import celery_options
+
+django_stubs_ext.monkeypatch()
+
+# Shunter's own
+
+SHUNTER_HOME = home.private_folder(home.location())
+SHUNTER_PLUGINS = env.items("SHUNTER_PLUGINS")
+SHUNTER_PUBLIC_URL = env.url("SHUNTER_PUBLIC_URL", "https", "http").rstrip("/")
+
+SHUNTER_TICK_S = env.number("SHUNTER_TICK_S", 2)
+SHUNTER_HEARTBEAT_TIMEOUT_S = env.number("SHUNTER_HEARTBEAT_TIMEOUT_S", 60, least=2)
+SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, least=0)
+SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
+
+SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
+SHUNTER_MAX_OUTPUT_MB = env.number("SHUNTER_MAX_OUTPUT_MB", 10)
+SHUNTER_MAX_SUBMISSION = env.number("SHUNTER_MAX_SUBMISSION", 10_000)
+SHUNTER_MAX_HOSTLIST = env.number("SHUNTER_MAX_HOSTLIST", 262_144)
+SHUNTER_MAX_PAGE_SIZE = env.number("SHUNTER_MAX_PAGE_SIZE", 1000)
+SHUNTER_MAX_QUEUED_PER_USER = env.number("SHUNTER_MAX_QUEUED_PER_USER", 100_000)
+
+# Security
+
+DEBUG = env.switch("SHUNTER_DEBUG")
+if not (SECRET_KEY := os.environ.get("SHUNTER_SECRET_KEY", "")):
+    if not (_key_file := SHUNTER_HOME / "secret-key").exists():
+        home.write_once(_key_file, secrets.token_urlsafe(50))
+    SECRET_KEY = _key_file.read_text()
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("SHUNTER_ALLOWED_HOSTS")]
+if SHUNTER_PUBLIC_URL:
+    ALLOWED_HOSTS.append(env.host_of(SHUNTER_PUBLIC_URL))
+    CSRF_TRUSTED_ORIGINS = [SHUNTER_PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SHUNTER_PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_NAME = "shunter_session"
+CSRF_COOKIE_NAME = "shunter_csrf"
+DATA_UPLOAD_MAX_MEMORY_SIZE = SHUNTER_MAX_BODY_MB << 20
+
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "overview"
+LOGOUT_REDIRECT_URL = "login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+# Rows
+
+_sqlite = {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": SHUNTER_HOME / "shunter.sqlite3",
+    "OPTIONS": {
+        # A deferred transaction fails at once, without waiting, when it turns out to write.
+        "transaction_mode": "IMMEDIATE",
+        "init_command": "PRAGMA journal_mode=WAL",
+        "timeout": 30,
+    },
+}
+_keep_open = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+DATABASES = {"default": (env.database("DATABASE_URL") or _sqlite) | _keep_open}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Tasks
+
+SHUNTER_BROKER = env.url("REDIS_URL", "redis", "rediss") or SHUNTER_HOME / "broker"
+CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
+    "task_default_queue": CYCLES,
+    # Celery would otherwise reconnect to the database for every task.
+    "CELERY_DB_REUSE_MAX": 1000,
+    "beat_schedule": {
+        "tick": {
+            "task": "scheduler.tick",
+            "schedule": SHUNTER_TICK_S,
+            "options": {"expires": SHUNTER_TICK_S * 10},
+        },
+    },
+}
+
+# Pages
+
+INSTALLED_APPS = [
+    "scheduler",
+    "core",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "core.middleware.limit_body",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "core.middleware.SignInRequired",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["core.templatetags.layout"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+# Static files are served from where their packages put them, so there is nothing to collect.
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [("plotly", str(distribution("plotly").locate_file("plotly/package_data")))]
+WHITENOISE_USE_FINDERS = True
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "core.api.authentication.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["core.api.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "core.api.pagination.Pagination",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "core.api.views.exception_handler",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+    "PAGE_SIZE": 100,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Shunter",
+    "VERSION": __version__,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "ENUM_NAME_OVERRIDES": {
+        "JobState": "scheduler.models.JobState",
+        "NodeState": "scheduler.models.NodeState",
+    },
+}
+
+# Logs
+
+_level = env.choice("SHUNTER_LOG_LEVEL", "info", "debug", "warning", "error").upper()
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        "not_health": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": lambda record: not record.getMessage().endswith(": /healthz"),
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR", "filters": ["not_health"]},
+        **{name: {"level": _level} for name in ("shunter", "core", "scheduler")},
+    },
+}

@@ -1,0 +1,17 @@
+from django.contrib import admin
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from core.api.views import no_such_route
+
+admin.site.site_header = admin.site.site_title = "Shunter admin"
+
+urlpatterns = [
+    path("", include("core.urls")),
+    path("", include("scheduler.urls")),
+    path("api/v1/", include("scheduler.api.urls")),
+    re_path(r"^api/v1/.*/$", no_such_route),
+    path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("api/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    path("admin/", admin.site.urls),
+]

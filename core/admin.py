@@ -1,0 +1,59 @@
+"""The admin site's base classes, and its pages for the core models."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from core.access import user_of
+from core.errors import REFUSALS, wording
+from core.models import Pulse, Token
+from core.services import tokens
+
+
+class ServiceAdmin(admin.ModelAdmin[Any]):
+    """Shows rows, and changes them only by actions that call a service."""
+
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+def service_action(service: Callable[..., object], description: str) -> Any:
+    """An admin action that calls `service(row, by=user)` for each selected row."""
+
+    def run(page: admin.ModelAdmin[Any], request: HttpRequest, rows: QuerySet[Any]) -> None:
+        done = 0
+        for row in rows:
+            try:
+                service(row, by=user_of(request))
+                done += 1
+            except REFUSALS as refusal:
+                page.message_user(request, wording(refusal), messages.ERROR)
+        if done:
+            page.message_user(request, f"{description}: done for {done:,}.", messages.SUCCESS)
+
+    run.__name__ = service.__name__
+    return admin.action(run, description=description)
+
+
+@admin.register(Token)
+class TokenAdmin(ServiceAdmin):
+    list_display = ["name", "ending", "user", "created_at", "last_used_at"]
+    list_select_related = ["user"]
+    search_fields = ["name", "user__username"]
+    actions = [service_action(tokens.revoke, "Revoke")]
+
+
+@admin.register(Pulse)
+class PulseAdmin(ServiceAdmin):
+    list_display = ["name", "since", "last"]

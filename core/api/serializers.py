@@ -1,0 +1,45 @@
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Model, QuerySet
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+
+class RefusesUnknownFields(serializers.Serializer[Any]):
+    """A misspelt `memory_mb` should not quietly become a job without one."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := sorted(data.keys() - self.fields.keys())):
+            raise serializers.ValidationError({ascii(n)[1:-1]: self._hint(n) for n in unknown[:10]})
+        return super().to_internal_value(data)
+
+    def _hint(self, name: str) -> list[str]:
+        near = difflib.get_close_matches(name[:100], list(self.fields), n=1)
+        return ["There is no such field." + (f" Did you mean {near[0]}?" if near else "")]
+
+
+@extend_schema_field(str)
+class ByName(serializers.RelatedField[Any, str, str]):
+    """A row, given by its name. Each name is looked up once, however many items give it."""
+
+    queryset: QuerySet[Any]
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._found: dict[str, Model] = {}
+
+    def to_representation(self, value: Any) -> str:
+        return str(value.name)
+
+    def to_internal_value(self, data: Any) -> Model:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("Give its name, as text.")
+        if data not in self._found:
+            name = serializers.CharField().run_validation(data)
+            if (row := self.queryset.filter(name=name).first()) is None:
+                kind = self.queryset.model._meta.verbose_name
+                raise serializers.ValidationError(f"There is no {kind} called {name[:100]!r}.")
+            self._found[data] = row
+        return self._found[data]

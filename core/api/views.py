@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.core import exceptions as django_errors
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions, negotiation, permissions, serializers, status, views
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from core.access import is_admin, user_of
+from core.errors import Conflict, ItemErrors
+
+METHODS = ["get", "post", "patch", "delete", "head", "options"]
+
+
+class AnyAccept(negotiation.DefaultContentNegotiation):
+    """For a view that makes its own response, whatever the client says that it accepts."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class AdminsWrite(permissions.IsAuthenticated):
+    message = "Only an admin may do that."
+
+    def has_permission(self, request: Request, view: views.APIView) -> bool:
+        reads = request.method in permissions.SAFE_METHODS
+        return super().has_permission(request, view) and (reads or is_admin(user_of(request)))
+
+
+def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Conflict):
+        return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
+    if isinstance(error, ItemErrors) and isinstance(context["request"].data, list):
+        items = {str(n): {f: [e] for f, e in item.items()} for n, item in error.items.items()}
+        return Response(items, status.HTTP_400_BAD_REQUEST)
+    if isinstance(error, django_errors.ValidationError):
+        error = exceptions.ValidationError(serializers.as_serializer_error(error))
+    return views.exception_handler(error, context)
+
+
+@csrf_exempt
+@login_not_required
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"detail": "There is no such route. See /api/docs/."}, status=404)

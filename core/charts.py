@@ -1,0 +1,51 @@
+"""The look that all charts share. Colours are CSS variables, which charts.js fills in."""
+
+import html
+from typing import Any
+
+import plotly.graph_objects as go
+
+INK = "var(--ink)"
+MUTED = "var(--muted)"
+LINE = "var(--line)"
+EDGE = "var(--edge)"
+PANEL = "var(--panel)"
+BAND = "var(--band)"
+
+
+def colour(state: str) -> str:
+    return f"var(--{state})"
+
+
+def text(words: str, most: int = 200) -> str:
+    """Users' words for a label or a hover, where Plotly would read tags."""
+    return html.escape(words if len(words) <= most else words[: most - 1] + "…", quote=False)
+
+
+def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
+    axis = {"gridcolor": LINE, "zeroline": False, "automargin": True, "tickfont": {"color": MUTED}}
+    chart = go.Figure(
+        traces,
+        {
+            "template": "none",
+            "height": height,
+            "margin": {"l": 4, "r": 12, "t": 4, "b": 4},
+            "font": {"family": "var(--sans)", "size": 12, "color": INK},
+            "paper_bgcolor": PANEL,
+            "plot_bgcolor": PANEL,
+            "hoverlabel": {"bgcolor": PANEL, "bordercolor": EDGE, "font": {"color": INK}},
+            "hovermode": "closest",
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "xref": "container",
+                "y": 1,
+                "yanchor": "bottom",
+            },
+            "xaxis": axis,
+            "yaxis": axis,
+            "uirevision": "keep the zoom when the data is refreshed",
+        },
+    )
+    shown: dict[str, Any] = chart.update_layout(**layout).to_dict()
+    return shown

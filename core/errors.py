@@ -1,0 +1,22 @@
+"""How a service refuses: ValidationError for bad input, PermissionDenied, or Conflict."""
+
+from django.core.exceptions import PermissionDenied, ValidationError
+
+
+class Conflict(Exception):
+    """The request is well formed, but the thing is not in a state to take it."""
+
+
+class ItemErrors(ValidationError):
+    """What is wrong with the items of a list, by index and field. The first stands for all."""
+
+    def __init__(self, items: dict[int, dict[str, str]]) -> None:
+        super().__init__({field: [text] for field, text in items[min(items)].items()})
+        self.items = items
+
+
+REFUSALS = (ValidationError, PermissionDenied, Conflict)
+
+
+def wording(refusal: Exception) -> str:
+    return " ".join(refusal.messages) if isinstance(refusal, ValidationError) else str(refusal)

@@ -1,0 +1,31 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.utils import timezone
+
+
+class Token(models.Model):
+    """Lets a program use the API as its user."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100, help_text="Where it is used, such as “laptop”.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    ending = models.CharField(max_length=4, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.name} (…{self.ending})"
+
+
+class Pulse(models.Model):
+    """A part of the server that has been alive without a break from `since` to `last`."""
+
+    name = models.CharField(max_length=20, primary_key=True)
+    since = models.DateTimeField()
+    last = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

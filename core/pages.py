@@ -1,0 +1,35 @@
+"""Small helpers for views."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.forms import BaseForm
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+
+from core.errors import Conflict, wording
+
+
+def submitted(request: HttpRequest) -> QueryDict | None:
+    """What to bind a form to. `request.POST or None` would take an empty POST for a GET."""
+    return request.POST if request.method == "POST" else None
+
+
+def public_url(request: HttpRequest) -> str:
+    return str(settings.SHUNTER_PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"))
+
+
+def form_page(request: HttpRequest, form: BaseForm, *, heading: str, button: str) -> HttpResponse:
+    context = {"form": form, "heading": heading, "button": button}
+    return render(request, "core/form_page.html", context)
+
+
+@contextmanager
+def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
+    try:
+        yield
+    except (Conflict, ValidationError) as refusal:
+        messages.error(request, wording(refusal))

@@ -1,0 +1,64 @@
+"""When the server was alive, so that silence counts only while it could have heard."""
+
+import logging
+import threading
+import time
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import Error, connection
+from django.db.models import Case, F, Value, When
+from django.utils import timezone
+
+from core.models import Pulse
+
+log = logging.getLogger(__name__)
+
+WEB = "web"
+SCHEDULER = "scheduler"
+
+BEAT_S = 1
+BREAK = timedelta(seconds=3)
+
+
+def beat(name: str, *, afresh: bool = False) -> None:
+    now = timezone.now()
+    after_break = Case(When(last__lt=now - BREAK, then=Value(now)), default=F("since"))
+    if not Pulse.objects.filter(name=name).update(since=now if afresh else after_break, last=now):
+        Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
+
+
+def keep_beating(name: str) -> None:
+    def forever() -> None:
+        afresh = True
+        while True:
+            try:
+                beat(name, afresh=afresh)
+                afresh = False
+            except Error as error:
+                if not afresh:
+                    log.warning("Cannot reach the database: %s", error)
+                afresh = True
+                connection.close()
+            time.sleep(BEAT_S)
+
+    threading.Thread(target=forever, name="pulse", daemon=True).start()
+
+
+def silence_cutoff(timeout_s: float) -> datetime | None:
+    """Whoever was last heard before this has been silent for the timeout while the server listened.
+
+    None if the server has not been listening for that long.
+    """
+    pulse = Pulse.objects.filter(name=WEB).first()
+    cutoff = pulse and pulse.last - timedelta(seconds=timeout_s)
+    return cutoff if pulse and cutoff and cutoff > pulse.since else None
+
+
+def scheduler_is_running() -> bool:
+    recently = timezone.now() - timedelta(seconds=max(30, 5 * settings.SHUNTER_TICK_S))
+    return Pulse.objects.filter(name=SCHEDULER, last__gte=recently).exists()
+
+
+def forget(name: str) -> None:
+    Pulse.objects.filter(name=name).delete()

@@ -1,0 +1,31 @@
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from core.access import require_admin
+from core.models import Token
+from core.secrets import digest, new_secret
+
+# Noting every use would turn each read of the API into a write.
+NOTE_USE_EVERY = timedelta(minutes=5)
+
+
+def issue(*, user: User, name: str) -> str:
+    secret = new_secret("api")
+    Token.objects.create(user=user, name=name, digest=digest(secret), ending=secret[-4:])
+    return secret
+
+
+def revoke(token: Token, *, by: User) -> None:
+    if token.user_id != by.pk:
+        require_admin(by, "revoke another user's token")
+    token.delete()
+
+
+def use(secret: str) -> Token | None:
+    found = Token.objects.filter(digest=digest(secret), user__is_active=True)
+    token, now = found.select_related("user").first(), timezone.now()
+    if token and (token.last_used_at is None or now - token.last_used_at > NOTE_USE_EVERY):
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token

@@ -1,0 +1,89 @@
+// Keeps a page fresh: htmx fetches its URL again, and swaps in the parts marked data-live.
+(() => {
+  const poller = document.getElementById("poller");
+  if (!poller) return;
+
+  const VISIBLE_MS = 2000;
+  const HIDDEN_MS = 30000;
+  const FOCUSABLE = "a, button, input, [tabindex]";
+  const lastHtml = new Map();
+  const restorers = new Map();
+  let timer;
+  let pointerIsDown = false;
+
+  function refreshIn(ms) {
+    clearTimeout(timer);
+    timer = setTimeout(() => htmx.trigger(poller, "refresh"), ms);
+  }
+
+  function isInUse(part) {
+    const selection = getSelection();
+    return (
+      (pointerIsDown && part.matches(":hover")) ||
+      (!selection.isCollapsed && selection.containsNode(part, true))
+    );
+  }
+
+  // Returns a function that puts focus and scroll positions back after a swap.
+  function remember(part) {
+    const focused = document.activeElement;
+    const identify = (e) => e.id || e.getAttribute("href") || e.getAttribute("formaction") || e.tagName;
+    const twins = () => [...part.querySelectorAll(FOCUSABLE)].filter((e) => identify(e) === identify(focused));
+    const nth = twins().indexOf(focused);
+    const boxes = () => [...part.querySelectorAll(".scroll")];
+    const scrolls = boxes().map((box) => ({
+      left: box.scrollLeft,
+      top: box.scrollTop + box.clientHeight >= box.scrollHeight - 4 ? undefined : box.scrollTop,
+    }));
+    return () => {
+      twins()[nth]?.focus({ preventScroll: true });
+      boxes().forEach((box, n) => {
+        const end = box.matches(".output") ? box.scrollHeight : 0;
+        box.scrollTo(scrolls[n]?.left ?? 0, scrolls[n]?.top ?? end);
+      });
+    };
+  }
+
+  poller.addEventListener("htmx:configRequest", ({ detail }) => {
+    detail.path = location.pathname + location.search;
+  });
+  poller.addEventListener("htmx:afterRequest", ({ detail }) => {
+    refreshIn(document.hidden ? HIDDEN_MS : VISIBLE_MS);
+    if (detail.successful) document.getElementById("offline").hidden = true;
+  });
+  for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {
+    poller.addEventListener(failure, () => (document.getElementById("offline").hidden = false));
+  }
+
+  document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+    const { target: part, fragment } = detail;
+    const html = fragment.innerHTML;
+    detail.shouldSwap = html !== lastHtml.get(part.id) && !isInUse(part);
+    if (detail.shouldSwap) {
+      lastHtml.set(part.id, html);
+      restorers.set(part.id, remember(part));
+    }
+  });
+  document.addEventListener("htmx:afterSwap", () => {
+    restorers.forEach((restore) => restore());
+    restorers.clear();
+  });
+
+  // Filters live in the URL, which is what gets fetched.
+  for (const form of document.querySelectorAll("form.filters")) {
+    form.addEventListener("input", () => {
+      const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+      history.replaceState(null, "", `?${query}`);
+      refreshIn(150);
+    });
+  }
+
+  document.addEventListener("pointerdown", () => (pointerIsDown = true));
+  for (const end of ["pointerup", "pointercancel"]) {
+    document.addEventListener(end, () => (pointerIsDown = false));
+  }
+  document.addEventListener("visibilitychange", () => document.hidden || refreshIn(0));
+  document.querySelectorAll("[data-live]").forEach((part) => lastHtml.set(part.id, part.innerHTML));
+  document.querySelectorAll(".output").forEach((box) => (box.scrollTop = box.scrollHeight));
+  refreshIn(VISIBLE_MS / 4);
+})();

@@ -1,0 +1,28 @@
+// Small comforts on every page: local times, copy buttons, confirmations and the user's menu.
+(() => {
+  const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+  function localise() {
+    for (const time of document.querySelectorAll("time:not([title])")) {
+      time.title = time.textContent;
+      time.textContent = clock.format(new Date(time.dateTime));
+    }
+  }
+
+  async function copy(button) {
+    const text = button.previousElementSibling;
+    getSelection().selectAllChildren(text);
+    // Plain HTTP has no clipboard, but the selection is then ready for Ctrl-C.
+    const copied = await navigator.clipboard?.writeText(text.textContent).then(() => true, () => false);
+    button.textContent = copied ? "Copied" : "Press Ctrl-C";
+  }
+
+  document.addEventListener("click", (event) => {
+    const { dataset } = event.target;
+    if (dataset?.copy !== undefined) copy(event.target);
+    if (dataset?.confirm && !confirm(dataset.confirm)) event.preventDefault();
+    if (!event.target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
+  });
+  document.addEventListener("htmx:afterRequest", localise);
+  localise();
+})();

@@ -1,0 +1,51 @@
+from django.contrib import messages
+from django.contrib.auth import views as auth_views
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.messages.views import SuccessMessageMixin
+from django.db import Error
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse_lazy
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from core.access import user_of
+from core.forms import TokenForm
+from core.pages import public_url, submitted
+from core.services import pulses, tokens
+
+
+@login_not_required
+@never_cache
+def health(request: HttpRequest) -> JsonResponse:
+    try:
+        status = "ok" if pulses.scheduler_is_running() else "the scheduler is not running"
+    except Error:
+        status = "the database does not answer"
+    return JsonResponse({"status": status}, status=200 if status == "ok" else 503)
+
+
+@never_cache
+def token_list(request: HttpRequest) -> HttpResponse:
+    user, secret = user_of(request), None
+    form = TokenForm(submitted(request))
+    if form.is_valid():
+        secret = tokens.issue(user=user, name=form.cleaned_data["name"])
+        form = TokenForm()
+    context = {"form": form, "secret": secret, "tokens": user.tokens.all()}
+    return render(request, "core/tokens.html", context | {"url": public_url(request)})
+
+
+@require_POST
+def token_revoke(request: HttpRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(user_of(request).tokens, pk=pk)
+    tokens.revoke(token, by=user_of(request))
+    messages.success(request, f"The token {token} no longer works.")
+    return redirect("tokens")
+
+
+class PasswordChange(SuccessMessageMixin, auth_views.PasswordChangeView):  # type: ignore[type-arg]
+    template_name = "core/form_page.html"
+    extra_context = {"heading": "Change your password", "button": "Change password"}
+    success_url = reverse_lazy("overview")
+    success_message = "Your password is changed."

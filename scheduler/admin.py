@@ -1,0 +1,113 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from core.access import user_of
+from core.admin import ServiceAdmin, service_action
+from scheduler import models
+from scheduler.executors import lease
+from scheduler.services import jobs, nodes, pools, submissions
+
+
+class EventInline(admin.TabularInline[models.Event, Any]):
+    model = models.Event
+    fields = ["at", "kind", "by", "text"]
+
+
+@admin.register(models.Pool)
+class PoolAdmin(admin.ModelAdmin[models.Pool]):
+    list_display = ["name", "executor", "policy", "trusted", "cycled_at", "cycle_error"]
+    list_filter = ["executor", "trusted"]
+    search_fields = ["name"]
+    fields = pools.SETTINGS
+    actions = [service_action(pools.delete, "Delete, if it has no jobs")]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return pools.FIXED if obj else ()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: models.Pool, form: Any, change: bool) -> None:
+        if change:
+            pools.change(obj, by=user_of(request), **form.cleaned_data)
+        else:
+            obj.pk = pools.create(by=user_of(request), **form.cleaned_data).pk
+
+    def save_related(self, *args: Any, **kwargs: Any) -> None:
+        """The service has stored the groups."""
+
+
+@admin.register(models.Node)
+class NodeAdmin(ServiceAdmin):
+    list_display = ["name", "pool", "state", "drained", "cpus", "memory_mb", "gpus", "last_seen_at"]
+    readonly_fields = ["state", "drained", "is_root", "listens", "last_seen_at"]
+    list_filter = ["state", "drained", "pool"]
+    search_fields = ["name"]
+    inlines = [EventInline]
+    actions = [
+        service_action(nodes.drain, "Drain"),
+        service_action(nodes.resume, "Resume"),
+        service_action(nodes.remove, "Remove, and revoke its token"),
+    ]
+
+
+@admin.register(models.Job)
+class JobAdmin(ServiceAdmin):
+    list_display = ["id", "name", "state", "pool", "owner", "effective_priority", "submitted_at"]
+    list_filter = ["state", "held", "pool"]
+    search_fields = ["=id", "name", "owner__username"]
+    inlines = [EventInline]
+    actions = [
+        service_action(jobs.cancel, "Cancel"),
+        service_action(jobs.hold, "Hold"),
+        service_action(jobs.release, "Release"),
+        service_action(submissions.resubmit, "Resubmit"),
+        service_action(lease.finish, "Finish lease"),
+    ]
+
+
+@admin.register(models.UnixAccount)
+class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
+    list_display = ["user", "name"]
+    search_fields = ["name", "user__username"]
+    autocomplete_fields = ["user"]
+
+
+@admin.register(models.JoinToken)
+class JoinTokenAdmin(ServiceAdmin):
+    list_display = ["id", "pool", "created_by", "created_at", "expires_at"]
+    actions = [service_action(pools.revoke_join_token, "Revoke")]
+
+
+@admin.register(models.Attempt)
+class AttemptAdmin(ServiceAdmin):
+    list_display = ["id", "job", "node_name", "delivery", "stop", "outcome", "ended_at"]
+    list_filter = ["delivery", "outcome"]
+    search_fields = ["=job__id", "node_name"]
+
+
+@admin.register(models.Reason)
+class ReasonAdmin(ServiceAdmin):
+    list_display = ["message", "pool", "scheduler", "code", "blocked_by_count"]
+    list_filter = ["pool", "code"]
+    exclude = models.Reason.LONG_FIELDS
+
+
+@admin.register(models.Event)
+class EventAdmin(ServiceAdmin):
+    list_display = ["at", "kind", "job", "node", "by", "text"]
+    list_select_related = ["job", "node", "by"]
+    list_filter = ["kind"]
+    ordering = ["-id"]
+
+
+@admin.register(models.Submission)
+class SubmissionAdmin(ServiceAdmin):
+    list_display = ["key", "owner", "created_at"]
+
+
+@admin.register(models.OutputChunk)
+class OutputChunkAdmin(ServiceAdmin):
+    list_display = ["id", "attempt", "start", "end"]

@@ -1,0 +1,125 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import status
+from rest_framework.decorators import action
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import ReadOnlyModelViewSet
+
+from core.access import user_of
+from core.api.views import AnyAccept
+from core.batches import batches
+from scheduler import blocking, logs
+from scheduler.access import require_manager
+from scheduler.api.serializers import FinishSerializer, JobSerializer, WhySerializer
+from scheduler.executors import lease
+from scheduler.filters import JobFilter
+from scheduler.models import Job
+from scheduler.services import jobs, submissions
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    location=OpenApiParameter.HEADER,
+    description="Repeating a submission with the same key returns the same jobs.",
+)
+
+
+class JobViewSet(ReadOnlyModelViewSet[Job]):
+    queryset = Job.objects.described().prefetch_related("attempts").order_by("-id")
+    serializer_class = JobSerializer
+    filterset_class = JobFilter
+
+    @extend_schema(parameters=[IDEMPOTENCY_KEY])
+    def create(self, request: Request) -> Response:
+        """Submit one job, or a list of them: all or nothing. The answer has the same shape."""
+        key = request.headers.get(IDEMPOTENCY_KEY.name, "")
+        if len(key) > 255:
+            raise ValidationError({IDEMPOTENCY_KEY.name: ["Use at most 255 characters."]})
+        if many := isinstance(request.data, list):
+            submissions.check_count(len(request.data))
+        given = self.get_serializer(data=request.data, many=many)
+        given.is_valid(raise_exception=True)
+        items = given.validated_data if many else [given.validated_data]
+        specs = [submissions.JobSpec(**item) for item in items]
+        shown = self.show(submissions.submit(specs, by=user_of(request), idempotency_key=key))
+        return Response(shown if many else shown[0], status.HTTP_201_CREATED)
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change a queued job's name, request, priority or pool."""
+        given = self.get_serializer(self.get_managed(), data=request.data, partial=True)
+        given.is_valid(raise_exception=True)
+        return self.act(jobs.change, **given.validated_data)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        """A running job stays `running`, with `cancel_requested`, until its processes are gone."""
+        return self.act(jobs.cancel)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def hold(self, request: Request, pk: str) -> Response:
+        """Keep a queued job from starting. It blocks nobody meanwhile."""
+        return self.act(jobs.hold)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def release(self, request: Request, pk: str) -> Response:
+        """Undo a hold."""
+        return self.act(jobs.release)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def renew(self, request: Request, pk: str) -> Response:
+        """Keep a lease, granted or still waiting. 409 means that it is gone."""
+        return self.act(lease.renew)
+
+    @extend_schema(request=FinishSerializer)
+    @action(["post"], detail=True)
+    def finish(self, request: Request, pk: str) -> Response:
+        """Give a lease back."""
+        given = FinishSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        return self.act(lease.finish, **given.validated_data)
+
+    @extend_schema(responses=JobSerializer(many=True), filters=False)
+    @action(["get"], detail=True)
+    def blockers(self, request: Request, pk: str) -> Response:
+        """Every job that blocks this one."""
+        ids: Any = blocking.blocker_ids(self.get_object())
+        page: Any = self.paginate_queryset(ids)
+        return self.get_paginated_response(self.show(page))
+
+    @extend_schema(responses=WhySerializer)
+    @action(["get"], detail=True)
+    def why(self, request: Request, pk: str) -> Response:
+        """Its reason, its place in line, and the running jobs that it ultimately waits for."""
+        job = self.get_object()
+        found = {"position": blocking.position(job), "root_blockers": blocking.root_blockers(job)}
+        return Response(WhySerializer({"reason": job.reason, **found}).data)
+
+    @extend_schema(responses={(200, "text/plain"): str})
+    @action(["get"], detail=True, content_negotiation_class=AnyAccept)
+    def log(self, request: Request, pk: str) -> HttpResponse:
+        """What the job has printed so far."""
+        return HttpResponse(logs.read(self.get_managed()), "text/plain; charset=utf-8")
+
+    def get_managed(self) -> Job:
+        job = self.get_object()
+        require_manager(user_of(self.request), job)
+        return job
+
+    def act(self, service: Callable[..., None], **arguments: Any) -> Response:
+        job = self.get_object()
+        service(job, by=user_of(self.request), **arguments)
+        return Response(self.show([job.pk])[0])
+
+    def show(self, ids: Sequence[int]) -> Any:
+        found = {
+            j.pk: j for batch in batches(ids) for j in self.get_queryset().filter(pk__in=batch)
+        }
+        return self.get_serializer([found[pk] for pk in ids if pk in found], many=True).data

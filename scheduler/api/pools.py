@@ -1,0 +1,87 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import status
+from rest_framework.decorators import action
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
+from rest_framework.viewsets import ModelViewSet
+
+from core.access import user_of
+from core.api.views import METHODS, AdminsWrite
+from scheduler.api.serializers import JoinTokenSerializer, NodeSerializer, PoolSerializer
+from scheduler.filters import NodeFilter
+from scheduler.models import Node, Pool
+from scheduler.models.validators import NAME_PATTERN
+from scheduler.services import nodes, pools
+
+
+class PoolViewSet(ModelViewSet[Pool]):
+    queryset = Pool.objects.prefetch_related("groups")
+    serializer_class = PoolSerializer
+    permission_classes = [AdminsWrite]
+    http_method_names = METHODS
+    lookup_field = "name"
+    lookup_value_regex = NAME_PATTERN
+
+    def perform_create(self, serializer: BaseSerializer[Pool]) -> None:
+        serializer.instance = pools.create(by=user_of(self.request), **serializer.validated_data)
+
+    def perform_update(self, serializer: BaseSerializer[Pool]) -> None:
+        changes, by = serializer.validated_data, user_of(self.request)
+        serializer.instance = pools.change(self.get_object(), by=by, **changes)
+
+    def perform_destroy(self, instance: Pool) -> None:
+        pools.delete(instance, by=user_of(self.request))
+
+    @extend_schema(request=None, responses={201: JoinTokenSerializer})
+    @action(["post"], detail=True, url_path="join-token")
+    def join_token(self, request: Request, name: str) -> Response:
+        """Make a token with which machines can join this pool."""
+        token, secret = pools.issue_join_token(self.get_object(), by=user_of(request))
+        shown = JoinTokenSerializer({"token": secret, "expires_at": token.expires_at})
+        return Response(shown.data, status.HTTP_201_CREATED)
+
+
+class NodeViewSet(ModelViewSet[Node]):
+    queryset = Node.objects.select_related("pool")
+    serializer_class = NodeSerializer
+    permission_classes = [AdminsWrite]
+    http_method_names = METHODS
+    filterset_class = NodeFilter
+
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        """The answer to a plain name is the node, and to any other hostlist a list of nodes."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        added = nodes.add(by=user_of(request), **given.validated_data)
+        plain = added[0].name == given.validated_data["name"]
+        shown = self.get_serializer(added[0] if plain else added, many=not plain)
+        return Response(shown.data, status.HTTP_201_CREATED)
+
+    def perform_update(self, serializer: BaseSerializer[Node]) -> None:
+        node, size = self.get_object(), dict(serializer.validated_data)
+        for name in ("pool", "name"):
+            if size.pop(name, getattr(node, name)) != getattr(node, name):
+                raise ValidationError({name: ["This cannot change. Add another node."]})
+        nodes.resize(node, by=user_of(self.request), **size)
+        serializer.instance = self.get_object()
+
+    def perform_destroy(self, instance: Node) -> None:
+        nodes.remove(instance, by=user_of(self.request))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def drain(self, request: Request, pk: str) -> Response:
+        """Let its jobs finish, and give it no more."""
+        nodes.drain(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def resume(self, request: Request, pk: str) -> Response:
+        """Give it jobs again."""
+        nodes.resume(self.get_object(), by=user_of(request))
+        return self.retrieve(request)

@@ -1,0 +1,150 @@
+"""Who blocks whom: running jobs on top, a row for each tier, and arrows to the blockers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import plotly.graph_objects as go
+
+from core import charts
+from scheduler.charts.tiers import Queue, Tier, hover
+from scheduler.engine.words import counted
+from scheduler.models import Job
+
+MOST_ACROSS = 5
+# Arrows stop short of a row, to leave room for its labels.
+BELOW_LABELS, ABOVE_MARKERS, JUNCTION = 0.36, 0.1, 0.64
+
+Point = tuple[float, float]
+
+
+class Spot(NamedTuple):
+    """A job, or the rest of a row that is too large to draw."""
+
+    x: float
+    row: int
+    label: str
+    short_label: str
+    hover: str
+    url: str
+    job: Job | None = None
+
+
+def blocked_by(queue: Queue) -> dict[str, Any] | None:
+    if not queue.tiers:
+        return None
+    holders, holder_count = _holders(queue.tiers[0])
+    running_url = f"{queue.pool.get_absolute_url()}?state=running#jobs"
+    rows = [_row(0, holders, holder_count, running_url)] if holders else []
+    labels = ["Running"] * len(rows) + [tier.label for tier in queue.tiers]
+    for tier in queue.tiers:
+        rows.append(_row(len(rows), tier.jobs, tier.count, queue.url(tier)))
+
+    running, waiting = rows[: bool(holders)], rows[bool(holders) :]
+    arrows = list(_to_holders(waiting[0], running[0])) if running else []
+    lines: list[tuple[Point, Point]] = []
+    for above, below in pairwise(waiting):
+        # Each job is blocked by the whole tier above, so the edges meet in one bar.
+        y, xs = above[0].row + JUNCTION, [spot.x for spot in (*above, *below)]
+        lines += [((min(xs), y), (max(xs), y)), *((_top(spot), (spot.x, y)) for spot in below)]
+        arrows += [((spot.x, y), _bottom(spot)) for spot in above]
+
+    return charts.figure(
+        [
+            _edges(lines, tip=0),
+            _edges(arrows, tip=9),
+            *(_spots(row, "running", "square") for row in running),
+            *(
+                _spots(r, "queued", "circle-open" if n else "diamond")
+                for n, r in enumerate(waiting)
+            ),
+        ],
+        height=20 + 78 * len(rows),
+        showlegend=False,
+        xaxis={"visible": False, "range": [0, 1], "fixedrange": True},
+        yaxis={
+            "range": [len(rows) - 0.55, -0.25],
+            "tickvals": list(range(len(rows))),
+            "ticktext": [f"<b>{label}</b>" for label in labels],
+            "showgrid": False,
+            "fixedrange": True,
+        },
+    )
+
+
+def _holders(top: Tier) -> tuple[list[Job], int]:
+    reasons = list({job.reason: None for job in top.jobs if job.reason})
+    ids = list({job_id: None for reason in reasons for job_id in reason.blocked_by})
+    found = Job.objects.listed().running().in_bulk(ids[:MOST_ACROSS])
+    count = max([len(ids), *(reason.blocked_by_count for reason in reasons)])
+    return [found[job_id] for job_id in ids if job_id in found], count
+
+
+def _row(row: int, jobs: Sequence[Job], count: int, url: str) -> list[Spot]:
+    shown = jobs[: MOST_ACROSS - 1] if count > MOST_ACROSS else jobs
+    rest = count - len(shown) if count > MOST_ACROSS else 0
+    width = len(shown) + bool(rest)
+    xs = [(n + 0.5) / width for n in range(width)]
+    letters = 70 // max(width, 2)
+    spots = [
+        Spot(x, row, charts.text(str(j), letters), f"#{j.pk}", hover(j), j.get_absolute_url(), j)
+        for x, j in zip(xs, shown, strict=False)
+    ]
+    if rest:
+        more = counted(rest, "more job")
+        spots.append(Spot(xs[-1], row, f"<b>{more}</b>", f"<b>+{rest:,}</b>", more, url))
+    return spots
+
+
+def _to_holders(top: list[Spot], running: list[Spot]) -> Iterator[tuple[Point, Point]]:
+    drawn = {spot.job.pk for spot in running if spot.job}
+    for waiter in top:
+        blockers = set(waiter.job.reason.blocked_by) if waiter.job and waiter.job.reason else None
+        for holder in running:
+            if blockers is None or (holder.job.pk in blockers if holder.job else blockers - drawn):
+                yield _top(waiter), _bottom(holder)
+
+
+def _top(spot: Spot) -> Point:
+    return spot.x, spot.row - ABOVE_MARKERS
+
+
+def _bottom(spot: Spot) -> Point:
+    return spot.x, spot.row + BELOW_LABELS
+
+
+def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> go.Scatter:
+    x, y = ([v for a, b in edges for v in (a[axis], b[axis], None)] for axis in (0, 1))
+    arrowheads = {"symbol": "arrow", "angleref": "previous", "size": [0, tip, 0] * len(edges)}
+    return go.Scatter(
+        x=x,
+        y=y,
+        mode="lines+markers",
+        line={"color": charts.EDGE, "width": 1.2},
+        marker=arrowheads | {"color": charts.EDGE, "opacity": 1, "line": {"width": 0}},
+        hoverinfo="skip",
+    )
+
+
+def _spots(spots: Sequence[Spot], state: str, symbol: str) -> go.Scatter:
+    colour = charts.colour(state)
+    return go.Scatter(
+        x=[spot.x for spot in spots],
+        y=[spot.row for spot in spots],
+        mode="markers+text",
+        text=[spot.label for spot in spots],
+        meta={"narrow_text": [spot.short_label for spot in spots]},
+        textposition="bottom center",
+        textfont={"size": 11},
+        cliponaxis=False,
+        marker={
+            "symbol": [symbol if spot.job else "hexagon2" for spot in spots],
+            "size": [11 if spot.job else 14 for spot in spots],
+            "color": colour,
+            "opacity": 1,
+            "line": {"color": colour, "width": 2},
+        },
+        hoverinfo="text",
+        hovertext=[spot.hover for spot in spots],
+        customdata=[spot.url for spot in spots],
+    )

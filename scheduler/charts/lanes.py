@@ -1,0 +1,94 @@
+"""The queue as a lane for each tier, with each job placed by how long it has waited."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import plotly.graph_objects as go
+from django.utils import timezone
+
+from core import charts
+from scheduler.charts.tiers import Queue, Tier, hover
+from scheduler.engine.words import counted
+
+UNITS = [("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)]
+# Jobs that were submitted together would hide one another on a single line.
+OFFSETS = (0, -0.22, 0.22, -0.11, 0.11)
+
+FIRST = ("Next to start", "diamond", charts.colour("queued"))
+BLOCKED = ("Blocked by the lane above", "circle-open", charts.colour("queued"))
+ASIDE = ("Blocks nobody", "x-thin", charts.MUTED)
+
+
+def lanes(queue: Queue) -> dict[str, Any] | None:
+    rows = [(tier, BLOCKED if n else FIRST) for n, tier in enumerate(queue.tiers)]
+    rows += [(queue.aside, ASIDE)] if queue.aside else []
+    if not rows:
+        return None
+
+    now = timezone.now()
+    longest = max((now - tier.oldest).total_seconds() for tier, _ in rows)
+    unit, seconds = next((unit for unit in UNITS if longest >= 2 * unit[1]), UNITS[-1])
+
+    def waited(since: datetime) -> float:
+        return max((now - since).total_seconds(), 0) / seconds
+
+    traces, styles = [], [style for _, style in rows]
+    for row, (tier, style) in enumerate(rows):
+        name, symbol, colour = style
+        look = {
+            "name": name,
+            "legendgroup": name,
+            "showlegend": styles.index(style) == row,
+            "marker": {"symbol": symbol, "size": 10, "color": colour},
+            "marker_line": {"color": colour, "width": 2},
+            "hoverinfo": "text",
+        }
+        if tier.count > len(tier.jobs):
+            traces.append(_band(tier, row, waited, colour, queue.url(tier)).update(look))
+        else:
+            traces.append(_dots(tier, row, waited).update(look))
+
+    span = max(longest / seconds, 2)
+    return charts.figure(
+        traces,
+        height=90 + 46 * len(rows),
+        showlegend=True,
+        shapes=[_stripe(row) for row in range(0, len(rows), 2)],
+        xaxis={"title": f"Time waited ({unit})", "range": [-0.04 * span, 1.04 * span]},
+        yaxis={
+            "range": [len(rows) - 0.5, -0.5],
+            "tickvals": list(range(len(rows))),
+            "ticktext": [f"<b>{t.label}</b> <br>{counted(t.count, 'job')} " for t, _ in rows],
+            "showgrid": False,
+            "fixedrange": True,
+        },
+    )
+
+
+def _dots(tier: Tier, row: int, waited: Callable[[datetime], float]) -> go.Scatter:
+    return go.Scatter(
+        mode="markers",
+        x=[waited(job.submitted_at) for job in tier.jobs],
+        y=[row + OFFSETS[n % len(OFFSETS)] for n in range(len(tier.jobs))],
+        hovertext=[hover(job) for job in tier.jobs],
+        customdata=[job.get_absolute_url() for job in tier.jobs],
+    )
+
+
+def _band(
+    tier: Tier, row: int, waited: Callable[[datetime], float], colour: str, url: str
+) -> go.Scatter:
+    return go.Scatter(
+        mode="lines+markers",
+        x=[waited(tier.newest), waited(tier.oldest)],
+        y=[row, row],
+        line={"color": colour, "width": 4},
+        hovertext=[f"The {end} of {tier.count:,} jobs" for end in ("newest", "oldest")],
+        customdata=[url, url],
+    )
+
+
+def _stripe(row: int) -> dict[str, Any]:
+    extent = {"xref": "paper", "x0": 0, "x1": 1, "y0": row - 0.5, "y1": row + 0.5}
+    return extent | {"type": "rect", "layer": "below", "fillcolor": charts.BAND, "line_width": 0}

@@ -1,0 +1,72 @@
+"""A pool's queue, cut down to what a chart can show."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from django.db.models import Count, Max, Min
+
+from core import charts
+from scheduler.models import Job, Pool
+from scheduler.models.jobs import JobQuerySet
+from scheduler.templatetags.jobs import size
+
+MOST_TIERS = 8
+MOST_JOBS = 30
+
+
+@dataclass(frozen=True)
+class Tier:
+    label: str
+    query: str
+    """Finds its jobs in the pool's table."""
+    count: int
+    oldest: datetime
+    newest: datetime
+    jobs: Sequence[Job]
+    """The first of them."""
+
+
+@dataclass(frozen=True)
+class Queue:
+    pool: Pool
+    tiers: Sequence[Tier]
+    """From the top. If there are too many, the last stands for all the lower ones."""
+    aside: Tier | None
+
+    @classmethod
+    def of(cls, pool: Pool) -> Self:
+        line = Job.objects.filter(pool=pool).in_line()
+        found = line.order_by("-effective_priority").values_list("effective_priority", flat=True)
+        levels = list(found.distinct()[: MOST_TIERS + 1])
+        tiers = [
+            _tier(f"Priority {level}", f"priority={level}", line.filter(effective_priority=level))
+            for level in levels[: MOST_TIERS - (len(levels) > MOST_TIERS)]
+        ]
+        if len(levels) > MOST_TIERS:
+            level = levels[MOST_TIERS - 1]
+            tiers.append(_tier(f"{level} or less", "", line.filter(effective_priority__lte=level)))
+        aside = Job.objects.filter(pool=pool).queued().filter(reason__in_line=False)
+        return cls(pool, list(filter(None, tiers)), _tier("Set aside", "", aside))
+
+    @property
+    def first(self) -> Job | None:
+        return self.tiers[0].jobs[0] if self.tiers else None
+
+    def url(self, tier: Tier) -> str:
+        return f"{self.pool.get_absolute_url()}?state=queued&{tier.query}#jobs"
+
+
+def hover(job: Job) -> str:
+    lines = [f"{job.owner.username}, {size(job)}"]
+    lines += textwrap.wrap(job.reason.message, 48, max_lines=4) if job.reason else []
+    return "<br>".join([f"<b>{charts.text(str(job), 48)}</b>", *map(charts.text, lines)])
+
+
+def _tier(label: str, query: str, jobs: JobQuerySet) -> Tier | None:
+    """None if it is empty, as it may have become since the levels were read."""
+    sums = jobs.aggregate(count=Count("pk"), oldest=Min("submitted_at"), newest=Max("submitted_at"))
+    first = list(jobs.listed().in_turn()[:MOST_JOBS]) if sums["count"] else []
+    return Tier(label, query, jobs=first, **sums) if first else None

@@ -1,0 +1,105 @@
+"""Demo data, made through the services as any user's would be."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+
+from core.errors import Conflict
+from scheduler.models import Job, Pool
+from scheduler.services import cycles, nodes, pools, submissions
+
+LEASE_POOL = "gpu-testbed"
+
+# Name, owner, hours since submission, priority, CPUs, GPUs, and anything else.
+Lease = tuple[str, str, float, int, int, int, dict[str, Any]]
+GRANTED: list[Lease] = [
+    ("pretrain-1b", "demo-research", 30, 0, 48, 8, {"nodes": 2}),
+    ("rlhf-rollouts", "demo-research", 9, 5, 32, 6, {}),
+    ("nightly-evals", "demo-ci", 3, 5, 16, 4, {}),
+    ("notebook", "demo-student", 1, 0, 4, 1, {}),
+]
+WAITING: list[Lease] = [
+    ("release-gate", "demo-release", 0.4, 9, 32, 8, {}),
+    ("driver-soak", "demo-ci", 2, 9, 16, 4, {}),
+    ("vision-finetune", "demo-research", 20, 5, 16, 4, {}),
+    ("kernel-bench", "demo-ci", 6, 5, 8, 2, {}),
+    ("thesis-ablation", "demo-student", 4 * 24 + 23, 0, 8, 2, {}),
+    ("tokenizer-tests", "demo-ci", 0.1, 3, 4, 1, {}),
+    *((f"sweep-{n:02}", "demo-student", 22 - 1.7 * n, 0, 4, 1, {}) for n in range(1, 13)),
+    ("one-big-box", "demo-research", 52, 9, 64, 16, {}),
+    ("paused-eval", "demo-release", 31, 5, 8, 2, {"held": True}),
+]
+
+# Name, priority, the share of the machine's CPUs, script, and anything else.
+SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
+    ("hello", 10, 0, 'echo "Hello from job $SHUNTER_JOB_ID on $SHUNTER_NODE"\nuname -sr\n', {}),
+    ("typo", 10, 0, "echo 'Loading the data'\ncat /no/such/file.csv\n", {}),
+    ("too-slow", 10, 0, "echo 'This will outlast its limit'\nsleep 60\n", {"time_limit_s": 2}),
+    (
+        "long-count",
+        9,
+        1,
+        "echo 'I hold every CPU. Cancel me, and the others start.'\n"
+        'for step in $(seq 900); do echo "step $step of 900"; sleep 1; done\n',
+        {},
+    ),
+    ("checksum", 5, 1, "head -c 200M /dev/zero | sha256sum\nsleep 10\n", {}),
+    ("disk-report", 1, 0, "df -h .\nsleep 5\n", {}),
+    ("tidy-up", 0, 0, "echo 'Last in line'\n", {}),
+]
+
+
+def exists() -> bool:
+    return Pool.objects.filter(is_demo=True).exists()
+
+
+def require_own_database() -> None:
+    if Pool.objects.exists() and not exists():
+        raise Conflict(
+            "This database holds real data, so the demo stays out of it. "
+            "Point SHUNTER_HOME at an empty folder, and leave DATABASE_URL unset."
+        )
+
+
+@transaction.atomic
+def seed_leases(admin: User) -> None:
+    pool = pools.create(
+        by=admin,
+        name=LEASE_POOL,
+        description="Made-up machines and users. Its leases never expire.",
+        executor="lease",
+        lease_ttl_s=None,
+        max_priority=10,
+        is_demo=True,
+    )
+    nodes.add(by=admin, pool=pool, name="rig[1-4]", cpus=64, memory_mb=512 * 1024, gpus=8)
+    for leases in (GRANTED, WAITING):
+        for name, owner, hours, priority, cpus, gpus, rest in sorted(leases, key=lambda x: -x[2]):
+            size = {"cpus": cpus, "gpus": gpus, "memory_mb": cpus * 4096, **rest}
+            submissions.submit(
+                [submissions.JobSpec(pool=pool, name=name, priority=priority, **size)],
+                by=User.objects.filter(username=owner).first() or User.objects.create_user(owner),
+                at=timezone.now() - timedelta(hours=hours),
+            )
+        cycles.run(pool.pk)
+
+
+def seed_jobs(admin: User, pool: Pool, cpus: int) -> None:
+    """Real jobs for this machine, unless the last lot is still going."""
+    if Job.objects.active().filter(pool=pool).exists():
+        return
+    specs = [
+        submissions.JobSpec(
+            pool=pool,
+            name=f"demo-{name}",
+            priority=priority,
+            cpus=max(int(cpus * share), 1),
+            command=script,
+            **rest,
+        )
+        for name, priority, share, script, rest in SCRIPTS
+    ]
+    submissions.submit(specs, by=admin)

@@ -1,0 +1,177 @@
+"""Worker pools: nodes join, report and get their orders, or fall silent."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from core.errors import Conflict
+from core.secrets import digest, new_secret
+from core.services import pulses
+from scheduler.engine.words import duration
+from scheduler.executors.specs import spec_for
+from scheduler.models import Attempt, Delivery, EventKind, Executor, JobState, Node, NodeState, Pool
+from scheduler.services import nodes, output, transitions
+from scheduler.services.locks import lock_pools, locked_node, outdate_cycles
+from shunter.node.protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
+
+MOST_SPEC_BYTES_PER_REPLY = 8 << 20
+
+
+@transaction.atomic
+def join(*, pool: Pool, name: str, hardware: Hardware, replace: bool = False) -> str:
+    """Register a machine, and return its token. It gets no job until it has reported."""
+    if pool.is_lease:
+        raise ValidationError({"pool": f"{pool.name} is a lease pool, so no worker joins it."})
+    with locked_node(Node.objects.get_or_create(pool=pool, name=name)[0]) as node:
+        if node.is_up and not replace:
+            raise Conflict(
+                f"{pool.name} has a node called {name} that is up. Choose another name with "
+                "--node, or stop that worker and wait until its node shows as down."
+            )
+        if node.is_up:
+            _mark_down(node, f"another worker took the place of {name}")
+        secret = new_secret("node")
+        nodes.record(node, EventKind.NODE_JOINED, token_digest=digest(secret), **hardware)
+    return secret
+
+
+def node_with(secret: str) -> Node | None:
+    return Node.objects.filter(token_digest=digest(secret)).first()
+
+
+def sync(node: Node, report: Report) -> Reply:
+    """Heartbeat, launch, cancel and recovery in one. Repeating it changes nothing."""
+    reports = {each["id"]: each for each in report["attempts"]}
+    with locked_node(node) as node:
+        if report["run"] == node.report_run and report["sequence"] < node.report_sequence:
+            raise Conflict("A newer report has already arrived.")
+        _hear_from(node, report)
+
+        unsettled = Q(ended_at=None) | Q(presumed_lost=True)
+        attempts = list(node.attempts.filter(unsettled).select_related("job"))
+        if any(_changes_state(attempt, reports) for attempt in attempts):
+            lock_pools(node.pool_id)
+        for attempt in attempts:
+            if told := reports.get(attempt.key.hex):
+                _take_report(attempt, told, node_now=report["now"])
+            else:
+                _take_absence(attempt)
+        interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, 5)
+        return Reply(interval_s=interval_s, queue=node.queue, orders=_orders(node, attempts))
+
+
+def give_up_on_silent_nodes() -> None:
+    timeout_s = settings.SHUNTER_HEARTBEAT_TIMEOUT_S
+    if (cutoff := pulses.silence_cutoff(timeout_s)) is None:
+        return
+    up = Node.objects.filter(state=NodeState.UP, pool__executor=Executor.WORKER)
+    silent = up.filter(last_seen_at__lt=cutoff)
+    for node in silent:
+        with suppress(Conflict), locked_node(node) as current:
+            if silent.filter(pk=node.pk).exists():
+                _mark_down(current, f"its node {node.name} was silent for {duration(timeout_s)}")
+
+
+def _hear_from(node: Node, report: Report) -> None:
+    node.last_seen_at, node.listens = timezone.now(), report["listens"]
+    node.report_run, node.report_sequence = report["run"], report["sequence"]
+    node.save(update_fields=["last_seen_at", "listens", "report_run", "report_sequence"])
+    if any(getattr(node, name) != value for name, value in report["hardware"].items()):
+        nodes.record(node, EventKind.NODE_CHANGED, **report["hardware"])
+    if not node.is_up:
+        nodes.record(node, EventKind.NODE_UP, state=NodeState.UP)
+
+
+def _changes_state(attempt: Attempt, reports: Mapping[str, AttemptReport]) -> bool:
+    """Most reports change no job's state, and those need not queue for the pool's lock."""
+    if told := reports.get(attempt.key.hex):
+        return attempt.presumed_lost or told["ending"] is not None
+    return attempt.presumed_lost or attempt.stop or attempt.delivery == Delivery.RECEIVED
+
+
+def _take_report(attempt: Attempt, told: AttemptReport, node_now: float) -> None:
+    output.append(attempt, told["output_offset"], base64.b64decode(told["output"]))
+    if attempt.delivery != Delivery.RECEIVED:
+        _update(attempt, delivery=Delivery.RECEIVED)
+    if ending := told["ending"]:
+        _end(attempt, ending, seconds_ago=node_now - ending["at"])
+    elif attempt.presumed_lost:
+        outdate_cycles(attempt.job.pool_id)
+        _update(attempt, ended_at=None, outcome="", presumed_lost=False, detail="")
+        transitions.settle(attempt.job_id)
+
+
+def _take_absence(attempt: Attempt) -> None:
+    """The node has no record of the attempt."""
+    if attempt.presumed_lost:
+        _update(attempt, presumed_lost=False)
+    elif attempt.delivery == Delivery.RECEIVED:
+        _close(attempt, JobState.LOST, f"{attempt.node_name} no longer has any record of it")
+    elif attempt.stop:
+        _close(attempt, JobState.CANCELLED, "")
+
+
+def _orders(node: Node, attempts: list[Attempt]) -> list[Order]:
+    orders, room = [], MOST_SPEC_BYTES_PER_REPLY
+    for attempt in (attempt for attempt in attempts if attempt.is_open):
+        spec = None
+        if attempt.delivery != Delivery.RECEIVED:
+            if room <= 0:
+                continue
+            spec = spec_for(attempt, node)
+            room -= len(repr(spec))
+            _update(attempt, delivery=Delivery.SENT)
+        order = Order(
+            id=attempt.key.hex, stop=attempt.stop, output_size=attempt.output_size, spec=spec
+        )
+        orders.append(order)
+    return orders
+
+
+def _end(attempt: Attempt, ending: Ending, seconds_ago: float) -> None:
+    # Only the difference between two readings of a node's clock is trusted.
+    now = timezone.now()
+    longest = (now - (attempt.job.started_at or now)).total_seconds()
+    _close(
+        attempt,
+        JobState(ending["outcome"]),
+        ending["detail"],
+        ended_at=now - timedelta(seconds=max(min(seconds_ago, longest), 0)),
+        exit_code=ending["exit_code"],
+        signal=ending["signal"],
+    )
+
+
+def _mark_down(node: Node, why: str) -> None:
+    nodes.record(node, EventKind.NODE_DOWN, state=NodeState.DOWN)
+    for attempt in node.attempts.open().select_related("job"):
+        if attempt.delivery != Delivery.ASSIGNED or attempt.job.nodes > 1:
+            _close(attempt, JobState.LOST, why, presumed_lost=True)
+        elif attempt.stop:
+            _close(attempt, JobState.CANCELLED, "")
+        else:
+            # The node was never told of it, so running it elsewhere cannot run it twice.
+            attempt.delete()
+            text = f"Queued again: {node.name} went down before it could start"
+            transitions.move(
+                attempt.job, EventKind.REQUEUED, text, state=JobState.QUEUED, started_at=None
+            )
+
+
+def _close(attempt: Attempt, outcome: JobState, detail: str, **fields: object) -> None:
+    usual = {"ended_at": timezone.now(), "presumed_lost": False}
+    _update(attempt, outcome=outcome, detail=detail, **usual | fields)
+    transitions.settle(attempt.job_id)
+
+
+def _update(attempt: Attempt, **fields: object) -> None:
+    for name, value in fields.items():
+        setattr(attempt, name, value)
+    attempt.save(update_fields=list(fields))

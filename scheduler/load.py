@@ -1,0 +1,97 @@
+"""How busy pools and nodes are, summed in SQL."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Min, Q, QuerySet, Sum
+
+from scheduler.engine.words import RESOURCES, figure
+from scheduler.models import Attempt, Job, JobState, Node, NodeState, Pool
+
+LABELS = {"cpus": "CPUs", "memory_mb": "Memory", "gpus": "GPUs"}
+
+
+class Gauge(NamedTuple):
+    resource: str
+    used: int
+    total: int
+
+    @property
+    def label(self) -> str:
+        return LABELS[self.resource]
+
+    def __str__(self) -> str:
+        if self.resource == "memory_mb" and self.total >= 1024:
+            used, total = (f"{n / 1024:,.1f}".removesuffix(".0") for n in (self.used, self.total))
+            return f"{used} of {total} GB"
+        return f"{self.used:,} of {figure(self.resource, self.total)}"
+
+
+@dataclass(frozen=True)
+class Load:
+    pool: Pool
+    gauges: list[Gauge]
+    nodes: int = 0
+    down: int = 0
+    drained: int = 0
+    running: int = 0
+    queued: int = 0
+    waiting_since: datetime | None = None
+
+
+def of_pools(pools: Sequence[Pool]) -> list[Load]:
+    nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
+    totals = _sums(nodes, "pool", **{name: Sum(name, filter=up) for name in RESOURCES})
+    used = _held(Attempt.objects.filter(node__pool__in=pools), "node__pool")
+    node_counts = _sums(
+        nodes,
+        "pool",
+        nodes=Count("pk"),
+        down=Count("pk", filter=~up),
+        drained=Count("pk", filter=Q(drained=True)),
+    )
+    queued = Q(state=JobState.QUEUED)
+    job_counts = _sums(
+        Job.objects.active().filter(pool__in=pools),
+        "pool",
+        running=Count("pk", filter=~queued),
+        queued=Count("pk", filter=queued),
+        waiting_since=Min("submitted_at", filter=queued),
+    )
+    return [
+        Load(
+            pool,
+            [g for g in _gauges(used.get(pool.pk, {}), totals.get(pool.pk, {})) if g.total],
+            **node_counts.get(pool.pk, {}),
+            **job_counts.get(pool.pk, {}),
+        )
+        for pool in pools
+    ]
+
+
+def of_nodes(nodes: Sequence[Node]) -> list[tuple[Node, list[Gauge]]]:
+    used = _held(Attempt.objects.filter(node__in=nodes), "node")
+    return [(node, _gauges(used.get(node.pk, {}), vars(node))) for node in nodes]
+
+
+def waits_by_reason(pool: Pool) -> list[dict[str, Any]]:
+    rows = pool.jobs.queued().values("reason__code")
+    return list(rows.annotate(count=Count("pk"), since=Min("submitted_at")).order_by("-count"))
+
+
+def _held(attempts: QuerySet[Attempt], by: str) -> dict[int, dict[str, Any]]:
+    sums = {name: Sum(f"job__{name}") for name in RESOURCES}
+    return _sums(attempts.filter(ended_at=None), by, **sums)
+
+
+def _sums(rows: QuerySet[Any], by: str, **aggregates: Any) -> dict[int, dict[str, Any]]:
+    # Django refuses an aggregate that has a field's name, so they go by number.
+    numbered = {f"sum{n}": aggregate for n, aggregate in enumerate(aggregates.values())}
+    found = rows.order_by().values(by).annotate(**numbered).values_list(by, *numbered)
+    return {key: dict(zip(aggregates, values, strict=True)) for key, *values in found}
+
+
+def _gauges(used: dict[str, Any], totals: dict[str, Any]) -> list[Gauge]:
+    return [Gauge(name, used.get(name) or 0, totals.get(name) or 0) for name in RESOURCES]

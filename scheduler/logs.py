@@ -1,0 +1,38 @@
+"""Reading back what a job printed."""
+
+import re
+from collections.abc import Iterator
+
+from scheduler.models import Attempt, Job
+
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def read(job: Job, last: int | None = None) -> bytes:
+    """All that is stored, or only each node's last so many bytes. A gap says that it is one."""
+    attempts = list(job.attempts.all())
+    parts: list[bytes] = []
+    for attempt in attempts:
+        if len(attempts) > 1:
+            parts.append(b"\n" * bool(parts) + f"==> {attempt.node_name} <==\n".encode())
+        parts += _pieces(attempt, max(attempt.output_size - last, 0) if last else 0)
+    return b"".join(parts)
+
+
+def as_on_a_terminal(output: bytes) -> str:
+    """Without colour codes, and with only the last state of each progress bar."""
+    lines = _ESCAPES.sub("", output.decode(errors="replace")).split("\n")
+    return "\n".join(_CONTROLS.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines)
+
+
+def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
+    chunks = attempt.chunks.filter(end__gt=position).order_by("start")
+    for start, end, data in chunks.values_list("start", "end", "data"):
+        if start > position:
+            yield (
+                f"\n[{start - position:,} bytes are left out here. The whole output is on "
+                f"{attempt.node_name}, under {attempt.key.hex} in the worker's folder.]\n"
+            ).encode()
+        yield bytes(data)[max(position - start, 0) :]
+        position = end

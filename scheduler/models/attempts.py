@@ -1,0 +1,77 @@
+import uuid
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.jobs import Job, JobState
+from scheduler.models.nodes import Node
+
+
+class Delivery(models.TextChoices):
+    ASSIGNED = "assigned", "The node has not been told"
+    SENT = "sent", "The node may have it"
+    RECEIVED = "received", "The node has it"
+
+
+class AttemptQuerySet(models.QuerySet["Attempt"]):
+    def open(self) -> Self:
+        return self.filter(ended_at=None)
+
+
+class Attempt(models.Model):
+    """A started job's part on one node. While it is open, it holds the job's resources there."""
+
+    key = models.UUIDField(default=uuid.uuid4, unique=True, help_text="Its name on the node.")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    rank = models.IntegerField(default=0)
+    node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="attempts")
+    node_name = models.CharField(max_length=128)
+    gpus = models.JSONField("GPUs", default=list)
+
+    delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.ASSIGNED)
+    stop = models.BooleanField("told to stop", default=False)
+    output_size = models.BigIntegerField(default=0)
+
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=15, choices=JobState, blank=True)
+    presumed_lost = models.BooleanField(default=False, help_text="Its node may yet say otherwise.")
+    exit_code = models.IntegerField(null=True)
+    signal = models.IntegerField(null=True)
+    detail = models.TextField(blank=True)
+
+    objects = AttemptQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(name="attempt_open", fields=["node"], condition=Q(ended_at=None))]
+        constraints = [
+            models.UniqueConstraint(name="attempt_once_per_rank", fields=["job", "rank"]),
+            models.CheckConstraint(
+                name="attempt_open_on_a_node_or_ended",
+                condition=Q(ended_at=None, outcome="", node__isnull=False)
+                | (Q(ended_at__isnull=False) & ~Q(outcome="")),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} on {self.node_name}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+
+class OutputChunk(models.Model):
+    """Bytes `start` up to `end` of what an attempt printed."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False)
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="chunk_once", fields=["attempt", "start"])]
+
+    def __str__(self) -> str:
+        return f"bytes {self.start} to {self.end}"

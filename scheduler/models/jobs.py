@@ -1,0 +1,172 @@
+from typing import Self
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from scheduler.models.pools import PRIORITY_BOUNDS, Pool
+from scheduler.models.reasons import Reason
+from scheduler.models.validators import (
+    MOST_GPUS,
+    TEN_YEARS_S,
+    between,
+    validate_absolute,
+    validate_environment,
+    validate_one_line,
+)
+
+
+class JobState(models.TextChoices):
+    QUEUED = "queued", "Queued"
+    RUNNING = "running", "Running"
+    SUCCEEDED = "succeeded", "Succeeded"
+    FAILED = "failed", "Failed"
+    CANCELLED = "cancelled", "Cancelled"
+    TIMEOUT = "timeout", "Timed out"
+    OUT_OF_MEMORY = "out_of_memory", "Out of memory"
+    LOST = "lost", "Lost"
+
+
+ACTIVE = (JobState.QUEUED, JobState.RUNNING)
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def queued(self) -> Self:
+        return self.filter(state=JobState.QUEUED)
+
+    def running(self) -> Self:
+        return self.filter(state=JobState.RUNNING)
+
+    def active(self) -> Self:
+        return self.filter(state__in=ACTIVE)
+
+    def in_line(self) -> Self:
+        return self.queued().filter(reason__in_line=True)
+
+    def in_turn(self) -> Self:
+        return self.order_by("-effective_priority", "id")
+
+    def described(self) -> Self:
+        """With all that is shown beside a job, and none of the long lists of blockers."""
+        long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
+        return self.select_related("pool", "owner", "reason").defer(*long_lists)
+
+    def listed(self) -> Self:
+        return self.described().defer("command", "env")
+
+
+class Job(models.Model):
+    """A script to run or, in a lease pool, a claim on resources."""
+
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+    name = models.CharField(max_length=200, blank=True, validators=[validate_one_line])
+    command = models.TextField(blank=True, help_text="A script, run by its shebang or else bash.")
+    workdir = models.CharField(
+        "working folder",
+        max_length=4095,
+        blank=True,
+        validators=[validate_absolute],
+        help_text="On the node. By default, the account's home.",
+    )
+    env = models.JSONField(
+        "environment", default=dict, blank=True, validators=[validate_environment]
+    )
+
+    priority = models.IntegerField(
+        default=0, validators=PRIORITY_BOUNDS, help_text="Higher goes first. Only 0 ages."
+    )
+    nodes = models.IntegerField(default=1, validators=between(1))
+    cpus = models.IntegerField("CPUs per node", default=1, validators=between(1))
+    memory_mb = models.IntegerField(
+        "memory per node (MB)", null=True, blank=True, validators=between(1)
+    )
+    gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MOST_GPUS))
+    time_limit_s = models.IntegerField(
+        "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
+    )
+
+    state = models.CharField(max_length=15, choices=JobState, default=JobState.QUEUED)
+    held = models.BooleanField(default=False)
+    cancel_requested = models.BooleanField(default=False)
+    effective_priority = models.IntegerField(default=0, help_text="As of the last cycle.")
+    # Only unused reasons are deleted, and the database's own constraint makes sure of it.
+    reason = models.ForeignKey(Reason, models.DO_NOTHING, null=True, related_name="jobs")
+    last_edit = models.BigIntegerField(default=0)
+
+    submitted_at = models.DateTimeField(default=timezone.now)
+    renewed_at = models.DateTimeField(null=True, help_text="A lease holder's last sign of life.")
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    exit_code = models.IntegerField(null=True, help_text="128 + N if signal N ended it.")
+    signal = models.IntegerField(null=True)
+    detail = models.TextField(blank=True, help_text="More on how it ended.")
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(name="job_turn", fields=["pool", "state", "-effective_priority", "id"]),
+            models.Index(name="job_state", fields=["state", "id"]),
+            models.Index(name="job_owner_state", fields=["owner", "state"]),
+        ]
+        constraints = [
+            models.CheckConstraint(name="job_state_known", condition=Q(state__in=JobState.values)),
+            models.CheckConstraint(
+                name="job_asks_for_something", condition=Q(nodes__gte=1, cpus__gte=1, gpus__gte=0)
+            ),
+            models.CheckConstraint(
+                name="job_waits_only_while_queued",
+                condition=Q(state=JobState.QUEUED) | Q(reason=None, held=False),
+            ),
+            models.CheckConstraint(
+                name="job_running_has_started",
+                condition=~Q(state=JobState.RUNNING) | Q(started_at__isnull=False),
+            ),
+            models.CheckConstraint(
+                name="job_finished_when_ended",
+                condition=Q(state__in=ACTIVE, finished_at=None)
+                | (~Q(state__in=ACTIVE) & Q(finished_at__isnull=False)),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.pk} {self.name}".rstrip()
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
+    @property
+    def is_queued(self) -> bool:
+        return self.state == JobState.QUEUED
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == JobState.RUNNING
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ACTIVE
+
+    @property
+    def may_return(self) -> bool:
+        """Whether its silent node could still come back with the job running or finished."""
+        return self.state == JobState.LOST and self.attempts.filter(presumed_lost=True).exists()
+
+
+class Submission(models.Model):
+    """Remembers an Idempotency-Key, so that a repeated request gets the same jobs back."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=255)
+    fingerprint = models.CharField(max_length=64)
+    job_ids = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="key_once_per_user", fields=["owner", "key"])]
+
+    def __str__(self) -> str:
+        return self.key

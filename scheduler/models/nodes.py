@@ -1,0 +1,51 @@
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.pools import Pool
+from scheduler.models.validators import MOST_GPUS, between, validate_name
+
+
+class NodeState(models.TextChoices):
+    UP = "up"
+    DOWN = "down"
+
+
+class Node(models.Model):
+    """A machine. In a worker pool it is up while it reports; in a lease pool, always."""
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="nodes")
+    name = models.CharField(max_length=128, validators=[validate_name])
+    cpus = models.IntegerField("CPUs", default=1, validators=between(1))
+    memory_mb = models.IntegerField("memory (MB)", default=0, validators=between(0))
+    gpus = models.IntegerField("GPUs", default=0, validators=between(0, MOST_GPUS))
+    state = models.CharField(
+        max_length=10, choices=NodeState, default=NodeState.DOWN, editable=False
+    )
+    drained = models.BooleanField(default=False, editable=False)
+
+    token_digest = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
+    is_root = models.BooleanField("worker is root", default=False, editable=False)
+    listens = models.BooleanField("takes wake-ups", default=False, editable=False)
+    last_seen_at = models.DateTimeField(null=True, editable=False)
+    report_run = models.CharField(max_length=32, blank=True, editable=False)
+    report_sequence = models.BigIntegerField(default=0, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(name="node_name_once_per_pool", fields=["pool", "name"]),
+            models.CheckConstraint(
+                name="node_has_resources", condition=Q(cpus__gte=1, memory_mb__gte=0, gpus__gte=0)
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_up(self) -> bool:
+        return self.state == NodeState.UP
+
+    @property
+    def queue(self) -> str:
+        return f"node.{self.pk}"

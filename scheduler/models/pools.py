@@ -1,0 +1,105 @@
+from django.contrib.auth.models import Group, User
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from scheduler.models.validators import TEN_YEARS_S, between, validate_name
+
+PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
+
+
+class Executor(models.TextChoices):
+    WORKER = "worker", "Workers: its nodes run the jobs"
+    LEASE = "lease", "Leases: it admits an outside holder, and runs nothing"
+
+
+class Policy(models.TextChoices):
+    STRICT = "strict", "Strict priority"
+
+
+class Pool(models.Model):
+    """Nodes, and the queue of jobs that wait for them. Pools never block each other."""
+
+    name = models.CharField(max_length=64, unique=True, validators=[validate_name])
+    description = models.CharField(max_length=200, blank=True)
+    executor = models.CharField(max_length=10, choices=Executor, default=Executor.WORKER)
+    policy = models.CharField(max_length=10, choices=Policy, default=Policy.STRICT)
+    aging_step_s = models.IntegerField(
+        "aging step (seconds)",
+        default=86_400,
+        validators=between(1, TEN_YEARS_S),
+        help_text="A job at priority 0 gains a point for each whole step that it waits.",
+    )
+    aging_cap = models.IntegerField(
+        default=14, validators=between(0, 1_000_000), help_text="The most points it can gain."
+    )
+    lease_ttl_s = models.IntegerField(
+        "lease lifetime (seconds)",
+        null=True,
+        blank=True,
+        default=600,
+        validators=between(1, TEN_YEARS_S),
+        help_text="A lease that is not renewed for this long is reclaimed. Empty means never.",
+    )
+    default_memory_mb = models.IntegerField(
+        "default memory (MB)",
+        null=True,
+        blank=True,
+        validators=between(1),
+        help_text="Reserved for a job that asks for none.",
+    )
+    groups = models.ManyToManyField(
+        Group, blank=True, help_text="Who may submit, besides admins. None chosen means everyone."
+    )
+    max_priority = models.IntegerField(
+        "highest priority",
+        default=0,
+        validators=between(0, 1_000_000_000),
+        help_text="The most that a user who is not an admin may ask for.",
+    )
+    trusted = models.BooleanField(
+        default=False,
+        help_text="Let anyone's job run as the worker's own account, where that is not root. "
+        "Such a job can read the worker's files, its token included.",
+    )
+    is_demo = models.BooleanField(default=False, editable=False)
+
+    # Raised by whatever makes a cycle's view of the capacity stale. See services/cycles.py.
+    version = models.BigIntegerField(default=0, editable=False)
+    # Raised by each edit of a queued job, which notes the new count in `last_edit`.
+    edit_count = models.BigIntegerField(default=0, editable=False)
+    woken = models.BooleanField(default=False, editable=False)
+    cycled_at = models.DateTimeField(null=True, editable=False)
+    cycle_error = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.CheckConstraint(
+                name="pool_ages_forward", condition=Q(aging_step_s__gte=1, aging_cap__gte=0)
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("pool", args=[self.name])
+
+    @property
+    def is_lease(self) -> bool:
+        return self.executor == Executor.LEASE
+
+
+class JoinToken(models.Model):
+    """Lets machines join one pool until it expires. Each then gets a token of its own."""
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="join_tokens")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_by = models.ForeignKey(User, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"join token {self.pk}"

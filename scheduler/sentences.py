@@ -1,0 +1,113 @@
+"""The plain sentences that pages lead with."""
+
+import signal
+from collections.abc import Sequence
+
+from django.contrib.humanize.templatetags.humanize import ordinal
+from django.db.models import Max
+from django.utils import timezone
+
+from scheduler import snapshots
+from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
+from scheduler.engine.words import counted, duration, listed
+from scheduler.load import Load
+from scheduler.models import Job, JobState
+from topology.fabric.hostlist import fold
+
+
+def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
+    if (reason := job.reason) is None:
+        return "It is queued, and the scheduler is about to look at it."
+    if position is None:
+        opening = {"held": "It is", "never_fits": "It"}.get(reason.code, "It cannot start:")
+        return f"{opening} {reason.message}."
+    place = f"It is {_nth(position)} in line"
+    if reason.code != "priority":
+        return f"{place}, but {reason.message}."
+    ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
+    running = listed([f"job {job_id}" for job_id in roots], most=2)
+    until = f", and ultimately waits for {running}" if roots else ""
+    return f"{place}, behind {counted(ahead, 'job')} of higher priority{until}."
+
+
+def how_it_goes(job: Job, *, with_detail: bool) -> str:
+    """For a job that has left the queue. The detail may quote its command or its folder."""
+    start, end = job.started_at or job.submitted_at, job.finished_at or timezone.now()
+    took = duration((end - start).total_seconds())
+    detail = f": {job.detail}" if job.detail and with_detail else ""
+    where = fold(attempt.node_name for attempt in job.attempts.all())
+    match job.state:
+        case JobState.RUNNING if job.pool.is_lease:
+            return f"The lease on {where} has been granted for {took}."
+        case JobState.RUNNING if job.cancel_requested:
+            return f"It has been cancelled, and is being stopped on {where}."
+        case JobState.RUNNING:
+            return f"It has been running on {where} for {took}."
+        case JobState.SUCCEEDED:
+            return f"It succeeded after {took}{detail}."
+        case JobState.FAILED if job.signal:
+            return f"It was killed by {_signal_name(job.signal)} after {took}{detail}."
+        case JobState.FAILED if job.exit_code is None:
+            return f"It {job.detail}." if detail else "It could not start."
+        case JobState.FAILED:
+            return f"It failed with exit code {job.exit_code} after {took}{detail}."
+        case JobState.CANCELLED if job.started_at:
+            return f"It was cancelled after running for {took}."
+        case JobState.CANCELLED:
+            return f"It was cancelled after waiting for {took}."
+        case JobState.TIMEOUT:
+            return f"It was stopped at its time limit of {duration(job.time_limit_s or 0)}."
+        case JobState.LOST if job.pool.is_lease:
+            return f"The lease was reclaimed{detail}."
+        case JobState.LOST if job.may_return:
+            return f"It is lost{detail}. If the node returns, its word will replace this."
+        case JobState.LOST:
+            return f"It is lost{detail}."
+    return f"It ended after {took}: {job.get_state_display().lower()}{detail}."
+
+
+def what_aging_will_do(job: Job) -> str:
+    pool, now = job.pool, timezone.now().timestamp()
+    if job.priority != DEFAULT_PRIORITY:
+        return "Only a job at priority 0 ages, so this one stays where it is."
+    [seen], rules = snapshots.of_jobs([job]), snapshots.rules(pool)
+    # Jobs that age were here first and stay ahead, so only fixed priorities can be overtaken.
+    fixed = pool.jobs.in_line().exclude(priority=DEFAULT_PRIORITY)
+    rival = fixed.aggregate(top=Max("priority"))["top"]
+    if rival is not None and rival > job.effective_priority:
+        if (when := reaches_at(seen, rules, rival)) is None:
+            return (
+                f"Aging stops at {pool.aging_cap}, so it will never be enough against priority "
+                f"{rival}. This job waits for as long as such jobs keep coming."
+            )
+        return f"In {duration(when - now)} it reaches {rival}, the highest fixed priority in line."
+    if (when := reaches_at(seen, rules, job.effective_priority + 1)) is None:
+        return f"It has reached the cap of {pool.aging_cap}, and ages no further."
+    return f"It gains its next point in {duration(when - now)}, up to {pool.aging_cap}."
+
+
+def how_the_pool_stands(load: Load, first: Job | None) -> str:
+    if not load.nodes:
+        return "It has no nodes yet, so no job can start."
+    counts = how_many(load.running, load.queued)
+    if first and first.reason:
+        return f"{counts} First in line is job {first.pk}: {first.reason.message}."
+    return counts
+
+
+def how_many(running: int, queued: int) -> str:
+    if not running and not queued:
+        return "Nothing is running or waiting."
+    runs = (
+        f"{counted(running, 'job')} {'is' if running == 1 else 'are'}" if running else "Nothing is"
+    )
+    waits = f"{queued:,} {'is' if queued == 1 else 'are'}" if queued else "none is"
+    return f"{runs} running, and {waits} waiting."
+
+
+def _nth(number: int) -> str:
+    return {1: "first", 2: "second", 3: "third"}.get(number) or str(ordinal(number))
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

@@ -1,0 +1,4 @@
+"""Every write to the scheduler's models. Pages, the API, the admin site and tasks all come here.
+
+Rows are locked in one order: node, pool, job. A plain submission takes no lock.
+"""

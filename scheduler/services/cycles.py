@@ -1,0 +1,114 @@
+"""The live cycle: read a snapshot, think outside any transaction, commit by compare-and-set."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from core.batches import batches
+from scheduler import engine, snapshots
+from scheduler.engine.aging import effective_priority
+from scheduler.engine.policies import chain_for
+from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
+from scheduler.plugins import site_plugins
+from scheduler.services import reasons, wakeups
+from topology.fabric.hostlist import fold
+
+log = logging.getLogger(__name__)
+
+
+class Outdated(Exception):
+    """The pool changed while the cycle thought."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    pool: Pool
+    decisions: engine.Decisions
+    drafts: reasons.Drafts
+    stored: Mapping[int, snapshots.Stored]
+    priorities: Mapping[int, int]
+
+
+def run(pool_id: int) -> None:
+    if (pool := Pool.objects.filter(pk=pool_id).first()) is None:
+        return
+    try:
+        commit(think(pool))
+    except Outdated:
+        wakeups.wake_pool(pool_id)
+    except Exception as error:
+        log.exception("%s: the cycle failed", pool.name)
+        Pool.objects.filter(pk=pool_id).update(cycle_error=f"{type(error).__name__}: {error}")
+
+
+def think(pool: Pool) -> Plan:
+    """The pool must have been read before anything else, for its version to vouch for the rest."""
+    snapshot, stored = snapshots.take(pool, timezone.now())
+    decisions = engine.run_cycle(chain_for(pool.policy, site_plugins()), snapshot)
+    priorities = {j.id: effective_priority(j, snapshot.pool, snapshot.now) for j in snapshot.queue}
+    return Plan(pool, decisions, reasons.Drafts(pool, decisions.waits), stored, priorities)
+
+
+@transaction.atomic
+def commit(plan: Plan) -> None:
+    pool, now = plan.pool, timezone.now()
+    unchanged = Pool.objects.filter(pk=pool.pk, version=pool.version)
+    if not unchanged.update(
+        version=F("version") + 1, cycled_at=now, cycle_error=plan.decisions.error
+    ):
+        raise Outdated
+    # Submissions and edits of other jobs leave the version alone, so they cannot starve a cycle.
+    as_seen = Job.objects.queued().filter(pool=pool, last_edit__lte=pool.edit_count)
+    _explain(plan, as_seen)
+    if plan.decisions.starts:
+        _start(plan, as_seen, now)
+    reasons.delete_unused(pool)
+
+
+def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
+    reason_ids = plan.drafts.save()
+    changed: defaultdict[snapshots.Stored, list[int]] = defaultdict(list)
+    for job_id, stored in plan.stored.items():
+        fresh = (reason_ids.get(job_id, stored.reason_id), plan.priorities[job_id])
+        if fresh != stored:
+            changed[snapshots.Stored(*fresh)].append(job_id)
+    for values, job_ids in changed.items():
+        for batch in batches(job_ids):
+            as_seen.filter(pk__in=batch).update(**values._asdict())
+
+
+def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
+    starts = plan.decisions.starts
+    for batch in batches(starts):
+        starting = as_seen.filter(pk__in=batch)
+        if starting.update(state=JobState.RUNNING, started_at=now, reason=None) != len(batch):
+            raise Outdated
+
+    names = {place.node for places in starts.values() for place in places}
+    nodes: dict[str, Node] = {
+        node.name: node
+        for batch in batches(names)
+        for node in plan.pool.nodes.filter(name__in=batch)
+    }
+    Attempt.objects.bulk_create(
+        Attempt(job_id=job_id, rank=rank, node=nodes[name], node_name=name, gpus=list(gpus))
+        for job_id, places in starts.items()
+        for rank, (name, gpus) in enumerate(places)
+    )
+    verb = "Granted" if plan.pool.is_lease else "Started"
+    Event.objects.bulk_create(
+        Event(
+            job_id=job_id,
+            at=now,
+            kind=EventKind.STARTED,
+            text=f"{verb} on {fold(place.node for place in places)}",
+        )
+        for job_id, places in starts.items()
+    )
+    wakeups.wake_nodes(nodes.values())

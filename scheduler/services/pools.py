@@ -1,0 +1,80 @@
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.db.models import ProtectedError
+from django.utils import timezone
+
+from core.access import require_admin
+from core.errors import Conflict
+from core.secrets import digest, new_secret
+from scheduler.models import JoinToken, Pool
+from scheduler.services import wakeups
+from scheduler.services.locks import lock_pools, outdate_cycles
+
+SETTINGS = (
+    *("name", "description", "executor", "policy", "aging_step_s", "aging_cap", "lease_ttl_s"),
+    *("default_memory_mb", "groups", "max_priority", "trusted"),
+)
+# Nodes' folders and tokens go by the name, and jobs were checked against the executor.
+FIXED = ("name", "executor")
+
+
+def create(*, by: User, groups: Iterable[Group] = (), **fields: Any) -> Pool:
+    require_admin(by, "create a pool")
+    pool = Pool(**fields)
+    pool.full_clean()
+    try:
+        with transaction.atomic():
+            pool.save()
+            pool.groups.set(groups)
+    except IntegrityError:
+        raise ValidationError({"name": "A pool of this name has just been created."}) from None
+    return pool
+
+
+@transaction.atomic
+def change(pool: Pool, *, by: User, groups: Iterable[Group] | None = None, **fields: Any) -> Pool:
+    require_admin(by, "change a pool")
+    pool = lock_pools(pool.pk)[pool.pk]
+    changes = {name: value for name, value in fields.items() if value != getattr(pool, name)}
+    if fixed := changes.keys() & set(FIXED):
+        raise ValidationError(dict.fromkeys(fixed, "This cannot change. Create another pool."))
+    for name, value in changes.items():
+        setattr(pool, name, value)
+    pool.full_clean()
+    pool.save(update_fields=list(changes))
+    if groups is not None:
+        pool.groups.set(groups)
+    if "lease_ttl_s" in changes and pool.is_lease:
+        # Holders have not heard of the new lifetime, so each gets a whole one.
+        pool.jobs.active().update(renewed_at=timezone.now())
+    outdate_cycles(pool.pk)
+    wakeups.wake_pool(pool.pk)
+    return pool
+
+
+def delete(pool: Pool, *, by: User) -> None:
+    require_admin(by, "delete a pool")
+    try:
+        Pool.objects.filter(pk=pool.pk).delete()
+    except (ProtectedError, IntegrityError):
+        raise Conflict(f"{pool.name} has jobs on record. Drain its nodes instead.") from None
+
+
+def issue_join_token(pool: Pool, *, by: User) -> tuple[JoinToken, str]:
+    require_admin(by, "let machines join a pool")
+    if pool.is_lease:
+        raise Conflict(f"{pool.name} is a lease pool, so no worker joins it.")
+    secret = new_secret("join")
+    expiry = timezone.now() + timedelta(days=settings.SHUNTER_JOIN_TOKEN_DAYS)
+    return pool.join_tokens.create(digest=digest(secret), created_by=by, expires_at=expiry), secret
+
+
+def revoke_join_token(token: JoinToken, *, by: User) -> None:
+    require_admin(by, "revoke a join token")
+    token.delete()

@@ -1,0 +1,86 @@
+"""Storing the engine's reasons as shared rows. The caller holds the pool's lock."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from scheduler import engine, snapshots
+from scheduler.engine.policies import admission
+from scheduler.models import Job, Pool, Reason
+
+CONTENT = (
+    *("scheduler", "code", "message", "figures", "in_line", "behind"),
+    *("blocked_by", "blocked_by_count", "queued_blockers", "running_blockers"),
+)
+
+
+class Drafts:
+    """The rows for a set of waiting jobs, worked out before any lock is taken."""
+
+    def __init__(self, pool: Pool, waits: Mapping[int, engine.Reason]) -> None:
+        self.pool = pool
+        self.key_of_job: dict[int, str] = {}
+        shared: dict[str, engine.Reason] = {}
+        known: dict[int, str] = {}
+        for job_id, reason in waits.items():
+            if (key := known.get(id(reason))) is None:
+                key = _digest([reason.scheduler, reason.code, reason.topic or reason.message])
+                if shared.get(key, reason) != reason:
+                    key = _digest(repr(reason))
+                shared[key], known[id(reason)] = reason, key
+            self.key_of_job[job_id] = key
+        self.rows = [self._row(key, reason) for key, reason in shared.items()]
+
+    def save(self) -> dict[int, int]:
+        """Write the rows that differ. Returns each job's reason id."""
+        stored = dict(self.pool.reasons.values_list("key", "fingerprint"))
+        Reason.objects.bulk_create(
+            [row for row in self.rows if stored.get(row.key) != row.fingerprint],
+            update_conflicts=True,
+            unique_fields=["pool", "key"],
+            update_fields=["fingerprint", *CONTENT],
+        )
+        ids = dict(self.pool.reasons.values_list("key", "pk"))
+        return {job_id: ids[key] for job_id, key in self.key_of_job.items()}
+
+    def _row(self, key: str, reason: engine.Reason) -> Reason:
+        blockers, waiting = list(reason.blocked_by), self.key_of_job
+        row = Reason(
+            pool=self.pool,
+            key=key,
+            scheduler=reason.scheduler,
+            code=reason.code,
+            message=reason.message,
+            figures=json.loads(json.dumps(dict(reason.figures), default=str)),
+            in_line=reason.in_line,
+            blocked_by=blockers[: Reason.SHOWN],
+            blocked_by_count=len(blockers),
+            queued_blockers=[job_id for job_id in blockers if job_id in waiting],
+            running_blockers=[job_id for job_id in blockers if job_id not in waiting],
+            behind=sorted({waiting[job_id] for job_id in blockers if job_id in waiting}),
+        )
+        row.fingerprint = _digest([getattr(row, name) for name in CONTENT])
+        return row
+
+
+def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
+    """The reasons that need no cycle, such as `held` and `never_fits`, by index in `jobs`."""
+    snapshot = engine.Snapshot(
+        timezone.now().timestamp(), snapshots.rules(pool), snapshots.nodes(pool)
+    )
+    chain = engine.Chain(admission())
+    chain.refresh(snapshot)
+    answers = (chain.prefilter(snapshot, job) for job in snapshots.of_jobs(jobs))
+    return Drafts(pool, {index: reason for index, reason in enumerate(answers) if reason})
+
+
+def delete_unused(pool: Pool) -> None:
+    pool.reasons.exclude(Exists(Job.objects.filter(reason=OuterRef("pk")))).delete()
+
+
+def _digest(content: Any) -> str:
+    return hashlib.blake2b(json.dumps(content).encode(), digest_size=16).hexdigest()

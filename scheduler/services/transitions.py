@@ -1,0 +1,80 @@
+"""A job's changes of state. The caller holds the pool's lock."""
+
+from datetime import datetime
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from core.errors import Conflict
+from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node
+from scheduler.services import wakeups
+
+NOT_ENDED: dict[str, Any] = {"exit_code": None, "signal": None, "detail": ""}
+
+
+def move(job: Job, kind: EventKind, text: str, *, by: User | None = None, **fields: Any) -> None:
+    """Change the job if it is still in the state that it was read in, and leave an event."""
+    if not Job.objects.filter(pk=job.pk, state=job.state).update(**fields):
+        raise Conflict(f"Job {job.pk} has just changed. Try again.")
+    for name, value in fields.items():
+        setattr(job, name, value)
+    Event.objects.create(job=job, kind=kind, text=text, by=by)
+    wakeups.wake_pool(job.pool_id)
+
+
+def end(
+    job: Job,
+    state: JobState,
+    *,
+    by: User | None = None,
+    at: datetime | None = None,
+    exit_code: int | None = None,
+    signal: int | None = None,
+    detail: str = "",
+) -> None:
+    """End a job that has no process left: one that is queued, a lease, or one whose parts ended."""
+    at = at or timezone.now()
+    job.attempts.open().update(ended_at=at, outcome=state, exit_code=exit_code)
+    text = f"{state.label} with exit code {exit_code}" if exit_code else state.label
+    ending = {"finished_at": at, "exit_code": exit_code, "signal": signal, "detail": detail}
+    move(job, EventKind.ENDED, text, by=by, state=state, reason=None, held=False, **ending)
+
+
+def stop_attempts(job: Job) -> None:
+    """Tell the job's nodes to stop it, also those that are silent now but may return."""
+    job.attempts.update(stop=True)
+    wakeups.wake_nodes(Node.objects.filter(attempts__in=job.attempts.open()))
+
+
+def settle(job_id: int) -> None:
+    """Bring a job into line with its attempts, after one of them ended or was found again."""
+    job = Job.objects.get(pk=job_id)
+    attempts = list(job.attempts.all())
+    wakeups.wake_pool(job.pool_id)
+    if job.nodes > 1 and any(a.outcome not in ("", JobState.SUCCEEDED) for a in attempts):
+        stop_attempts(job)
+    if job.state not in (JobState.RUNNING, JobState.LOST):
+        return
+
+    if any(attempt.is_open for attempt in attempts):
+        if job.state == JobState.LOST:
+            text = "Still running when its node returned"
+            move(job, EventKind.FOUND, text, state=JobState.RUNNING, finished_at=None, **NOT_ENDED)
+        return
+
+    cause = min(attempts, key=_blame)
+    end(
+        job,
+        JobState(cause.outcome),
+        at=max(attempt.ended_at for attempt in attempts if attempt.ended_at),
+        exit_code=cause.exit_code,
+        signal=cause.signal,
+        detail=cause.detail,
+    )
+
+
+def _blame(attempt: Attempt) -> tuple[bool, bool, datetime | None]:
+    """A job ends as its first failing part did, not as the parts that were stopped for it."""
+    outcome = attempt.outcome
+    return outcome == JobState.SUCCEEDED, outcome == JobState.CANCELLED, attempt.ended_at

@@ -1,0 +1,58 @@
+"""Broker messages. Each is only a wake-up, sent after commit; the tick makes up for lost ones."""
+
+import logging
+import time
+from collections.abc import Iterable
+from functools import partial
+
+from celery import current_app
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+
+from scheduler.models import Job, Node, Pool
+from shunter.broker import WAKE_NODE
+
+log = logging.getLogger(__name__)
+
+CYCLE = "scheduler.cycle"
+REST_AFTER_FAILURE_S = 2
+
+_resting_until = 0.0
+
+
+def wake_pool(pool_id: int) -> None:
+    def send_unless_pending() -> None:
+        if Pool.objects.filter(pk=pool_id, woken=False).update(woken=True):
+            _send(CYCLE, pool_id)
+
+    transaction.on_commit(send_unless_pending, robust=True)
+
+
+def wake_waiting_pools() -> None:
+    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk")))
+    due = Pool.objects.filter(has_queue | Q(woken=True) | ~Q(cycle_error=""))
+    for pool_id in list(due.values_list("pk", flat=True)):
+        Pool.objects.filter(pk=pool_id).update(woken=True)
+        _send(CYCLE, pool_id)
+
+
+def answer(pool_id: int) -> bool:
+    """Take a pool's wake-up. False if another cycle already has, as when a message is doubled."""
+    return bool(Pool.objects.filter(pk=pool_id, woken=True).update(woken=False))
+
+
+def wake_nodes(nodes: Iterable[Node]) -> None:
+    for queue in {node.queue for node in nodes if node.listens and node.is_up}:
+        transaction.on_commit(partial(_send, WAKE_NODE, queue=queue))
+
+
+def _send(task: str, *args: int, queue: str | None = None) -> None:
+    global _resting_until
+    if time.monotonic() < _resting_until:
+        return
+    try:
+        current_app.send_task(task, args, queue=queue, ignore_result=True)
+    except Exception as error:
+        # A broker that is down should slow one request, not each of them.
+        _resting_until = time.monotonic() + REST_AFTER_FAILURE_S
+        log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)

@@ -1,0 +1,54 @@
+import re
+from datetime import datetime
+
+from django import template
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from scheduler.engine import words
+from scheduler.models import Job
+
+register = template.Library()
+
+REASON_LABELS = {
+    "priority": "Behind higher priority",
+    "resources": "Waiting for resources",
+    "never_fits": "Can never fit",
+    "unavailable": "Nodes unavailable",
+    "account": "No account to run as",
+    "held": "Held",
+    "error": "Scheduler error",
+}
+
+
+@register.filter
+def size(job: Job) -> str:
+    parts = [words.counted(job.cpus, "CPU")]
+    parts += [words.memory(job.memory_mb)] if job.memory_mb else []
+    parts += [words.counted(job.gpus, "GPU")] if job.gpus else []
+    return (f"{job.nodes:,} nodes × " if job.nodes > 1 else "") + ", ".join(parts)
+
+
+@register.filter
+def reason_label(code: str | None) -> str:
+    return REASON_LABELS.get(code, code.replace("_", " ").capitalize()) if code else "Just arrived"
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    return words.duration(seconds)
+
+
+@register.filter
+def span(start: datetime, end: datetime | None = None) -> str:
+    return words.duration(((end or timezone.now()) - start).total_seconds())
+
+
+@register.filter
+def link_jobs(sentence: str) -> SafeString:
+    def link(match: re.Match[str]) -> str:
+        return format_html('<a href="{}">{}</a>', reverse("job", args=[match[1]]), match[0])
+
+    return mark_safe(re.sub(r"\bjob ([0-9]{1,18})\b", link, escape(sentence)))

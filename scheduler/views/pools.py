@@ -1,0 +1,108 @@
+import shlex
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from core.access import require_admin, user_of
+from core.forms import refusals_shown_on
+from core.pages import form_page, public_url, refusals_as_messages, submitted
+from scheduler import load, sentences
+from scheduler.charts.blocked_by import blocked_by
+from scheduler.charts.lanes import lanes
+from scheduler.charts.tiers import Queue
+from scheduler.engine.words import counted
+from scheduler.forms import NodesForm, PoolForm
+from scheduler.models import Job, Node, Pool
+from scheduler.services import nodes, pools
+from scheduler.views.table import job_table
+
+NODES_SHOWN = 12
+RECENT_JOBS = 12
+
+
+def overview(request: HttpRequest) -> HttpResponse:
+    loads = load.of_pools(list(Pool.objects.all()))
+    running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
+    context = {
+        "loads": loads,
+        "headline": sentences.how_many(running, queued),
+        "mine": Job.objects.active().filter(owner=user_of(request)).count(),
+        "jobs": Job.objects.listed().order_by("-id")[:RECENT_JOBS],
+    }
+    return render(request, "scheduler/overview.html", context)
+
+
+def detail(request: HttpRequest, name: str) -> HttpResponse:
+    pool = get_object_or_404(Pool, name=name)
+    [pool_load] = load.of_pools([pool])
+    queue = Queue.of(pool)
+    troubled_first = pool.nodes.order_by("state", "-drained", "id")
+    node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
+    context = {
+        "pool": pool,
+        "load": pool_load,
+        "headline": sentences.how_the_pool_stands(pool_load, queue.first),
+        "lanes": lanes(queue),
+        "blocked_by": blocked_by(queue),
+        "waits": load.waits_by_reason(pool),
+        "node_page": node_page,
+        "nodes": load.of_nodes(list(node_page)),
+        **job_table(request, Job.objects.filter(pool=pool), usual_state="active"),
+    }
+    return render(request, "scheduler/pool.html", context)
+
+
+def create(request: HttpRequest) -> HttpResponse:
+    require_admin(user_of(request), "create a pool")
+    form = PoolForm(submitted(request))
+    if form.is_valid():
+        with refusals_shown_on(form):
+            return redirect(pools.create(by=user_of(request), **form.cleaned_data))
+    return form_page(request, form, heading="New pool", button="Create pool")
+
+
+def change(request: HttpRequest, name: str) -> HttpResponse:
+    require_admin(user_of(request), "change a pool")
+    pool = get_object_or_404(Pool, name=name)
+    form = PoolForm(submitted(request), instance=pool)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            return redirect(pools.change(pool, by=user_of(request), **form.cleaned_data))
+    return form_page(request, form, heading=f"Settings of {name}", button="Save")
+
+
+def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
+    require_admin(user_of(request), "add nodes")
+    pool = get_object_or_404(Pool, name=name)
+    form = NodesForm(submitted(request))
+    if form.is_valid():
+        with refusals_shown_on(form):
+            added = nodes.add(by=user_of(request), pool=pool, **form.cleaned_data)
+            messages.success(request, f"Added {counted(len(added), 'node')}.")
+            return redirect(pool)
+    return form_page(request, form, heading=f"Add nodes to {name}", button="Add nodes")
+
+
+@require_POST
+@never_cache
+def join_line(request: HttpRequest, name: str) -> HttpResponse:
+    pool = get_object_or_404(Pool, name=name)
+    with refusals_as_messages(request):
+        token, secret = pools.issue_join_token(pool, by=user_of(request))
+        url = shlex.quote(public_url(request))
+        line = f"SHUNTER_URL={url} SHUNTER_JOIN_TOKEN={secret} shunter worker --pool {pool.name}"
+        return render(request, "scheduler/_join_line.html", {"line": line, "token": token})
+    return redirect(pool)
+
+
+@require_POST
+def act(request: HttpRequest, pk: int, service: Callable[..., None]) -> HttpResponse:
+    node = get_object_or_404(Node, pk=pk)
+    with refusals_as_messages(request):
+        service(node, by=user_of(request))
+    return redirect(node.pool.get_absolute_url() + "#nodes")

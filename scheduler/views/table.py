@@ -1,0 +1,25 @@
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import F
+from django.http import HttpRequest
+
+from scheduler.filters import JobFilter
+from scheduler.models.jobs import JobQuerySet
+
+ROWS = 50
+
+
+def job_table(request: HttpRequest, jobs: JobQuerySet, *, usual_state: str) -> dict[str, Any]:
+    """The context for `_job_table.html`, filtered, sorted and paged as the URL says."""
+    query = request.GET.copy()
+    query["state"] = query.get("state") or usual_state
+    if query["state"] in ("active", "queued"):
+        # Running jobs, then the line in its order, then the jobs that are set aside.
+        in_line = F("reason__in_line").desc(nulls_first=True)
+        jobs = jobs.order_by("-state", in_line, "-effective_priority", "id")
+    else:
+        jobs = jobs.order_by("-id")
+    filters = JobFilter(query, jobs.listed())
+    page = Paginator(filters.qs, ROWS).get_page(query.get("page"))
+    return {"filters": filters.form, "page": page}

@@ -1,0 +1,116 @@
+"""A real `shunter up`, for end-to-end tests and benchmarks."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from shunter import linux
+from shunter.node.record import Record
+from tests.support.waiting import until
+
+SHUNTER = (sys.executable, "-m", "shunter")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def clean_environment() -> dict[str, str]:
+    ours = ("SHUNTER_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "CUDA_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+
+
+def stop_jobs(home: Path) -> None:
+    """Jobs outlive the service, but should not outlive a test."""
+    for node in home.glob("nodes/*/*"):
+        for record in Record.active(node):
+            record.ask_to_stop()
+
+
+class Service:
+    def __init__(
+        self, folder: Path, *options: str, program: Sequence[str] = SHUNTER, **environment: str
+    ) -> None:
+        self.folder, self.home, self.port = folder, folder / "home", free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [*program, "up", f"--port={self.port}", *options]
+        self.environment = clean_environment() | {"SHUNTER_HOME": str(self.home)} | environment
+        self.api = httpx.Client(base_url=f"{self.url}/api/v1/", timeout=60, trust_env=False)
+        self.log_file = folder / "service.log"
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        self.process.wait(30)
+        stop_jobs(self.home)
+        self.api.close()
+
+    @property
+    def log(self) -> str:
+        return self.log_file.read_text()
+
+    @property
+    def password(self) -> str:
+        return str(re.findall(r"with the password (\S+)", self.log)[-1])
+
+    def start(self) -> None:
+        with self.log_file.open("a") as log:
+            starts = self.log.count("is ready at")
+            self.process = subprocess.Popen(
+                self.command,
+                env=self.environment,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                preexec_fn=partial(linux.die_with, os.getpid()),
+            )
+
+        def is_ready() -> bool:
+            assert self.process.poll() is None, self.log
+            return min(map(self.log.count, ["is ready at", "is a node of"])) > starts
+
+        until(is_ready, "the service to start")
+        self.api.headers["Authorization"] = f"Bearer {(self.home / 'token').read_text()}"
+
+    def kill(self) -> None:
+        self.process.send_signal(signal.SIGKILL)
+        self.process.wait()
+
+    def post(self, path: str, body: object = None) -> Any:
+        response = self.api.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def get(self, path: str) -> Any:
+        return self.api.get(path).raise_for_status().json()
+
+    def submit(self, command: str, pool: str = "default", **fields: object) -> int:
+        return int(self.post("jobs/", {"pool": pool, "command": command, **fields})["id"])
+
+    def wait_for(self, job_id: int, *states: str) -> Any:
+        def look() -> Any:
+            job = self.get(f"jobs/{job_id}/")
+            assert job["state"] in ("queued", "running", "lost", *states), job
+            return job if job["state"] in states else None
+
+        return until(look, f"job {job_id} to be {states}")
+
+    def output(self, job_id: int) -> str:
+        return self.api.get(f"jobs/{job_id}/log/").raise_for_status().text

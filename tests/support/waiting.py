@@ -1,0 +1,14 @@
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def until(check: Callable[[], T | None], what: str = "", patience_s: float = 60) -> T:
+    """The first true answer. The patience is a guard against hanging, never a speed test."""
+    give_up = time.monotonic() + patience_s
+    while not (answer := check()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what or check}"
+        time.sleep(0.05)
+    return answer
