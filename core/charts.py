@@ -38,7 +38,6 @@ def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
             "legend": {
                 "orientation": "h",
                 "x": 0,
-                "xref": "container",
                 "y": 1,
                 "yanchor": "bottom",
             },

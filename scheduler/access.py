@@ -5,7 +5,6 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 
 from core.access import is_admin
-from scheduler.engine import Standing
 from scheduler.models import Job, Pool
 
 
@@ -23,24 +22,3 @@ def may_manage(user: User, job: Job) -> bool:
 def require_manager(user: User, job: Job) -> None:
     if not may_manage(user, job):
         raise PermissionDenied(f"Only its owner and admins may do that with job {job.pk}.")
-
-
-def standing(*, is_superuser: bool, account: str | None) -> Standing:
-    if is_superuser:
-        return Standing.SUPERUSER
-    return Standing.MAPPED if account else Standing.UNMAPPED
-
-
-def may_use_workers_account(pool: Pool, *, worker_is_root: bool, is_superuser: bool) -> bool:
-    return is_superuser or (pool.trusted and not worker_is_root)
-
-
-def admitted(pool: Pool, *, worker_is_root: bool) -> frozenset[Standing]:
-    """Whose jobs a node of this pool may take."""
-    if pool.is_lease or may_use_workers_account(
-        pool, worker_is_root=worker_is_root, is_superuser=False
-    ):
-        return frozenset(Standing)
-    if worker_is_root:
-        return frozenset({Standing.SUPERUSER, Standing.MAPPED})
-    return frozenset({Standing.SUPERUSER})

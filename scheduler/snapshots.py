@@ -1,16 +1,19 @@
 """Rows, read into what the engine works on."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.contrib.auth.models import User
-from django.db.models import QuerySet
-
-from scheduler import access, engine
+from scheduler import accounts, engine
 from scheduler.models import Attempt, Job, NodeState, Pool
+
+COLUMNS = (
+    *("id", "owner_id", "name", "priority", "submitted_at", "held", "time_limit_s"),
+    *("nodes", "cpus", "memory_mb", "gpus"),
+)
+
+OwnerOf = Callable[[int], accounts.Submitter]
 
 
 class Stored(NamedTuple):
@@ -21,10 +24,13 @@ class Stored(NamedTuple):
 
 
 def take(pool: Pool, now: datetime) -> tuple[engine.Snapshot, dict[int, Stored]]:
-    rows = list(_read_jobs(pool.jobs.queued().order_by("id")))
-    queue = [job for job, _ in rows]
-    snapshot = engine.Snapshot(now.timestamp(), rules(pool), nodes(pool), _running(pool), queue)
-    return snapshot, {job.id: stored for job, stored in rows}
+    owner_of = cache(accounts.submitter)
+    # Tuples, because model instances take eight times as long to make.
+    rows = list(pool.jobs.queued().order_by("id").values_list(*Stored._fields, *COLUMNS))
+    queue = [_job(owner_of, *row[2:]) for row in rows]
+    running = _running(pool, owner_of)
+    snapshot = engine.Snapshot(now.timestamp(), rules(pool), nodes(pool), running, queue)
+    return snapshot, {job.id: Stored(*row[:2]) for job, row in zip(queue, rows, strict=True)}
 
 
 def rules(pool: Pool) -> engine.Pool:
@@ -32,7 +38,7 @@ def rules(pool: Pool) -> engine.Pool:
 
 
 def nodes(pool: Pool) -> list[engine.Node]:
-    admits = {is_root: access.admitted(pool, worker_is_root=is_root) for is_root in (False, True)}
+    admits = {is_root: accounts.admitted(pool, is_root) for is_root in (False, True)}
     rows = pool.nodes.values_list(
         "name", "cpus", "memory_mb", "gpus", "state", "drained", "is_root"
     )
@@ -44,51 +50,24 @@ def nodes(pool: Pool) -> list[engine.Node]:
 
 def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
     """For jobs that are in hand, saved or not."""
-    owner_of = cache(_owner)
-    return [
-        engine.Job(
-            job.pk or 0,
-            engine.Request(
-                job.nodes, job.cpus, job.memory_mb or 0, job.gpus, owner_of(job.owner_id)[1]
-            ),
-            job.priority,
-            job.submitted_at.timestamp(),
-            job.held,
-            owner_of(job.owner_id)[0],
-            job.name,
-            job.time_limit_s,
-        )
-        for job in jobs
-    ]
+    owner_of = cache(accounts.submitter)
+    return [_job(owner_of, *(getattr(job, name) for name in COLUMNS)) for job in jobs]
 
 
-def _running(pool: Pool) -> list[engine.Running]:
+def _running(pool: Pool, owner_of: OwnerOf) -> list[engine.Running]:
     attempts = Attempt.objects.open().filter(node__pool=pool)
-    placements: defaultdict[int, list[engine.Placement]] = defaultdict(list)
-    started: dict[int, float | None] = {}
-    rows = attempts.values_list("job_id", "node_name", "gpus", "job__started_at")
-    for job_id, node, gpus, started_at in rows:
-        placements[job_id].append(engine.Placement(node, tuple(gpus)))
-        started[job_id] = started_at.timestamp() if started_at else None
-    jobs = _read_jobs(Job.objects.filter(pk__in=attempts.values("job_id")))
-    return [engine.Running(j, placements[j.id], started[j.id]) for j, _ in jobs if j.id in started]
+    columns = ("node_name", "gpus", "job__started_at", *(f"job__{name}" for name in COLUMNS))
+    running: dict[int, tuple[engine.Job, list[engine.Placement], float]] = {}
+    for node, gpus, started_at, *row in list(attempts.values_list(*columns)):
+        job = _job(owner_of, *row)
+        _, placements, _ = running.setdefault(job.id, (job, [], started_at.timestamp()))
+        placements.append(engine.Placement(node, tuple(gpus)))
+    return [engine.Running(*fields) for fields in running.values()]
 
 
-def _read_jobs(jobs: QuerySet[Job]) -> Iterator[tuple[engine.Job, Stored]]:
-    # Tuples, because model instances take eight times as long to make.
-    owner_of, shape = cache(_owner), cache(engine.Request)
-    rows = jobs.values_list(
-        *("id", "owner_id", "name", "priority", "submitted_at", "held", "time_limit_s"),
-        *("nodes", "cpus", "memory_mb", "gpus", "reason_id", "effective_priority"),
-    )
-    for pk, owner_id, name, priority, at, held, limit, n, cpus, memory, gpus, *stored in list(rows):
-        owner, standing = owner_of(owner_id)
-        request = shape(n, cpus, memory or 0, gpus, standing)
-        job = engine.Job(pk, request, priority, at.timestamp(), held, owner, name, limit)
-        yield job, Stored(*stored)
-
-
-def _owner(user_id: int) -> tuple[str, engine.Standing]:
-    row = User.objects.values_list("username", "is_superuser", "unix_account__name").get(pk=user_id)
-    username, is_superuser, account = row
-    return username, access.standing(is_superuser=is_superuser, account=account)
+def _job(owner_of: OwnerOf, *row: Any) -> engine.Job:
+    pk, owner_id, name, priority, submitted_at, held, time_limit_s, nodes, cpus, memory, gpus = row
+    owner = owner_of(owner_id)
+    request = engine.Request(nodes, cpus, memory or 0, gpus, owner.standing)
+    at = submitted_at.timestamp()
+    return engine.Job(pk or 0, request, priority, at, held, owner.name, name, time_limit_s)

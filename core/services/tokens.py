@@ -24,8 +24,13 @@ def revoke(token: Token, *, by: User) -> None:
 
 
 def use(secret: str) -> Token | None:
-    found = Token.objects.filter(digest=digest(secret), user__is_active=True)
-    token, now = found.select_related("user").first(), timezone.now()
-    if token and (token.last_used_at is None or now - token.last_used_at > NOTE_USE_EVERY):
+    try:
+        token = Token.objects.select_related("user").get(digest=digest(secret))
+    except Token.DoesNotExist:
+        return None
+    if not token.user.is_active:
+        return None
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > NOTE_USE_EVERY:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     return token

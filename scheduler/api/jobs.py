@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpResponse
@@ -12,13 +12,13 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
 from core.api.views import AnyAccept
-from core.batches import batches
 from scheduler import blocking, logs
 from scheduler.access import require_manager
 from scheduler.api.serializers import FinishSerializer, JobSerializer, WhySerializer
 from scheduler.executors import lease
 from scheduler.filters import JobFilter
 from scheduler.models import Job
+from scheduler.models.jobs import JobQuerySet
 from scheduler.services import jobs, submissions
 
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -29,7 +29,7 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 
 class JobViewSet(ReadOnlyModelViewSet[Job]):
-    queryset = Job.objects.described().prefetch_related("attempts").order_by("-id")
+    queryset: JobQuerySet = Job.objects.described().prefetch_related("attempts").order_by("-id")
     serializer_class = JobSerializer
     filterset_class = JobFilter
 
@@ -45,8 +45,9 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         given.is_valid(raise_exception=True)
         items = given.validated_data if many else [given.validated_data]
         specs = [submissions.JobSpec(**item) for item in items]
-        shown = self.show(submissions.submit(specs, by=user_of(request), idempotency_key=key))
-        return Response(shown if many else shown[0], status.HTTP_201_CREATED)
+        queued = submissions.submit(specs, by=user_of(request), idempotency_key=key)
+        given.instance = queued if many else queued[0]
+        return Response(given.data, status.HTTP_201_CREATED)
 
     def partial_update(self, request: Request, pk: str) -> Response:
         """Change a queued job's name, request, priority or pool."""
@@ -92,7 +93,8 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Every job that blocks this one."""
         ids: Any = blocking.blocker_ids(self.get_object())
         page: Any = self.paginate_queryset(ids)
-        return self.get_paginated_response(self.show(page))
+        found = self.queryset.in_order_of(page)
+        return self.get_paginated_response(self.get_serializer(found, many=True).data)
 
     @extend_schema(responses=WhySerializer)
     @action(["get"], detail=True)
@@ -116,10 +118,4 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def act(self, service: Callable[..., None], **arguments: Any) -> Response:
         job = self.get_object()
         service(job, by=user_of(self.request), **arguments)
-        return Response(self.show([job.pk])[0])
-
-    def show(self, ids: Sequence[int]) -> Any:
-        found = {
-            j.pk: j for batch in batches(ids) for j in self.get_queryset().filter(pk__in=batch)
-        }
-        return self.get_serializer([found[pk] for pk in ids if pk in found], many=True).data
+        return self.retrieve(self.request)

@@ -64,7 +64,7 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     pool = ByName(queryset=Pool.objects.all())
     owner = serializers.CharField(source="owner.username", read_only=True)
     reason = ReasonSerializer(read_only=True, allow_null=True)
-    placement = PlacementSerializer(source="attempts", many=True, read_only=True)
+    placement = PlacementSerializer(many=True, read_only=True)
     lease_expires_at = serializers.SerializerMethodField()
 
     class Meta:

@@ -55,7 +55,10 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
         height=90 + 46 * len(rows),
         showlegend=True,
         shapes=[_stripe(row) for row in range(0, len(rows), 2)],
-        xaxis={"title": f"Time waited ({unit})", "range": [-0.04 * span, 1.04 * span]},
+        xaxis={
+            "title": {"text": f"Time waited ({unit})", "font": {"size": 12}},
+            "range": [-0.04 * span, 1.04 * span],
+        },
         yaxis={
             "range": [len(rows) - 0.5, -0.5],
             "tickvals": list(range(len(rows))),

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from scheduler.engine.protocol import (
     Filtered,
@@ -18,6 +18,9 @@ from scheduler.engine.protocol import (
 from scheduler.engine.snapshot import Job, Snapshot
 
 log = logging.getLogger(__name__)
+
+P = TypeVar("P", bound=Plugin)
+Placed = list[tuple[int, P]]
 
 
 class PluginError(Exception):
@@ -42,10 +45,14 @@ class Chain:
     def __init__(self, plugins: Iterable[Plugin], name: str = "Chain") -> None:
         self.name = name
         placed = list(enumerate(plugins, start=1))
-        self._refreshes = [(n, p) for n, p in placed if isinstance(p, Refreshes)]
-        self._prefilters = [(n, p) for n, p in placed if isinstance(p, Prefilters)]
-        self._filters = [(n, p) for n, p in placed if isinstance(p, Filters)]
-        self._reserves = [(n, p) for n, p in placed if isinstance(p, Reserves)]
+
+        def taking_part(phase: str) -> Placed[Any]:
+            return [(place, plugin) for place, plugin in placed if hasattr(plugin, phase)]
+
+        self._refreshes: Placed[Refreshes] = taking_part("refresh")
+        self._prefilters: Placed[Prefilters] = taking_part("prefilter")
+        self._filters: Placed[Filters] = taking_part("filter")
+        self._reserves: Placed[Reserves] = taking_part("reserve")
 
     def refresh(self, snapshot: Snapshot) -> None:
         for place, plugin in self._refreshes:

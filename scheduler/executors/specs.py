@@ -1,18 +1,33 @@
 """What a node is told in order to run an attempt."""
 
+from collections.abc import Sequence
+from functools import cache
+
 from django.conf import settings
 
-from scheduler.access import may_use_workers_account
-from scheduler.models import Attempt, Node, UnixAccount
+from scheduler import accounts
+from scheduler.models import Attempt, Node
 from scheduler.services import output
 from shunter.node.protocol import Spec
 from topology.fabric.hostlist import fold
 
+MOST_BYTES_PER_REPLY = 8 << 20
 
-def spec_for(attempt: Attempt, node: Node) -> Spec:
+
+def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
+    """For as many of the attempts as one reply should carry. The others go in the next."""
+    specs, size, submitter = {}, 0, cache(accounts.submitter)
+    for attempt in attempts:
+        specs[attempt] = _spec(attempt, node, submitter(attempt.job.owner_id))
+        if (size := size + len(repr(specs[attempt]))) > MOST_BYTES_PER_REPLY:
+            break
+    return specs
+
+
+def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     job = attempt.job
-    account = UnixAccount.objects.filter(user_id=job.owner_id).first()
     hosts = job.attempts.values_list("node_name", flat=True) if job.nodes > 1 else [node.name]
+    privileged = accounts.may_be_the_worker(node.pool, node.is_root)
     ours = {
         "SHUNTER_JOB_ID": job.pk,
         "SHUNTER_JOB_NAME": job.name,
@@ -30,9 +45,7 @@ def spec_for(attempt: Attempt, node: Node) -> Spec:
         gpus=attempt.gpus,
         time_limit_s=job.time_limit_s,
         grace_s=settings.SHUNTER_KILL_GRACE_S,
-        account=account.name if account else "",
-        may_use_own_account=may_use_workers_account(
-            node.pool, worker_is_root=node.is_root, is_superuser=job.owner.is_superuser
-        ),
+        account=submitter.account,
+        may_use_own_account=submitter.standing in privileged,
         output_limit=output.limit_for(attempt),
     )

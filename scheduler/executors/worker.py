@@ -8,20 +8,18 @@ from datetime import timedelta
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from core.errors import Conflict
 from core.secrets import digest, new_secret
 from core.services import pulses
 from scheduler.engine.words import duration
-from scheduler.executors.specs import spec_for
+from scheduler.executors.specs import specs_for
 from scheduler.models import Attempt, Delivery, EventKind, Executor, JobState, Node, NodeState, Pool
 from scheduler.services import nodes, output, transitions
 from scheduler.services.locks import lock_pools, locked_node, outdate_cycles
 from shunter.node.protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
-
-MOST_SPEC_BYTES_PER_REPLY = 8 << 20
 
 
 @transaction.atomic
@@ -54,15 +52,17 @@ def sync(node: Node, report: Report) -> Reply:
             raise Conflict("A newer report has already arrived.")
         _hear_from(node, report)
 
-        unsettled = Q(ended_at=None) | Q(presumed_lost=True)
-        attempts = list(node.attempts.filter(unsettled).select_related("job"))
+        attempts = list(node.attempts.unsettled())
         if any(_changes_state(attempt, reports) for attempt in attempts):
             lock_pools(node.pool_id)
+        # Read only now, so that they are current if the lock was needed.
+        prefetch_related_objects(attempts, "job")
         for attempt in attempts:
             if told := reports.get(attempt.key.hex):
                 _take_report(attempt, told, node_now=report["now"])
             else:
                 _take_absence(attempt)
+        _deliver([a for a in attempts if a.is_open and a.key.hex in reports], Delivery.RECEIVED)
         interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, 5)
         return Reply(interval_s=interval_s, queue=node.queue, orders=_orders(node, attempts))
 
@@ -98,14 +98,12 @@ def _changes_state(attempt: Attempt, reports: Mapping[str, AttemptReport]) -> bo
 
 def _take_report(attempt: Attempt, told: AttemptReport, node_now: float) -> None:
     output.append(attempt, told["output_offset"], base64.b64decode(told["output"]))
-    if attempt.delivery != Delivery.RECEIVED:
-        _update(attempt, delivery=Delivery.RECEIVED)
     if ending := told["ending"]:
         _end(attempt, ending, seconds_ago=node_now - ending["at"])
     elif attempt.presumed_lost:
         outdate_cycles(attempt.job.pool_id)
         _update(attempt, ended_at=None, outcome="", presumed_lost=False, detail="")
-        transitions.settle(attempt.job_id)
+        transitions.settle(attempt)
 
 
 def _take_absence(attempt: Attempt) -> None:
@@ -119,20 +117,21 @@ def _take_absence(attempt: Attempt) -> None:
 
 
 def _orders(node: Node, attempts: list[Attempt]) -> list[Order]:
-    orders, room = [], MOST_SPEC_BYTES_PER_REPLY
-    for attempt in (attempt for attempt in attempts if attempt.is_open):
-        spec = None
-        if attempt.delivery != Delivery.RECEIVED:
-            if room <= 0:
-                continue
-            spec = spec_for(attempt, node)
-            room -= len(repr(spec))
-            _update(attempt, delivery=Delivery.SENT)
-        order = Order(
-            id=attempt.key.hex, stop=attempt.stop, output_size=attempt.output_size, spec=spec
-        )
-        orders.append(order)
-    return orders
+    running = [attempt for attempt in attempts if attempt.is_open]
+    specs = specs_for([each for each in running if each.delivery != Delivery.RECEIVED], node)
+    _deliver(list(specs), Delivery.SENT)
+    return [
+        Order(id=each.key.hex, stop=each.stop, output_size=each.output_size, spec=specs.get(each))
+        for each in running
+        if each in specs or each.delivery == Delivery.RECEIVED
+    ]
+
+
+def _deliver(attempts: list[Attempt], delivery: Delivery) -> None:
+    if behind := [attempt for attempt in attempts if attempt.delivery != delivery]:
+        Attempt.objects.filter(pk__in=[attempt.pk for attempt in behind]).update(delivery=delivery)
+    for attempt in behind:
+        attempt.delivery = delivery
 
 
 def _end(attempt: Attempt, ending: Ending, seconds_ago: float) -> None:
@@ -146,6 +145,7 @@ def _end(attempt: Attempt, ending: Ending, seconds_ago: float) -> None:
         ended_at=now - timedelta(seconds=max(min(seconds_ago, longest), 0)),
         exit_code=ending["exit_code"],
         signal=ending["signal"],
+        delivery=Delivery.RECEIVED,
     )
 
 
@@ -168,7 +168,7 @@ def _mark_down(node: Node, why: str) -> None:
 def _close(attempt: Attempt, outcome: JobState, detail: str, **fields: object) -> None:
     usual = {"ended_at": timezone.now(), "presumed_lost": False}
     _update(attempt, outcome=outcome, detail=detail, **usual | fields)
-    transitions.settle(attempt.job_id)
+    transitions.settle(attempt)
 
 
 def _update(attempt: Attempt, **fields: object) -> None:

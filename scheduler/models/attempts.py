@@ -7,6 +7,8 @@ from django.db.models import Q
 from scheduler.models.jobs import Job, JobState
 from scheduler.models.nodes import Node
 
+UNSETTLED = Q(ended_at=None) | Q(presumed_lost=True)
+
 
 class Delivery(models.TextChoices):
     ASSIGNED = "assigned", "The node has not been told"
@@ -17,6 +19,10 @@ class Delivery(models.TextChoices):
 class AttemptQuerySet(models.QuerySet["Attempt"]):
     def open(self) -> Self:
         return self.filter(ended_at=None)
+
+    def unsettled(self) -> Self:
+        """Those whose node has not had the last word."""
+        return self.filter(UNSETTLED)
 
 
 class Attempt(models.Model):
@@ -44,7 +50,10 @@ class Attempt(models.Model):
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(name="attempt_open", fields=["node"], condition=Q(ended_at=None))]
+        indexes = [
+            models.Index(name="attempt_open", fields=["node"], condition=Q(ended_at=None)),
+            models.Index(name="attempt_unsettled", fields=["node"], condition=UNSETTLED),
+        ]
         constraints = [
             models.UniqueConstraint(name="attempt_once_per_rank", fields=["job", "rank"]),
             models.CheckConstraint(

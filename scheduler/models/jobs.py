@@ -1,4 +1,5 @@
-from typing import Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -6,6 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from core.batches import batches
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
 from scheduler.models.validators import (
@@ -16,6 +18,9 @@ from scheduler.models.validators import (
     validate_environment,
     validate_one_line,
 )
+
+if TYPE_CHECKING:
+    from scheduler.models.attempts import Attempt
 
 
 class JobState(models.TextChoices):
@@ -52,6 +57,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         """With all that is shown beside a job, and none of the long lists of blockers."""
         long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
         return self.select_related("pool", "owner", "reason").defer(*long_lists)
+
+    def in_order_of(self, ids: Sequence[int]) -> list["Job"]:
+        found = {job.pk: job for batch in batches(ids) for job in self.filter(pk__in=batch)}
+        return [found[pk] for pk in ids if pk in found]
 
     def listed(self) -> Self:
         return self.described().defer("command", "env")
@@ -149,6 +158,10 @@ class Job(models.Model):
     @property
     def is_active(self) -> bool:
         return self.state in ACTIVE
+
+    @property
+    def placement(self) -> Sequence["Attempt"]:
+        return list(self.attempts.all()) if self.started_at else []
 
     @property
     def may_return(self) -> bool:

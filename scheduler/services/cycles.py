@@ -72,7 +72,7 @@ def commit(plan: Plan) -> None:
 
 
 def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
-    reason_ids = plan.drafts.save()
+    reason_ids = {job_id: row.pk for job_id, row in plan.drafts.save().items()}
     changed: defaultdict[snapshots.Stored, list[int]] = defaultdict(list)
     for job_id, stored in plan.stored.items():
         fresh = (reason_ids.get(job_id, stored.reason_id), plan.priorities[job_id])

@@ -86,7 +86,7 @@ def _edit(job: Job, kind: EventKind, text: str, by: User, /, **fields: Any) -> N
         text,
         by=by,
         last_edit=pool.get().edit_count,
-        reason_id=reasons.at_once(job.pool, [job]).save().get(0),
+        reason=reasons.at_once(job.pool, [job]).save().get(0),
         effective_priority=effective_priority(
             seen, snapshots.rules(job.pool), timezone.now().timestamp()
         ),

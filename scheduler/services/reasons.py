@@ -35,17 +35,23 @@ class Drafts:
             self.key_of_job[job_id] = key
         self.rows = [self._row(key, reason) for key, reason in shared.items()]
 
-    def save(self) -> dict[int, int]:
-        """Write the rows that differ. Returns each job's reason id."""
-        stored = dict(self.pool.reasons.values_list("key", "fingerprint"))
-        Reason.objects.bulk_create(
-            [row for row in self.rows if stored.get(row.key) != row.fingerprint],
+    def save(self) -> dict[int, Reason]:
+        """Write the rows that differ. Returns each job's row."""
+        if not self.rows:
+            return {}
+        stored = list(self.pool.reasons.values_list("key", "fingerprint", "pk"))
+        current = {(key, fingerprint) for key, fingerprint, _ in stored}
+        written = Reason.objects.bulk_create(
+            [row for row in self.rows if (row.key, row.fingerprint) not in current],
             update_conflicts=True,
             unique_fields=["pool", "key"],
             update_fields=["fingerprint", *CONTENT],
         )
-        ids = dict(self.pool.reasons.values_list("key", "pk"))
-        return {job_id: ids[key] for job_id, key in self.key_of_job.items()}
+        ids = {key: pk for key, _, pk in stored} | {row.key: row.pk for row in written}
+        for row in self.rows:
+            row.pk = ids[row.key]
+        rows = {row.key: row for row in self.rows}
+        return {job_id: rows[key] for job_id, key in self.key_of_job.items()}
 
     def _row(self, key: str, reason: engine.Reason) -> Reason:
         blockers, waiting = list(reason.blocked_by), self.key_of_job

@@ -39,8 +39,8 @@ class JobSpec:
 
 def submit(
     specs: Sequence[JobSpec], *, by: User, idempotency_key: str = "", at: datetime | None = None
-) -> list[int]:
-    """Queue all of the jobs or none. Returns their ids."""
+) -> list[Job]:
+    """Queue all of the jobs or none."""
     check_count(len(specs))
     with transaction.atomic():
         if not idempotency_key:
@@ -51,13 +51,15 @@ def submit(
         )
         if submission.fingerprint != fingerprint:
             raise Conflict("This Idempotency-Key has been used for a different submission.")
-        if is_new:
-            submission.job_ids = _queue(specs, by, at or timezone.now())
-            submission.save(update_fields=["job_ids"])
-        return list(submission.job_ids)
+        if not is_new:
+            return Job.objects.described().in_order_of(submission.job_ids)
+        jobs = _queue(specs, by, at or timezone.now())
+        submission.job_ids = [job.pk for job in jobs]
+        submission.save(update_fields=["job_ids"])
+        return jobs
 
 
-def resubmit(job: Job, *, by: User) -> int:
+def resubmit(job: Job, *, by: User) -> Job:
     # Another's script would run with the admin's account and rights.
     if job.owner_id != by.pk:
         raise PermissionDenied("Only its owner may resubmit a job.")
@@ -71,6 +73,8 @@ def check_count(count: int) -> None:
 
 
 def check_may_submit(user: User, pools: Sequence[Pool]) -> None:
+    if is_admin(user):
+        return
     allowed = set(access.pools_open_to(user).values_list("pk", flat=True))
     for pool in pools:
         if pool.pk not in allowed:
@@ -89,7 +93,7 @@ def faults(job: Job, by: User, *, check_priority: bool = True) -> dict[str, str]
     return found
 
 
-def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[int]:
+def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     jobs = [_draft(spec, by, now) for spec in specs]
     by_pool: defaultdict[Pool, list[Job]] = defaultdict(list)
     for job in jobs:
@@ -103,15 +107,15 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[int]:
     for pool in sorted(by_pool, key=lambda pool: pool.pk):
         if (drafts := reasons.at_once(pool, by_pool[pool])).rows:
             lock_pools(pool.pk)
-            for index, reason_id in drafts.save().items():
-                by_pool[pool][index].reason_id = reason_id
+            for index, reason in drafts.save().items():
+                by_pool[pool][index].reason = reason
         wakeups.wake_pool(pool.pk)
     Job.objects.bulk_create(jobs)
     Event.objects.bulk_create(
         Event(job=job, at=now, kind=EventKind.SUBMITTED, by=by, text=f"Submitted to {job.pool}")
         for job in jobs
     )
-    return [job.pk for job in jobs]
+    return jobs
 
 
 def _draft(spec: JobSpec, by: User, now: datetime) -> Job:

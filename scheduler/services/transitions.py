@@ -35,7 +35,8 @@ def end(
 ) -> None:
     """End a job that has no process left: one that is queued, a lease, or one whose parts ended."""
     at = at or timezone.now()
-    job.attempts.open().update(ended_at=at, outcome=state, exit_code=exit_code)
+    if job.is_running and job.pool.is_lease:
+        job.attempts.open().update(ended_at=at, outcome=state, exit_code=exit_code)
     text = f"{state.label} with exit code {exit_code}" if exit_code else state.label
     ending = {"finished_at": at, "exit_code": exit_code, "signal": signal, "detail": detail}
     move(job, EventKind.ENDED, text, by=by, state=state, reason=None, held=False, **ending)
@@ -47,10 +48,10 @@ def stop_attempts(job: Job) -> None:
     wakeups.wake_nodes(Node.objects.filter(attempts__in=job.attempts.open()))
 
 
-def settle(job_id: int) -> None:
+def settle(changed: Attempt) -> None:
     """Bring a job into line with its attempts, after one of them ended or was found again."""
-    job = Job.objects.get(pk=job_id)
-    attempts = list(job.attempts.all())
+    job = changed.job
+    attempts = list(job.attempts.all()) if job.nodes > 1 else [changed]
     wakeups.wake_pool(job.pool_id)
     if job.nodes > 1 and any(a.outcome not in ("", JobState.SUCCEEDED) for a in attempts):
         stop_attempts(job)

@@ -3,10 +3,11 @@
 import logging
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 
 from celery import current_app
-from django.db import transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Exists, OuterRef, Q
 
 from scheduler.models import Job, Node, Pool
@@ -20,12 +21,23 @@ REST_AFTER_FAILURE_S = 2
 _resting_until = 0.0
 
 
-def wake_pool(pool_id: int) -> None:
-    def send_unless_pending() -> None:
-        if Pool.objects.filter(pk=pool_id, woken=False).update(woken=True):
-            _send(CYCLE, pool_id)
+@dataclass(frozen=True)
+class _WakePool:
+    pool_id: int
 
-    transaction.on_commit(send_unless_pending, robust=True)
+    def __call__(self) -> None:
+        try:
+            if Pool.objects.filter(pk=self.pool_id, woken=False).update(woken=True):
+                _send(CYCLE, self.pool_id)
+        except DatabaseError as error:
+            log.warning("Cannot note a wake-up, so a timer will have to do: %s", error)
+
+
+def wake_pool(pool_id: int) -> None:
+    """However often it is called, a pool has one cycle pending."""
+    wake = _WakePool(pool_id)
+    if not any(pending == wake for _, pending, *_ in connection.run_on_commit):
+        transaction.on_commit(wake)
 
 
 def wake_waiting_pools() -> None:

@@ -60,8 +60,8 @@ def submit(request: HttpRequest) -> HttpResponse:
     form = SubmitForm(submitted(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
-            [pk] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
-            return redirect("job", pk)
+            [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
+            return redirect(job)
     return form_page(request, form, heading="Submit a job", button="Submit")
 
 
@@ -88,7 +88,7 @@ def set_priority(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
-        pk = submissions.resubmit(get_object_or_404(Job, pk=pk), by=user_of(request))
+        return redirect(submissions.resubmit(get_object_or_404(Job, pk=pk), by=user_of(request)))
     return redirect("job", pk)
 
 

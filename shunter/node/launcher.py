@@ -1,15 +1,21 @@
 """A small process that forks supervisors, so that none pays for starting Python.
 
-It has none of the worker's environment, memory or open files, and so neither have they.
+It has none of the worker's environment, memory or open files, and so neither have they. It leaves
+the worker's process tree, so that even killing that whole tree reaches no job, and it exits when
+the worker's end of its pipe closes.
 """
 
+import gc
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
+from shunter.node.processes import boot_id
 from shunter.node.record import Record
 from shunter.node.script import inherited_environment
 from shunter.node.supervisor import Supervisor
@@ -18,49 +24,57 @@ from shunter.node.supervisor import Supervisor
 class Launcher:
     """The worker's end."""
 
-    def __init__(self) -> None:
-        self._process = self._start()
+    def __init__(self, node_folder: Path) -> None:
+        self._log = node_folder / "supervisors.log"
+        self._pipe = self._start()
 
     def launch(self, record: Record) -> None:
         """Asking twice is harmless: only one supervisor wins the start marker."""
-        if self._process.poll() is not None:
-            self._process = self._start()
-        assert self._process.stdin
-        self._process.stdin.write(bytes(record.folder) + b"\n")
+        line = bytes(record.folder) + b"\n"
+        try:
+            self._pipe.write(line)
+        except BrokenPipeError:
+            self._pipe = self._start()
+            self._pipe.write(line)
 
     def close(self) -> None:
-        self._process.communicate()
+        self._pipe.close()
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "shunter.node.launcher"],
-            env=inherited_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            cwd="/",
-            stdin=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+    def _start(self) -> BinaryIO:
+        theirs, ours = os.pipe()
+        python_path = os.pathsep.join(filter(None, sys.path))
+        with os.fdopen(theirs) as requests, self._log.open("ab") as log:
+            subprocess.run(
+                [sys.executable, "-P", "-m", "shunter.node.launcher"],
+                env=inherited_environment() | {"PYTHONPATH": python_path},
+                cwd="/",
+                stdin=requests,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                check=True,
+            )
+        return os.fdopen(ours, "wb", buffering=0)
 
 
 def serve() -> None:
+    if os.fork():
+        return
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
+    # What is done here is not done again in each supervisor.
+    boot_id()
+    tempfile.gettempdir()
+    gc.freeze()
     for line in sys.stdin.buffer:
-        if child := os.fork():
-            os.waitpid(child, 0)
-        else:
-            _detach(Record(Path(os.fsdecode(line.removesuffix(b"\n")))))
+        if os.fork() == 0:
+            _supervise(Record(Path(os.fsdecode(line.removesuffix(b"\n")))))
 
 
-def _detach(record: Record) -> NoReturn:
+def _supervise(record: Record) -> NoReturn:
     try:
         os.setsid()
-        # After a second fork, not even killing the service's whole process tree reaches the job.
-        if os.fork() == 0:
-            nothing = os.open(os.devnull, os.O_RDWR)
-            faults = record.node_folder / "supervisors.log"
-            os.dup2(nothing, 0)
-            os.dup2(nothing, 1)
-            os.dup2(os.open(faults, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), 2)
-            Supervisor(record).run()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        Supervisor(record).run()
     except BaseException:
         traceback.print_exc()
     finally:

@@ -30,7 +30,7 @@ class Worker:
         self.machine = machine
         self.broker = broker
         self.bell = Bell(server.node_folder)
-        self.attempts = Attempts(server.node_folder, machine, Launcher())
+        self.attempts = Attempts(server.node_folder, machine, Launcher(server.node_folder))
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
         self.patience_s = SOON_S

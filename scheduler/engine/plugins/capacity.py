@@ -54,7 +54,7 @@ class CapacityScheduler:
             for room in self._ledger.rooms.values()
             if room.node.suits(request) and not room.fits(request)
         ]
-        busy.sort(key=lambda pair: sum(each["short"] / each["needs"] for each in pair[1]))
+        busy.sort(key=lambda pair: sum(map(_severity, pair[1])))
         blockers = {
             job_id: None
             for room, shortages in busy
@@ -77,12 +77,18 @@ class CapacityScheduler:
 
 
 def _shortages(room: Room, request: Request) -> list[Shortage]:
+    """The worst first."""
     figures = ((r, getattr(request, r), max(getattr(room, r), 0)) for r in RESOURCES)
-    return [
+    shortages = [
         Shortage(resource=resource, needs=needs, free=free, short=needs - free)
         for resource, needs, free in figures
         if needs > free
     ]
+    return sorted(shortages, key=_severity, reverse=True)
+
+
+def _severity(shortage: Shortage) -> float:
+    return shortage["short"] / shortage["needs"]
 
 
 def _holdings(room: Room, resource: str) -> dict[int, int]:
@@ -92,18 +98,16 @@ def _holdings(room: Room, resource: str) -> dict[int, int]:
 
 
 def _describe(room: Room, shortages: Sequence[Shortage], *, others: bool) -> str:
+    worst, *rest = shortages
+    resource, needs, free = worst["resource"], worst["needs"], worst["free"]
+    verb = "is" if free == 1 or resource == "memory_mb" else "are"
     where = f"{room.node.name}, the nearest fit" if others else room.node.name
-    clauses = []
-    for shortage in shortages:
-        resource, needs, free = shortage["resource"], shortage["needs"], shortage["free"]
-        verb = "is" if free == 1 or resource == "memory_mb" else "are"
-        holders = [
-            f"job {job_id} holds {figure(resource, held)}"
-            for job_id, held in _holdings(room, resource).items()
-        ]
-        clauses.append(
-            f"needs {amount(resource, needs)}, {figure(resource, free)} {verb} free on {where}"
-            f" ({listed(holders)})"
-        )
-        where = "it"
-    return "; ".join(clauses)
+    holders = [
+        f"job {job_id} holds {figure(resource, held)}"
+        for job_id, held in _holdings(room, resource).items()
+    ]
+    also = listed([amount(each["resource"], each["short"]) for each in rest])
+    return (
+        f"needs {amount(resource, needs)}, {figure(resource, free)} {verb} free on {where} "
+        f"({listed(holders)}){also and f'; it is also short of {also}'}"
+    )

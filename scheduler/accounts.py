@@ -1,0 +1,34 @@
+"""Which Unix account a job may run as. docs/access.md gives the reasons."""
+
+from typing import NamedTuple
+
+from django.contrib.auth.models import User
+
+from scheduler.engine import Standing
+from scheduler.models import Pool
+
+
+class Submitter(NamedTuple):
+    name: str
+    standing: Standing
+    account: str
+
+
+def submitter(user_id: int) -> Submitter:
+    users = User.objects.values_list("username", "is_superuser", "unix_account__name")
+    name, is_superuser, account = users.get(pk=user_id)
+    ordinary = Standing.MAPPED if account else Standing.UNMAPPED
+    return Submitter(name, Standing.SUPERUSER if is_superuser else ordinary, account or "")
+
+
+def may_be_the_worker(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
+    """Whose jobs may run as the worker's own account, and so read the worker's files."""
+    return frozenset(Standing if pool.trusted and not worker_is_root else [Standing.SUPERUSER])
+
+
+def admitted(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
+    """Whose jobs a node of this pool may take."""
+    if pool.is_lease:
+        return frozenset(Standing)
+    switched_to = {Standing.MAPPED} if worker_is_root else set()
+    return may_be_the_worker(pool, worker_is_root) | switched_to
