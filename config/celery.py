@@ -5,8 +5,6 @@ from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 
-CYCLES = "cycles"
-
 app = Celery("shunter")
 app.add_defaults(lambda: settings.CELERY)
 app.autodiscover_tasks()

@@ -8,7 +8,6 @@ from typing import Any
 import django_stubs_ext
 
 from config import environment as env
-from config.celery import CYCLES
 from shunter import __version__, home
 from shunter.broker import celery_options
 
@@ -77,7 +76,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 SHUNTER_BROKER = env.url("REDIS_URL", "redis", "rediss") or SHUNTER_HOME / "broker"
 CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
-    "task_default_queue": CYCLES,
+    "task_default_queue": "cycles",
     # Celery would otherwise reconnect to the database for every task.
     "CELERY_DB_REUSE_MAX": 1000,
     "beat_schedule": {

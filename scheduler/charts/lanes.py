@@ -49,7 +49,6 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
         else:
             traces.append(_dots(tier, row, waited).update(look))
 
-    span = max(longest / seconds, 2)
     return charts.figure(
         traces,
         height=90 + 46 * len(rows),
@@ -57,7 +56,8 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
         shapes=[_stripe(row) for row in range(0, len(rows), 2)],
         xaxis={
             "title": {"text": f"Time waited ({unit})", "font": {"size": 12}},
-            "range": [-0.04 * span, 1.04 * span],
+            # A range of our own would change with every refresh, and undo the reader's zoom.
+            "autorangeoptions": {"include": [0, 2]},
         },
         yaxis={
             "range": [len(rows) - 0.5, -0.5],

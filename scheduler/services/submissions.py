@@ -68,7 +68,8 @@ def resubmit(job: Job, *, by: User) -> Job:
 
 
 def check_count(count: int) -> None:
-    if not 0 < count <= (limit := settings.SHUNTER_MAX_SUBMISSION):
+    limit = settings.SHUNTER_MAX_SUBMISSION
+    if not 0 < count <= limit:
         raise ValidationError(f"A submission holds from 1 to {limit:,} jobs, not {count:,}.")
 
 

@@ -1,7 +1,7 @@
 """The `shunter` command. Each subcommand imports what it needs only when it is called."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -81,11 +81,11 @@ def manage(context: typer.Context) -> None:
 
 
 @app.command(hidden=True)
-def process(role: str, listener: int = 0) -> None:
-    """One of the processes that `up` runs: web, cycles or beat."""
-    from shunter.cli.roles import run
+def process(role: Literal["web", "cycles", "beat"], listener: int = 0) -> None:
+    """One of the processes that `up` runs."""
+    from shunter.cli import roles
 
-    run(role, listener)
+    {"web": lambda: roles.web(listener), "cycles": roles.cycles, "beat": roles.beat}[role]()
 
 
 def main() -> None:

@@ -1,14 +1,17 @@
 """The server's processes: the web server, the Celery worker for cycles, and Celery's beat."""
 
+import gc
 import os
 import warnings
 from typing import Any
 
+import django
+from celery import current_app
 from celery.exceptions import SecurityWarning
+from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from shunter import apps, linux
-from shunter.errors import ShunterError
 
 
 class Web(BaseApplication):  # type: ignore[misc]
@@ -37,21 +40,32 @@ class Web(BaseApplication):  # type: ignore[misc]
         return application
 
 
-def run(role: str, listener: int) -> None:
+def web(listener: int) -> None:
+    _load(views=True)  # Once, before the workers are forked.
+    Web(listener).run()
+
+
+def cycles() -> None:
+    # Celery warns against root because of pickled messages, which this worker refuses.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    alone = ["--without-gossip", "--without-heartbeat", "--without-mingle"]
+    _celery("worker", "--queues", "cycles", "--pool", "solo", *alone)
+
+
+def beat() -> None:
+    # The schedule is all timers, so there is nothing to remember between runs.
+    _celery("beat", "--scheduler", "celery.beat:Scheduler")
+
+
+def _celery(*arguments: str) -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `up` has run them, and they import every view.
+    _load(views=False)
+    current_app.start(["--quiet", *arguments])
+
+
+def _load(*, views: bool) -> None:
     apps.activate()
-    if role == "web":
-        Web(listener).run()
-        return
-
-    from config.celery import CYCLES, app
-
-    if role == "cycles":
-        # Celery warns against root because of pickled messages, which this worker refuses.
-        warnings.filterwarnings("ignore", category=SecurityWarning)
-        alone = ["--without-gossip", "--without-heartbeat", "--without-mingle"]
-        app.start(["--quiet", "worker", "--queues", CYCLES, "--pool", "solo", *alone])
-    elif role == "beat":
-        # The schedule is all timers, so there is nothing to remember between runs.
-        app.start(["--quiet", "beat", "--scheduler", "celery.beat:Scheduler"])
-    else:
-        raise ShunterError(f"There is no process called {role!r}: choose web, cycles or beat.")
+    django.setup()
+    if views:
+        get_resolver().check()
+    gc.freeze()  # Or each full collection would walk all of Django again.

@@ -1,0 +1,28 @@
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from tests.support import servers
+from tests.support.service import Service
+
+HEARTBEAT_TIMEOUT_S = 5
+
+
+@contextmanager
+def service_on(set_up, folder):
+    with ExitStack() as stack:
+        variables = {"SHUNTER_HEARTBEAT_TIMEOUT_S": str(HEARTBEAT_TIMEOUT_S)}
+        variables |= {"SHUNTER_TICK_S": "1", "SHUNTER_SECRET_KEY": "hush" * 13}
+        if set_up == "cluster":
+            variables["DATABASE_URL"] = stack.enter_context(servers.postgres())
+            variables["REDIS_URL"] = stack.enter_context(servers.redis()) + "?visibility_timeout=5"
+        service = stack.enter_context(Service(folder, "--cpus=2", "--gpus=2", **variables))
+        yield service
+        assert "Traceback" not in service.log, service.log
+
+
+@pytest.fixture(scope="module", params=["embedded", "cluster"])
+def service(request, tmp_path_factory):
+    """SQLite and a folder, then PostgreSQL and Redis."""
+    with service_on(request.param, tmp_path_factory.mktemp(request.param)) as service:
+        yield service

@@ -1,0 +1,155 @@
+"""The demo in Chromium. Any console error fails a test."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import servers
+from tests.support.service import Service
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = servers.program("chromium")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("demo"), "--demo", "--cpus=2") as service:
+        yield service
+
+
+@pytest.fixture
+def page(browser, demo):
+    page, errors = browser.new_page(base_url=demo.url), []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.on("request", lambda r: r.url.startswith((demo.url, "data:")) or errors.append(r.url))
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(demo.password)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Pools")
+    yield page
+    page.close()
+    assert errors == []
+
+
+def after_a_refresh(page):
+    for _ in range(2):
+        with page.expect_request_finished(lambda request: "hx-request" in request.headers):
+            pass
+
+
+def test_submit_see_it_blocked_cancel_the_blocker_and_see_it_run(page, demo):
+    [blocker] = demo.get("jobs/?q=long-count")["results"]
+    demo.wait_for(blocker["id"], "running")
+
+    page.get_by_role("link", name="Submit a job").click()
+    page.get_by_label("Name", exact=True).fill("mine")
+    page.get_by_label("Command").fill("echo $((6 * 7))\necho done")
+    page.get_by_label("Priority").fill("7")
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator(".lead")).to_contain_text("first in line, but needs 1 CPU, 0 are free")
+    mine = page.url
+
+    page.goto("/pools/default/")
+    expect(page.locator("#blocked-by + .chart")).to_contain_text(re.compile("long-count.*mine"))
+    page.goto(mine)
+    page.locator("#chain").get_by_role("link", name="demo-long-count").click()
+    expect(page.locator(".output")).to_contain_text("step 2 of 900")
+    page.get_by_role("button", name="Cancel job").click()
+    expect(page.locator("#heading .badge")).to_have_text("Cancelled")
+
+    page.goto(mine)
+    expect(page.locator(".lead")).to_contain_text("It succeeded")
+    expect(page.locator(".output")).to_have_text("42\ndone")
+
+
+def test_the_charts_show_the_tiers_and_lead_to_a_job(page):
+    page.goto("/pools/gpu-testbed/")
+    graph, lanes = page.locator("#blocked-by + .chart"), page.locator("#lanes + .chart")
+    expect(graph).to_contain_text("8 more jobs")
+    expect(lanes).to_contain_text("Set aside")
+    assert lanes.locator(".nsewdrag").bounding_box()["width"] > lanes.bounding_box()["width"] * 0.7
+    graph.locator(".trace", has_text="thesis").locator(".point").click(force=True)
+    expect(page.get_by_role("heading", level=1)).to_contain_text("thesis-ablation")
+    expect(page.locator(".sum")).to_have_text("0 asked + 4 from aging = 4 effective")
+
+
+def test_a_live_refresh_keeps_filters_focus_scroll_and_zoom(page, demo):
+    page.goto("/pools/gpu-testbed/")
+    page.get_by_role("searchbox").fill("sweep-1")
+    expect(page.locator("#job-table tbody tr")).to_have_count(3)
+    assert "q=sweep-1" in page.url
+
+    lanes = page.locator("#lanes + .chart")
+    lanes.locator(".nsewdrag").scroll_into_view_if_needed()
+    box = lanes.locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 250, box["y"] + 50, steps=5)
+    page.mouse.up()
+    link = page.locator("#job-table").get_by_role("link", name="sweep-11")
+    link.focus()
+    view = "chart => [scrollY, chart.layout.xaxis.range]"
+    before = lanes.evaluate(view)
+    assert before[0] > 0 < before[1][0]
+
+    demo.submit("", pool="gpu-testbed", name="sweep-1-more", gpus=1)
+    expect(page.locator("#job-table tbody tr")).to_have_count(4)
+    expect(lanes).to_contain_text("13 jobs")
+    expect(link).to_be_focused()
+    assert lanes.evaluate(view) == before
+
+
+def test_live_output_follows_its_end_until_the_reader_scrolls_up(page, demo):
+    job_id = demo.submit("seq 200; while echo more; do sleep 0.2; done", priority=99)
+    for job in demo.get("jobs/?pool=default&state=running")["results"]:
+        if job["id"] != job_id:
+            demo.api.post(f"jobs/{job['id']}/cancel/")
+    page.goto(f"/jobs/{job_id}/")
+    output = page.locator(".output")
+    expect(output).to_contain_text("more")
+    after_a_refresh(page)
+    assert output.evaluate("box => box.scrollHeight - box.scrollTop - box.clientHeight") < 2
+    output.evaluate("box => box.scrollTop = 100")
+    length = len(output.inner_text())
+    after_a_refresh(page)
+    assert len(output.inner_text()) > length
+    assert output.evaluate("box => box.scrollTop") == 100
+    demo.post(f"jobs/{job_id}/cancel/")
+
+
+def test_the_pools_page_gives_the_line_that_joins_a_machine(page, demo):
+    page.goto("/pools/default/")
+    page.get_by_role("button", name="Add a machine").click()
+    line = rf"SHUNTER_URL={demo.url} SHUNTER_JOIN_TOKEN=\w+ shunter worker --pool default"
+    after_a_refresh(page)
+    expect(page.locator("#join-line pre")).to_have_text(re.compile(line))
+
+
+def test_every_page_fits_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    pools = [
+        "/",
+        "/pools/gpu-testbed/",
+        "/pools/default/",
+        "/pools/default/settings/",
+        "/new-pool/",
+    ]
+    for path in [*pools, "/jobs/", "/jobs/1/", "/jobs/12/", "/jobs/26/", "/submit/", "/tokens/"]:
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, path
+
+
+def test_the_api_reference_opens_with_no_outside_host(page):
+    page.goto("/api/docs/")
+    expect(page.get_by_text("/api/v1/jobs/{id}/blockers/")).to_be_visible()

@@ -1,0 +1,108 @@
+"""Starting Shunter: from a wheel, from a git URL, and with something wrong."""
+
+import shutil
+import socket
+import stat
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import servers
+from tests.support.service import SHUNTER, Service, clean_environment, free_port
+
+ROOT = Path(__file__).parents[2]
+
+
+def complaint(home, *arguments, **variables):
+    environment = clean_environment() | {"SHUNTER_HOME": str(home), "no_proxy": "*"} | variables
+    run = subprocess.run([*SHUNTER, *arguments], env=environment, capture_output=True, timeout=60)
+    assert run.returncode == 1
+    assert b"Traceback" not in run.stderr
+    return run.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("SHUNTER_TICK_S", "soon"),
+        ("SHUNTER_DEBUG", "maybe"),
+        ("DATABASE_URL", "mysql://me:hush@127.0.0.1/x"),
+        ("REDIS_URL", "redis://:hush@127.0.0.1:port"),
+        ("SHUNTER_PLUGINS", "no.such.Plugin"),
+    ],
+)
+def test_a_malformed_variable_stops_start_up_and_is_named(tmp_path, name, value):
+    text = complaint(tmp_path, "up", "--port=0", **{name: value})
+    assert (name in text, "hush" in text) == (True, False)
+
+
+def test_a_database_that_does_not_answer_is_named(tmp_path):
+    url = f"postgresql://me@127.0.0.1:{free_port()}/x"
+    assert "Cannot use the database" in complaint(tmp_path, "up", "--port=0", DATABASE_URL=url)
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in complaint(tmp_path, "up", f"--port={taken.getsockname()[1]}")
+
+
+def test_the_data_folder_is_private_locked_and_kept_from_the_demo(tmp_path):
+    with Service(tmp_path) as service:
+        modes = [
+            stat.S_IMODE(path.stat().st_mode) for path in (service.home, service.home / "token")
+        ]
+        assert modes == [0o700, 0o600]
+        assert "already using" in complaint(service.home, "up", "--port=0")
+
+        worker = ["worker", "--pool=default", "--node=far", f"--url={service.url}"]
+        assert "has not joined" in complaint(tmp_path / "far", *worker)
+        assert "unknown, expired" in complaint(tmp_path / "far", *worker, SHUNTER_JOIN_TOKEN="x")
+    assert "holds real data" in complaint(service.home, "up", "--port=0", "--demo")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("source") / "shunter"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    git = [servers.program("git"), "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def build_wheel(source):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
+    )
+    return next(source.glob("dist/*.whl"))
+
+
+def test_the_wheel_puts_only_shunter_at_the_top_of_site_packages(source):
+    tops = {name.split("/")[0] for name in zipfile.ZipFile(build_wheel(source)).namelist()}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"shunter"}
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_shunter_runs_outside_the_checkout(source, tmp_path, origin):
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env" / "bin" / "python"
+    # It borrows our dependencies, but not the link to the checkout that stands among them.
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    wanted = build_wheel(source) if origin == "wheel" else f"git+file://{source}"
+    install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
+    subprocess.run([python, "-m", "pip", *install, wanted], check=True, cwd=tmp_path)
+
+    with Service(tmp_path, program=[str(python.with_name("shunter"))]) as service:
+        job_id = service.submit(f"{python} -c 'import shunter; print(shunter); import scheduler'")
+        service.wait_for(job_id, "failed")
+        assert str(packages) in service.output(job_id)
+        assert "No module named 'scheduler'" in service.output(job_id)
+        for path in ("/login/", "/static/core/shunter.css", "/static/plotly/plotly.min.js"):
+            assert service.api.get(service.url + path).status_code == 200

@@ -1,0 +1,87 @@
+import pytest
+from celery import current_app
+from django.db import transaction
+
+from scheduler import tasks
+from scheduler.services import cycles, wakeups
+from tests.scheduler.builders import fresh, queue
+from tests.support.api import Api
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def messages(lab, node):
+    """Takes the names of the tasks that wait in a queue of the real folder broker."""
+    with current_app.connection_for_read() as broker:
+
+        def take(queue="cycles"):
+            waiting = iter(lambda: broker.default_channel.basic_get(queue, no_ack=True), None)
+            return [message.headers["task"] for message in waiting]
+
+        for pool in (lab, node.row.pool):
+            tasks.cycle(pool.pk)
+        take()
+        take(node.row.queue)
+        yield take
+
+
+def test_many_submissions_make_one_wake_up(messages, lab, owner):
+    api = Api(owner)
+    api.post("jobs/", [{"pool": "lab"}] * 500)
+    for _ in range(20):
+        api.post("jobs/", {"pool": "lab"})
+    assert messages() == ["scheduler.cycle"]
+    tasks.cycle(lab.pk)
+    queue(lab, owner)
+    assert messages() == ["scheduler.cycle"]
+
+
+def test_nothing_is_sent_before_commit(messages, lab, owner):
+    with transaction.atomic():
+        queue(lab, owner)
+        assert messages() == []
+    assert messages() == ["scheduler.cycle"]
+
+
+def test_a_doubled_message_runs_one_cycle(messages, lab, owner):
+    queue(lab, owner)
+    tasks.cycle(lab.pk)
+    version = fresh(lab).version
+    tasks.cycle(lab.pk)
+    assert fresh(lab).version == version
+
+
+def test_the_tick_makes_up_for_a_lost_message(messages, lab, owner):
+    job = queue(lab, owner)
+    messages()
+    tasks.tick()
+    assert messages() == ["scheduler.cycle"]
+    tasks.cycle(lab.pk)
+    assert fresh(job).state == "running"
+
+
+def test_a_start_wakes_its_node_and_an_ending_wakes_the_pool(messages, farm, node, owner):
+    job = queue(farm, owner)
+    tasks.cycle(farm.pk)
+    assert messages(node.row.queue) == ["node.wake"]
+    messages()
+    node.sync(node.ended(job))
+    assert messages() == ["scheduler.cycle"]
+
+
+def test_a_node_without_a_broker_is_sent_nothing(messages, farm, node, owner):
+    node.sync(listens=False)
+    queue(farm, owner)
+    cycles.run(farm.pk)
+    assert messages(node.row.queue) == []
+
+
+def test_a_broken_broker_does_not_fail_a_submission(messages, monkeypatch, owner, caplog):
+    def refuse(*args, **kwargs):
+        raise OSError("no room")
+
+    monkeypatch.setattr("shunter.broker.FolderChannel._put", refuse)
+    monkeypatch.setattr(wakeups, "_resting_until", 0)
+    assert Api(owner).post("jobs/", {"pool": "lab"}).status_code == 201
+    assert "Cannot send a wake-up" in caplog.text

@@ -1,0 +1,271 @@
+"""Real supervisors and real scripts, with the test playing the server."""
+
+import base64
+import json
+import os
+import pwd
+import signal
+import subprocess
+import sys
+import uuid
+
+import psutil
+import pytest
+
+from shunter.node.attempts import Attempts
+from shunter.node.hardware import Machine
+from shunter.node.launcher import Launcher
+from shunter.node.processes import Identity, boot_id
+from shunter.node.record import Record
+from tests.support.waiting import until
+
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
+
+
+class Node:
+    def __init__(self, folder):
+        self.folder, self.launcher = folder, Launcher(folder)
+        self.attempts = Attempts(folder, Machine(4, 1024, ["4", "GPU-b", "6"]), self.launcher)
+
+    def order(self, script, stop=False, **fields):
+        spec = {"job": 1, "script": script, "workdir": "", "env": {}, "gpus": [], "grace_s": 30}
+        spec |= {"time_limit_s": None, "account": "", "may_use_own_account": True}
+        spec |= {"output_limit": 10_000} | fields
+        return {"id": uuid.uuid4().hex, "stop": stop, "output_size": 0, "spec": spec}
+
+    def start(self, script, **fields):
+        order = self.order(script, **fields)
+        self.attempts.obey([order], [])
+        return Record(self.folder / "active" / order["id"])
+
+    def run(self, script, **fields):
+        record = self.start(script, **fields)
+        return until(record.ending), printed(record)
+
+
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://hush")
+    monkeypatch.setenv("PYTHONPATH", "/hush")
+    node = Node(tmp_path)
+    yield node
+    node.launcher.close()
+    for record in Record.active(tmp_path):
+        record.ask_to_stop()
+    assert (tmp_path / "supervisors.log").read_text() == ""
+
+
+def printed(record):
+    return record.output.read_text() if record.output.exists() else ""
+
+
+def pids(record, count):
+    """The processes whose ids the script has printed, one to a line."""
+    until(lambda: printed(record).count("\n") >= count)
+    return [Identity.of(int(line)) for line in printed(record).split()[:count]]
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome", "exit_code", "killer", "output"),
+    [
+        ("echo out; echo err >&2", "succeeded", 0, None, "out\nerr\n"),
+        ("echo a; echo b > /dev/stderr; exit 3", "failed", 3, None, "a\nb\n"),
+        ("kill -SEGV $$", "failed", 139, 11, ""),
+        ("kill 0", "failed", 143, 15, ""),
+        ("[[ -n $BASH ]] && cat", "succeeded", 0, None, ""),
+        ("yes | head -1", "succeeded", 0, None, "y\n"),
+        (f"\n#!{sys.executable} -u\nprint('é')", "succeeded", 0, None, "é\n"),
+        ("exec > >(sleep 0.1; cat); echo late", "succeeded", 0, None, "late\n"),
+    ],
+)
+def test_the_ending_and_the_output_are_recorded(node, script, outcome, exit_code, killer, output):
+    ending, text = node.run(script)
+    assert (ending["outcome"], ending["exit_code"], ending["signal"]) == (
+        outcome,
+        exit_code,
+        killer,
+    )
+    assert text == output
+
+
+def test_it_gets_its_folder_environment_and_gpus(node, tmp_path):
+    env = {"A": "b c", "CUDA_VISIBLE_DEVICES": "0,1,2"}
+    script = 'echo "$PWD $A [$CUDA_VISIBLE_DEVICES]"'
+    _, text = node.run(script, workdir=str(tmp_path), env=env, gpus=[1, 2])
+    assert text == f"{tmp_path} b c [GPU-b,6]\n"
+    assert node.run(script)[1].endswith("[]\n")
+
+
+def test_it_inherits_no_secret_python_path_or_open_file(node):
+    _, text = node.run("env; cat /proc/$PPID/environ; echo; ls /proc/self/fd | xargs")
+    assert "hush" not in text
+    assert text.splitlines()[-1] == "0 1 2 3"  # The fourth is the folder that ls reads.
+    assert node.run("echo ${PYTHONPATH-unset}")[1] == "unset\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"workdir": "/no/such"}, "working folder /no/such: No such file"),
+        ({"script": "#!/no/python"}, "cannot run /no/python"),
+        ({"may_use_own_account": False}, "may not run as the worker's own account"),
+    ],
+)
+def test_a_job_that_cannot_start_says_why(node, fields, words):
+    ending, _ = node.run(**{"script": "true"} | fields)
+    assert (ending["outcome"], ending["exit_code"]) == ("failed", None)
+    assert words in ending["detail"]
+
+
+DAEMON = "(setsid env -i bash -c 'trap \"\" TERM; echo $$; exec sleep 600' &)\n"
+
+
+def test_the_time_limit_ends_the_whole_tree_daemons_included(node):
+    record = node.start(DAEMON + "sleep 600 & echo $!; wait", time_limit_s=2, grace_s=1)
+    family = pids(record, 2)
+    assert until(record.ending)["outcome"] == "timeout"
+    assert not any(process.is_alive() for process in family)
+
+
+def test_a_daemon_does_not_outlive_its_finished_script(node):
+    record = node.start(DAEMON, grace_s=0)
+    [daemon] = pids(record, 1)
+    assert until(record.ending)["outcome"] == "succeeded"
+    assert not daemon.is_alive()
+
+
+def test_cancelling_gives_a_job_its_grace(node):
+    record = node.start("trap 'sleep 0.3; echo saved; exit 5' TERM; echo $$; while :; do :; done")
+    pids(record, 1)
+    record.ask_to_stop()
+    ending = until(record.ending)
+    assert (ending["outcome"], ending["exit_code"]) == ("cancelled", 5)
+    assert printed(record).endswith("saved\n")
+
+
+def test_a_job_that_ignores_sigterm_is_killed(node):
+    record = node.start("trap '' TERM; echo $$; sleep 600", grace_s=1)
+    pids(record, 1)
+    record.ask_to_stop()
+    assert until(record.ending)["signal"] == signal.SIGKILL
+
+
+def test_a_job_stopped_before_it_starts_never_runs(node):
+    ending, text = node.run("echo ran", stop=True)
+    assert (ending["outcome"], text) == ("cancelled", "")
+
+
+def test_s10_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path):
+    order = node.order(f"echo ran >> {tmp_path}/runs")
+    record = Record.create(tmp_path, order["id"], order["spec"])
+    for _ in range(10):
+        node.launcher.launch(record)
+    until(record.ending)
+    node.attempts.obey([order], [])
+    node.attempts.obey([], node.attempts.report())
+    node.attempts.obey([order], [])
+    node.launcher.launch(record)
+    node.run("true")
+    assert (tmp_path / "runs").read_text() == "ran\n"
+    assert not (tmp_path / "done" / record.id / "spec").exists()
+
+
+def test_what_never_started_is_launched_from_its_record(node, tmp_path):
+    order = node.order("echo late")
+    record = Record.create(tmp_path, order["id"], order["spec"])
+    node.attempts.obey([order | {"spec": None}], node.attempts.report())
+    assert until(record.ending)["outcome"] == "succeeded"
+
+
+def test_a_launcher_that_was_killed_is_replaced(node):
+    launcher = Identity.of(int(node.run("cut -d' ' -f4 /proc/$PPID/stat")[1]))
+    launcher.signal(signal.SIGKILL)
+    until(lambda: not launcher.is_alive())
+    assert node.run("echo again")[1] == "again\n"
+
+
+def test_no_job_is_a_descendant_of_the_worker(node):
+    [script] = pids(node.start("echo $$; sleep 600"), 1)
+    assert psutil.Process() not in psutil.Process(script.pid).parents()
+
+
+def test_an_attempt_that_the_server_does_not_want_is_stopped(node):
+    record = node.start("echo $$; sleep 600")
+    pids(record, 1)
+    node.attempts.obey([], node.attempts.report())
+    assert until(record.ending)["outcome"] == "cancelled"
+
+
+def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
+    record = node.start("(setsid sleep 600 & echo $!); env -i sleep 600 & echo $!; wait")
+    family = pids(record, 2)
+    record.supervisor().signal(signal.SIGKILL)
+    until(lambda: not record.supervisor().is_alive())
+    [report] = node.attempts.report()
+    assert (report["ending"]["outcome"], "supervisor" in report["ending"]["detail"]) == (
+        "lost",
+        True,
+    )
+    until(lambda: not any(process.is_alive() for process in family))
+
+
+@pytest.mark.parametrize("why", ["machine restarted", "supervisor was killed"])
+def test_a_stranger_with_the_supervisors_pid_is_left_alone(node, tmp_path, why):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        now = Identity.of(stranger.pid)
+        then = now._replace(boot_id="old") if "machine" in why else Identity(boot_id(), now.pid, 1)
+        record = Record.create(tmp_path, "old", node.order("true")["spec"])
+        for name in ("started", "script"):
+            (record.folder / name).write_text(json.dumps(then))
+        record.ask_to_stop()
+        assert why in node.attempts.report()[0]["ending"]["detail"]
+    assert stranger.returncode == 0
+
+
+def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
+    record = node.start("seq 100000")
+    until(record.ending)
+    whole = record.output.read_bytes()
+    [head] = node.attempts.report()
+    assert (base64.b64decode(head["output"]), head["ending"]) == (whole[:5000], None)
+    node.attempts.obey(
+        [{"id": record.id, "stop": False, "output_size": 5000, "spec": None}], [head]
+    )
+    [tail] = node.attempts.report()
+    assert (tail["output_offset"], base64.b64decode(tail["output"])) == (
+        len(whole) - 5000,
+        whole[-5000:],
+    )
+    assert tail["ending"]["outcome"] == "succeeded"
+
+
+def test_a_full_disk_loses_output_but_not_the_job(node, tmp_path):
+    order = node.order("seq 100000")
+    record = Record.create(tmp_path, order["id"], order["spec"])
+    record.output.symlink_to("/dev/full")
+    node.launcher.launch(record)
+    ending = until(record.ending)
+    assert (ending["outcome"], "No space left" in ending["detail"]) == ("succeeded", True)
+
+
+@as_root
+def test_root_runs_a_job_as_the_mapped_account(node):
+    account = pwd.getpwnam("daemon")
+    script = f"id -u; id -G; echo $USER > /dev/stderr; ls {node.folder} 2>&1 | grep -c denied"
+    _, text = node.run(script, account="daemon")
+    assert text.split() == [str(account.pw_uid), str(account.pw_gid), "daemon", "1"]
+
+
+@as_root
+def test_root_drops_its_privileges_before_it_enters_the_working_folder(node):
+    ending, _ = node.run("ls", account="daemon", workdir=str(node.folder))
+    assert "Permission denied" in ending["detail"]
+
+
+@as_root
+@pytest.mark.parametrize(
+    ("account", "words"), [("root", "is root"), ("no-such", "no Unix account")]
+)
+def test_a_mapping_to_root_or_to_nothing_runs_nothing(node, account, words):
+    ending, text = node.run("echo ran", account=account)
+    assert (words in ending["detail"], text) == (True, "")

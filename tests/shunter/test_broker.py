@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from celery import Celery
+
+from shunter.broker import celery_options
+
+
+def connect(broker):
+    app = Celery(set_as_current=False, fixups=[])
+    app.conf.update(celery_options(broker))
+    return app.connection_for_write()
+
+
+def test_racing_writers_and_readers_lose_and_double_nothing(tmp_path):
+    def work(worker):
+        taken = []
+        with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
+            for n in range(200):
+                queue.put(worker * 200 + n)
+                while message := queue.queue.get(no_ack=True):
+                    taken.append(message.payload)
+        return taken
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sorted(n for taken in threads.map(work, range(4)) for n in taken) == list(range(800))
+
+
+def test_a_message_that_a_power_cut_emptied_is_passed_over(tmp_path):
+    with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
+        queue.put("whole")
+        (tmp_path / "q" / "0.json").touch()
+        assert queue.get_nowait().payload == "whole"
+
+
+def test_a_redis_url_may_set_the_visibility_timeout():
+    connection = connect("redis://127.0.0.1:1/0?visibility_timeout=5")
+    assert connection.transport_options["visibility_timeout"] == 5
