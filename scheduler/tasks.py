@@ -1,4 +1,5 @@
 import logging
+import time
 
 from celery import shared_task
 from celery.signals import worker_ready
@@ -10,12 +11,17 @@ from scheduler.services import cycles, wakeups
 
 log = logging.getLogger(__name__)
 
+# A busy pool rests between cycles, so that a stream of submissions and endings is taken in lots.
+REST_S = 0.08
+_rested_at: dict[int, float] = {}
+
 
 @shared_task(name=wakeups.CYCLE)
 def cycle(pool_id: int) -> None:
     close_old_connections()
-    if wakeups.answer(pool_id):
-        cycles.run(pool_id)
+    time.sleep(max(_rested_at.pop(pool_id, 0) - time.monotonic(), 0))
+    if wakeups.answer(pool_id) and cycles.run(pool_id):
+        _rested_at[pool_id] = time.monotonic() + REST_S
 
 
 @shared_task(name="scheduler.tick")

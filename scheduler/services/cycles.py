@@ -35,16 +35,19 @@ class Plan:
     priorities: Mapping[int, int]
 
 
-def run(pool_id: int) -> None:
+def run(pool_id: int) -> int:
+    """Returns how many queued jobs it decided on."""
     if (pool := Pool.objects.filter(pk=pool_id).first()) is None:
-        return
+        return 0
     try:
-        commit(think(pool))
+        commit(plan := think(pool))
+        return len(plan.stored)
     except Outdated:
         wakeups.wake_pool(pool_id)
     except Exception as error:
         log.exception("%s: the cycle failed", pool.name)
         Pool.objects.filter(pk=pool_id).update(cycle_error=f"{type(error).__name__}: {error}")
+    return 0
 
 
 def think(pool: Pool) -> Plan:

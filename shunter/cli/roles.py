@@ -24,7 +24,7 @@ class Web(BaseApplication):  # type: ignore[misc]
         options = {
             "bind": f"fd://{self.listener}",
             "worker_class": "gthread",
-            "workers": min(max(len(os.sched_getaffinity(0)), 2), 4),
+            "workers": 4,
             "threads": 4,
             "graceful_timeout": 3,
             "loglevel": "warning",

@@ -17,7 +17,7 @@ from typing import BinaryIO, NoReturn
 
 from shunter.node.processes import boot_id
 from shunter.node.record import Record
-from shunter.node.script import inherited_environment
+from shunter.node.script import bash, inherited_environment, own_account
 from shunter.node.supervisor import Supervisor
 
 
@@ -60,10 +60,13 @@ class Launcher:
 def serve() -> None:
     if os.fork():
         return
+    # A signal that nohup or `&` had the worker ignore would stay ignored in every job.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
     # What is done here is not done again in each supervisor.
-    boot_id()
-    tempfile.gettempdir()
+    for remembered in (boot_id, tempfile.gettempdir, own_account, bash):
+        remembered()
     gc.freeze()
     for line in sys.stdin.buffer:
         if os.fork() == 0:

@@ -81,7 +81,11 @@ class Record:
         killer = -status if status is not None and status < 0 else None
         exit_code = 128 + killer if killer else status
         ending = Ending(
-            outcome=outcome, exit_code=exit_code, signal=killer, detail=detail, at=time.time()
+            outcome=outcome,
+            exit_code=exit_code,
+            signal=killer,
+            detail=detail[:1000],
+            at=time.time(),
         )
         home.write_once(self.folder / "ended", json.dumps(ending))
 

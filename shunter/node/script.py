@@ -3,10 +3,13 @@
 import os
 import pwd
 import shutil
-import signal
+import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NamedTuple
 
 from shunter.node.protocol import Spec
 
@@ -18,6 +21,12 @@ class CannotStart(Exception):
     pass
 
 
+class Script(NamedTuple):
+    pid: int
+    output: int
+    """The pipe from which to read what it prints."""
+
+
 def inherited_environment() -> dict[str, str]:
     """The few of the worker's variables that a job may see. Secrets are not among them."""
     return {
@@ -27,7 +36,46 @@ def inherited_environment() -> dict[str, str]:
     }
 
 
-def account_for(spec: Spec) -> pwd.struct_passwd:
+@contextmanager
+def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
+    """Start the script in a session of its own. The caller reaps it."""
+    account = _account_for(spec)
+    switches = account.pw_uid != os.geteuid()
+    # The data folder is closed to other accounts, so the script cannot stand there.
+    with tempfile.TemporaryDirectory(prefix="shunter-job-", ignore_cleanup_errors=True) as folder:
+        file = Path(folder, "script")
+        file.touch(mode=0o700)
+        file.write_text(spec["script"], encoding="utf-8")
+        # A pipe, because `echo > /dev/stderr` would truncate a file.
+        output, output_end = os.pipe()
+        if switches:
+            for handed_over in (file, output_end):
+                os.chown(handed_over, account.pw_uid, account.pw_gid)
+            file.parent.chmod(0o711)
+
+        workdir = spec["workdir"] or (account.pw_dir if Path(account.pw_dir).is_dir() else "/tmp")
+        command = [*_interpreter(spec["script"]), str(file)]
+        try:
+            process = subprocess.Popen(
+                command,
+                env=_environment(account, switches) | spec["env"] | {ATTEMPT_VARIABLE: attempt_id},
+                stdout=output_end,
+                stderr=output_end,
+                start_new_session=True,
+                **_switch_to(account, workdir) if switches else {"cwd": workdir},
+            )
+        except subprocess.SubprocessError:
+            raise CannotStart(f"{workdir} is missing, or closed to {account.pw_name}") from None
+        except OSError as error:
+            doing = "enter the working folder" if error.filename == workdir else "run"
+            raise CannotStart(
+                f"cannot {doing} {error.filename or command[0]}: {error.strerror}"
+            ) from None
+        os.close(output_end)
+        yield Script(process.pid, output)
+
+
+def _account_for(spec: Spec) -> pwd.struct_passwd:
     if os.geteuid() == 0 and spec["account"]:
         try:
             account = pwd.getpwnam(spec["account"])
@@ -38,90 +86,42 @@ def account_for(spec: Spec) -> pwd.struct_passwd:
         return account
     if not spec["may_use_own_account"]:
         raise CannotStart("it may not run as the worker's own account")
+    return own_account()
+
+
+@cache
+def own_account() -> pwd.struct_passwd:
     try:
         return pwd.getpwuid(os.geteuid())
     except KeyError:  # A container may run under a number that has no name.
         return pwd.struct_passwd((str(os.geteuid()), "", os.geteuid(), os.getegid(), "", "/", ""))
 
 
-class Script:
-    """A started script, in a session of its own. `output` is where to read what it prints."""
+def _switch_to(account: pwd.struct_passwd, workdir: str) -> dict[str, Any]:
+    return {
+        "user": account.pw_uid,
+        "group": account.pw_gid,
+        "extra_groups": os.getgrouplist(account.pw_name, account.pw_gid),
+        # Not `cwd`, which Popen would enter while it is still root.
+        "preexec_fn": partial(os.chdir, workdir),
+    }
 
-    def __init__(self, attempt_id: str, spec: Spec) -> None:
-        self._spec = spec
-        self._account = account = account_for(spec)
-        self._switches = account.pw_uid != os.geteuid()
-        self._environment = self._make_environment(attempt_id)
 
-        # The data folder is closed to other accounts, so the script cannot stand there.
-        self._folder = Path(tempfile.mkdtemp(prefix="shunter-job-"))
-        self._file = self._folder / "script"
-        self._file.touch(mode=0o700)
-        self._file.write_text(spec["script"], encoding="utf-8")
+def _environment(account: pwd.struct_passwd, switches: bool) -> dict[str, str]:
+    environment = inherited_environment()
+    if switches or "PATH" not in environment:
+        environment["PATH"] = SYSTEM_PATH
+    name, shell = account.pw_name, account.pw_shell or "/bin/sh"
+    return environment | {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
 
-        # A pipe, because `echo > /dev/stderr` would truncate a file.
-        self.output, output_end = os.pipe()
-        self._failure, failure_end = os.pipe()
-        if self._switches:
-            os.fchown(output_end, account.pw_uid, account.pw_gid)
-            os.chown(self._file, account.pw_uid, account.pw_gid)
-            self._folder.chmod(0o711)
 
-        self.pid = os.fork()
-        if self.pid == 0:
-            self._become_the_job(output_end, failure_end)
-        os.close(output_end)
-        os.close(failure_end)
-        os.set_blocking(self.output, False)
+def _interpreter(script: str) -> list[str]:
+    # Reading the shebang here lets scripts run where the temporary folder is noexec.
+    first_line = script.lstrip().partition("\n")[0]
+    shebang = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
+    return shebang or [bash()]
 
-    def close(self) -> str:
-        """Tidy up once it has exited. Returns why it could not start, if it could not."""
-        shutil.rmtree(self._folder, ignore_errors=True)
-        return os.read(self._failure, 4096).decode(errors="replace")
 
-    def _make_environment(self, attempt_id: str) -> dict[str, str]:
-        environment = inherited_environment()
-        if self._switches or "PATH" not in environment:
-            environment["PATH"] = SYSTEM_PATH
-        return environment | {
-            "HOME": self._account.pw_dir,
-            "USER": self._account.pw_name,
-            "LOGNAME": self._account.pw_name,
-            "SHELL": self._account.pw_shell or "/bin/sh",
-            **self._spec["env"],
-            ATTEMPT_VARIABLE: attempt_id,
-        }
-
-    def _command(self) -> list[str]:
-        # Reading the shebang here lets scripts run where the temporary folder is noexec.
-        first_line = self._spec["script"].lstrip().partition("\n")[0]
-        shebang = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
-        return [*(shebang or [shutil.which("bash") or "/bin/bash"]), str(self._file)]
-
-    def _become_the_job(self, output: int, failure: int) -> NoReturn:
-        account, doing = self._account, "set up the process"
-        try:
-            signal.set_wakeup_fd(-1)
-            for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-                signal.signal(number, signal.SIG_DFL)
-            os.setsid()
-            os.dup2(output, 1)
-            os.dup2(output, 2)
-            # Privileges go first: subprocess.Popen would enter the job's folder as root.
-            if self._switches:
-                doing = f"become {account.pw_name}"
-                os.initgroups(account.pw_name, account.pw_gid)
-                os.setgid(account.pw_gid)
-                os.setuid(account.pw_uid)
-            has_home = os.access(account.pw_dir, os.X_OK)
-            workdir = self._spec["workdir"] or (account.pw_dir if has_home else "/tmp")
-            doing = f"enter the working folder {workdir}"
-            os.chdir(workdir)
-            command = self._command()
-            doing = f"run {command[0]}"
-            os.execvpe(command[0], command, self._environment)
-        except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            os.write(failure, f"cannot {doing[:500]}: {cause}".encode(errors="replace"))
-        finally:
-            os._exit(127)
+@cache
+def bash() -> str:
+    return shutil.which("bash", path=SYSTEM_PATH) or shutil.which("bash") or "bash"

@@ -5,14 +5,13 @@ import os
 import select
 import signal
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from shunter import linux
-from shunter.node import bell
+from shunter.node import bell, script
 from shunter.node.processes import descendants, signal_all
-from shunter.node.protocol import Outcome
+from shunter.node.protocol import Outcome, Spec
 from shunter.node.record import Record
-from shunter.node.script import CannotStart, Script
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
 LINGER_S = 0.5
@@ -51,23 +50,22 @@ class Supervisor:
         if self.record.asked_to_stop():
             return "cancelled", ""
         spec = self.record.spec()
-        try:
-            linux.adopt_orphans()
-            self.log = self.record.output.open("ab")
-            self.script = Script(self.record.id, spec)
-        except (CannotStart, OSError) as error:
-            return "failed", f"could not start: {error}"
+        with ExitStack() as stack:
+            try:
+                linux.adopt_orphans()
+                self.log = self.record.output.open("ab")
+                self.script = stack.enter_context(script.started(self.record.id, spec))
+            except (script.CannotStart, OSError, ValueError) as error:
+                return "failed", f"could not start: {error}"
+            return self.keep(spec)
+
+    def keep(self, spec: Spec) -> tuple[Outcome, str]:
         self.sources = [self.signals, self.script.output]
         with suppress(OSError):
             self.record.note_script(self.script.pid)
-
         verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
         self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
         self.wait(0)
-
-        if failure := self.script.close():
-            self.status = None
-            return "failed", f"could not start: {failure}"
         return verdict or ("succeeded" if self.status == 0 else "failed", self.output_fault)
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:

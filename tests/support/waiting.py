@@ -5,10 +5,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def until(check: Callable[[], T | None], what: str = "", patience_s: float = 60) -> T:
+def until(
+    check: Callable[[], T | None], what: str = "", patience_s: float = 60, every_s: float = 0.05
+) -> T:
     """The first true answer. The patience is a guard against hanging, never a speed test."""
     give_up = time.monotonic() + patience_s
     while not (answer := check()):
         assert time.monotonic() < give_up, f"gave up waiting for {what or check}"
-        time.sleep(0.05)
+        time.sleep(every_s)
     return answer

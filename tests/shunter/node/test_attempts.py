@@ -259,7 +259,7 @@ def test_root_runs_a_job_as_the_mapped_account(node):
 @as_root
 def test_root_drops_its_privileges_before_it_enters_the_working_folder(node):
     ending, _ = node.run("ls", account="daemon", workdir=str(node.folder))
-    assert "Permission denied" in ending["detail"]
+    assert "closed to daemon" in ending["detail"]
 
 
 @as_root
