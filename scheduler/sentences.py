@@ -11,7 +11,7 @@ from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.engine.words import counted, duration, listed
 from scheduler.load import Load
-from scheduler.models import Job, JobState
+from scheduler.models import Job, JobState, Reason
 from topology.fabric.hostlist import fold
 
 
@@ -23,7 +23,7 @@ def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
         return f"{opening} {reason.message}."
     place = f"It is {_nth(position)} in line"
     if reason.code != "priority":
-        return f"{place}, but {reason.message}."
+        return f"{place}, {_clause(reason, 'but')}."
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
     running = listed([f"job {job_id}" for job_id in roots], most=2)
     until = f", and ultimately waits for {running}" if roots else ""
@@ -91,7 +91,7 @@ def how_the_pool_stands(load: Load, first: Job | None) -> str:
         return "It has no nodes yet, so no job can start."
     counts = how_many(load.running, load.queued)
     if first and first.reason:
-        return f"{counts} First in line is job {first.pk}: {first.reason.message}."
+        return f"{counts} First in line is job {first.pk}, {_clause(first.reason, 'which')}."
     return counts
 
 
@@ -103,6 +103,12 @@ def how_many(running: int, queued: int) -> str:
     )
     waits = f"{queued:,} {'is' if queued == 1 else 'are'}" if queued else "none is"
     return f"{runs} running, and {waits} waiting."
+
+
+def _clause(reason: Reason, link: str) -> str:
+    if reason.message.startswith("needs "):
+        return f"{link} {reason.message}"
+    return f"but {reason.message}" if reason.code == "resources" else f"and waits: {reason.message}"
 
 
 def _nth(number: int) -> str:

@@ -59,7 +59,7 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
                 for n, r in enumerate(waiting)
             ),
         ],
-        height=20 + 78 * len(rows),
+        height=20 + 88 * len(rows),
         showlegend=False,
         xaxis={"visible": False, "range": [0, 1], "fixedrange": True},
         yaxis={

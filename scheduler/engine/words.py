@@ -34,9 +34,11 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 def duration(seconds: float) -> str:
     """The two largest units, rounded down: `4 d 23 h`."""
-    minutes, secs = divmod(max(int(seconds), 0), 60)
+    if seconds < 0.95:
+        return f"{max(seconds, 0):.1f} s"
+    minutes, secs = divmod(max(int(seconds), 1), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (secs, "s")]
-    first = next((n for n, (number, _) in enumerate(parts) if number), 3)
-    return " ".join(f"{n} {unit}" for n, unit in parts[first : first + 2] if n) or "0 s"
+    first = next((n for n, (number, _) in enumerate(parts) if number))
+    return " ".join(f"{n} {unit}" for n, unit in parts[first : first + 2] if n)

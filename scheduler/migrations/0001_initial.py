@@ -194,12 +194,13 @@ class Migration(migrations.Migration):
                     "memory_mb",
                     models.IntegerField(
                         blank=True,
+                        help_text="Per node.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),
                             django.core.validators.MaxValueValidator(2147483647),
                         ],
-                        verbose_name="memory per node (MB)",
+                        verbose_name="memory (MB)",
                     ),
                 ),
                 (
@@ -561,7 +562,7 @@ class Migration(migrations.Migration):
                     "groups",
                     models.ManyToManyField(
                         blank=True,
-                        help_text="Who may submit, besides admins. None chosen means everyone.",
+                        help_text="Who may submit, besides admins. With none chosen, everyone may. Groups are made on the admin site.",
                         to="auth.group",
                     ),
                 ),

@@ -90,7 +90,7 @@ class Job(models.Model):
     nodes = models.IntegerField(default=1, validators=between(1))
     cpus = models.IntegerField("CPUs per node", default=1, validators=between(1))
     memory_mb = models.IntegerField(
-        "memory per node (MB)", null=True, blank=True, validators=between(1)
+        "memory (MB)", null=True, blank=True, validators=between(1), help_text="Per node."
     )
     gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MOST_GPUS))
     time_limit_s = models.IntegerField(

@@ -50,7 +50,9 @@ class Pool(models.Model):
         help_text="Reserved for a job that asks for none.",
     )
     groups = models.ManyToManyField(
-        Group, blank=True, help_text="Who may submit, besides admins. None chosen means everyone."
+        Group,
+        blank=True,
+        help_text="Who may submit, besides admins. With none chosen, everyone may. Groups are made on the admin site.",
     )
     max_priority = models.IntegerField(
         "highest priority",

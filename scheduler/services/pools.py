@@ -18,7 +18,7 @@ from scheduler.services.locks import lock_pools, outdate_cycles
 
 SETTINGS = (
     *("name", "description", "executor", "policy", "aging_step_s", "aging_cap", "lease_ttl_s"),
-    *("default_memory_mb", "groups", "max_priority", "trusted"),
+    *("default_memory_mb", "max_priority", "groups", "trusted"),
 )
 # Nodes' folders and tokens go by the name, and jobs were checked against the executor.
 FIXED = ("name", "executor")

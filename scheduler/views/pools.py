@@ -1,5 +1,6 @@
 import shlex
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -96,7 +97,9 @@ def join_line(request: HttpRequest, name: str) -> HttpResponse:
         token, secret = pools.issue_join_token(pool, by=user_of(request))
         url = shlex.quote(public_url(request))
         line = f"SHUNTER_URL={url} SHUNTER_JOIN_TOKEN={secret} shunter worker --pool {pool.name}"
-        return render(request, "scheduler/_join_line.html", {"line": line, "token": token})
+        is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1")
+        context = {"line": line, "token": token, "is_local": is_local}
+        return render(request, "scheduler/_join_line.html", context)
     return redirect(pool)
 
 
