@@ -52,7 +52,8 @@ class Pool(models.Model):
     groups = models.ManyToManyField(
         Group,
         blank=True,
-        help_text="Who may submit, besides admins. With none chosen, everyone may. Groups are made on the admin site.",
+        help_text="Who may submit, besides admins. With none chosen, everyone may. "
+        "Groups are made on the admin site.",
     )
     max_priority = models.IntegerField(
         "highest priority",
