@@ -42,7 +42,7 @@ def url(name: str, *schemes: str) -> str:
         valid = False
     if not valid:
         # The value may hold a password, so it is not repeated.
-        raise ShunterError(f"{name} must be a URL that starts with {schemes[0]}://.")
+        raise ShunterError(f"{name} must be a URL that starts with {':// or '.join(schemes)}://.")
     return text
 
 

@@ -157,6 +157,7 @@ REST_FRAMEWORK = {
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "core.api.views.exception_handler",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
+    "UNICODE_JSON": False,  # An error may quote input that UTF-8 cannot hold.
     "PAGE_SIZE": 100,
 }
 SPECTACULAR_SETTINGS = {

@@ -10,7 +10,7 @@ urlpatterns = [
     path("", include("core.urls")),
     path("", include("scheduler.urls")),
     path("api/v1/", include("scheduler.api.urls")),
-    re_path(r"^api/v1/.*/$", no_such_route),
+    re_path(r"^api/v1/(?:.*/)?$", no_such_route),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
     path("admin/", admin.site.urls),

@@ -29,7 +29,7 @@ def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
         {
             "template": "none",
             "height": height,
-            "margin": {"l": 4, "r": 12, "t": 4, "b": 4},
+            "margin": {"l": 4, "r": 20, "t": 4, "b": 4},
             "font": {"family": "var(--sans)", "size": 12, "color": INK},
             "paper_bgcolor": PANEL,
             "plot_bgcolor": PANEL,

@@ -1,13 +1,16 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.auth.admin import GroupAdmin
+from django.contrib.auth.models import Group
 from django.http import HttpRequest
+from django.utils.text import Truncator
 
 from core.access import user_of
 from core.admin import ServiceAdmin, service_action
 from scheduler import models
 from scheduler.executors import lease
-from scheduler.services import jobs, nodes, pools, submissions
+from scheduler.services import jobs, nodes, pools
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -55,7 +58,15 @@ class NodeAdmin(ServiceAdmin):
 
 @admin.register(models.Job)
 class JobAdmin(ServiceAdmin):
-    list_display = ["id", "name", "state", "pool", "owner", "effective_priority", "submitted_at"]
+    list_display = [
+        "id",
+        "short_name",
+        "state",
+        "pool",
+        "owner",
+        "effective_priority",
+        "submitted_at",
+    ]
     list_filter = ["state", "held", "pool"]
     search_fields = ["=id", "name", "owner__username"]
     inlines = [EventInline]
@@ -63,9 +74,13 @@ class JobAdmin(ServiceAdmin):
         service_action(jobs.cancel, "Cancel"),
         service_action(jobs.hold, "Hold"),
         service_action(jobs.release, "Release"),
-        service_action(submissions.resubmit, "Resubmit"),
+        service_action(jobs.resubmit, "Resubmit"),
         service_action(lease.finish, "Finish lease"),
     ]
+
+    @admin.display(description="name", ordering="name")
+    def short_name(self, job: models.Job) -> str:
+        return Truncator(job.name).chars(30)
 
 
 @admin.register(models.UnixAccount)
@@ -73,6 +88,19 @@ class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
     list_display = ["user", "name"]
     search_fields = ["name", "user__username"]
     autocomplete_fields = ["user"]
+
+
+admin.site.unregister(Group)
+
+
+@admin.register(Group)
+class GuardedGroupAdmin(GroupAdmin):
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        # A pool that lost its last group would be open to everyone.
+        doomed, counts, lacking, protected = super().get_deleted_objects(objs, request)
+        guarded = models.Pool.objects.filter(groups__in=objs).distinct()
+        protected += [f"The pool {pool}. Take the group out of its settings." for pool in guarded]
+        return doomed, counts, lacking, protected
 
 
 @admin.register(models.JoinToken)

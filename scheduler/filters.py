@@ -25,6 +25,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     pool = django_filters.CharFilter("pool__name")
     state = django_filters.ChoiceFilter(
         choices=[("active", "Queued or running"), ("all", "Any state"), *JobState.choices],
+        error_messages={"invalid_choice": f"Choose active, all, {', '.join(JobState.values)}."},
         method="by_state",
     )
     owner = django_filters.CharFilter("owner__username")
@@ -33,6 +34,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
     sort = django_filters.ChoiceFilter(
         choices=[(sign + name, sign + name) for name in SORTS for sign in ("", "-")],
+        error_messages={"invalid_choice": f"Choose {', '.join(SORTS)}; a - before it reverses."},
         method="in_order",
     )
 

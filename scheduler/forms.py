@@ -4,7 +4,7 @@ from django import forms
 from django.contrib.auth.models import User
 
 from scheduler.access import pools_open_to
-from scheduler.models import Job, Node, Pool
+from scheduler.models import Executor, Job, Node, Pool
 from scheduler.services import jobs, pools
 
 
@@ -21,7 +21,8 @@ class EnvironmentField(forms.CharField):
         for number, line in enumerate(super().clean(value).splitlines(), start=1):
             name, equals, text = line.strip().removeprefix("export ").partition("=")
             if equals:
-                variables[name.strip()] = text
+                is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+                variables[name.strip()] = text[1:-1] if is_quoted else text
             elif name:
                 raise forms.ValidationError(f"Line {number} has no “=”: write NAME=value.")
         return variables
@@ -29,6 +30,7 @@ class EnvironmentField(forms.CharField):
 
 class ChangeForm(forms.ModelForm[Job]):
     pool = forms.ModelChoiceField(Pool.objects.none(), to_field_name="name", empty_label=None)
+    executors = list(Executor)
 
     class Meta:
         model = Job
@@ -36,7 +38,12 @@ class ChangeForm(forms.ModelForm[Job]):
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["pool"].queryset = pools_open_to(user)  # type: ignore[attr-defined]
+        open_to_them = pools_open_to(user).filter(executor__in=self.executors)
+        self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
+
+
+class LeaseForm(ChangeForm):
+    executors = [Executor.LEASE]
 
 
 class SubmitForm(ChangeForm):
@@ -67,8 +74,10 @@ class PoolForm(forms.ModelForm[Pool]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name in pools.FIXED if self.instance.pk else ():
-            self.fields[name].disabled = True
+        if self.instance.pk:
+            for name in pools.FIXED:
+                self.fields[name].disabled = True
+            del self.fields["trusted" if self.instance.is_lease else "lease_ttl_s"]
 
 
 class NodesForm(forms.ModelForm[Node]):

@@ -11,7 +11,7 @@ from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.engine.words import counted, duration, listed
 from scheduler.load import Load
-from scheduler.models import Job, JobState, Reason
+from scheduler.models import Delivery, Job, JobState, Node
 from topology.fabric.hostlist import fold
 
 
@@ -23,7 +23,7 @@ def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
         return f"{opening} {reason.message}."
     place = f"It is {_nth(position)} in line"
     if reason.code != "priority":
-        return f"{place}, {_clause(reason, 'but')}."
+        return f"{place}, but{'' if reason.code == 'resources' else ' waits:'} {reason.message}."
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
     running = listed([f"job {job_id}" for job_id in roots], most=2)
     until = f", and ultimately waits for {running}" if roots else ""
@@ -41,6 +41,8 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
             return f"The lease on {where} has been granted for {took}."
         case JobState.RUNNING if job.cancel_requested:
             return f"It has been cancelled, and is being stopped on {where}."
+        case JobState.RUNNING if stuck := _stuck_on(job):
+            return f"It is placed on {stuck.name}, which cannot start it yet: {stuck.fault}."
         case JobState.RUNNING:
             return f"It has been running on {where} for {took}."
         case JobState.SUCCEEDED:
@@ -90,9 +92,9 @@ def how_the_pool_stands(load: Load, first: Job | None) -> str:
     if not load.nodes:
         return "It has no nodes yet, so no job can start."
     counts = how_many(load.running, load.queued)
-    if first and first.reason:
-        return f"{counts} First in line is job {first.pk}, {_clause(first.reason, 'which')}."
-    return counts
+    if first:
+        return f"{counts} First in line is job {first.pk}."
+    return f"{counts} None of those can start as things stand." if load.queued else counts
 
 
 def how_many(running: int, queued: int) -> str:
@@ -105,14 +107,13 @@ def how_many(running: int, queued: int) -> str:
     return f"{runs} running, and {waits} waiting."
 
 
-def _clause(reason: Reason, link: str) -> str:
-    if reason.message.startswith("needs "):
-        return f"{link} {reason.message}"
-    return f"but {reason.message}" if reason.code == "resources" else f"and waits: {reason.message}"
+def _stuck_on(job: Job) -> Node | None:
+    undelivered = job.attempts.filter(delivery=Delivery.SENT)
+    return Node.objects.filter(attempts__in=undelivered).exclude(fault="").first()
 
 
 def _nth(number: int) -> str:
-    return {1: "first", 2: "second", 3: "third"}.get(number) or str(ordinal(number))
+    return {1: "first", 2: "second", 3: "third"}.get(number) or f"{number:,}{str(ordinal(number))[-2:]}"
 
 
 def _signal_name(number: int) -> str:

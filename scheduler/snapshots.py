@@ -5,6 +5,8 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
+from django.db.models import Q
+
 from scheduler import accounts, engine
 from scheduler.models import Attempt, Job, NodeState, Pool
 
@@ -39,12 +41,12 @@ def rules(pool: Pool) -> engine.Pool:
 
 def nodes(pool: Pool) -> list[engine.Node]:
     admits = {is_root: accounts.admitted(pool, is_root) for is_root in (False, True)}
-    rows = pool.nodes.values_list(
-        "name", "cpus", "memory_mb", "gpus", "state", "drained", "is_root"
-    )
+    rows = pool.nodes.annotate(live=Q(state=NodeState.UP, fault=""))
     return [
-        engine.Node(name, cpus, memory_mb, gpus, state == NodeState.UP, drained, admits[is_root])
-        for name, cpus, memory_mb, gpus, state, drained, is_root in rows
+        engine.Node(name, cpus, memory_mb, gpus, live, drained, admits[is_root])
+        for name, cpus, memory_mb, gpus, live, drained, is_root in rows.values_list(
+            "name", "cpus", "memory_mb", "gpus", "live", "drained", "is_root"
+        )
     ]
 
 

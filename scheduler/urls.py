@@ -26,5 +26,6 @@ urlpatterns = [
     path("jobs/<int:pk>/cancel/", jobs.act, {"service": job_services.cancel}, "job-cancel"),
     path("jobs/<int:pk>/hold/", jobs.act, {"service": job_services.hold}, "job-hold"),
     path("jobs/<int:pk>/release/", jobs.act, {"service": job_services.release}, "job-release"),
+    path("jobs/<int:pk>/renew/", jobs.act, {"service": lease.renew}, "job-renew"),
     path("jobs/<int:pk>/finish/", jobs.act, {"service": lease.finish}, "job-finish"),
 ]

@@ -1,23 +1,38 @@
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from django.db.models import Model, QuerySet
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 
+class ChoiceField(serializers.ChoiceField):
+    def fail(self, key: str, **kwargs: Any) -> NoReturn:
+        if key == "invalid_choice":
+            raise serializers.ValidationError(f"Choose one of {', '.join(map(str, self.choices))}.")
+        super().fail(key, **kwargs)
+
+
 class RefusesUnknownFields(serializers.Serializer[Any]):
     """A misspelt `memory_mb` should not quietly become a job without one."""
 
+    always_shown = "id"
+    """A body with this field was read from the API, so its read-only fields are passed over."""
+
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping) and (unknown := sorted(data.keys() - self.fields.keys())):
-            raise serializers.ValidationError({ascii(n)[1:-1]: self._hint(n) for n in unknown[:10]})
+        if isinstance(data, Mapping):
+            writable = [name for name, field in self.fields.items() if not field.read_only]
+            known = self.fields if self.always_shown in data else writable
+            if wrong := sorted(data.keys() - set(known))[:10]:
+                raise serializers.ValidationError({n: [self._hint(n, writable)] for n in wrong})
         return super().to_internal_value(data)
 
-    def _hint(self, name: str) -> list[str]:
-        near = difflib.get_close_matches(name[:100], list(self.fields), n=1)
-        return ["There is no such field." + (f" Did you mean {near[0]}?" if near else "")]
+    def _hint(self, name: str, writable: list[str]) -> str:
+        if name in self.fields:
+            return "This field is read-only."
+        near = difflib.get_close_matches(name[:100], writable, n=1, cutoff=0.7)
+        return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
 
 
 @extend_schema_field(str)

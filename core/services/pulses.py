@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db import Error, connection
 from django.db.models import Case, F, Value, When
+from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from core.models import Pulse
@@ -24,7 +25,9 @@ BREAK = timedelta(seconds=3)
 def beat(name: str, *, afresh: bool = False) -> None:
     now = timezone.now()
     after_break = Case(When(last__lt=now - BREAK, then=Value(now)), default=F("since"))
-    if not Pulse.objects.filter(name=name).update(since=now if afresh else after_break, last=now):
+    # Never backwards, or a host whose clock is behind would make a break of every beat.
+    last = Greatest(F("last"), Value(now))
+    if not Pulse.objects.filter(name=name).update(since=now if afresh else after_break, last=last):
         Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
 
 

@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, RefusesUnknownFields
+from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
 from scheduler.access import may_manage
 from scheduler.executors import lease
 from scheduler.models import Attempt, Job, Node, Pool, Reason
@@ -14,6 +14,8 @@ from scheduler.services.submissions import JobSpec
 
 class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     groups = ByName(queryset=Group.objects.all(), many=True, required=False)
+    always_shown = "cycled_at"
+    serializer_choice_field = ChoiceField
 
     class Meta:
         model = Pool
@@ -33,7 +35,7 @@ class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
         model = Node
         fields = [
             *("id", "pool", "name", "cpus", "memory_mb", "gpus"),
-            *("state", "drained", "last_seen_at"),
+            *("state", "drained", "fault", "last_seen_at"),
         ]
         validators: list[Any] = []
 
@@ -102,6 +104,8 @@ class WhySerializer(serializers.Serializer[Any]):
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)
     root_blockers = serializers.ListField(child=serializers.IntegerField())
+    expected_start = serializers.DateTimeField(allow_null=True, help_text="Null: no forecast.")
+    suggestions = serializers.ListField(child=serializers.DictField(), default=list)
 
 
 class FinishSerializer(RefusesUnknownFields):

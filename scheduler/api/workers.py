@@ -90,6 +90,7 @@ class ReportSerializer(serializers.Serializer[Any]):
     now = serializers.FloatField()
     hardware = HardwareSerializer()
     listens = serializers.BooleanField()
+    fault = serializers.CharField(allow_blank=True, max_length=5000)
     attempts = AttemptSerializer(many=True)
 
 

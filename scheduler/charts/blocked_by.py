@@ -42,9 +42,12 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
 
     running, waiting = rows[: bool(holders)], rows[bool(holders) :]
     arrows = list(_to_holders(waiting[0], running[0])) if running else []
+    layers = waiting
+    if running and len(waiting[0]) > 1 and len(arrows) == len(waiting[0]) * len(running[0]):
+        arrows, layers = [], rows
     lines: list[tuple[Point, Point]] = []
-    for above, below in pairwise(waiting):
-        # Each job is blocked by the whole tier above, so the edges meet in one bar.
+    for above, below in pairwise(layers):
+        # Each job is blocked by the whole row above, so the edges meet in one bar.
         y, xs = above[0].row + JUNCTION, [spot.x for spot in (*above, *below)]
         lines += [((min(xs), y), (max(xs), y)), *((_top(spot), (spot.x, y)) for spot in below)]
         arrows += [((spot.x, y), _bottom(spot)) for spot in above]

@@ -43,6 +43,7 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
             "marker": {"symbol": symbol, "size": 10, "color": colour},
             "marker_line": {"color": colour, "width": 2},
             "hoverinfo": "text",
+            "cliponaxis": False,
         }
         if tier.count > len(tier.jobs):
             traces.append(_band(tier, row, waited, colour, queue.url(tier)).update(look))
@@ -83,7 +84,10 @@ def _band(
     tier: Tier, row: int, waited: Callable[[datetime], float], colour: str, url: str
 ) -> go.Scatter:
     return go.Scatter(
-        mode="lines+markers",
+        mode="lines+markers+text",
+        text=["newest", "oldest"] if tier.oldest < tier.newest else None,
+        textposition=["top center", "bottom center"],
+        textfont={"size": 10, "color": charts.MUTED},
         x=[waited(tier.newest), waited(tier.oldest)],
         y=[row, row],
         line={"color": colour, "width": 4},

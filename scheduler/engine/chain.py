@@ -73,18 +73,19 @@ class Chain:
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
         reasons: dict[int, Reason] = {}
+        next_up: Sequence[Sequence[Job]] = ()
         for place, plugin in self._filters:
             if not jobs:
                 break
             try:
-                jobs, dropped = _account_for(jobs, plugin.filter(snapshot, jobs), plugin)
+                jobs, dropped, next_up = _account_for(jobs, plugin.filter(snapshot, jobs), plugin)
             except Exception as error:
                 raise PluginError.blame("filter", plugin, place, error) from error
             reasons.update(dropped)
             if log.isEnabledFor(logging.DEBUG):
                 ids = [job.id for job in jobs]
                 log.debug("%s: %s (plugin %d) let %s pass", self.name, plugin.name, place, ids)
-        return Filtered(jobs, reasons)
+        return Filtered(jobs, reasons, next_up)
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | Reservation:
         made: list[tuple[int, Plugin, Reservation]] = []
@@ -115,14 +116,19 @@ def _account_for(given: Sequence[Job], answer: Filtered, plugin: Plugin) -> Filt
     _expect(answer, Filtered)
     dropped = {job.id: job for job in given}
     survivors = list(answer.survivors)
-    for job in survivors:
-        if dropped.pop(job.id, None) != job:
-            raise ValueError(f"it added, changed or repeated job {job.id}")
+    _take(survivors, dropped)
+    _take((job for lot in answer.next_up for job in lot), dropped.copy())
     unsaid = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
     reasons = {job_id: answer.reasons.get(job_id, unsaid) for job_id in dropped}
     for reason in reasons.values():
         _expect(reason, Reason)
-    return Filtered(survivors, reasons)
+    return Filtered(survivors, reasons, answer.next_up)
+
+
+def _take(jobs: Iterable[Job], known: dict[int, Job]) -> None:
+    for job in jobs:
+        if known.pop(job.id, None) != job:
+            raise ValueError(f"it added, changed or repeated job {job.id}")
 
 
 def _undo(made: Sequence[tuple[int, Plugin, Reservation]]) -> None:

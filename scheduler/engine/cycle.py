@@ -38,9 +38,8 @@ class _Cycle:
         try:
             self.chain.refresh(self.snapshot)
             waiting = [job for job in self.snapshot.queue if self.prefilter(job)]
-            # A start lets the next tier through and outdates the reasons given so far,
-            # so the last pass is always one in which nothing started.
-            while self.reserve_all(self.filter(waiting)):
+            # A start outdates the reasons given so far, so the last pass starts nothing.
+            while self.make_a_pass(waiting):
                 waiting = [job for job in waiting if job.id not in self.reserved]
         except PluginError as error:
             return self.abandon(error)
@@ -56,16 +55,18 @@ class _Cycle:
             self.waits[job.id] = reason
         return reason is None
 
-    def filter(self, jobs: Sequence[Job]) -> Sequence[Job]:
-        survivors, reasons = self.chain.filter(self.snapshot, jobs)
-        self.waits.update(reasons)
-        return survivors
-
-    def reserve_all(self, jobs: Sequence[Job]) -> bool:
+    def make_a_pass(self, jobs: Sequence[Job]) -> bool:
+        """Returns whether anything started."""
         before = len(self.reserved)
-        for job in jobs:
-            if job.id not in self.failed:
-                self.reserve(job)
+        survivors, reasons, next_up = self.chain.filter(self.snapshot, jobs)
+        self.waits.update(reasons)
+        # Filtering again for each tier would cost the length of the queue every time.
+        for lot in (survivors, *next_up):
+            for job in lot:
+                if job.id not in self.failed:
+                    self.reserve(job)
+            if not lot or any(job.id not in self.reserved for job in lot):
+                break
         return len(self.reserved) > before
 
     def reserve(self, job: Job) -> None:

@@ -1,5 +1,6 @@
 """What a plugin is, and what it may answer. It has a name and any of the four methods."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -22,11 +23,21 @@ class Reason:
     in_line: bool = False
     """Whether the job keeps its place in the queue, and so may block others."""
 
+    def __post_init__(self) -> None:
+        # Here the error is laid at the plugin's door. Later it would fail the whole commit.
+        words = self.scheduler + self.code + self.message
+        if "\\u0000" in json.dumps([words, dict(self.figures)], allow_nan=False):
+            raise ValueError("a reason cannot hold a NUL")
+        if not set(map(type, self.blocked_by)) <= {int}:
+            raise TypeError("blocked_by must hold job ids")
+
 
 class Filtered(NamedTuple):
     survivors: Sequence[Job]
     reasons: Mapping[int, Reason] = {}
     """Why each of the others was dropped, by job id."""
+    next_up: Sequence[Sequence[Job]] = ()
+    """From the last filter: the jobs that would pass, lot by lot, once all before have started."""
 
 
 class Reservation(NamedTuple):

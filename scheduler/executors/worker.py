@@ -48,12 +48,13 @@ def sync(node: Node, report: Report) -> Reply:
     """Heartbeat, launch, cancel and recovery in one. Repeating it changes nothing."""
     reports = {each["id"]: each for each in report["attempts"]}
     with locked_node(node) as node:
-        if report["run"] == node.report_run and report["sequence"] < node.report_sequence:
+        is_old = report["run"] == node.report_run and report["sequence"] < node.report_sequence
+        if is_old or report["run"] == node.previous_run:
             raise Conflict("A newer report has already arrived.")
         _hear_from(node, report)
 
         attempts = list(node.attempts.unsettled())
-        if any(_changes_state(attempt, reports) for attempt in attempts):
+        if any(_changes_state(each, reports) for each in attempts) or _shares_a_job(node, attempts):
             lock_pools(node.pool_id)
         # Read only now, so that they are current if the lock was needed.
         prefetch_related_objects(attempts, "job")
@@ -81,10 +82,16 @@ def give_up_on_silent_nodes() -> None:
 
 def _hear_from(node: Node, report: Report) -> None:
     node.last_seen_at, node.listens = timezone.now(), report["listens"]
+    if report["run"] != node.report_run:
+        node.previous_run = node.report_run
     node.report_run, node.report_sequence = report["run"], report["sequence"]
-    node.save(update_fields=["last_seen_at", "listens", "report_run", "report_sequence"])
+    node.save(
+        update_fields=["last_seen_at", "listens", "previous_run", "report_run", "report_sequence"]
+    )
     if any(getattr(node, name) != value for name, value in report["hardware"].items()):
         nodes.record(node, EventKind.NODE_CHANGED, **report["hardware"])
+    if report["fault"] != node.fault:
+        nodes.record(node, EventKind.NODE_CHANGED, fault=report["fault"])
     if not node.is_up:
         nodes.record(node, EventKind.NODE_UP, state=NodeState.UP)
 
@@ -94,6 +101,11 @@ def _changes_state(attempt: Attempt, reports: Mapping[str, AttemptReport]) -> bo
     if told := reports.get(attempt.key.hex):
         return attempt.presumed_lost or told["ending"] is not None
     return attempt.presumed_lost or attempt.stop or attempt.delivery == Delivery.RECEIVED
+
+
+def _shares_a_job(node: Node, attempts: list[Attempt]) -> bool:
+    """Other nodes' reports may then change its attempts too, which could deadlock unlocked."""
+    return bool(attempts) and node.attempts.unsettled().filter(job__nodes__gt=1).exists()
 
 
 def _take_report(attempt: Attempt, told: AttemptReport, node_now: float) -> None:

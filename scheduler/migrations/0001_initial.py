@@ -98,8 +98,15 @@ class Migration(migrations.Migration):
                         default=False, editable=False, verbose_name="takes wake-ups"
                     ),
                 ),
+                (
+                    "fault",
+                    models.TextField(
+                        blank=True, editable=False, help_text="Why it cannot start jobs."
+                    ),
+                ),
                 ("last_seen_at", models.DateTimeField(editable=False, null=True)),
                 ("report_run", models.CharField(blank=True, editable=False, max_length=32)),
+                ("previous_run", models.CharField(blank=True, editable=False, max_length=32)),
                 ("report_sequence", models.BigIntegerField(default=0, editable=False)),
             ],
             options={

@@ -26,8 +26,10 @@ class Node(models.Model):
     token_digest = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
     is_root = models.BooleanField("worker is root", default=False, editable=False)
     listens = models.BooleanField("takes wake-ups", default=False, editable=False)
+    fault = models.TextField(blank=True, editable=False, help_text="Why it cannot start jobs.")
     last_seen_at = models.DateTimeField(null=True, editable=False)
     report_run = models.CharField(max_length=32, blank=True, editable=False)
+    previous_run = models.CharField(max_length=32, blank=True, editable=False)
     report_sequence = models.BigIntegerField(default=0, editable=False)
 
     class Meta:

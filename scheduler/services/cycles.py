@@ -2,11 +2,12 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -20,6 +21,8 @@ from scheduler.services import reasons, wakeups
 from topology.fabric.hostlist import fold
 
 log = logging.getLogger(__name__)
+
+FEW = 50
 
 
 class Outdated(Exception):
@@ -81,13 +84,39 @@ def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
         fresh = (reason_ids.get(job_id, stored.reason_id), plan.priorities[job_id])
         if fresh != stored:
             changed[snapshots.Stored(*fresh)].append(job_id)
+    singly = []
     for values, job_ids in changed.items():
+        if len(job_ids) < FEW:
+            singly += [(*values, job_id, plan.pool.pk, plan.pool.edit_count) for job_id in job_ids]
+            continue
         for batch in batches(job_ids):
             as_seen.filter(pk__in=batch).update(**values._asdict())
+    # With a priority for each job, the ORM would spend seconds on building these.
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            f"UPDATE {Job._meta.db_table} SET reason_id = %s, effective_priority = %s "
+            f"WHERE id = %s AND pool_id = %s AND last_edit <= %s AND state = '{JobState.QUEUED}'",
+            singly,
+        )
+
+
+def _still_wanted(plan: Plan) -> dict[int, Sequence[engine.Placement]]:
+    """The planned starts, less the jobs that were cancelled, held or moved meanwhile.
+
+    An edited job may still outrank those after it, so they all wait for the next cycle.
+    """
+    in_line = Job.objects.queued().filter(pool=plan.pool, held=False)
+    last_edits = {
+        job_id: last_edit
+        for batch in batches(plan.decisions.starts)
+        for job_id, last_edit in in_line.filter(pk__in=batch).values_list("pk", "last_edit")
+    }
+    left = (pair for pair in plan.decisions.starts.items() if pair[0] in last_edits)
+    return dict(takewhile(lambda pair: last_edits[pair[0]] <= plan.pool.edit_count, left))
 
 
 def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
-    starts = plan.decisions.starts
+    starts = _still_wanted(plan)
     for batch in batches(starts):
         starting = as_seen.filter(pk__in=batch)
         if starting.update(state=JobState.RUNNING, started_at=now, reason=None) != len(batch):

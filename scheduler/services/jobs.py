@@ -1,9 +1,10 @@
 """What an owner or an admin can do with a job after submitting it."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import F
 from django.utils import timezone
 
@@ -22,6 +23,8 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
     require_manager(by, job)
     with locked_job(job, wanted.get("pool", job.pool)) as job:
         changes = {name: value for name, value in wanted.items() if value != getattr(job, name)}
+        if "held" in changes:
+            raise ValidationError({"held": "Call hold/ or release/ to change this."})
         if fixed := changes.keys() - set(CHANGEABLE):
             raise ValidationError(dict.fromkeys(fixed, "This cannot change. Submit a new job."))
         _require_queued(job, "changed")
@@ -32,6 +35,9 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
         for name, value in changes.items():
             setattr(job, name, value)
         changes["memory_mb"] = job.memory_mb = job.memory_mb or job.pool.default_memory_mb
+
+        if "pool" in changes and job.pool.is_lease:
+            changes["renewed_at"] = timezone.now()
 
         submissions.check_may_submit(by, [job.pool])
         # An owner may go on editing a job whose priority an admin has raised.
@@ -64,6 +70,18 @@ def cancel(job: Job, *, by: User) -> None:
             transitions.end(job, JobState.CANCELLED, by=by)
         elif job.state != JobState.CANCELLED:
             raise Conflict(f"Job {job.pk} has already ended: {job.get_state_display().lower()}.")
+
+
+def resubmit(job: Job, *, by: User) -> Job:
+    """A lost job is cancelled too, or it could come back and run beside its copy."""
+    # Another's script would run with the admin's account and rights.
+    if job.owner_id != by.pk:
+        raise PermissionDenied("Only its owner may resubmit a job.")
+    with locked_job(job) as job:
+        if job.may_return:
+            cancel(job, by=by)
+        copied = {name: getattr(job, name) for name in submissions.JobSpec.__annotations__}
+        return submissions.submit([replace(submissions.JobSpec(**copied), held=False)], by=by)[0]
 
 
 def _set_held(job: Job, held: bool, kind: EventKind, by: User) -> None:

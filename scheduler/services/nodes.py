@@ -70,6 +70,7 @@ def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any
         setattr(node, name, value)
     node.save(update_fields=list(fields))
     text = ", ".join(f"{name} is {fields[name]}" for name in SIZE if name in fields)
+    text = text or fields.get("fault", "")
     Event.objects.create(node=node, kind=kind, by=by, text=text)
     wakeups.wake_pool(node.pool_id)
 

@@ -61,7 +61,7 @@ class Drafts:
             scheduler=reason.scheduler,
             code=reason.code,
             message=reason.message,
-            figures=json.loads(json.dumps(dict(reason.figures), default=str)),
+            figures=dict(reason.figures),
             in_line=reason.in_line,
             blocked_by=blockers[: Reason.SHOWN],
             blocked_by_count=len(blockers),

@@ -59,14 +59,6 @@ def submit(
         return jobs
 
 
-def resubmit(job: Job, *, by: User) -> Job:
-    # Another's script would run with the admin's account and rights.
-    if job.owner_id != by.pk:
-        raise PermissionDenied("Only its owner may resubmit a job.")
-    copied = {name: getattr(job, name) for name in JobSpec.__annotations__ if name != "held"}
-    return submit([JobSpec(**copied)], by=by)[0]
-
-
 def check_count(count: int) -> None:
     limit = settings.SHUNTER_MAX_SUBMISSION
     if not 0 < count <= limit:

@@ -53,18 +53,22 @@ def settle(changed: Attempt) -> None:
     job = changed.job
     attempts = list(job.attempts.all()) if job.nodes > 1 else [changed]
     wakeups.wake_pool(job.pool_id)
-    if job.nodes > 1 and any(a.outcome not in ("", JobState.SUCCEEDED) for a in attempts):
+    is_going = any(attempt.is_open for attempt in attempts)
+    if is_going and changed.outcome not in ("", JobState.SUCCEEDED):
         stop_attempts(job)
     if job.state not in (JobState.RUNNING, JobState.LOST):
         return
 
-    if any(attempt.is_open for attempt in attempts):
+    if is_going:
         if job.state == JobState.LOST:
             text = "Still running when its node returned"
             move(job, EventKind.FOUND, text, state=JobState.RUNNING, finished_at=None, **NOT_ENDED)
         return
 
     cause = min(attempts, key=_blame)
+    if cause.outcome == JobState.CANCELLED and cause.stop and not job.cancel_requested:
+        end(job, JobState.LOST, detail="it was stopped because one of its nodes fell silent")
+        return
     end(
         job,
         JobState(cause.outcome),

@@ -13,7 +13,7 @@ from core.pages import form_page, refusals_as_messages, submitted
 from scheduler import blocking, logs, sentences
 from scheduler.access import may_manage, require_manager
 from scheduler.executors import lease
-from scheduler.forms import ChangeForm, PriorityForm, SubmitForm
+from scheduler.forms import ChangeForm, LeaseForm, PriorityForm, SubmitForm
 from scheduler.models import Job, Pool
 from scheduler.services import jobs, submissions
 from scheduler.views.table import job_table
@@ -52,22 +52,30 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 def submit(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    initial = {"pool": request.GET.get("pool", "default")}
+    pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
+    initial = {"pool": pool.name if pool else "default"}
     if (copy := request.GET.get("copy", "")).isdecimal():
         original = get_object_or_404(Job, pk=copy[:20])
         require_manager(user, original)
-        initial = _values(original)
-    form = SubmitForm(submitted(request), initial=initial, user=user)
+        pool, initial = original.pool, _values(original)
+    submissions.check_may_submit(user, [pool] if pool else [])
+    is_lease = bool(pool and pool.is_lease)
+    form = (LeaseForm if is_lease else SubmitForm)(submitted(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
             [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
             return redirect(job)
-    return form_page(request, form, heading="Submit a job", button="Submit")
+    return form_page(
+        request, form, heading="Ask for a lease" if is_lease else "Submit a job", button="Submit"
+    )
 
 
 def change(request: HttpRequest, pk: int) -> HttpResponse:
     job, user = get_object_or_404(Job, pk=pk), user_of(request)
     require_manager(user, job)
+    if not job.is_queued:
+        messages.error(request, "Only a queued job can be changed.")
+        return redirect(job)
     form = ChangeForm(submitted(request), initial=_values(job), user=user)
     if form.is_valid():
         with refusals_shown_on(form):
@@ -88,7 +96,7 @@ def set_priority(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
-        return redirect(submissions.resubmit(get_object_or_404(Job, pk=pk), by=user_of(request)))
+        return redirect(jobs.resubmit(get_object_or_404(Job, pk=pk), by=user_of(request)))
     return redirect("job", pk)
 
 

@@ -13,6 +13,7 @@ from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
 from scheduler import load, sentences
+from scheduler.access import pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
@@ -46,8 +47,10 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
         "pool": pool,
+        "may_submit": pools_open_to(user_of(request)).filter(pk=pool.pk).exists(),
         "load": pool_load,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
+        "first": queue.first,
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "waits": load.waits_by_reason(pool),

@@ -92,4 +92,5 @@ def main() -> None:
     try:
         app(prog_name="shunter")
     except ShunterError as error:
-        sys.exit(f"shunter: {error}")
+        print(f"shunter: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

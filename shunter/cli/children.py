@@ -1,6 +1,7 @@
 """The processes under `shunter up`. They are restarted if they exit, and die with it."""
 
 import logging
+import math
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from shunter import linux
+from shunter.node.server import NotJoined
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,10 @@ class Child:
     def keep_running(self) -> None:
         now = time.monotonic()
         if self.process and (status := self.process.poll()) is not None:
+            if status == NotJoined.exit_status:
+                log.warning("This machine was removed as a node. It joins again at the next start.")
+                self.process, self.start_at = None, math.inf
+                return
             self.crashes = 0 if now - self.start_at > STEADY_AFTER_S else self.crashes + 1
             pause_s = min(2**self.crashes - 1, STEADY_AFTER_S)
             name = " ".join(self.arguments[:2])

@@ -37,4 +37,8 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
     place = Path(broker) if broker and broker.startswith("/") else broker or None
     with home.locked(folder, "worker"):
-        Worker(Server(url, folder), machine, place).run(pool=pool, name=name, join_token=join_token)
+        worker = Worker(Server(url, folder), machine, place)
+        try:
+            worker.run(pool=pool, name=name, join_token=join_token)
+        except SystemExit:
+            worker.take_leave()

@@ -26,6 +26,8 @@ class Web(BaseApplication):  # type: ignore[misc]
             "worker_class": "gthread",
             "workers": 4,
             "threads": 4,
+            # Longer than clients keep idle connections, or their next request could meet a reset.
+            "keepalive": 120,
             "graceful_timeout": 3,
             "loglevel": "warning",
             "control_socket_disable": True,

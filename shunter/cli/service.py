@@ -2,8 +2,10 @@
 
 import ipaddress
 import os
+import shlex
 import signal
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -86,7 +88,9 @@ def _node(url: str, pool: str, name: str, machine: Machine) -> Child:
 def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
     how = f"with the password {password}"
     if password is None:
-        how = f"(for a new password: shunter manage changepassword {admin})"
+        program = sys.argv[0] if sys.argv[0].endswith("shunter") else f"{sys.executable} -m shunter"
+        command = f"SHUNTER_HOME={shlex.quote(str(folder))} {program} manage changepassword {admin}"
+        how = f"(for a new password: {command})"
     print(f"Data folder: {folder}\nAPI token:   in the file `token` there", flush=True)
     print(f"Sign in as {admin} {how}", flush=True)
 
@@ -105,7 +109,9 @@ def _supervise(url: str, processes: list[Child]) -> None:
                     print(f"Shunter is ready at {url}", flush=True)
                 stopping.wait(0.5 if ready else 0.1)
     finally:
-        children.stop(processes)
+        # The node first, while there is still a server to take its leave of.
+        children.stop(processes[-1:])
+        children.stop(processes[:-1])
     print("Shunter has stopped. Running jobs go on, and report when it is back.", flush=True)
 
 

@@ -11,11 +11,11 @@ from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.protocol import AttemptReport, Order
 from shunter.node.record import Record
-from shunter.node.script import ATTEMPT_VARIABLE
+from shunter.node.script import ATTEMPT_VARIABLE, remove_leftovers
 
 log = logging.getLogger(__name__)
 
-OUTPUT_PER_REPORT = 2 << 20
+OUTPUT_PER_REPORT = 600_000  # In base64, under the 1 MB that nginx allows a body by default.
 
 
 class Attempts:
@@ -25,6 +25,8 @@ class Attempts:
         self.launcher = launcher
         self.received: dict[str, int] = {}
         """How far the server has each attempt's output."""
+        self.owe_an_ending = False
+        self.fault = ""
 
     def have_news(self) -> bool:
         return any(
@@ -37,15 +39,19 @@ class Attempts:
         records = Record.active(self.node_folder)
         for record in filter(_is_orphaned, records):
             _bury(record)
-        return [self._describe(record, OUTPUT_PER_REPORT // len(records)) for record in records]
+        unsent = sum(each.output_size() > self.received.get(each.id, 0) for each in records)
+        self.owe_an_ending = False
+        return [self._describe(record, OUTPUT_PER_REPORT // max(unsent, 1)) for record in records]
 
     def obey(self, orders: list[Order], reported: list[AttemptReport]) -> None:
         self.received = {order["id"]: order["output_size"] for order in orders}
+        self.fault = ""
         for order in orders:
             try:
                 self._carry_out(order)
             except (OSError, ShunterError) as error:
                 log.error("Cannot start or stop attempt %s yet: %s", order["id"], error)
+                self.fault = str(getattr(error.__cause__ or error, "strerror", None) or error)
         for attempt in reported:
             if attempt["id"] not in self.received:
                 self._drop(self._record(attempt["id"]))
@@ -64,9 +70,11 @@ class Attempts:
             with record.output.open("rb") as file:
                 file.seek(offset)
                 data = file.read(min(most, half - offset) if offset < half else most)
+        if ending and offset + len(data) < size:
+            ending, self.owe_an_ending = None, True
         return AttemptReport(
             id=record.id,
-            ending=ending if offset + len(data) >= size else None,
+            ending=ending,
             output_offset=offset,
             output=base64.b64encode(data).decode(),
         )
@@ -76,6 +84,8 @@ class Attempts:
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
             record = Record.create(self.node_folder, order["id"], spec)
+            if record and max(spec["gpus"], default=-1) >= len(self.machine.gpus):
+                record.end("failed", "could not start: the node no longer has its GPUs")
         if record:
             self._pursue(record, stop=order["stop"])
 
@@ -88,7 +98,7 @@ class Attempts:
     def _pursue(self, record: Record, *, stop: bool) -> None:
         if stop:
             record.ask_to_stop()
-        if record.supervisor() is None:
+        if record.supervisor() is None and record.ending() is None:
             self.launcher.launch(record)
 
 
@@ -100,13 +110,12 @@ def _is_orphaned(record: Record) -> bool:
 
 def _bury(record: Record) -> None:
     """End what a dead supervisor left running, since its resources are about to be given away."""
-    supervisor, script = record.supervisor(), record.script()
-    if supervisor and supervisor.boot_id != processes.boot_id():
-        record.end("lost", "its machine restarted")
-        return
-    strays = processes.marked(ATTEMPT_VARIABLE, record.id)
-    if script and script.is_alive():
-        strays += processes.descendants(script.pid)
-        script.signal(signal.SIGKILL)
-    processes.signal_all(strays, signal.SIGKILL)
-    record.end("lost", "its supervisor was killed")
+    supervisor, why = record.supervisor(), "its machine restarted"
+    if supervisor and supervisor.boot_id == processes.boot_id():
+        why = "its supervisor was killed"
+        # A few rounds, for whatever was being forked during the last one.
+        for _ in range(3):
+            strays = processes.strays(record.script(), ATTEMPT_VARIABLE, record.id)
+            processes.signal_all(strays, signal.SIGKILL)
+    remove_leftovers(record.id)
+    record.end("lost", why)

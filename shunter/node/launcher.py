@@ -10,7 +10,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 from typing import BinaryIO, NoReturn
@@ -65,7 +64,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
     # What is done here is not done again in each supervisor.
-    for remembered in (boot_id, tempfile.gettempdir, own_account, bash):
+    for remembered in (boot_id, own_account, bash):
         remembered()
     gc.freeze()
     for line in sys.stdin.buffer:

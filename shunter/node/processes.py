@@ -49,13 +49,17 @@ def descendants(pid: int) -> list[psutil.Process]:
         return []
 
 
-def marked(variable: str, value: str) -> list[psutil.Process]:
-    """The processes that were started with this in their environment."""
-    return [
-        process
-        for process in psutil.process_iter(["environ"])
-        if (process.info["environ"] or {}).get(variable) == value
-    ]
+def strays(leader: Identity | None, variable: str, value: str) -> list[psutil.Process]:
+    """A session leader's descendants and session, and any process that has the variable set so."""
+    # Linux reuses no PID while a session has it, so if a stranger has it, the session is over.
+    session = leader.pid if leader and _started(leader.pid) in (None, leader.started) else None
+    found = descendants(session) if session else []
+    for process in psutil.process_iter(["environ"]):
+        with suppress(OSError):
+            is_marked = (process.info["environ"] or {}).get(variable) == value
+            if is_marked or os.getsid(process.pid) == session:
+                found.append(process)
+    return found
 
 
 def signal_all(processes: Iterable[psutil.Process], *numbers: int) -> None:

@@ -55,6 +55,8 @@ class Report(TypedDict):
     hardware: Hardware
     listens: bool
     """Whether it takes wake-ups from the broker."""
+    fault: str
+    """Why it cannot start the jobs that it has been given, if it cannot."""
     attempts: list[AttemptReport]
 
 

@@ -65,7 +65,10 @@ class Record:
         (self.folder / "script").write_text(json.dumps(Identity.of(pid)))
 
     def script(self) -> Identity | None:
-        return self._identity("script")
+        try:
+            return self._identity("script")
+        except ValueError:  # This file alone is not synced, so a power cut can garble it.
+            return None
 
     def ask_to_stop(self) -> None:
         # The file first: a supervisor that is only starting looks for it after its claim.
@@ -103,6 +106,6 @@ class Record:
 
     def _read(self, name: str) -> Any:
         try:
-            return json.loads((self.folder / name).read_text() or "null")
+            return json.loads((self.folder / name).read_text())
         except FileNotFoundError:
             return None

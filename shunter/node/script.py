@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from shunter.node.protocol import Spec
 
 ATTEMPT_VARIABLE = "SHUNTER_ATTEMPT"
+SCRIPTS = Path("/tmp")  # Not TMPDIR, which may be closed to the job's account.
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -42,7 +43,9 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
     account = _account_for(spec)
     switches = account.pw_uid != os.geteuid()
     # The data folder is closed to other accounts, so the script cannot stand there.
-    with tempfile.TemporaryDirectory(prefix="shunter-job-", ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(
+        dir=SCRIPTS, prefix=f"shunter-{attempt_id}-", ignore_cleanup_errors=True
+    ) as folder:
         file = Path(folder, "script")
         file.touch(mode=0o700)
         file.write_text(spec["script"], encoding="utf-8")
@@ -73,6 +76,11 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
             ) from None
         os.close(output_end)
         yield Script(process.pid, output)
+
+
+def remove_leftovers(attempt_id: str) -> None:
+    for folder in SCRIPTS.glob(f"shunter-{attempt_id}-*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _account_for(spec: Spec) -> pwd.struct_passwd:

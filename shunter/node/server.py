@@ -20,7 +20,7 @@ class Refused(ShunterError):
 
 
 class NotJoined(Refused):
-    pass
+    exit_status = 3
 
 
 def stored_token(node_folder: Path) -> str:
@@ -39,7 +39,8 @@ class Server:
         self.url = url.rstrip("/")
         self.node_folder = node_folder
         self._token = stored_token(node_folder)
-        self._http = httpx.Client(timeout=30)
+        self.timeout_s = 30
+        self._http = httpx.Client()
 
     def join(self, join_token: str, pool: str, name: str, hardware: Hardware) -> None:
         body = {"pool": pool, "name": name, "hardware": hardware}
@@ -57,6 +58,7 @@ class Server:
             response = self._http.post(
                 f"{self.url}/api/v1/node/{call}/",
                 json=body,
+                timeout=self.timeout_s,
                 headers={"Authorization": f"Bearer {token}"},
             )
         except httpx.RequestError as error:

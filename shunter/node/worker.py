@@ -5,9 +5,11 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+from shunter.errors import ShunterError
 from shunter.node import wakeups
 from shunter.node.attempts import Attempts
 from shunter.node.bell import Bell
@@ -52,9 +54,16 @@ class Worker:
             wakeups.listen(self.broker, reply["queue"], self.server.node_folder)
         while True:
             self.wait(reply["interval_s"])
-            reply = _persist(self.sync)
+            # Once it has worked, a refusal is more likely a proxy's than the server's.
+            reply = _persist(self.sync, despite=ShunterError)
 
-    def sync(self) -> Reply:
+    def take_leave(self) -> None:
+        """Tell the server to place nothing more here, if it can be told at once."""
+        self.server.timeout_s = 2
+        with suppress(ShunterError, OSError):
+            self.sync(fault="its worker was stopped")
+
+    def sync(self, fault: str = "") -> Reply:
         reported = self.attempts.report()
         reply = self.server.sync(
             Report(
@@ -63,6 +72,7 @@ class Worker:
                 now=time.time(),
                 hardware=self.machine.hardware(),
                 listens=self.broker is not None,
+                fault=fault or self.attempts.fault,
                 attempts=reported,
             )
         )
@@ -73,18 +83,22 @@ class Worker:
         return reply
 
     def wait(self, interval_s: float) -> None:
+        if self.attempts.owe_an_ending:
+            return
         due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.patience_s))
         while (left := due - time.monotonic()) > 0:
             if self.bell.wait(min(left, LOOK_FOR_NEWS_S)) or self.attempts.have_news():
                 return
 
 
-def _persist(call: Callable[[], T]) -> T:
+def _persist(call: Callable[[], T], despite: type[Exception] = Unreachable) -> T:
     """Try until the server is back and the disk has room. Jobs run on meanwhile."""
     for failures in itertools.count():
         try:
             result = call()
-        except (Unreachable, OSError) as error:
+        except NotJoined:
+            raise
+        except (despite, OSError) as error:
             if failures % 60 == 1:
                 log.warning("%s Trying again; jobs keep running.", error)
             time.sleep(min(0.1 * (failures + 1), 1))

@@ -23,6 +23,12 @@ def test_a_break_or_a_restart_gives_everyone_a_fresh_timeout(last_s, afresh, cou
     assert (pulses.silence_cutoff(60) is not None) == counts
 
 
+def test_a_host_whose_clock_is_behind_does_not_turn_the_pulse_back():
+    ahead = pulse(pulses.WEB, 1000, -5).last
+    pulses.beat(pulses.WEB)
+    assert Pulse.objects.get().last == ahead
+
+
 def test_silence_stops_counting_while_the_web_server_is_down():
     stopped = pulse(pulses.WEB, 1000, 500).last
     assert pulses.silence_cutoff(60) == stopped - timedelta(seconds=60)

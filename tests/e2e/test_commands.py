@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 def complaint(home, *arguments, **variables):
     environment = clean_environment() | {"SHUNTER_HOME": str(home), "no_proxy": "*"} | variables
     run = subprocess.run([*SHUNTER, *arguments], env=environment, capture_output=True, timeout=60)
-    assert run.returncode == 1
+    assert run.returncode == (3 if "worker" in arguments else 1)
     assert b"Traceback" not in run.stderr
     return run.stderr.decode()
 

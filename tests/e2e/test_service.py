@@ -106,7 +106,7 @@ def test_s10_doubled_messages_and_a_short_visibility_timeout_run_a_job_once(serv
     [node] = service.get("nodes/?pool=default")["results"]
     job_id = service.submit(f"echo x >> {tmp_path}/runs; sleep {20 if redis else 1}")
     for _ in range(20):
-        app.send_task("scheduler.cycle", [1], queue="cycles")
+        app.send_task("scheduler.tick", queue="cycles")  # Each wakes every pool with a queue.
         app.send_task(WAKE_NODE, queue=f"node.{node['id']}")
     app.close()
     service.wait_for(job_id, "succeeded")
@@ -162,6 +162,8 @@ def test_a_second_node_joins_over_http_and_runs_a_job(service, tmp_path):
         job_id = service.submit("echo $SHUNTER_NODE ${SHUNTER_JOIN_TOKEN-clean}", pool="annex")
         assert service.wait_for(job_id, "succeeded")["placement"] == [{"node": "far", "gpus": []}]
         assert service.output(job_id) == "far clean\n"
+    after_it_left = service.post("jobs/", {"pool": "annex", "command": "true"})
+    assert after_it_left["reason"]["code"] == "unavailable"
 
 
 def test_a_silent_nodes_job_is_lost_until_the_node_returns(service, tmp_path):

@@ -8,7 +8,7 @@ class NoGpusForOutsiders:
 
     def prefilter(self, snapshot, job):
         if job.owner == "outsider" and job.request.gpus:
-            return Reason(self.name, "licence", "GPUs are for members", figures={"seen": {1}})
+            return Reason(self.name, "licence", "GPUs are for members")
         return None
 
 

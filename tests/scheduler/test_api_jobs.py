@@ -63,6 +63,7 @@ def test_a_list_is_all_or_nothing_and_its_errors_name_the_item(api, lab, wrong):
         ({"env": {"A=B": "1"}}, "cannot be the name"),
         ({"env": {"A": 1}}, "must be text"),
         ({"env": {"A": "x" * 200_000}}, "128 KB"),
+        ({"owner": "admin"}, "read-only"),
         ({"memory": 100}, "Did you mean memory_mb?"),
     ],
     ids=lambda value: repr(value)[:30],

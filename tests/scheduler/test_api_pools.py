@@ -46,6 +46,11 @@ def test_a_bad_pool_names_its_field(api, lab, wrong):
     assert Pool.objects.count() == 1
 
 
+def test_an_error_can_quote_any_input(api):
+    for body in ('{"name": "p", "policy": "\\ud800"}', '{"\\ud800": 1}'):
+        assert api.post("pools/", body, content_type="application/json").status_code == 400
+
+
 def test_a_pool_with_jobs_on_record_cannot_be_deleted(api, lab, farm, owner):
     submit(lab, owner)
     assert [api.delete(f"pools/{name}/").status_code for name in ("lab", "farm")] == [409, 204]

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from scheduler.executors import lease
 from scheduler.models import Job
-from scheduler.services import cycles, pools
-from tests.scheduler.builders import fresh, listened, silence, submit
+from scheduler.services import cycles, jobs, pools
+from tests.scheduler.builders import fresh, lease_pool, listened, silence, submit
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -74,6 +74,14 @@ def test_a_new_lifetime_or_none_reclaims_nothing_at_once(granted, lab, admin, tt
     listened(10_000)
     lease.reclaim()
     assert fresh(granted).state == "running"
+
+
+def test_a_lease_that_moves_gets_the_new_pools_whole_lifetime(waiting, admin, owner):
+    silence(5000)
+    jobs.change(waiting, by=owner, pool=lease_pool(admin, "other"))
+    listened(10_000)
+    lease.reclaim()
+    assert fresh(waiting).state == "queued"
 
 
 def test_a_lease_ends_at_its_time_limit(lab, owner):

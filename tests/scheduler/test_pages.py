@@ -3,6 +3,7 @@ import re
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Group
 from django.urls import reverse
 
 from scheduler import demo
@@ -36,7 +37,7 @@ def test_the_overview_sums_each_pools_load(lab, owner, browse):
 
 
 def test_the_form_submits_a_job(farm, owner, browse):
-    given = FORM | {"command": "echo a\r\necho b", "env": "export A=1=2\r\n\r\nB="}
+    given = FORM | {"command": "echo a\r\necho b", "env": 'export A="1=2"\r\n\r\nB='}
     response = browse(owner).post("/submit/", given)
     job = Job.objects.get()
     assert response.url == job.get_absolute_url()
@@ -186,6 +187,28 @@ def test_the_admin_site_saves_a_pool_through_the_services(lab, admin, browse):
     browse(admin).post(f"/admin/scheduler/pool/{lab.pk}/change/", form)
     assert list(Pool.objects.values_list("name", "aging_step_s")) == [("lab", 5), ("new", 5)]
     assert fresh(lab).version > version
+
+
+def test_a_pools_group_cannot_be_deleted_and_others_are_told_of_it(lab, admin, outsider, browse):
+    group = Group.objects.create(name="vision")
+    pools.change(lab, by=admin, groups=[group])
+    browse(admin).post(f"/admin/auth/group/{group.pk}/delete/", {"post": "yes"})
+    assert "Only for members of vision" in browse(outsider).get("/pools/lab/").text
+    assert browse(outsider).get("/submit/?pool=lab").status_code == 403
+
+
+def test_a_lease_is_asked_for_and_renewed_on_the_pages(lab, owner, browse):
+    client = browse(owner)
+    assert "command" not in client.get("/submit/?pool=lab").context["form"].fields
+    job = client.post("/submit/?pool=lab", FORM | {"pool": "lab"}, follow=True).context["job"]
+    client.post(f"/jobs/{job.pk}/renew/")
+    assert fresh(job).renewed_at > job.renewed_at
+
+
+def test_staff_need_no_further_permission_to_use_the_admin_sites_actions(owner, browse):
+    owner.is_staff = True
+    owner.save()
+    assert browse(owner).get("/admin/scheduler/jointoken/").status_code == 200
 
 
 def test_nobody_is_mapped_to_root(admin, owner, browse):

@@ -1,14 +1,18 @@
 """The server's side of the node protocol."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from core.errors import Conflict
 from scheduler.executors import worker
-from scheduler.models import Job, JoinToken, UnixAccount
+from scheduler.models import Attempt, Event, Job, JoinToken, UnixAccount
 from scheduler.services import cycles, jobs, nodes, pools
-from tests.scheduler.builders import FakeNode, fresh, listened, silence, submit, worker_pool
+from tests.scheduler.builders import FakeNode, fresh, listened, queue, silence, submit, worker_pool
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -82,6 +86,8 @@ def test_a_late_report_cannot_undo_a_newer_one(farm, node, owner):
     job = submit(farm, owner)
     node.start(job)
     assert node.send(sequence=1).status_code == 409
+    node.sync(node.runs(job), run="restarted", sequence=1)
+    assert node.send().status_code == 409
     assert fresh(job).state == "running"
 
 
@@ -146,6 +152,12 @@ def test_a_lost_job_that_was_cancelled_is_stopped_when_its_node_returns(lost, fa
     assert not lost.attempts.open()
 
 
+def test_a_lost_job_that_was_resubmitted_does_not_run_beside_its_copy(lost, node, owner):
+    copy = jobs.resubmit(lost, by=owner)
+    assert node.sync(node.runs(lost))[0]["stop"]
+    assert (fresh(lost).state, copy.state) == ("cancelled", "queued")
+
+
 def test_a_lost_job_that_its_node_never_got_is_not_started_late(farm, node, owner):
     job = submit(farm, owner)
     node.sync()
@@ -184,6 +196,57 @@ def test_a_job_on_two_nodes_stops_whole_and_ends_as_its_failing_part(farm, node,
     other.sync(other.ended(job, "cancelled", 143, b"two\n"))
     assert (fresh(job).state, fresh(job).exit_code) == ("failed", 7)
     assert Api(owner).get(f"jobs/{job.pk}/log/").text == "==> n1 <==\none\n\n==> n2 <==\ntwo\n"
+
+
+@pytest.mark.parametrize("peer_had_finished", [True, False])
+def test_a_silent_part_counts_again_unless_its_peer_was_stopped(
+    farm, node, owner, peer_had_finished
+):
+    peer, job = FakeNode(farm, "n2"), submit(farm, owner, nodes=2)
+    node.start(job)
+    peer.sync(peer.ended(job) if peer_had_finished else peer.runs(job))
+    node.fall_silent()
+    peer.sync(peer.ended(job, "cancelled", 143))
+    assert fresh(job).state == "lost"
+    assert node.sync(node.runs(job))[0]["stop"] != peer_had_finished
+    node.sync(node.ended(job))
+    assert fresh(job).state == ("succeeded" if peer_had_finished else "lost")
+
+
+def test_a_node_that_cannot_start_a_job_gets_no_more_and_the_page_says_why(
+    farm, node, owner, browse
+):
+    job = submit(farm, owner)
+    node.sync()
+    node.sync(fault="No space left on device")
+    assert submit(farm, owner).reason.code == "unavailable"
+    assert "cannot start it yet: No space left" in browse(owner).get(job.get_absolute_url()).text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_racing_reports_cancels_and_cycles_settle_every_job(farm, node, admin, caplog):
+    def serve(fake):
+        orders = []
+        while Job.objects.active().exists():
+            ending = {"outcome": "failed", "exit_code": 1, "signal": None, "detail": "", "at": 0}
+            part = {"output": "eA==", "output_offset": 0}
+            told = [part | {"id": o["id"], "ending": None if o["spec"] else ending} for o in orders]
+            orders = fake.sync(*told)
+            cycles.run(farm.pk)
+            if fake is node and (victim := Job.objects.running().last()):
+                with suppress(Conflict):
+                    jobs.cancel(victim, by=admin)
+        connection.close()
+
+    fakes = [node, FakeNode(farm, "n2"), FakeNode(farm, "n3")]
+    for n in range(30):
+        queue(farm, admin, nodes=1 + n % 3)
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(serve, fakes))
+    assert not caplog.records
+    assert not Attempt.objects.open()
+    assert Attempt.objects.count() == 60
+    assert Event.objects.filter(kind="ended").count() == 30
 
 
 def test_a_drained_node_finishes_its_jobs_and_gets_no_more(farm, node, admin):

@@ -29,4 +29,5 @@ class PriorityScheduler:
                 in_line=True,
             )
             reasons.update((job.id, reason) for job in tiers[level])
-        return Filtered(tiers[levels[0]] if levels else [], reasons)
+        top, *lower = [tiers[level] for level in levels] or [[]]
+        return Filtered(top, reasons, next_up=lower)

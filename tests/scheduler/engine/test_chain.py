@@ -91,9 +91,9 @@ def test_a_filter_error_in_a_later_pass_takes_back_the_earlier_starts():
             return Filtered(jobs) if len(jobs) == 2 else 1 / 0
 
     chain = chain_for("strict", [SecondPassFails("x", calls)])
-    decisions = run_cycle(chain, snapshot(node(cpus=2), job(1, priority=5), job(2)))
+    decisions = run_cycle(chain, snapshot(node(), job(1, priority=5), job(2)))
     assert not decisions.starts
-    assert calls[-2:] == [("x", "reserve", 1), ("x", "undo", 1)]
+    assert calls[-1] == ("x", "undo", 1)
 
 
 @pytest.mark.parametrize("how", ["fails", "refuses"])
@@ -135,6 +135,14 @@ def test_survivors_are_logged_at_debug_level(caplog):
     assert "b (plugin 2) let [2] pass" in caplog.text
 
 
+def test_many_tiers_start_without_a_pass_for_each():
+    calls = []
+    queue = [job(n, priority=-n) for n in range(1, 50)]
+    decisions = run_cycle(chain_for("strict", [Spy("x", calls)]), snapshot(node(cpus=40), *queue))
+    assert list(decisions.starts) == list(range(1, 41))
+    assert [call[1] for call in calls].count("filter") == 2
+
+
 def only(phase, method):
     return Chain([type("Site", (), {"name": "Site", phase: staticmethod(method)})()])
 
@@ -148,6 +156,10 @@ def test_a_job_dropped_without_a_word_still_names_the_plugin():
     ("phase", "method", "complaint"),
     [
         ("prefilter", lambda *_: False, "bool in place of Reason"),
+        ("prefilter", lambda *_: Reason("S", "c", "m", ["1"]), "must hold job ids"),
+        ("prefilter", lambda *_: Reason("S", "c", "m", (), {"wait": 1e999}), "not JSON compliant"),
+        ("prefilter", lambda *_: Reason("S", "c", "\0"), "cannot hold a NUL"),
+        ("filter", lambda _, jobs: Filtered(jobs, {}, [jobs]), "repeated job 1"),
         ("reserve", lambda *_: True, "bool in place of Reason or Reservation"),
         ("filter", lambda _, jobs: jobs, "list in place of Filtered"),
         ("filter", lambda *_: Filtered([], {1: "no"}), "str in place of Reason"),

@@ -17,6 +17,7 @@ from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.processes import Identity, boot_id
 from shunter.node.record import Record
+from shunter.node.script import SCRIPTS
 from tests.support.waiting import until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
@@ -197,8 +198,10 @@ def test_an_attempt_that_the_server_does_not_want_is_stopped(node):
 
 
 def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
-    record = node.start("(setsid sleep 600 & echo $!); env -i sleep 600 & echo $!; wait")
-    family = pids(record, 2)
+    record = node.start(
+        "(setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!); echo $$; sleep 600"
+    )
+    family = pids(record, 3)
     record.supervisor().signal(signal.SIGKILL)
     until(lambda: not record.supervisor().is_alive())
     [report] = node.attempts.report()
@@ -207,6 +210,30 @@ def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
         True,
     )
     until(lambda: not any(process.is_alive() for process in family))
+    assert not list(SCRIPTS.glob(f"*{record.id}*"))
+
+
+def test_a_record_that_a_power_cut_garbled_is_still_reported(node, tmp_path):
+    record = Record.create(tmp_path, "old", node.order("true")["spec"])
+    (record.folder / "started").write_text(json.dumps(Identity(boot_id(), 1, -1)))
+    (record.folder / "script").write_text("\0" * 40)
+    assert node.attempts.report()[0]["ending"]["outcome"] == "lost"
+
+
+def test_a_job_whose_gpus_are_gone_does_not_run_without_them(node):
+    ending, text = node.run("echo ran", gpus=[3])
+    assert ("no longer has its GPUs" in ending["detail"], text) == (True, "")
+
+
+def test_a_node_that_cannot_write_a_record_says_why_and_tries_again(node, tmp_path):
+    (tmp_path / "active").touch()
+    order = node.order("true")
+    node.attempts.obey([order], [])
+    assert node.attempts.fault == "Not a directory"
+    (tmp_path / "active").unlink()
+    node.attempts.obey([order], [])
+    assert node.attempts.fault == ""
+    assert until(Record.active(tmp_path)[0].ending)["outcome"] == "succeeded"
 
 
 @pytest.mark.parametrize("why", ["machine restarted", "supervisor was killed"])
@@ -228,6 +255,7 @@ def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
     whole = record.output.read_bytes()
     [head] = node.attempts.report()
     assert (base64.b64decode(head["output"]), head["ending"]) == (whole[:5000], None)
+    assert node.attempts.owe_an_ending
     node.attempts.obey(
         [{"id": record.id, "stop": False, "output_size": 5000, "spec": None}], [head]
     )
