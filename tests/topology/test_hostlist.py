@@ -1,33 +1,40 @@
-import json
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.topology.recorded import cases, each
 from topology.fabric.hostlist import HostlistError, count, expand, fold
+from topology.fabric.orders import folded
 
-LINES = (Path(__file__).parents[1] / "data" / "hostlists.jsonl").read_text().splitlines()
-RECORDED = [case for case in map(json.loads, LINES) if not case["quirk"]]
+RECORDED = [case for case in cases("hostlists.jsonl") if not case["quirk"]]
 LIMIT = 1_000_000
 
 
-@pytest.mark.parametrize("case", [c for c in RECORDED if c["ok"]], ids=lambda c: c["id"])
+@each([case for case in RECORDED if case["ok"]])
 def test_it_reads_and_folds_as_slurm_does(case):
     names = expand(case["expr"], limit=LIMIT)
     assert count(case["expr"]) == len(names) == case["count"]
     assert case["hosts"] in (None, names)
-    if len(names) <= 65_536:  # Slurm prints longer ranges than it can read back.
-        assert fold(names) == case["folded"]
+    assert fold(names) == case["folded"]
+    assert folded(set(names)) == case["sorted_unique"]
 
 
-@pytest.mark.parametrize("case", [c for c in RECORDED if not c["ok"]], ids=lambda c: c["id"])
+@each([case for case in RECORDED if not case["ok"]])
 def test_it_refuses_what_slurm_refuses(case):
     with pytest.raises(HostlistError, match="position"):
         expand(case["expr"], limit=LIMIT)
 
 
-def test_an_error_gives_its_position():
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [("web01,web3", 2), ("a1,a01", 2), ("x,y[001,003],z", 4), ("r[0-1]_b[0-1]", 4)],
+)
+def test_t1_and_t2_each_host_is_counted_and_survives_a_fold(text, hosts):
+    names = expand(text, limit=LIMIT)
+    assert (len(set(names)), expand(fold(names), limit=LIMIT)) == (hosts, names)
+
+
+def test_t2_an_error_gives_its_position():
     with pytest.raises(HostlistError, match="position 2 is never closed"):
         count("n[01")
 

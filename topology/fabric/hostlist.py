@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 MOST_IN_A_RANGE = 65_536  # Slurm's own limit.
+LONGEST_NAME = 255
+MOST_IN_A_BRACKET = 262_144
 
 _TOKEN = re.compile(r"(?P<gap>[,\s]+)|\[(?P<bracket>[^\[\]]*)\]|(?P<text>[^\[\],\s]+)")
 _ITEM = re.compile(r"([0-9]{1,19})(?:-([0-9]{1,19}))?")
@@ -14,6 +16,10 @@ _ITEM = re.compile(r"([0-9]{1,19})(?:-([0-9]{1,19}))?")
 
 class HostlistError(ValueError):
     """The text is not a hostlist, or stands for too many names."""
+
+
+class TooManyNames(HostlistError):
+    pass
 
 
 @dataclass(slots=True)
@@ -46,6 +52,10 @@ class _Term:
     def count(self) -> int:
         return math.prod(sum(map(len, bracket)) for bracket in self.brackets)
 
+    def length(self) -> int:
+        """Of its first name."""
+        return sum(map(len, self.texts)) + sum(bracket[0].width for bracket in self.brackets)
+
     def names(self) -> Iterator[str]:
         if not self.brackets:
             yield self.texts[0]
@@ -64,15 +74,18 @@ def count(hostlist: str) -> int:
 
 def expand(hostlist: str, *, limit: int) -> list[str]:
     """The names in order, repeats included."""
-    if count(hostlist) > limit:
-        raise HostlistError(f"it stands for more than the limit of {limit:,} names")
-    return [name for term in _parse(hostlist) for name in term.names()]
+    terms, total = [], 0
+    for term in _parse(hostlist):
+        if (total := total + term.count()) > limit:
+            raise TooManyNames(f"it stands for more than the limit of {limit:,} names")
+        terms.append(term)
+    return [name for term in terms for name in term.names()]
 
 
 def fold(names: Iterable[str]) -> str:
     """The hostlist that Slurm would print for these names, in this order."""
     terms = []
-    for (prefix, numbered), group in itertools.groupby(map(_cut, names), _family):
+    for (prefix, numbered), group in itertools.groupby(map(cut, names), _family):
         numbers = [digits for _, digits in group]
         if numbered and len(numbers) > 1:
             terms.append(f"{prefix}[{','.join(map(str, _ranges(numbers)))}]")
@@ -81,13 +94,14 @@ def fold(names: Iterable[str]) -> str:
     return ",".join(terms)
 
 
-def _cut(name: str) -> tuple[str, str]:
+def cut(name: str) -> tuple[str, str]:
+    """A name's prefix, and its trailing digits."""
     prefix = name.rstrip("0123456789")
     return prefix, name[len(prefix) :]
 
 
-def _family(cut: tuple[str, str]) -> tuple[str, bool]:
-    prefix, digits = cut
+def _family(parts: tuple[str, str]) -> tuple[str, bool]:
+    prefix, digits = parts
     return prefix, 0 < len(digits) <= 19
 
 
@@ -102,26 +116,32 @@ def _ranges(numbers: list[str]) -> list[_Range]:
     return ranges
 
 
-def _parse(hostlist: str) -> list[_Term]:
-    terms = [_Term([""], [])]
-    position = 0
+def _parse(hostlist: str) -> Iterator[_Term]:
+    term, position = _Term([""], []), 0
     while position < len(hostlist):
         token = _TOKEN.match(hostlist, position)
         if token is None:
             fault = "is never closed" if hostlist[position] == "[" else "was never opened"
             raise HostlistError(f"the bracket at position {position + 1} {fault}")
         if token["gap"]:
-            terms.append(_Term([""], []))
+            yield from [term] if term.length() else []
+            term = _Term([""], [])
         elif token["text"]:
-            terms[-1].texts[-1] = token["text"]
+            term.texts[-1] = token["text"]
         else:
-            terms[-1].brackets.append(_parse_bracket(token["bracket"], position + 1))
-            terms[-1].texts.append("")
+            term.brackets.append(_parse_bracket(token["bracket"], position + 1))
+            term.texts.append("")
+        # A long name, repeated by a short range, would fill the memory.
+        if term.length() > LONGEST_NAME:
+            where = f"the name at position {position + 1}"
+            raise HostlistError(f"{where} is over {LONGEST_NAME} characters long")
         position = token.end()
-    return [term for term in terms if term.texts != [""]]
+    yield from [term] if term.length() else []
 
 
 def _parse_bracket(inside: str, position: int) -> list[_Range]:
+    if inside.count(",") >= MOST_IN_A_BRACKET:
+        raise TooManyNames(f"a bracket has more than the limit of {MOST_IN_A_BRACKET:,} items")
     ranges = []
     for item in inside.split(","):
         where = f"{item[:40]!r} at position {position + 1}"

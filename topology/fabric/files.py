@@ -1,0 +1,86 @@
+"""A file's text in, a document with all of its findings out; and back again."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from topology.fabric import checks, hostlist
+from topology.fabric.findings import MOST_NAMES, Findings, GiveUp
+from topology.fabric.formats import conf, topology_yaml
+from topology.fabric.model import Document, Format, Topology
+
+BOM = "\ufeff"
+_FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
+
+
+class CannotExport(ValueError):
+    pass
+
+
+def decode(content: bytes) -> str:
+    """The text, with any byte-order mark still there to be reported."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return BOM + content.decode("utf-16", errors="replace")
+    return content.decode(errors="replace")
+
+
+def read_cluster(nodes: str, limit: int = MOST_NAMES) -> list[str] | None:
+    return list(dict.fromkeys(hostlist.expand(nodes, limit=limit))) or None
+
+
+def read(
+    text: str, cluster: Sequence[str] | None = None, *, filename: str = "", limit: int = MOST_NAMES
+) -> Document:
+    findings, topologies = Findings(limit), []
+    if text.startswith(BOM):
+        message = (
+            "It begins with a byte-order mark, which Slurm cannot read. Save it as plain UTF-8."
+        )
+        findings.error("byte-order-mark", 1, message)
+        text = text.lstrip(BOM)
+    form = _detect(text)
+    with suppress(GiveUp):
+        topologies = checks.check(_parse(text, form, filename, findings), cluster, findings)
+    return Document(form, findings.in_order(), [] if findings.refused else topologies, cluster)
+
+
+def export(document: Document, form: Format) -> str:
+    """YAML holds every topology, and conf the one in effect."""
+    wanted = list(document.topologies) if form is Format.YAML else [document.in_effect]
+    if form is Format.YAML:
+        text = topology_yaml.write(wanted)
+    elif (kind := wanted[0].kind) in conf.NAME_KEYS:
+        text = conf.write(wanted[0])
+    else:
+        raise CannotExport(f"A {kind} topology cannot be written as topology.conf. Export YAML.")
+    again = read(text, limit=2**62).topologies
+    if [each.groups for each in again] != [each.groups for each in wanted]:
+        raise CannotExport(f"A name in it has characters that {form} cannot hold. Rename that.")
+    return text
+
+
+def _detect(text: str) -> Format:
+    first = _FIRST_STATEMENT.search(text)
+    if first and re.match(r"[-\[{%]|[\"']?\w+[\"']?[ \t]*:", first[1]):
+        return Format.YAML
+    return Format.SCONTROL if conf.is_printed(text) else Format.CONF
+
+
+def _parse(text: str, form: Format, filename: str, findings: Findings) -> list[Topology]:
+    if odd := re.search(r"[\0\ud800-\udfff]|\r(?![\r\n]|\Z)", text):
+        message = "It has a NUL or a lone carriage return. Save it as UTF-8 with Unix line ends."
+        raise findings.give_up("syntax", text.count("\n", 0, odd.start()) + 1, message)
+    if form is Format.SCONTROL:
+        report = findings.error if filename.endswith(".conf") else findings.note
+        message = (
+            "This is scontrol's output, which Slurm refuses as a topology.conf. Export it first."
+        )
+        report("scontrol-output", 1, message)
+    if form is Format.YAML:
+        topologies = topology_yaml.read(text, findings)
+    else:
+        topologies = conf.read(text, findings, printed=form is Format.SCONTROL)
+    if not topologies and not findings.refused:
+        findings.refuse("empty-file", 1, "It declares nothing. Add a switch, a block or a ring.")
+    return topologies

@@ -1,0 +1,101 @@
+"""Collects findings while a file is read, and keeps the reading within its limits."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+
+from topology.fabric import hostlist
+from topology.fabric.model import Finding, Severity
+
+MOST_NAMES = 262_144
+MOST_FINDINGS = 1000
+MOST_FULL_TOPOLOGIES = 4
+
+
+class GiveUp(Exception):
+    """Reading on would be pointless or too costly. The cause is among the findings."""
+
+
+class Findings:
+    def __init__(self, limit: int = MOST_NAMES) -> None:
+        self.limit = limit
+        self.found: list[Finding] = []
+        self.refused = False
+        self._left_out = 0
+        self._names: Counter[str] = Counter()
+
+    def refuse(self, code: str, line: int, message: str) -> None:
+        """An error that leaves the file without a clear meaning."""
+        self.refused = True
+        self.error(code, line, message)
+
+    def give_up(self, code: str, line: int, message: str) -> GiveUp:
+        self.refused = True
+        self.found.append(Finding(Severity.ERROR, code, line, message))
+        return GiveUp()
+
+    def error(self, code: str, line: int, message: str) -> None:
+        self.found.append(Finding(Severity.ERROR, code, line, message))
+        if len(self.found) > 2 * MOST_FINDINGS:
+            raise self.give_up("too-many-errors", line, "Reading stopped here. Mend the above.")
+
+    def warning(self, code: str, line: int, message: str) -> None:
+        self._add(Finding(Severity.WARNING, code, line, message))
+
+    def note(self, code: str, line: int, message: str) -> None:
+        self._add(Finding(Severity.NOTE, code, line, message))
+
+    def in_order(self) -> list[Finding]:
+        found = sorted(
+            self.found, key=lambda each: (each.line, list(Severity).index(each.severity))
+        )
+        if self._left_out:
+            message = f"{self._left_out:,} more warnings and notes are left out. Mend these first."
+            found.append(Finding(Severity.NOTE, "more", found[-1].line, message))
+        return found
+
+    def next_topology(self) -> None:
+        self._names = Counter(file=self._names["file"])
+
+    def expand(self, text: str, line: int, what: str) -> tuple[str, ...]:
+        """A hostlist's names, once each. `what` is `nodes` or `children`; each has the limit."""
+        try:
+            names = hostlist.expand(text, limit=self.limit - self._names[what])
+        except hostlist.TooManyNames:
+            raise self._too_large(line, what) from None
+        except hostlist.HostlistError as error:
+            self.refuse("bad-hostlist", line, f"In {quoted(text)}, {error}. Correct the hostlist.")
+            return ()
+        self.spend(len(names), line, what)
+        return tuple(dict.fromkeys(names))
+
+    def spend(self, count: int, line: int, what: str) -> None:
+        self._names.update({what: count, "file": count})
+        if self._names[what] > self.limit:
+            raise self._too_large(line, what)
+        if self._names["file"] > (most := self.limit * MOST_FULL_TOPOLOGIES):
+            raise self.give_up("too-large", line, f"The file has over {most:,} names. Split it.")
+
+    def _too_large(self, line: int, what: str) -> GiveUp:
+        message = (
+            f"The topology names more {what} than the limit of {self.limit:,}. Check the ranges."
+        )
+        return self.give_up("too-large", line, message)
+
+    def _add(self, finding: Finding) -> None:
+        if len(self.found) < MOST_FINDINGS:
+            self.found.append(finding)
+        else:
+            self._left_out += 1
+
+
+def quoted(text: str, most: int = 70) -> str:
+    """A piece of the file, with any invisible character made visible."""
+    shown = text if len(text) <= most else text[:most] + "…"
+    return "“" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "”"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    spellings = {each.lower(): each for each in known}
+    near = difflib.get_close_matches(word[:64].lower(), spellings, n=1, cutoff=0.75)
+    return f"Did you mean {spellings[near[0]]}?" if near else "Remove it."

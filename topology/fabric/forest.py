@@ -1,0 +1,84 @@
+"""A tree topology's switches as a graph. Switches go by their number in the file."""
+
+from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
+
+from topology.fabric.model import Group
+
+
+class Forest:
+    """Despite the name, a switch may have several parents, and a node several leaves."""
+
+    def __init__(self, switches: Sequence[Group], cluster: Container[str] | None = None) -> None:
+        """Unknown children are passed over, and so are nodes that the cluster lacks."""
+        self.switches = switches
+        self.number = {switch.name: n for n, switch in enumerate(switches)}
+        self.children = [[self.number[c] for c in s.children if c in self.number] for s in switches]
+        self.parents: list[list[int]] = [[] for _ in switches]
+        for parent, children in enumerate(self.children):
+            for child in children:
+                self.parents[child].append(parent)
+        self.nodes = [[n for n in s.nodes if cluster is None or n in cluster] for s in switches]
+
+    @cached_property
+    def roots(self) -> list[int]:
+        return [switch for switch, parents in enumerate(self.parents) if not parents]
+
+    @cached_property
+    def leaves_of(self) -> dict[str, tuple[int, ...]]:
+        leaves: dict[str, list[int]] = {}
+        for leaf, nodes in enumerate(self.nodes):
+            for node in nodes:
+                leaves.setdefault(node, []).append(leaf)
+        return {node: tuple(found) for node, found in leaves.items()}
+
+    @cached_property
+    def levels(self) -> dict[int, int]:
+        """Leaves are at 0. A switch in or above a cycle has no level."""
+        waiting = [len(children) for children in self.children]
+        ready = [switch for switch, count in enumerate(waiting) if not count]
+        levels = dict.fromkeys(ready, 0)
+        for switch in ready:  # Grows as it goes, lowest level first.
+            for parent in self.parents[switch]:
+                waiting[parent] -= 1
+                if not waiting[parent]:
+                    levels[parent] = levels[switch] + 1
+                    ready.append(parent)
+        return levels
+
+    def cycles(self) -> list[list[int]]:
+        cycles, seen = [], set(self.levels)
+        for switch in range(len(self.switches)):
+            path = []
+            while switch not in seen:
+                seen.add(switch)
+                path.append(switch)
+                switch = next(child for child in self.children[switch] if child not in self.levels)
+            if switch in path:
+                cycles.append(path[path.index(switch) :])
+        return cycles
+
+    def nodes_below(self, switches: Iterable[int], without: int | None = None) -> set[str]:
+        reached = _reach(switches, self.children, without)
+        return {node for switch in reached for node in self.nodes[switch]}
+
+    def has_switch_above(self, nodes: set[str]) -> bool:
+        """Whether any one switch has all of them below it."""
+        candidates, missed = set(self.roots), nodes
+        while missed and candidates:
+            candidates &= _reach(self.leaves_of.get(next(iter(missed)), ()), self.parents)
+            missed = nodes - self.nodes_below([min(candidates)]) if candidates else missed
+        return not missed
+
+    def cut_off_by(self, switch: int) -> set[str]:
+        """The nodes that have no way to a top switch but through this one."""
+        return self.nodes_below([switch]) - self.nodes_below(self.roots, without=switch)
+
+
+def _reach(starts: Iterable[int], links: list[list[int]], without: int | None = None) -> set[int]:
+    reached, pending = set(), list(starts)
+    while pending:
+        if (switch := pending.pop()) not in reached and switch != without:
+            reached.add(switch)
+            pending += links[switch]
+    return reached

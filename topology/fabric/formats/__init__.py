@@ -1,0 +1,1 @@
+"""Reading and writing topology.conf, topology.yaml and what scontrol prints."""

@@ -1,0 +1,68 @@
+"""A file without the fallback, offered only once it has been read back and routed."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import TypedDict
+
+from topology.fabric import files, orders
+from topology.fabric.formats import conf
+from topology.fabric.model import Format, Group, Kind
+from topology.fabric.routing import CannotRoute, Network
+from topology.fabric.split import Rules
+
+
+class Mended(TypedDict):
+    changes: list[str]
+    format: str
+    text: str
+
+
+def mend(text: str, network: Network, targets: Sequence[str], rules: Rules) -> Mended | None:
+    """None if adding switches does not make it route cleanly, both before and after the fix."""
+    document, forest = network.document, network.forest
+    everyone = list(dict.fromkeys([*document.nodes(), *targets]))
+    tops = [forest.switches[root].name for root in forest.roots]
+    added, changes = [], []
+    if loose := [node for node in everyone if node not in forest.leaves_of]:
+        added.append(
+            Group(_unused("unswitched", forest.number), tuple(sorted(loose, key=orders.listed)))
+        )
+        tops.append(added[-1].name)
+        changes.append(f"Adds the leaf {added[-1].name} for {orders.brief(loose)}.")
+    if len(tops) > 1:
+        added.append(Group(_unused("root", forest.number), children=tuple(tops)))
+        changes.append(f"Adds the switch {added[-1].name} above {orders.brief(tops)}.")
+    if not (network.is_tree and added):
+        return None
+
+    try:
+        form, mended = _with(added, text, network)
+        again = files.read(mended, document.cluster, limit=2**62)
+        routes = (
+            Network(again).route(nodes, replace(rules, fixed=fixed))
+            for nodes in (targets, everyone)[: 1 + (len(everyone) > len(set(targets)))]
+            for fixed in (True, False)
+        )
+        if again.has_errors or not all(route.passed for route in routes):
+            return None
+    except (files.CannotExport, CannotRoute):
+        return None
+    return Mended(changes=changes, format=form, text=mended)
+
+
+def _with(added: list[Group], text: str, network: Network) -> tuple[Format, str]:
+    document = network.document
+    if document.format is Format.CONF and not document.has_errors:
+        # Appending keeps the admin's comments and layout.
+        lines = "".join(conf.line_for(group, Kind.TREE) for group in added)
+        return Format.CONF, f"{text.rstrip()}\n\n{lines}"
+    old = document.in_effect
+    new = replace(old, groups=[*old.groups, *added])
+    changed = replace(document, topologies=[new if t is old else t for t in document.topologies])
+    form = Format.YAML if document.format is Format.YAML else Format.CONF
+    return form, files.export(changed, form)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    return next(new for n in count(1) if (new := name if n == 1 else f"{name}{n}") not in taken)

@@ -1,0 +1,38 @@
+"""The two orders in which Slurm sorts node names."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from topology.fabric.hostlist import cut, fold
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def natural(name: str) -> str:
+    """A sort key: runs of digits compare by value, or as text if either begins with 0."""
+    return _DIGITS.sub(_comparable, name)
+
+
+def listed(name: str) -> tuple[str, int, str]:
+    """A sort key: by prefix, then by how many trailing digits there are, then by their value."""
+    prefix, digits = cut(name)
+    return _natural_prefix(prefix), len(digits), digits
+
+
+def folded(names: Iterable[str]) -> str:
+    return fold(sorted(names, key=listed))
+
+
+def brief(names: Iterable[str], most: int = 80) -> str:
+    """A hostlist that is cut short if it would swamp a sentence."""
+    text = folded(names)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _comparable(run: re.Match[str]) -> str:
+    digits = run[0]
+    return digits + "\0" if digits[0] == "0" else "1" + chr(len(digits)) + digits
+
+
+_natural_prefix = lru_cache(maxsize=4096)(natural)

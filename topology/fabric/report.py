@@ -1,0 +1,93 @@
+"""A route check's result, as the API, the pages and the command give it."""
+
+from collections import Counter
+from typing import TypedDict
+
+from topology.fabric.hostlist import fold
+from topology.fabric.orders import brief, folded
+from topology.fabric.routing import Route
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class Figures(TypedDict):
+    passed: bool
+    targets: int
+    controller_messages: int
+    most_relay_messages: int
+    fallback_messages: int
+    crashing_relays: int
+    depth: int
+    hops: int
+
+
+class FirstHop(TypedDict):
+    switch: str | None
+    nodes: str
+
+
+class Report(Figures):
+    summary: str
+    problems: list[Problem]
+    sublists: list[FirstHop]
+    fallback: str
+    relay_fallback: str
+    crashing: str
+
+
+def figures(route: Route) -> Figures:
+    sent = Counter(message.sender for message in route.messages)
+    return Figures(
+        passed=route.passed,
+        targets=len(route.targets),
+        controller_messages=sent.pop(None),
+        most_relay_messages=max(sent.values(), default=0),
+        fallback_messages=sum(message.is_fallback for message in route.messages),
+        crashing_relays=len(route.crashing),
+        depth=route.first_hop.depth,
+        hops=route.hops,
+    )
+
+
+def report(route: Route) -> Report:
+    numbers = figures(route)
+    late = [message.node for message in route.messages if message.is_fallback and message.sender]
+    problems = _problems(route, late)
+    reached = (
+        f"The controller sends {_counted(numbers['controller_messages'], 'message')}, and reaches "
+        f"{_counted(numbers['targets'], 'node')} in {_counted(numbers['hops'], 'hop')}"
+    )
+    return Report(
+        **numbers,
+        summary=problems[0]["message"] if problems else f"{reached}, with no fallback.",
+        problems=problems,
+        sublists=[FirstHop(switch=s, nodes=fold(nodes)) for s, nodes in route.first_hop.sublists],
+        fallback=folded(route.first_hop.fallback),
+        relay_fallback=folded(late),
+        crashing=folded(route.crashing),
+    )
+
+
+def _problems(route: Route, late: list[str]) -> list[Problem]:
+    found = {}
+    if not route.reaches_each_once:
+        found["delivery"] = "Not every target is reached exactly once."
+    if route.crashing:
+        found["relay-crash"] = (
+            f"At a tree width of 1, slurmd would crash on {brief(route.crashing)}."
+        )
+    for code, who, nodes in (
+        ("fallback", "The controller falls", route.first_hop.fallback),
+        ("relay-fallback", "Relays fall", late),
+    ):
+        if nodes:
+            count = _counted(len(nodes), "node")
+            found[code] = f"{who} back to one message per node for {count}: {brief(nodes)}."
+    return [Problem(code=code, message=message) for code, message in found.items()]
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

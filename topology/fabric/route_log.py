@@ -1,0 +1,144 @@
+"""slurmctld's ROUTE lines, set against the splits that the rules predict."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple, TypedDict
+
+from topology.fabric import hostlist
+from topology.fabric.findings import MOST_NAMES
+from topology.fabric.orders import folded
+from topology.fabric.routing import CannotRoute, Network, Split
+from topology.fabric.split import WIDEST, Rules
+
+MOST_SPLITS = 100
+MOST_TARGETS = 2 * MOST_NAMES
+
+# Old releases print the wrong switch's name, so only the nodes are read.
+_LINE = re.compile(
+    r"ROUTE: (?:split_hostlist: hl=(?P<targets>\S+) tree_width (?P<width>[0-9]{1,5})"
+    r"|\.\.\. sublist\[[0-9]+\] (?:switch=\S+ :: )?(?P<sublist>\S+)"
+    r"|didn't find switch containing nodes=(?P<fallback>\S+))"
+)
+NO_SPLITS = (
+    "It has no “ROUTE: split_hostlist” line. slurmctld writes those with DebugFlags=Route and "
+    "SlurmctldDebug=debug."
+)
+VERDICTS = {
+    "fixed": "The cluster behaves as after the fix in Slurm 26.05.2.",
+    "legacy": "The cluster behaves as before the fix in Slurm 26.05.2.",
+    "mixed": "Some splits are as before the fix and some as after. Was Slurm upgraded meanwhile?",
+    "either": "Every split is as predicted, and none of them differs before and after the fix.",
+    "neither": "Some splits match neither prediction. The cluster may use another topology.",
+    "unknown": "The log shows no sublists. It needs SlurmctldDebug=debug.",
+}
+
+
+class Shape(TypedDict):
+    sublists: list[str]
+    fallback: str
+
+
+class Compared(TypedDict):
+    line: int
+    times: int
+    targets: str
+    tree_width: int
+    matches: str
+    """`fixed`, `legacy`, `either`, `neither`, or `unknown` if no sublist was logged."""
+    logged: Shape
+    fixed: Shape | None
+    legacy: Shape | None
+    problem: str
+
+
+class Comparison(TypedDict):
+    behaves: str
+    summary: str
+    splits: list[Compared]
+    left_out: int
+
+
+class Logged(NamedTuple):
+    targets: str
+    width: int
+    sublists: tuple[str, ...] = ()
+    fallback: tuple[str, ...] = ()
+
+
+def has_splits(log: str) -> bool:
+    return next(_read(log), None) is not None
+
+
+def compare(log: str, network: Network, *, route_tree: bool = True) -> Comparison:
+    first_line: dict[Logged, int] = {}
+    times: Counter[Logged] = Counter()
+    for line, logged in _read(log):
+        first_line.setdefault(logged, line)
+        times[logged] += 1
+
+    splits: list[Compared] = []
+    room = MOST_TARGETS
+    for logged, line in first_line.items():
+        if len(splits) == MOST_SPLITS or room <= 0:
+            break
+        compared, cost = _compare_one(logged, network, route_tree)
+        splits.append(compared | {"line": line, "times": times[logged]})
+        room -= cost
+
+    seen = {split["matches"] for split in splits}
+    seen |= {"mixed"} if seen >= {"fixed", "legacy"} else set()
+    behaves = next(
+        (v for v in ("neither", "mixed", "fixed", "legacy", "either") if v in seen), "unknown"
+    )
+    left_out = len(first_line) - len(splits)
+    return Comparison(behaves=behaves, summary=VERDICTS[behaves], splits=splits, left_out=left_out)
+
+
+def _read(log: str) -> Iterator[tuple[int, Logged]]:
+    start, head, lists = 0, None, dict[str, list[str]]()
+    for number, line in enumerate(
+        [*log.split("\n"), "ROUTE: split_hostlist: hl=- tree_width 1"], 1
+    ):
+        if not (match := _LINE.search(line)):
+            continue
+        if not match["targets"]:
+            lists.setdefault(str(match.lastgroup), []).append(match["sublist"] or match["fallback"])
+            continue
+        if head:
+            sublists, fallback = (tuple(lists.get(key, ())) for key in ("sublist", "fallback"))
+            yield start, head._replace(sublists=sublists, fallback=fallback)
+        start, head, lists = number, Logged(match["targets"], int(match["width"])), {}
+
+
+def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Compared, int]:
+    shown = Shape(sublists=list(logged.sublists), fallback=",".join(logged.fallback))
+    compared = Compared(
+        line=0, times=0, targets=logged.targets, tree_width=logged.width, matches="neither",
+        logged=shown, fixed=None, legacy=None, problem="",
+    )  # fmt: skip
+    try:
+        targets = hostlist.expand(logged.targets, limit=MOST_NAMES)
+        hostlist.expand(",".join(logged.sublists + logged.fallback), limit=MOST_NAMES)
+        seen = Shape(sublists=list(map(_tidy, logged.sublists)), fallback=_tidy(shown["fallback"]))
+        width = min(logged.width, WIDEST) or Rules().tree_width
+        fixed, legacy = (
+            _shape(network.split(targets, Rules(width, route_tree, is_fixed)))
+            for is_fixed in (True, False)
+        )
+    except (hostlist.HostlistError, CannotRoute) as error:
+        return compared | {"problem": str(error)}, 0
+
+    matches = [["neither", "legacy"], ["fixed", "either"]][seen == fixed][seen == legacy]
+    if not logged.sublists and not logged.fallback:
+        matches = "either" if len(targets) == 1 else "unknown"
+    return compared | {"matches": matches, "fixed": fixed, "legacy": legacy}, len(targets)
+
+
+def _tidy(nodes: str) -> str:
+    return folded(hostlist.expand(nodes, limit=MOST_NAMES))
+
+
+def _shape(split: Split) -> Shape:
+    relayed = split.sublists[: len(split.sublists) - len(split.fallback)]
+    return Shape(sublists=[folded(each.nodes) for each in relayed], fallback=folded(split.fallback))

@@ -1,0 +1,201 @@
+"""A message's whole way from the controller to its targets."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from topology.fabric import orders
+from topology.fabric.forest import Forest
+from topology.fabric.model import Document, Kind
+from topology.fabric.split import Home, Rules, Splitter, width_cuts, width_depth
+
+# Real networks need a few steps for each node. Thousands of levels with a leaf on each would
+# need the square of that.
+SPARE_STEPS, STEPS_PER_LINK = 100_000, 10
+
+Crowd = dict[Home, list[str]]
+"""Targets by home, each list in reverse table order, so that the next relay is popped."""
+
+
+class CannotRoute(ValueError):
+    pass
+
+
+class Sublist(NamedTuple):
+    switch: str | None
+    nodes: Sequence[str]
+    """Its relay first."""
+
+
+class Split(NamedTuple):
+    sublists: Sequence[Sublist]
+    """With the fallback's one-node sublists last."""
+    fallback: Sequence[str]
+    depth: int
+
+
+class Message(NamedTuple):
+    node: str
+    sender: str | None
+    hop: int
+    switch: str | None = None
+    is_fallback: bool = False
+
+
+@dataclass(frozen=True)
+class Route:
+    targets: Sequence[str]
+    first_hop: Split
+    messages: Sequence[Message]
+    """A sender's own message stands before those that it sends."""
+    crashing: Sequence[str]
+
+    @property
+    def hops(self) -> int:
+        return max(message.hop for message in self.messages)
+
+    @property
+    def reaches_each_once(self) -> bool:
+        reached = [message.node for message in self.messages]
+        return len(reached) == len(self.targets) and set(reached) == set(self.targets)
+
+    @property
+    def passed(self) -> bool:
+        falls_back = any(message.is_fallback for message in self.messages)
+        return self.reaches_each_once and not self.crashing and not falls_back
+
+
+class Network:
+    """The topology in effect, ready to route any number of messages."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.is_tree = document.in_effect.kind is Kind.TREE
+        self.known = None if document.cluster is None else set(document.cluster)
+        self.forest = Forest(document.in_effect.groups, self.known)
+
+    def split(self, targets: Iterable[str], rules: Rules) -> Split:
+        """The controller's first hop."""
+        nodes = self._targets(targets)
+        return self._first_hop(nodes, self._splitter(rules))
+
+    def route(self, targets: Iterable[str], rules: Rules) -> Route:
+        nodes, splitter = self._targets(targets), self._splitter(rules)
+        first_hop = self._first_hop(nodes, splitter)
+        relays = _Relays(splitter, nodes, self.document.cluster)
+        relays.start(first_hop)
+        return Route(nodes, first_hop, relays.messages, relays.crashing)
+
+    def _splitter(self, rules: Rules) -> Splitter:
+        return Splitter(self.forest, replace(rules, route_tree=rules.route_tree and self.is_tree))
+
+    def _targets(self, targets: Iterable[str]) -> list[str]:
+        nodes = sorted(dict.fromkeys(targets), key=orders.listed)
+        if not nodes:
+            raise CannotRoute("There is no node to send to. Give the cluster's nodes, or targets.")
+        if self.known is not None and (strangers := [n for n in nodes if n not in self.known]):
+            raise CannotRoute(f"The cluster has no {orders.brief(strangers)}.")
+        return nodes
+
+    def _first_hop(self, nodes: list[str], splitter: Splitter) -> Split:
+        crowd, width = _by_home(nodes, self.forest), splitter.rules.tree_width
+        if len(nodes) == 1 or (plan := splitter.plan(crowd)) is None:
+            parts = [nodes[cut.start : cut.stop] for cut in width_cuts(len(nodes), width)]
+            return Split(
+                [Sublist(None, part) for part in parts], [], width_depth(len(nodes), width)
+            )
+
+        def in_order(homes: list[Home]) -> list[str]:
+            return sorted((node for home in homes for node in crowd[home]), key=orders.natural)
+
+        on_leaf: Counter[int] = Counter()
+        for home, members in crowd.items():
+            on_leaf.update(dict.fromkeys(home, len(members)))
+        fallback = in_order(plan.fallback)
+        sublists = [Sublist(self.forest.switches[s].name, in_order(h)) for s, h in plan.sublists]
+        sublists += [Sublist(None, [node]) for node in fallback]
+        return Split(sublists, fallback, splitter.depth(plan, max(on_leaf.values(), default=0)))
+
+
+class _Relays:
+    """Every hop after the first, with a list of pending work in place of recursion."""
+
+    def __init__(self, splitter: Splitter, nodes: list[str], cluster: Sequence[str] | None) -> None:
+        self.splitter, self.forest, self.rules = splitter, splitter.forest, splitter.rules
+        self.list_rank = {node: rank for rank, node in enumerate(nodes)}
+        # Without slurm.conf, its order is taken to be the order of lists.
+        self.table_rank = {n: rank for rank, n in enumerate(cluster)} if cluster else self.list_rank
+        links = sum(map(len, self.forest.nodes)) + sum(map(len, self.forest.children))
+        self.most_steps = SPARE_STEPS + STEPS_PER_LINK * links
+        self.messages: list[Message] = []
+        self.crashing: list[str] = []
+        self.pending: list[tuple[Message, Crowd]] = []
+
+    def start(self, first_hop: Split) -> None:
+        fallback = set(first_hop.fallback)
+        for switch, (relay, *rest) in first_hop.sublists:
+            self.messages.append(Message(relay, None, 1, switch, relay in fallback))
+            if rest:
+                self.crashing += [relay] * (first_hop.depth == 0)
+                rest.sort(key=self.table_rank.__getitem__, reverse=True)
+                self.pending.append((self.messages[-1], _by_home(rest, self.forest)))
+        while self.pending:
+            self.relay(*self.pending.pop())
+            if self.splitter.steps > self.most_steps:
+                raise CannotRoute(
+                    "The switches nest too deeply, or overlap too much, to follow every relay "
+                    "within the limit. Check fewer targets."
+                )
+
+    def relay(self, sender: Message, crowd: Crowd) -> None:
+        is_alone = len(crowd) == 1 and len(next(iter(crowd.values()))) == 1
+        if is_alone or (plan := self.splitter.plan(crowd)) is None:
+            nodes = (node for members in crowd.values() for node in members)
+            self.by_width(sender, sorted(nodes, key=self.list_rank.__getitem__))
+            return
+        crashes = self.splitter.depth(plan, 1) == 0
+        for switch, homes in plan.sublists:
+            part, name = {home: crowd[home] for home in homes}, self.forest.switches[switch].name
+            self.hand_over(sender, part, name, crashes=crashes, is_chain=len(part) == len(crowd))
+        fallback = (node for home in plan.fallback for node in crowd[home])
+        self.messages += [
+            Message(node, sender.node, sender.hop + 1, is_fallback=True)
+            for node in sorted(fallback, key=self.table_rank.__getitem__)
+        ]
+
+    def hand_over(
+        self, sender: Message, part: Crowd, switch: str, *, crashes: bool, is_chain: bool
+    ) -> None:
+        """A sublist that is the whole crowd splits the same way again until a home runs out."""
+        heads = [(self.table_rank[members[-1]], home) for home, members in part.items()]
+        heapq.heapify(heads)
+        while True:
+            members = part[home := heads[0][1]]
+            sender = Message(members.pop(), sender.node, sender.hop + 1, switch)
+            self.messages.append(sender)
+            if not members:
+                del part[home]
+            self.crashing += [sender.node] * (crashes and bool(part))
+            if not (is_chain and members):
+                break
+            heapq.heapreplace(heads, (self.table_rank[members[-1]], home))
+        self.pending += [(sender, part)] if part else []
+
+    def by_width(self, sender: Message, nodes: list[str]) -> None:
+        """Once a sender splits by width, so does every relay after it."""
+        pending = [(sender, 0, len(nodes))]
+        while pending:
+            sender, start, stop = pending.pop()
+            for cut in width_cuts(stop - start, self.rules.tree_width):
+                self.messages.append(Message(nodes[start + cut.start], sender.node, sender.hop + 1))
+                if len(cut) > 1:
+                    pending.append((self.messages[-1], start + cut.start + 1, start + cut.stop))
+
+
+def _by_home(nodes: Iterable[str], forest: Forest) -> Crowd:
+    crowd: Crowd = defaultdict(list)
+    for node in nodes:
+        crowd[forest.leaves_of.get(node, ())].append(node)
+    return crowd
