@@ -13,4 +13,4 @@ class Figure(NamedTuple):
     def __str__(self) -> str:
         verdict = "MISSES" if self.misses else "meets"
         target = f"  {verdict} the target of {self.at_most} s" if self.at_most else ""
-        return f"{self.name:<52}{self.seconds:8.3f} s{target}"
+        return f"{self.name:<58}{self.seconds:8.3f} s{target}"

@@ -85,6 +85,7 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             "schedule": SHUNTER_TICK_S,
             "options": {"expires": SHUNTER_TICK_S * 10},
         },
+        "resume": {"task": "core.resume_runs", "schedule": 10, "options": {"expires": 10}},
     },
 }
 
@@ -92,6 +93,7 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
 
 INSTALLED_APPS = [
     "scheduler",
+    "topology",
     "core",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -171,6 +173,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduler.models.JobState",
+        "RunState": "core.models.RunState",
         "NodeState": "scheduler.models.NodeState",
     },
 }
@@ -193,6 +196,6 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR", "filters": ["not_health"]},
-        **{name: {"level": _level} for name in ("shunter", "core", "scheduler")},
+        **{name: {"level": _level} for name in ("shunter", "core", "scheduler", "topology")},
     },
 }

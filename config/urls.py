@@ -9,7 +9,9 @@ admin.site.site_header = admin.site.site_title = "Shunter admin"
 urlpatterns = [
     path("", include("core.urls")),
     path("", include("scheduler.urls")),
+    path("", include("topology.urls")),
     path("api/v1/", include("scheduler.api.urls")),
+    path("api/v1/", include("topology.api")),
     re_path(r"^api/v1/(?:.*/)?$", no_such_route),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),

@@ -17,6 +17,11 @@ class ServiceAdmin(admin.ModelAdmin[Any]):
     """Shows rows, and changes them only by actions that call a service."""
 
     show_full_result_count = False
+    unread: tuple[str, ...] = ()
+    """Fields too large to load for a list."""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer(*self.unread)
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff

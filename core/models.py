@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
@@ -29,3 +31,36 @@ class Pulse(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class RunState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Run(models.Model):
+    """Work that the background worker does, with progress. See services/runs.py."""
+
+    TASK: ClassVar[str]
+    UNFINISHED = (RunState.QUEUED, RunState.RUNNING)
+
+    by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    state = models.CharField(
+        max_length=10, choices=RunState, default=RunState.QUEUED, db_index=True
+    )
+    progress = models.FloatField(default=0, help_text="From 0 to 1.")
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+    tries = models.IntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    heard_at = models.DateTimeField(default=timezone.now, help_text="Its last sign of life.")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.state in self.UNFINISHED

@@ -113,7 +113,9 @@ def _stuck_on(job: Job) -> Node | None:
 
 
 def _nth(number: int) -> str:
-    return {1: "first", 2: "second", 3: "third"}.get(number) or f"{number:,}{str(ordinal(number))[-2:]}"
+    return {1: "first", 2: "second", 3: "third"}.get(
+        number
+    ) or f"{number:,}{str(ordinal(number))[-2:]}"
 
 
 def _signal_name(number: int) -> str:

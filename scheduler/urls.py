@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 
+from core.validators import NAME_PATTERN
 from scheduler.executors import lease
-from scheduler.models.validators import NAME_PATTERN
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
 from scheduler.views import jobs, pools

@@ -11,10 +11,10 @@ from rest_framework.viewsets import ModelViewSet
 
 from core.access import user_of
 from core.api.views import METHODS, AdminsWrite
+from core.validators import NAME_PATTERN
 from scheduler.api.serializers import JoinTokenSerializer, NodeSerializer, PoolSerializer
 from scheduler.filters import NodeFilter
 from scheduler.models import Node, Pool
-from scheduler.models.validators import NAME_PATTERN
 from scheduler.services import nodes, pools
 
 

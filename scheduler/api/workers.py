@@ -16,9 +16,10 @@ from core.access import require_admin, user_of
 from core.api.authentication import BearerAuthentication, TokenAuthentication
 from core.api.serializers import ByName
 from core.secrets import digest
+from core.validators import LARGEST, validate_name
 from scheduler.executors import worker
 from scheduler.models import JoinToken, Node, Pool
-from scheduler.models.validators import LARGEST, MOST_GPUS, validate_name
+from scheduler.models.validators import MOST_GPUS
 from shunter.node.protocol import Outcome
 
 

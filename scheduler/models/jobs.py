@@ -8,12 +8,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.batches import batches
+from core.validators import between
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
 from scheduler.models.validators import (
     MOST_GPUS,
     TEN_YEARS_S,
-    between,
     validate_absolute,
     validate_environment,
     validate_one_line,

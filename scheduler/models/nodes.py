@@ -1,8 +1,9 @@
 from django.db import models
 from django.db.models import Q
 
+from core.validators import between, validate_name
 from scheduler.models.pools import Pool
-from scheduler.models.validators import MOST_GPUS, between, validate_name
+from scheduler.models.validators import MOST_GPUS
 
 
 class NodeState(models.TextChoices):

@@ -4,7 +4,8 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from scheduler.models.validators import TEN_YEARS_S, between, validate_name
+from core.validators import between, validate_name
+from scheduler.models.validators import TEN_YEARS_S
 
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
 

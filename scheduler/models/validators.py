@@ -1,28 +1,17 @@
 import re
-from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.core.validators import RegexValidator
 
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
-LARGEST = 2**31 - 1
 TEN_YEARS_S = 10 * 365 * 86_400
 MOST_GPUS = 1024
 # Linux refuses to start a program with a longer variable.
 LONGEST_VARIABLE = 128 * 1024 - 1
 
-validate_name = RegexValidator(
-    rf"^{NAME_PATTERN}\Z", "Start with a letter or digit; use only those, '.', '_' and '-'."
-)
 validate_one_line = RegexValidator(
     r"[\x00-\x1f\x7f-\x9f]", "Use one line, without control characters.", inverse_match=True
 )
 validate_absolute = RegexValidator(r"^/", "Give a path that starts with /.")
-
-
-def between(least: int, most: int = LARGEST) -> list[Any]:
-    """Bounds that are the same on SQLite and PostgreSQL."""
-    return [MinValueValidator(least), MaxValueValidator(most)]
 
 
 def validate_environment(variables: object) -> None:

@@ -1,24 +1,20 @@
 """Broker messages. Each is only a wake-up, sent after commit; the tick makes up for lost ones."""
 
 import logging
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from celery import current_app
 from django.db import DatabaseError, connection, transaction
 from django.db.models import Exists, OuterRef, Q
 
+from core import broker
 from scheduler.models import Job, Node, Pool
 from shunter.broker import WAKE_NODE
 
 log = logging.getLogger(__name__)
 
 CYCLE = "scheduler.cycle"
-REST_AFTER_FAILURE_S = 2
-
-_resting_until = 0.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class _WakePool:
     def __call__(self) -> None:
         try:
             if Pool.objects.filter(pk=self.pool_id, woken=False).update(woken=True):
-                _send(CYCLE, self.pool_id)
+                broker.send(CYCLE, self.pool_id)
         except DatabaseError as error:
             log.warning("Cannot note a wake-up, so a timer will have to do: %s", error)
 
@@ -45,7 +41,7 @@ def wake_waiting_pools() -> None:
     due = Pool.objects.filter(has_queue | Q(woken=True) | ~Q(cycle_error=""))
     for pool_id in list(due.values_list("pk", flat=True)):
         Pool.objects.filter(pk=pool_id).update(woken=True)
-        _send(CYCLE, pool_id)
+        broker.send(CYCLE, pool_id)
 
 
 def answer(pool_id: int) -> bool:
@@ -55,16 +51,4 @@ def answer(pool_id: int) -> bool:
 
 def wake_nodes(nodes: Iterable[Node]) -> None:
     for queue in {node.queue for node in nodes if node.listens and node.is_up}:
-        transaction.on_commit(partial(_send, WAKE_NODE, queue=queue))
-
-
-def _send(task: str, *args: int, queue: str | None = None) -> None:
-    global _resting_until
-    if time.monotonic() < _resting_until:
-        return
-    try:
-        current_app.send_task(task, args, queue=queue, ignore_result=True)
-    except Exception as error:
-        # A broker that is down should slow one request, not each of them.
-        _resting_until = time.monotonic() + REST_AFTER_FAILURE_S
-        log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)
+        transaction.on_commit(partial(broker.send, WAKE_NODE, queue=queue))

@@ -66,6 +66,33 @@ def worker(
     run(url=url, pool=pool, name=node, broker=broker, machine=machine)
 
 
+topology = typer.Typer(no_args_is_help=True, help="Slurm's topology files. Needs no server.")
+app.add_typer(topology, name="topology")
+
+
+@topology.command()
+def check(
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="The file, or - for standard input.")
+    ],
+    nodes: Annotated[str, typer.Option(help="The cluster, in slurm.conf's order.")] = "",
+    targets: Annotated[str, typer.Option(help="Whom to send to, if not all nodes.")] = "",
+    slurm_version: Annotated[str, typer.Option(help="Whose rules to route by.")] = "26.05.2",
+    tree_width: Annotated[int, typer.Option(min=1, max=65_533, help="TreeWidth.")] = 16,
+    route_tree: Annotated[bool, typer.Option(help="Whether TopologyParam has RouteTree.")] = True,
+    log: Annotated[typer.FileBinaryRead | None, typer.Option(help="A slurmctld log.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Report a file's findings and route a message over it. Exits with 1 if either is bad."""
+    from shunter import apps
+
+    apps.activate()
+    from shunter.cli.topology import Question, run
+
+    question = Question(nodes, targets, slurm_version, tree_width, route_tree)
+    raise typer.Exit(run(file, question, log, as_json=as_json))
+
+
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
 
@@ -81,11 +108,16 @@ def manage(context: typer.Context) -> None:
 
 
 @app.command(hidden=True)
-def process(role: Literal["web", "cycles", "beat"], listener: int = 0) -> None:
+def process(role: Literal["web", "cycles", "background", "beat"], listener: int = 0) -> None:
     """One of the processes that `up` runs."""
     from shunter.cli import roles
 
-    {"web": lambda: roles.web(listener), "cycles": roles.cycles, "beat": roles.beat}[role]()
+    if role == "web":
+        roles.web(listener)
+    elif role == "beat":
+        roles.beat()
+    else:
+        roles.worker(queue=role)
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ from shunter.cli.node import host_name, node_folder
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.server import store_token, stored_token
+from topology import demo as topology_demo
 
 POOL = "default"
 
@@ -38,6 +39,8 @@ def install(machine: Machine, *, with_demo: bool) -> Installed:
         admin, password = _admin(new_password=with_demo)
         if with_demo and not demo.exists():
             demo.seed_leases(admin)
+        if with_demo:
+            topology_demo.seed(admin)
         pool = Pool.objects.filter(name=POOL).first() or pools.create(
             by=admin, name=POOL, description="This machine, and any that join it"
         )

@@ -1,4 +1,4 @@
-"""The server's processes: the web server, the Celery worker for cycles, and Celery's beat."""
+"""The server's processes: the web server, a Celery worker for each queue, and Celery's beat."""
 
 import gc
 import os
@@ -47,11 +47,11 @@ def web(listener: int) -> None:
     Web(listener).run()
 
 
-def cycles() -> None:
+def worker(queue: str) -> None:
     # Celery warns against root because of pickled messages, which this worker refuses.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     alone = ["--without-gossip", "--without-heartbeat", "--without-mingle"]
-    _celery("worker", "--queues", "cycles", "--pool", "solo", *alone)
+    _celery("worker", "--queues", queue, f"--hostname={queue}@%h", "--pool", "solo", *alone)
 
 
 def beat() -> None:

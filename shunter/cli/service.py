@@ -40,6 +40,7 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
                     ["process", "web", f"--listener={listener.fileno()}"], None, [listener.fileno()]
                 ),
                 Child(["process", "cycles"]),
+                Child(["process", "background"]),
                 Child(["process", "beat"]),
                 _node(url, POOL, installed.node, machine),
             ],

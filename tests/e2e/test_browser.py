@@ -136,6 +136,40 @@ def test_the_pools_page_gives_the_line_that_joins_a_machine(page, demo):
     expect(page.locator("#join-line pre")).to_have_text(re.compile(line))
 
 
+def test_import_a_topology_see_its_fallback_and_adopt_the_mended_file(page):
+    page.get_by_role("link", name="Topology").click()
+    page.get_by_role("link", name="Import a file").click()
+    page.get_by_label("Name", exact=True).fill("hall")
+    text = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\n"
+    page.get_by_label("Paste the file").fill(text + "SwitchName=top Switches=a,c")
+    page.get_by_role("button", name="Import and check").click()
+    expect(page.locator("tr.marked")).to_contain_text(
+        re.compile("top Switches=a,c.*not declared", re.S)
+    )
+    page.get_by_label("Paste the file").fill(text)
+    page.get_by_role("button", name="Import and check").click()
+    expect(page.locator("#checks")).to_contain_text("Passed")
+
+    page.get_by_role("link", name="New route check").click()
+    page.get_by_label("Slurm version").fill("25.11.7")
+    page.get_by_role("button", name="Check").click()
+    expect(page.locator(".lead")).to_contain_text("one message per node for 8 nodes")
+    expect(page.locator("#tree + .chart")).to_contain_text("Fallback: a message per node")
+    expect(page.locator("#widths + .chart")).to_contain_text("Hops")
+    page.get_by_role("button", name="Make it the next revision").click()
+    expect(page.locator(".lead")).to_contain_text("Slurm would accept this file")
+
+
+def test_a_click_drills_down_into_ten_thousand_nodes(page, demo):
+    check = demo.get("topologies/demo-campus/")["route_check"]
+    page.goto(f"/route-checks/{check}/")
+    chart = page.locator("#tree + .chart")
+    expect(chart).to_contain_text("cn0000 (pod0) +999")
+    chart.locator(".trace:has(.point)").nth(1).locator(".point").first.click(force=True)
+    expect(chart).to_contain_text("cn0040 (rack001) +39")
+    expect(page.locator("#trail")).to_contain_text("Controller › cn0000")
+
+
 def test_every_page_fits_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
     pools = [
@@ -145,7 +179,17 @@ def test_every_page_fits_a_phone(page):
         "/pools/default/settings/",
         "/new-pool/",
     ]
-    for path in [*pools, "/jobs/", "/jobs/1/", "/jobs/12/", "/jobs/26/", "/submit/", "/tokens/"]:
+    topology = ["/topologies/", "/topologies/demo-campus/", "/route-checks/6/", "/import-topology/"]
+    for path in [
+        *pools,
+        "/jobs/",
+        "/jobs/1/",
+        "/jobs/12/",
+        "/jobs/26/",
+        "/submit/",
+        "/tokens/",
+        *topology,
+    ]:
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 

@@ -154,7 +154,7 @@ def test_a_process_that_dies_is_started_again(service):
         if "web" not in child.cmdline():
             child.kill()
     service.wait_for(service.submit("true"), "succeeded")
-    until(lambda: len(psutil.Process(service.process.pid).children()) == 4)
+    until(lambda: len(psutil.Process(service.process.pid).children()) == 5)
 
 
 def test_a_second_node_joins_over_http_and_runs_a_job(service, tmp_path):
@@ -177,6 +177,13 @@ def test_a_silent_nodes_job_is_lost_until_the_node_returns(service, tmp_path):
         service.wait_for(job.id, "running")
         job.let_go()
         job.assert_whole()
+
+
+def test_an_import_starts_a_route_check_on_the_background_worker(service):
+    text = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\n"
+    path = f"route-checks/{service.post('topologies/', {'name': 'hall', 'text': text})['route_check']}/"
+    assert until(lambda: service.get(path)["result"])["passed"]
+    assert until(lambda: service.get(path + "what-if/")["result"])["mended"]
 
 
 def test_a_lease_is_granted_and_then_reclaimed(service):

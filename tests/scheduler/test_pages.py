@@ -11,6 +11,7 @@ from scheduler.models import Job, Pool, UnixAccount
 from scheduler.services import cycles, pools, submissions
 from tests.scheduler.builders import fresh, listened, queue, submit
 from tests.support.api import Api
+from topology import services as topology_services
 
 pytestmark = pytest.mark.django_db
 FORM = {"pool": "farm", "command": "true", "priority": 0, "nodes": 1, "cpus": 1, "gpus": 0}
@@ -160,8 +161,12 @@ def test_the_admin_site_shows_every_model(farm, node, admin, browse):
     UnixAccount.objects.create(user=admin, name="alpha")
     Api(admin)
     listened(1)
+    revision = topology_services.import_file(by=admin, name="hall", text="SwitchName=a Nodes=n1")
+    topology_services.start_what_if(revision.checks.get())
     for model in (
-        m for app in ("core", "scheduler") for m in apps.get_app_config(app).get_models()
+        m
+        for app in ("core", "scheduler", "topology")
+        for m in apps.get_app_config(app).get_models()
     ):
         name, row = f"admin:{model._meta.app_label}_{model._meta.model_name}", model.objects.first()
         for url in (

@@ -3,7 +3,7 @@ from celery import current_app
 from django.db import transaction
 
 from scheduler import tasks
-from scheduler.services import cycles, wakeups
+from scheduler.services import cycles
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
 
@@ -82,6 +82,6 @@ def test_a_broken_broker_does_not_fail_a_submission(messages, monkeypatch, owner
         raise OSError("no room")
 
     monkeypatch.setattr("shunter.broker.FolderChannel._put", refuse)
-    monkeypatch.setattr(wakeups, "_resting_until", 0)
+    monkeypatch.setattr("core.broker._resting_until", 0)
     assert Api(owner).post("jobs/", {"pool": "lab"}).status_code == 201
     assert "Cannot send a wake-up" in caplog.text

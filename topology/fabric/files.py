@@ -10,6 +10,7 @@ from topology.fabric.findings import MOST_NAMES, Findings, GiveUp
 from topology.fabric.formats import conf, topology_yaml
 from topology.fabric.model import Document, Format, Topology
 
+NO_LIMIT = 2**62
 BOM = "\ufeff"
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 
@@ -54,7 +55,7 @@ def export(document: Document, form: Format) -> str:
         text = conf.write(wanted[0])
     else:
         raise CannotExport(f"A {kind} topology cannot be written as topology.conf. Export YAML.")
-    again = read(text, limit=2**62).topologies
+    again = read(text, limit=NO_LIMIT).topologies
     if [each.groups for each in again] != [each.groups for each in wanted]:
         raise CannotExport(f"A name in it has characters that {form} cannot hold. Rename that.")
     return text

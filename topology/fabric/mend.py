@@ -29,16 +29,16 @@ def mend(text: str, network: Network, targets: Sequence[str], rules: Rules) -> M
             Group(_unused("unswitched", forest.number), tuple(sorted(loose, key=orders.listed)))
         )
         tops.append(added[-1].name)
-        changes.append(f"Adds the leaf {added[-1].name} for {orders.brief(loose)}.")
+        changes.append(f"It adds a leaf, “{added[-1].name}”, for {orders.brief(loose)}.")
     if len(tops) > 1:
         added.append(Group(_unused("root", forest.number), children=tuple(tops)))
-        changes.append(f"Adds the switch {added[-1].name} above {orders.brief(tops)}.")
+        changes.append(f"It adds a switch, “{added[-1].name}”, above {orders.brief(tops)}.")
     if not (network.is_tree and added):
         return None
 
     try:
         form, mended = _with(added, text, network)
-        again = files.read(mended, document.cluster, limit=2**62)
+        again = files.read(mended, document.cluster, limit=files.NO_LIMIT)
         routes = (
             Network(again).route(nodes, replace(rules, fixed=fixed))
             for nodes in (targets, everyone)[: 1 + (len(everyone) > len(set(targets)))]

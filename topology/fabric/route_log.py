@@ -70,6 +70,11 @@ def has_splits(log: str) -> bool:
     return next(_read(log), None) is not None
 
 
+def only_route_lines(log: str) -> str:
+    """With the others left blank, so that each keeps its number."""
+    return "\n".join(line if _LINE.search(line) else "" for line in log.split("\n"))
+
+
 def compare(log: str, network: Network, *, route_tree: bool = True) -> Comparison:
     first_line: dict[Logged, int] = {}
     times: Counter[Logged] = Counter()

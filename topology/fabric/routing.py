@@ -78,11 +78,11 @@ class Network:
 
     def split(self, targets: Iterable[str], rules: Rules) -> Split:
         """The controller's first hop."""
-        nodes = self._targets(targets)
+        nodes = self.targets(targets)
         return self._first_hop(nodes, self._splitter(rules))
 
     def route(self, targets: Iterable[str], rules: Rules) -> Route:
-        nodes, splitter = self._targets(targets), self._splitter(rules)
+        nodes, splitter = self.targets(targets), self._splitter(rules)
         first_hop = self._first_hop(nodes, splitter)
         relays = _Relays(splitter, nodes, self.document.cluster)
         relays.start(first_hop)
@@ -91,7 +91,8 @@ class Network:
     def _splitter(self, rules: Rules) -> Splitter:
         return Splitter(self.forest, replace(rules, route_tree=rules.route_tree and self.is_tree))
 
-    def _targets(self, targets: Iterable[str]) -> list[str]:
+    def targets(self, targets: Iterable[str]) -> list[str]:
+        """Once each and in list order, provided that the cluster has them all."""
         nodes = sorted(dict.fromkeys(targets), key=orders.listed)
         if not nodes:
             raise CannotRoute("There is no node to send to. Give the cluster's nodes, or targets.")

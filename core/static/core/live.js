@@ -48,7 +48,8 @@
     detail.path = location.pathname + location.search;
   });
   poller.addEventListener("htmx:afterRequest", ({ detail }) => {
-    refreshIn(document.hidden ? HIDDEN_MS : VISIBLE_MS);
+    // A page that waited for background work stops asking once that has come.
+    if (document.querySelector(poller.dataset.while)) refreshIn(document.hidden ? HIDDEN_MS : VISIBLE_MS);
     if (detail.successful) document.getElementById("offline").hidden = true;
   });
   for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {

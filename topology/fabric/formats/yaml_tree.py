@@ -3,6 +3,7 @@
 PyYAML's own composer recurses, and would turn a switch named `007` or `no` into something else.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from topology.fabric.findings import Findings, quoted
 
 DEEPEST = 32
 NULLS = ("", "~", "null", "Null", "NULL")
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -76,6 +78,8 @@ def _build(text: str, findings: Findings) -> list[Value]:
             event, values = open_ones.pop()
             value = _collection(event, values, findings)
         elif isinstance(event, yaml.ScalarEvent):
+            if _UNSTORABLE.search(event.value):
+                raise findings.give_up("syntax", line, "An escape here is no character. Remove it.")
             value = Value(line, None if not event.style and event.value in NULLS else event.value)
         elif isinstance(event, yaml.AliasEvent):
             value = _alias(str(event.anchor), anchors, line, findings)

@@ -1,0 +1,23 @@
+import logging
+import time
+
+from celery import current_app
+
+log = logging.getLogger(__name__)
+
+REST_AFTER_FAILURE_S = 2
+
+_resting_until = 0.0
+
+
+def send(task: str, *args: int, queue: str | None = None) -> None:
+    """Send a wake-up if the broker will take it. A timer makes up for one that it will not."""
+    global _resting_until
+    if time.monotonic() < _resting_until:
+        return
+    try:
+        current_app.send_task(task, args, queue=queue, ignore_result=True)
+    except Exception as error:
+        # A broker that is down should slow one request, not each of them.
+        _resting_until = time.monotonic() + REST_AFTER_FAILURE_S
+        log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)

@@ -1,0 +1,15 @@
+from typing import Any
+
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+LARGEST = 2**31 - 1
+
+validate_name = RegexValidator(
+    rf"^{NAME_PATTERN}\Z", "Start with a letter or digit; use only those, '.', '_' and '-'."
+)
+
+
+def between(least: int, most: int = LARGEST) -> list[Any]:
+    """Bounds that are the same on SQLite and PostgreSQL."""
+    return [MinValueValidator(least), MaxValueValidator(most)]

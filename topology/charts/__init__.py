@@ -1,0 +1,1 @@
+"""Plotly figures. Each shows a few dozen rows, and leads on to the rest."""

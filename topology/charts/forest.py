@@ -1,0 +1,68 @@
+"""The switches, from the top ones down. One with several parents stands under each."""
+
+from collections.abc import Sequence
+
+from core import charts
+from topology.charts.tree import Look, Twig
+from topology.fabric.model import Kind
+from topology.fabric.orders import brief
+from topology.fabric.routing import Network
+
+CLUSTER = Look("", charts.MUTED, "circle-open")
+UPPER = Look("Upper switch", charts.colour("running"), "square")
+LEAF = Look("Leaf switch", charts.colour("succeeded"))
+APART = Look("No switch above it", charts.colour("queued"), "diamond", "dot", 1.6)
+GROUP = Look("", charts.colour("succeeded"))
+
+
+class Switches:
+    def __init__(self, network: Network, revision: int) -> None:
+        self.forest, self.revision = network.forest, revision
+        self.topology = network.document.in_effect
+        self.is_tree = self.topology.kind is Kind.TREE
+        # A lone root is the top itself.
+        self.root = self.forest.roots[0] if self.is_tree and len(self.forest.roots) == 1 else None
+
+    def children(self, key: int | None) -> Sequence[int]:
+        key = self.root if key is None else key
+        return self.forest.roots if key is None else self.forest.children[key]
+
+    def look(self, key: int) -> Look:
+        if not self.is_tree:
+            return GROUP
+        if self.root is None and not self.forest.parents[key]:
+            return APART
+        return UPPER if self.forest.children[key] else LEAF
+
+    def one(self, key: int | None) -> Twig:
+        if (key := self.root if key is None else key) is None:
+            label = "No common root" if self.is_tree else self.topology.name
+            return Twig(label, f"{len(self.forest.roots):,} at the top", CLUSTER)
+        switch, nodes = self.forest.switches[key], self.forest.nodes_below([key])
+        hover = f"{switch.name}, on line {switch.line}\nNodes: {brief(nodes, 300) or 'none'}"
+        if len(parents := self.forest.parents[key]) > 1:
+            hover += f"\nUnder each of {brief(self.forest.switches[p].name for p in parents)}"
+        label = switch.name if len(switch.name) <= 22 else f"{switch.name[:10]}…{switch.name[-10:]}"
+        return Twig(f"{label} · {_count(nodes)}", hover, self.look(key))
+
+    def many(self, keys: Sequence[int]) -> Twig:
+        names, nodes = (
+            [self.forest.switches[key].name for key in keys],
+            self.forest.nodes_below(keys),
+        )
+        hover = f"{brief(names, 300)}\nNodes: {brief(nodes, 300)}"
+        return Twig(f"{brief(names, 26)} · {_count(nodes)}", hover, self.look(keys[0]))
+
+    def path_to(self, key: int) -> Sequence[int]:
+        path = [key]
+        while parents := self.forest.parents[path[-1]]:
+            path.append(parents[0])
+        return [switch for switch in reversed(path) if switch != self.root]
+
+    def query(self, key: int | None) -> dict[str, str]:
+        at = {} if key is None else {"at": self.forest.switches[key].name}
+        return {"revision": str(self.revision), **at}
+
+
+def _count(nodes: set[str]) -> str:
+    return f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"

@@ -1,0 +1,26 @@
+"""Which nodes are behind a relay or a switch, if it fails."""
+
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+
+from topology.fabric.relay_tree import RelayTree
+from topology.fabric.routing import Network
+
+
+class Outage(NamedTuple):
+    cut_off: set[str]
+    behind: set[str]
+
+
+def of_relay(name: str, tree: RelayTree) -> Outage:
+    if name not in tree.messages:
+        raise ValidationError({"relay": f"No target of this check is called {name[:100]!r}."})
+    return Outage({name}, tree.behind([name]))
+
+
+def of_switch(name: str, tree: RelayTree, network: Network) -> Outage:
+    if (switch := network.forest.number.get(name)) is None:
+        raise ValidationError({"switch": f"No switch is called {name[:100]!r}."})
+    cut_off = network.forest.cut_off_by(switch) & tree.messages.keys()
+    return Outage(cut_off, tree.behind(cut_off))

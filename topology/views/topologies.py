@@ -1,0 +1,94 @@
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Min
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from core.access import user_of
+from core.forms import refusals_shown_on
+from core.pages import refusals_as_messages, submitted
+from topology import downloads, services
+from topology.charts.forest import Switches
+from topology.charts.tree import draw, span_of
+from topology.forms import ImportForm
+from topology.models import Revision, RouteCheck, Topology
+from topology.views.source import beside_the_lines, tally
+
+ROWS = 50
+
+
+def revision_of(request: HttpRequest, name: str) -> Revision:
+    topology = get_object_or_404(Topology, name=name)
+    if not (number := request.GET.get("revision", "")):
+        return topology.latest()
+    if not number.isdecimal():
+        raise Http404
+    return get_object_or_404(topology.revisions, number=number[:20])
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    current = Revision.objects.current().select_related("topology").defer("text", "nodes")
+    page = Paginator(current.order_by("topology__name"), ROWS).get_page(request.GET.get("page"))
+    firsts = (
+        RouteCheck.objects.filter(revision__in=list(page))
+        .values("revision")
+        .annotate(first=Min("pk"))
+    )
+    checks = RouteCheck.objects.filter(pk__in=firsts.values("first")).defer(*RouteCheck.LONG_FIELDS)
+    check_of = {check.revision_id: check for check in checks}
+    rows = [(each, tally(each.findings), check_of.get(each.pk)) for each in page]
+    return render(request, "topology/list.html", {"page": page, "rows": rows})
+
+
+def detail(request: HttpRequest, name: str) -> HttpResponse:
+    revision = revision_of(request, name)
+    network, counts = revision.network(), tally(revision.findings)
+    switches = Switches(network, revision.number)
+    focus = network.forest.number.get(request.GET.get("at", ""))
+    checks = list(revision.checks.defer(*RouteCheck.LONG_FIELDS).order_by("-id")[:ROWS])
+    context = {
+        "revision": revision,
+        "topology": revision.topology,
+        "document": network.document,
+        "tally": counts,
+        "worst": counts[0][0] if counts else None,
+        "lines": beside_the_lines(revision.text, revision.findings),
+        "drawing": draw(switches, focus, span_of(request.GET)) if network.forest.switches else None,
+        "checks": checks,
+        "revisions": revision.topology.revisions.select_related("by")
+        .defer("text", "nodes")
+        .order_by("-number")[:ROWS],
+        "may_change": services.may_change(user_of(request), revision.topology),
+    }
+    return render(request, "topology/topology.html", context)
+
+
+def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
+    old = revision_of(request, name) if name else None
+    initial = {"name": name, "text": old.text.lstrip("\ufeff"), "nodes": old.nodes} if old else {}
+    form, lines = ImportForm(submitted(request), request.FILES or None, initial=initial), None
+    if form.is_valid():
+        with refusals_shown_on(form):
+            try:
+                revision = services.import_file(by=user_of(request), **form.cleaned_data)
+                return redirect(revision.topology)
+            except services.Unusable as refusal:
+                lines = beside_the_lines(form.cleaned_data["text"], refusal.findings)
+    heading = f"Revise {name}" if name else "Import a topology"
+    context = {"form": form, "lines": lines, "heading": heading, "button": "Import and check"}
+    return render(request, "topology/import.html", context)
+
+
+def export(request: HttpRequest, name: str, form: str) -> HttpResponse:
+    revision = revision_of(request, name)
+    with refusals_as_messages(request):
+        return downloads.exported(revision, form)
+    return redirect(revision)
+
+
+@require_POST
+def delete(request: HttpRequest, name: str) -> HttpResponse:
+    services.delete(get_object_or_404(Topology, name=name), by=user_of(request))
+    messages.success(request, f"Deleted {name}.")
+    return redirect("topologies")
