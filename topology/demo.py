@@ -36,13 +36,11 @@ def seed(admin: User) -> None:
 
 
 def _as_yaml(switches: dict[str, str]) -> str:
-    entries = "".join(
-        f"      - switch: {name}\n        {'nodes' if below.startswith('node') else 'children'}: {below}\n"
-        for name, below in switches.items()
-    )
-    return (
-        f"# Demo data\n- topology: poc\n  cluster_default: true\n  tree:\n    switches:\n{entries}"
-    )
+    text = "# Demo data\n- topology: poc\n  cluster_default: true\n  tree:\n    switches:\n"
+    for name, below in switches.items():
+        key = "nodes" if below.startswith("node") else "children"
+        text += f"      - switch: {name}\n        {key}: {below}\n"
+    return text
 
 
 def _campus() -> str:

@@ -1,5 +1,6 @@
 """The `shunter` command. Each subcommand imports what it needs only when it is called."""
 
+import io
 import sys
 from typing import Annotated, Literal
 
@@ -121,6 +122,8 @@ def process(role: Literal["web", "cycles", "background", "beat"], listener: int 
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A locale may be ASCII.
     try:
         app(prog_name="shunter")
     except ShunterError as error:

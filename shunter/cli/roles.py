@@ -71,3 +71,4 @@ def _load(*, views: bool) -> None:
     if views:
         get_resolver().check()
     gc.freeze()  # Or each full collection would walk all of Django again.
+    gc.set_threshold(20_000)  # Snapshots and relay trees are many small objects, and no garbage.

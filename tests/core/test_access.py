@@ -14,6 +14,7 @@ pytestmark = pytest.mark.django_db
 def routes(patterns, prefix="/"):
     for each in patterns:
         text = re.sub(r"\(\?P<\w+>.*?\)|<.*?>", "1", str(each.pattern)).strip("^$")
+        text = text.replace("export/1", "export/conf")
         if isinstance(each, URLResolver):
             yield from routes(each.url_patterns, prefix + text)
         elif "*" not in text:

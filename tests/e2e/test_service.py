@@ -181,7 +181,8 @@ def test_a_silent_nodes_job_is_lost_until_the_node_returns(service, tmp_path):
 
 def test_an_import_starts_a_route_check_on_the_background_worker(service):
     text = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\n"
-    path = f"route-checks/{service.post('topologies/', {'name': 'hall', 'text': text})['route_check']}/"
+    imported = service.post("topologies/", {"name": "hall", "text": text})
+    path = f"route-checks/{imported['route_check']}/"
     assert until(lambda: service.get(path)["result"])["passed"]
     assert until(lambda: service.get(path + "what-if/")["result"])["mended"]
 

@@ -51,9 +51,9 @@ def test_json_with_a_log():
 
 def test_it_needs_no_server_no_django_and_no_data_folder(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "shunter", "topology", "check", "-"]
-    home = {"SHUNTER_HOME": str(tmp_path / "home")}
+    home = {"SHUNTER_HOME": str(tmp_path / "home"), "PYTHONIOENCODING": "ascii"}
     run = subprocess.run(
-        command, input=ROOTED, env=home, text=True, capture_output=True, check=True
+        command, input=TWO_LEAVES, env=home, text=True, capture_output=True, check=True
     )
     assert "topology.fabric.routing" in run.stderr
     assert "django" not in run.stderr

@@ -104,6 +104,7 @@ def test_t5_a_shared_node_and_a_lost_prefix():
         ("SwitchName=a Nodes='n[1-2]'", "odd-name", 1),
         ("SwitchName=a Nodes=n[1-3]\nSwitchName=b Nodes=n[1-3]", "dual-rail-chain", 2),
         (TWO_LEAVES, "width-crash", 1),
+        ('SwitchName="a Nodes=n1"', "empty", 1),
         ("- topology: t\n  flat: true\n  Cluster_Default: true", "ignored-key", 3),
         ("- {topology: a, flat: true}\n- {topology: b, flat: true}", "no-default", 1),
         ("- topology: &n t\n  ring: {rings: [{ring: *n}]}", "alias", 2),
@@ -150,6 +151,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n
         ("Include /etc/slurm/more.conf", "cannot see the included file"),
         (TWO_LEAVES + "BlockName=c Nodes=n9", "mixes tree and block"),
         (TWO_LEAVES.replace("\n", "\r"), "carriage return"),
+        (TWO_LEAVES.replace(" ", "\xa0"), "looks like a space"),
     ],
     ids=lambda value: value[:20],
 )

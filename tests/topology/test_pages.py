@@ -13,8 +13,9 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def client(browse, owner):
-    return browse(owner)
+def client(client, owner):
+    client.force_login(owner)
+    return client
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ LOGS = {v: (DATA / f"slurmctld-route-{v}.log").read_text() for v in ("fixed", "l
 
 @pytest.mark.parametrize("version", LOGS)
 def test_a_whole_log_tells_which_way_the_cluster_behaves(version):
-    found = compare(LOGS[version].replace("\n", "\r\n"), POC)
+    found = compare(LOGS[version].replace("\n", "\x1b[0m\r\n"), POC)
     assert found["behaves"] == version
     summary = [(split["targets"], split["times"], split["matches"]) for split in found["splits"]]
     assert summary[1:] == [("node[16-31]", 1, version), ("node32", 1, "either")]

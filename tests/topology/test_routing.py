@@ -122,6 +122,12 @@ def test_a_chain_of_5000_switches_gets_a_result():
     assert route(TWO_LEAVES + "SwitchName=s0 Switches=a,b\n" + chain).passed
 
 
+def test_a_binary_tree_of_twelve_levels_gets_a_result():
+    upper = [f"SwitchName=s{n} Switches=s{2 * n},s{2 * n + 1}" for n in range(1, 4096)]
+    leaves = [f"SwitchName=s{n} Nodes=n{n}" for n in range(4096, 8192)]
+    assert route("\n".join(upper + leaves)).passed
+
+
 def test_5000_levels_with_a_leaf_on_each_get_a_clear_refusal():
     levels = (
         f"SwitchName=s{n} Switches=s{n - 1},l{n}\nSwitchName=l{n} Nodes=n{n}\n"

@@ -96,6 +96,10 @@ def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> 
     if cluster is not None and (unknown := [node for node in group.nodes if node not in cluster]):
         message = f"The cluster has no {quoted(brief(unknown))}, so Slurm drops that here."
         findings.warning("unknown-node", group.line, f"{message} Correct the name, or slurm.conf.")
+    if not (group.nodes or group.children or findings.refused):
+        findings.note(
+            "empty", group.line, f"{quoted(group.name)} holds nothing. Fill or remove it."
+        )
     if odd := _ODD.search("\n".join(group.nodes)):
         message = f"{quoted(odd[0])} becomes part of a node's name. Remove it, unless it is meant."
         findings.note("odd-name", group.line, message)

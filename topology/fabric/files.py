@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from topology.fabric import checks, hostlist
-from topology.fabric.findings import MOST_NAMES, Findings, GiveUp
+from topology.fabric.findings import MOST_NAMES, Findings, GiveUp, quoted
 from topology.fabric.formats import conf, topology_yaml
 from topology.fabric.model import Document, Format, Topology
 
 NO_LIMIT = 2**62
 BOM = "\ufeff"
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
+_ODD_SPACE = re.compile(r"^[^#\n]*?([\xa0\u2000-\u200b\u202f\u3000\ufeff])", re.MULTILINE)
 
 
 class CannotExport(ValueError):
@@ -72,6 +73,11 @@ def _parse(text: str, form: Format, filename: str, findings: Findings) -> list[T
     if odd := re.search(r"[\0\ud800-\udfff]|\r(?![\r\n]|\Z)", text):
         message = "It has a NUL or a lone carriage return. Save it as UTF-8 with Unix line ends."
         raise findings.give_up("syntax", text.count("\n", 0, odd.start()) + 1, message)
+    if space := _ODD_SPACE.search(text):
+        message = (
+            f"{quoted(space[1])} looks like a space, but Slurm reads it as a letter. Retype it."
+        )
+        raise findings.give_up("syntax", text.count("\n", 0, space.start()) + 1, message)
     if form is Format.SCONTROL:
         report = findings.error if filename.endswith(".conf") else findings.note
         message = (

@@ -26,11 +26,13 @@ class Forest:
 
     @cached_property
     def leaves_of(self) -> dict[str, tuple[int, ...]]:
-        leaves: dict[str, list[int]] = {}
+        homes: dict[str, tuple[int, ...]] = {}
+        shared: dict[str, list[int]] = {}
         for leaf, nodes in enumerate(self.nodes):
-            for node in nodes:
-                leaves.setdefault(node, []).append(leaf)
-        return {node: tuple(found) for node, found in leaves.items()}
+            for node in filter(homes.__contains__, nodes):
+                shared.setdefault(node, list(homes[node])).append(leaf)
+            homes.update(dict.fromkeys(nodes, (leaf,)))
+        return homes | {node: tuple(leaves) for node, leaves in shared.items()}
 
     @cached_property
     def levels(self) -> dict[int, int]:

@@ -16,9 +16,9 @@ MOST_TARGETS = 2 * MOST_NAMES
 
 # Old releases print the wrong switch's name, so only the nodes are read.
 _LINE = re.compile(
-    r"ROUTE: (?:split_hostlist: hl=(?P<targets>\S+) tree_width (?P<width>[0-9]{1,5})"
-    r"|\.\.\. sublist\[[0-9]+\] (?:switch=\S+ :: )?(?P<sublist>\S+)"
-    r"|didn't find switch containing nodes=(?P<fallback>\S+))"
+    r"ROUTE: (?:split_hostlist: hl=(?P<targets>[!-~]+) tree_width (?P<width>[0-9]{1,5})"
+    r"|\.\.\. sublist\[[0-9]+\] (?:switch=\S+ :: )?(?P<sublist>[!-~]+)"
+    r"|didn.t find switch containing nodes=(?P<fallback>[!-~]+))"
 )
 NO_SPLITS = (
     "It has no “ROUTE: split_hostlist” line. slurmctld writes those with DebugFlags=Route and "
@@ -72,7 +72,7 @@ def has_splits(log: str) -> bool:
 
 def only_route_lines(log: str) -> str:
     """With the others left blank, so that each keeps its number."""
-    return "\n".join(line if _LINE.search(line) else "" for line in log.split("\n"))
+    return "\n".join(line if _LINE.search(line) else "" for line in _lines(log))
 
 
 def compare(log: str, network: Network, *, route_tree: bool = True) -> Comparison:
@@ -100,11 +100,14 @@ def compare(log: str, network: Network, *, route_tree: bool = True) -> Compariso
     return Comparison(behaves=behaves, summary=VERDICTS[behaves], splits=splits, left_out=left_out)
 
 
+def _lines(log: str) -> list[str]:
+    """As a terminal would show them: slurmctld colours its log when it runs in one."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", log).replace("\xa0", " ").splitlines()
+
+
 def _read(log: str) -> Iterator[tuple[int, Logged]]:
     start, head, lists = 0, None, dict[str, list[str]]()
-    for number, line in enumerate(
-        [*log.split("\n"), "ROUTE: split_hostlist: hl=- tree_width 1"], 1
-    ):
+    for number, line in enumerate([*_lines(log), "ROUTE: split_hostlist: hl=- tree_width 1"], 1):
         if not (match := _LINE.search(line)):
             continue
         if not match["targets"]:

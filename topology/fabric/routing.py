@@ -11,9 +11,9 @@ from topology.fabric.forest import Forest
 from topology.fabric.model import Document, Kind
 from topology.fabric.split import Home, Rules, Splitter, width_cuts, width_depth
 
-# Real networks need a few steps for each node. Thousands of levels with a leaf on each would
-# need the square of that.
-SPARE_STEPS, STEPS_PER_LINK = 100_000, 10
+# Real networks need a few steps for each link and level. Thousands of levels with a leaf on each
+# would need minutes, so a tree that is deeper than any real one is given up on sooner.
+SPARE_STEPS, STEPS_PER_LINK, DEEPEST_REAL = 100_000, 50, 32
 
 Crowd = dict[Home, list[str]]
 """Targets by home, each list in reverse table order, so that the next relay is popped."""
@@ -129,7 +129,8 @@ class _Relays:
         # Without slurm.conf, its order is taken to be the order of lists.
         self.table_rank = {n: rank for rank, n in enumerate(cluster)} if cluster else self.list_rank
         links = sum(map(len, self.forest.nodes)) + sum(map(len, self.forest.children))
-        self.most_steps = SPARE_STEPS + STEPS_PER_LINK * links
+        is_deep = max(self.forest.levels.values(), default=0) > DEEPEST_REAL
+        self.most_steps = SPARE_STEPS + STEPS_PER_LINK * links // (5 if is_deep else 1)
         self.messages: list[Message] = []
         self.crashing: list[str] = []
         self.pending: list[tuple[Message, Crowd]] = []
