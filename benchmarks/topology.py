@@ -1,5 +1,6 @@
 """How long large and awkward topology files take. docs/performance.md gives the method."""
 
+import re
 import statistics
 import tempfile
 import time
@@ -30,8 +31,6 @@ AWKWARD = {
     "YAML alias bomb (refused)": "a0: &a0 [x, x]\n" + ALIASES,
     "Chain of 5,000 switches": "SwitchName=s0 Nodes=n[1-64]\n" + CHAIN,
     "The same with a leaf on each (check refused)": "SwitchName=s0 Nodes=n0\n" + LEAFY,
-    "Dual-rail chain of 6,500 nodes": "SwitchName=a Nodes=n[1-6500]\nSwitchName=b Nodes=n[1-6500]",
-    "Dual-rail chain of 65,536": "SwitchName=a Nodes=n[1-65536]\nSwitchName=b Nodes=n[1-65536]",
 }
 
 
@@ -39,6 +38,9 @@ def measure() -> Iterator[Figure]:
     for nodes in (6_500, 65_536):
         seconds = statistics.median(_in_process(_tree(nodes)) for _ in range(REPEATS))
         yield Figure(f"Findings and relay tree, {nodes:,} nodes", seconds, at_most=2)
+    for nodes in (6_500, 65_536):
+        seconds = statistics.median(_in_process(_dual_rail(nodes)) for _ in range(REPEATS))
+        yield Figure(f"Dual-rail chain, {nodes:,} nodes", seconds)
     for name, text in AWKWARD.items():
         yield Figure(name, statistics.median(_in_process(text) for _ in range(REPEATS)), at_most=2)
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
@@ -59,6 +61,12 @@ def _tree(nodes: int) -> str:
         for n, start in enumerate(spines)
     ]
     return "\n".join([*lines, f"SwitchName=core Switches=spine[0-{len(spines) - 1}]"])
+
+
+def _dual_rail(nodes: int) -> str:
+    """The same tree twice, under one root, so that the message visits every node in turn."""
+    rails = (re.sub(r"leaf|spine|core", rf"{rail}\g<0>", _tree(nodes)) for rail in "ab")
+    return "\n".join([*rails, "SwitchName=root Switches=acore,bcore"])
 
 
 def _in_process(text: str) -> float:

@@ -57,7 +57,7 @@ def test_all_65_recorded_verdicts_are_tried():
 
 
 def test_scontrols_output_means_the_same_as_its_file():
-    printed = read((DATA / "scontrol-show-topology.txt").read_text())
+    printed = read("$ scontrol show topology\n" + (DATA / "scontrol-show-topology.txt").read_text())
     source = read((DATA / "slurmctld-route.topology.yaml").read_text())
     assert (printed.format, printed.has_errors) == ("scontrol", False)
     assert printed.in_effect.groups == source.in_effect.groups
@@ -101,6 +101,7 @@ def test_t5_a_shared_node_and_a_lost_prefix():
     ("text", "note", "line"),
     [
         ("SwitchName=a Nodes=node1,2,3", "lost-prefix", 1),
+        ("SwitchName=a Nodes=r1n[01-16],n[19-20]", "lost-prefix", 1),
         ("SwitchName=a Nodes='n[1-2]'", "odd-name", 1),
         ("SwitchName=a Nodes=n[1-3]\nSwitchName=b Nodes=n[1-3]", "dual-rail-chain", 2),
         (TWO_LEAVES, "width-crash", 1),
@@ -112,6 +113,23 @@ def test_t5_a_shared_node_and_a_lost_prefix():
 )
 def test_what_slurm_is_silent_about_is_a_note(text, note, line):
     assert ("note", note, line) in [finding[:3] for finding in read(text).findings]
+
+
+def test_nodes_of_another_topology_count_as_the_cluster():
+    tree = "- {topology: t, tree: {switches: [{switch: s, nodes: n1}]}}\n"
+    block = "- {topology: b, block: {blocks: [{block: b, nodes: g1}]}}\n"
+    assert "node-under-no-switch" in codes(read(tree + block), "warning")
+
+
+def test_many_findings_of_one_kind_do_not_hide_another():
+    pairs = "".join(f"SwitchName={r}{n} Nodes=r{n}n[1-3]\n" for n in range(600) for r in "ab")
+    assert {"no-common-root", "more"} <= set(codes(read(pairs)))
+
+
+def test_a_torus_with_regions_survives_export():
+    torus = "{name: t, dims: {x: 2}, nodes: n1, regions: [{anchor: {x: 1}, nodes: n2}]}"
+    document = read(f"- topology: c\n  torus3d: {{toruses: [{torus}]}}")
+    assert read(files.export(document, Format.YAML)).nodes() == ["n1", "n2"]
 
 
 def test_a_sound_file_has_no_finding():
@@ -145,6 +163,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n
         ("".join(f"SwitchName=s{n} Nodes=r{n}n[1-65536]\n" for n in range(99)), "limit of 262,144"),
         (f"SwitchName=s Nodes={'n' * 10**6}[1-65536]", "over 255 characters"),
         (BOMB, "aliases written out"),
+        (f"a: &a {'x' * 9999}\nb: &b [{'*a,' * 99}]\nc: [{'*b,' * 99}]", "aliases written out"),
+        (f"a: &a {'[' * 20}{']' * 20}\nb: {'[' * 20}*a{']' * 20}", "levels deep"),
+        (f"SwitchName=s Nodes=n[1-65536]{'x1' * 120}", "add up to over"),
         ("[" * 100_000, "nest"),
         ("- &a [*a]", "No finished anchor"),
         ("oops\n" * 100_000, "Reading stopped"),

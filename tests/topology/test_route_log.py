@@ -26,6 +26,11 @@ def test_the_tickets_logs(case, version):
     )
 
 
+def test_one_node_splits_do_not_crowd_out_those_that_tell():
+    pings = "".join(f"ROUTE: split_hostlist: hl=node1 tree_width {n}\n" for n in range(1, 200))
+    assert compare(pings + LOGS["legacy"], POC)["behaves"] == "legacy"
+
+
 def test_a_log_that_spans_an_upgrade_is_mixed():
     assert compare(LOGS["legacy"] + LOGS["fixed"], POC)["behaves"] == "mixed"
 
@@ -43,5 +48,6 @@ def test_a_log_of_another_cluster_says_so():
 
 
 def test_a_log_without_debug_lines_settles_nothing():
-    assert compare(LOGS["fixed"].split("\n")[0], POC)["behaves"] == "unknown"
+    heads = "\n".join(line for line in LOGS["legacy"].split("\n") if "debug" not in line)
+    assert compare(heads, POC)["behaves"] == "unknown"
     assert not has_splits("slurmctld version 26.05.3 started")

@@ -1,7 +1,8 @@
 import re
+from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.topology.recorded import TWO_LEAVES, cases, each, names, read, route
@@ -117,6 +118,23 @@ def test_a_long_dual_rail_chain_is_planned_once(monkeypatch):
     assert route("SwitchName=a Nodes=n[1-20000]\nSwitchName=b Nodes=n[1-20000]").hops == 20_000
 
 
+@pytest.mark.parametrize(
+    "above",
+    [
+        "SwitchName=A Switches=a[0-999]\nSwitchName=B Switches=b[0-999]\nSwitchName=t Switches=A,B",
+        "".join(f"SwitchName={r}s{n} Switches={r}[0-999]\n" for r in "ab" for n in range(3))
+        + "SwitchName=t Switches=as[0-2],bs[0-2]",
+        "SwitchName=eth Nodes=n[0-3999]",
+    ],
+    ids=["two trees", "two planes of spines", "a leaf for all"],
+)
+def test_a_chain_over_many_dual_rail_leaves_takes_linear_work(above, monkeypatch):
+    monkeypatch.setattr("topology.fabric.routing.SPARE_STEPS", 0)
+    monkeypatch.setattr("topology.fabric.routing.STEPS_PER_LINK", 10)
+    rails = (f"\nSwitchName={r}{n} Nodes=n[{4 * n}-{4 * n + 3}]" for r in "ab" for n in range(1000))
+    assert route(above + "".join(rails)).hops == 4000
+
+
 def test_a_chain_of_5000_switches_gets_a_result():
     chain = "".join(f"SwitchName=s{n} Switches=s{n - 1}\n" for n in range(1, 5000))
     assert route(TWO_LEAVES + "SwitchName=s0 Switches=a,b\n" + chain).passed
@@ -174,6 +192,10 @@ def forests(draw):
     """Any switches without a cycle, in any order, over some of a cluster in any order."""
     cluster = draw(st.permutations(names("n[1-12],g-[08-11],g[1-3]x")))
     leaves = draw(st.lists(st.lists(st.sampled_from(cluster), unique=True), min_size=1, max_size=6))
+    if draw(st.booleans()):  # Dual rail: every node is also under a second leaf.
+        cuts = [0, *sorted(draw(st.lists(st.integers(0, len(cluster)), max_size=3))), None]
+        leaves = [cluster[a:b] for a, b in pairwise(cuts)]
+        leaves += draw(st.sampled_from([leaves, [cluster]]))
     switches = {f"s{n}": ("Nodes", nodes) for n, nodes in enumerate(leaves)}
     for _ in range(draw(st.integers(0, 6))):
         children = draw(st.lists(st.sampled_from(list(switches)), unique=True, min_size=1))
@@ -219,6 +241,7 @@ def by_the_book(switches, targets, table, width, fixed):
     return list(filter(None, sublists))
 
 
+@settings(max_examples=300)
 @given(forests(), st.integers(1, 4), st.booleans(), st.data())
 def test_any_forest_delivers_exactly_once_and_by_the_book(forest, width, fixed, data):
     cluster, switches = forest

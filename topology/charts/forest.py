@@ -20,6 +20,8 @@ class Switches:
         self.forest, self.revision = network.forest, revision
         self.topology = network.document.in_effect
         self.is_tree = self.topology.kind is Kind.TREE
+        # Spines above the same leaves would each sort and fold the same nodes.
+        self._described: dict[frozenset[int], tuple[str, str]] = {}
         # A lone root is the top itself.
         self.root = self.forest.roots[0] if self.is_tree and len(self.forest.roots) == 1 else None
 
@@ -38,20 +40,17 @@ class Switches:
         if (key := self.root if key is None else key) is None:
             label = "No common root" if self.is_tree else self.topology.name
             return Twig(label, f"{len(self.forest.roots):,} at the top", CLUSTER)
-        switch, nodes = self.forest.switches[key], self.forest.nodes_below([key])
-        hover = f"{switch.name}, on line {switch.line}\nNodes: {brief(nodes, 300) or 'none'}"
+        switch, (count, nodes) = self.forest.switches[key], self._nodes([key])
+        hover = f"{switch.name}, on line {switch.line}\nNodes: {nodes}"
         if len(parents := self.forest.parents[key]) > 1:
             hover += f"\nUnder each of {brief(self.forest.switches[p].name for p in parents)}"
         label = switch.name if len(switch.name) <= 22 else f"{switch.name[:10]}…{switch.name[-10:]}"
-        return Twig(f"{label} · {_count(nodes)}", hover, self.look(key))
+        return Twig(f"{label} · {count}", hover, self.look(key))
 
     def many(self, keys: Sequence[int]) -> Twig:
-        names, nodes = (
-            [self.forest.switches[key].name for key in keys],
-            self.forest.nodes_below(keys),
-        )
-        hover = f"{brief(names, 300)}\nNodes: {brief(nodes, 300)}"
-        return Twig(f"{brief(names, 26)} · {_count(nodes)}", hover, self.look(keys[0]))
+        names, (count, nodes) = [self.forest.switches[key].name for key in keys], self._nodes(keys)
+        hover = f"{brief(names, 300)}\nNodes: {nodes}"
+        return Twig(f"{brief(names, 26)} · {count}", hover, self.look(keys[0]))
 
     def path_to(self, key: int) -> Sequence[int]:
         path = [key]
@@ -63,6 +62,11 @@ class Switches:
         at = {} if key is None else {"at": self.forest.switches[key].name}
         return {"revision": str(self.revision), **at}
 
-
-def _count(nodes: set[str]) -> str:
-    return f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"
+    def _nodes(self, keys: Sequence[int]) -> tuple[str, str]:
+        """How many nodes are below these, and which."""
+        leaves = frozenset(leaf for leaf in self.forest.below(keys) if self.forest.nodes[leaf])
+        if leaves not in self._described:
+            nodes = self.forest.nodes_below(leaves)
+            count = f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"
+            self._described[leaves] = count, brief(nodes, 300) or "none"
+        return self._described[leaves]

@@ -26,6 +26,7 @@ def check(
     _check_choice(topologies, findings)
     checked = [replace(each, groups=_named_once(each, findings)) for each in topologies]
     known = None if cluster is None else set(cluster)
+    everyone = known or {node for each in checked for node in each.nodes()}
     for topology in (each for each in checked if each.kind is not Kind.FLAT):
         forest = Forest(topology.groups, known)
         _check_links(forest, findings)
@@ -35,7 +36,7 @@ def check(
         _check_shape(topology, findings)
         # With part of the file unread, nodes would seem to be missing that are not.
         if not findings.refused:
-            _check_reach(topology, forest, known, findings)
+            _check_reach(topology, forest, everyone, findings)
     return checked
 
 
@@ -106,8 +107,10 @@ def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> 
 
     runs = [(prefix, list(run)) for prefix, run in groupby(group.nodes, lambda node: cut(node)[0])]
     for (longer, _), (shorter, nodes) in pairwise(runs):
+        if cluster and cluster.issuperset(nodes) and len(nodes) > len(group.nodes) / 2:
+            continue  # Most of the group, and all known: `bigmem-node1,node[1-16]`.
         lost = longer.removesuffix(shorter)
-        if longer.endswith(shorter) and lost and not (shorter and lost[-1].isalnum()):
+        if longer.endswith(shorter) and lost and not (shorter and lost[-1].isalpha()):
             meant = brief(lost + node for node in nodes)
             message = f"{quoted(brief(nodes))} looks as if it lost its prefix."
             findings.note("lost-prefix", group.line, f"{message} Did you mean {quoted(meant)}?")
@@ -144,10 +147,10 @@ def _check_shape(topology: Topology, findings: Findings) -> None:
                 findings.note("torus-size", torus.line, message)
 
 
-def _check_reach(
-    topology: Topology, forest: Forest, cluster: set[str] | None, findings: Findings
-) -> None:
-    nodes = set(forest.leaves_of) if cluster is None else cluster
+def _check_reach(topology: Topology, forest: Forest, nodes: set[str], findings: Findings) -> None:
+    if not nodes:
+        message = "It holds no node at all. Add some, or look for a misspelt key."
+        findings.warning("no-nodes", topology.line, message)
     if loose := nodes - forest.leaves_of.keys():
         part = topology.kind.part
         report = findings.warning if topology.kind in (Kind.TREE, Kind.BLOCK) else findings.note

@@ -8,7 +8,8 @@ from topology.fabric import hostlist
 from topology.fabric.model import Finding, Severity
 
 MOST_NAMES = 262_144
-MOST_FINDINGS = 1000
+LETTERS_PER_NAME = 32
+MOST_ERRORS, MOST_OF_A_KIND = 2000, 100
 MOST_FULL_TOPOLOGIES = 4
 
 
@@ -22,6 +23,7 @@ class Findings:
         self.found: list[Finding] = []
         self.refused = False
         self._left_out = 0
+        self._kinds: Counter[str] = Counter()
         self._names: Counter[str] = Counter()
 
     def refuse(self, code: str, line: int, message: str) -> None:
@@ -36,7 +38,7 @@ class Findings:
 
     def error(self, code: str, line: int, message: str) -> None:
         self.found.append(Finding(Severity.ERROR, code, line, message))
-        if len(self.found) > 2 * MOST_FINDINGS:
+        if len(self.found) > MOST_ERRORS:
             raise self.give_up("too-many-errors", line, "Reading stopped here. Mend the above.")
 
     def warning(self, code: str, line: int, message: str) -> None:
@@ -50,7 +52,9 @@ class Findings:
             self.found, key=lambda each: (each.line, list(Severity).index(each.severity))
         )
         if self._left_out:
-            message = f"{self._left_out:,} more warnings and notes are left out. Mend these first."
+            message = (
+                f"{self._left_out:,} more findings of these kinds are left out. Mend these first."
+            )
             found.append(Finding(Severity.NOTE, "more", found[-1].line, message))
         return found
 
@@ -67,6 +71,10 @@ class Findings:
             self.refuse("bad-hostlist", line, f"In {quoted(text)}, {error}. Correct the hostlist.")
             return ()
         self.spend(len(names), line, what)
+        self._names["letters"] += sum(map(len, names))
+        if self._names["letters"] > (most := max(self.limit, MOST_NAMES) * LETTERS_PER_NAME):
+            message = f"Its names add up to over {most:,} characters. Check the hostlists."
+            raise self.give_up("too-large", line, message)
         return tuple(dict.fromkeys(names))
 
     def spend(self, count: int, line: int, what: str) -> None:
@@ -83,7 +91,8 @@ class Findings:
         return self.give_up("too-large", line, message)
 
     def _add(self, finding: Finding) -> None:
-        if len(self.found) < MOST_FINDINGS:
+        self._kinds[finding.code] += 1
+        if self._kinds[finding.code] <= MOST_OF_A_KIND:
             self.found.append(finding)
         else:
             self._left_out += 1

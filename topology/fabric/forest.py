@@ -60,6 +60,13 @@ class Forest:
                 cycles.append(path[path.index(switch) :])
         return cycles
 
+    def above(self, switches: Iterable[int]) -> set[int]:
+        """These switches, and all that are above any of them."""
+        return _reach(switches, self.parents)
+
+    def below(self, switches: Iterable[int]) -> set[int]:
+        return _reach(switches, self.children)
+
     def nodes_below(self, switches: Iterable[int], without: int | None = None) -> set[str]:
         reached = _reach(switches, self.children, without)
         return {node for switch in reached for node in self.nodes[switch]}
@@ -68,7 +75,7 @@ class Forest:
         """Whether any one switch has all of them below it."""
         candidates, missed = set(self.roots), nodes
         while missed and candidates:
-            candidates &= _reach(self.leaves_of.get(next(iter(missed)), ()), self.parents)
+            candidates &= self.above(self.leaves_of.get(next(iter(missed)), ()))
             missed = nodes - self.nodes_below([min(candidates)]) if candidates else missed
         return not missed
 

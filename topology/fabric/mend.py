@@ -48,6 +48,8 @@ def mend(text: str, network: Network, targets: Sequence[str], rules: Rules) -> M
             return None
     except (files.CannotExport, CannotRoute):
         return None
+    if not mended.startswith(text.rstrip()):
+        changes.append("It is written afresh, without comments or ignored keys.")
     return Mended(changes=changes, format=form, text=mended)
 
 

@@ -20,6 +20,7 @@ _LINE = re.compile(
     r"|\.\.\. sublist\[[0-9]+\] (?:switch=\S+ :: )?(?P<sublist>[!-~]+)"
     r"|didn.t find switch containing nodes=(?P<fallback>[!-~]+))"
 )
+_SEVERAL = re.compile(r"[,\[]")
 NO_SPLITS = (
     "It has no “ROUTE: split_hostlist” line. slurmctld writes those with DebugFlags=Route and "
     "SlurmctldDebug=debug."
@@ -84,20 +85,28 @@ def compare(log: str, network: Network, *, route_tree: bool = True) -> Compariso
 
     splits: list[Compared] = []
     room = MOST_TARGETS
-    for logged, line in first_line.items():
+    # A one-node split says nothing about the version, so it neither takes a turn nor has a vote.
+    for logged, line in sorted(first_line.items(), key=lambda pair: _is_lone(pair[0])):
         if len(splits) == MOST_SPLITS or room <= 0:
             break
         compared, cost = _compare_one(logged, network, route_tree)
         splits.append(compared | {"line": line, "times": times[logged]})
         room -= cost
 
-    seen = {split["matches"] for split in splits}
+    seen = {split["matches"] for split in splits if _SEVERAL.search(split["targets"])}
     seen |= {"mixed"} if seen >= {"fixed", "legacy"} else set()
     behaves = next(
         (v for v in ("neither", "mixed", "fixed", "legacy", "either") if v in seen), "unknown"
     )
     left_out = len(first_line) - len(splits)
-    return Comparison(behaves=behaves, summary=VERDICTS[behaves], splits=splits, left_out=left_out)
+    unseen = sum(not _is_lone(logged) for logged in first_line) - len(splits)
+    summary = VERDICTS[behaves] + f" {unseen:,} more splits were not compared." * (unseen > 0)
+    splits.sort(key=lambda split: split["line"])
+    return Comparison(behaves=behaves, summary=summary, splits=splits, left_out=left_out)
+
+
+def _is_lone(logged: Logged) -> bool:
+    return not _SEVERAL.search(logged.targets)
 
 
 def _lines(log: str) -> list[str]:
@@ -125,9 +134,11 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
         line=0, times=0, targets=logged.targets, tree_width=logged.width, matches="neither",
         logged=shown, fixed=None, legacy=None, problem="",
     )  # fmt: skip
+    cost = 0
     try:
+        for names in (logged.targets, ",".join(logged.sublists + logged.fallback)):
+            cost = max(cost, len(hostlist.expand(names, limit=MOST_NAMES)))
         targets = hostlist.expand(logged.targets, limit=MOST_NAMES)
-        hostlist.expand(",".join(logged.sublists + logged.fallback), limit=MOST_NAMES)
         seen = Shape(sublists=list(map(_tidy, logged.sublists)), fallback=_tidy(shown["fallback"]))
         width = min(logged.width, WIDEST) or Rules().tree_width
         fixed, legacy = (
@@ -135,12 +146,12 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
             for is_fixed in (True, False)
         )
     except (hostlist.HostlistError, CannotRoute) as error:
-        return compared | {"problem": str(error)}, 0
+        return compared | {"problem": str(error)}, cost
 
     matches = [["neither", "legacy"], ["fixed", "either"]][seen == fixed][seen == legacy]
     if not logged.sublists and not logged.fallback:
         matches = "either" if len(targets) == 1 else "unknown"
-    return compared | {"matches": matches, "fixed": fixed, "legacy": legacy}, len(targets)
+    return compared | {"matches": matches, "fixed": fixed, "legacy": legacy}, cost
 
 
 def _tidy(nodes: str) -> str:

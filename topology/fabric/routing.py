@@ -170,19 +170,21 @@ class _Relays:
     def hand_over(
         self, sender: Message, part: Crowd, switch: str, *, crashes: bool, is_chain: bool
     ) -> None:
-        """A sublist that is the whole crowd splits the same way again until a home runs out."""
+        """A sublist of the whole crowd splits the same way again, at least until a home ends."""
+        to_the_end = is_chain and len(part) > 1 and self.splitter.never_parts(part)
         heads = [(self.table_rank[members[-1]], home) for home, members in part.items()]
         heapq.heapify(heads)
-        while True:
-            members = part[home := heads[0][1]]
+        while heads:
+            members = part[home := heapq.heappop(heads)[1]]
             sender = Message(members.pop(), sender.node, sender.hop + 1, switch)
             self.messages.append(sender)
-            if not members:
+            if members:
+                heapq.heappush(heads, (self.table_rank[members[-1]], home))
+            else:
                 del part[home]
             self.crashing += [sender.node] * (crashes and bool(part))
-            if not (is_chain and members):
+            if not (to_the_end or (is_chain and members)):
                 break
-            heapq.heapreplace(heads, (self.table_rank[members[-1]], home))
         self.pending += [(sender, part)] if part else []
 
     def by_width(self, sender: Message, nodes: list[str]) -> None:

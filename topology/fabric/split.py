@@ -76,6 +76,30 @@ class Splitter:
                 sublists += [(part, taken)] if taken else []
         return Plan(sublists, list(untaken), merged_at)
 
+    def never_parts(self, homes: Collection[Home]) -> bool:
+        """Given that these homes form one sublist: whether any few of them would form it too."""
+        if any(len(home) < 2 for home in homes):
+            return False
+        forest, leaves = self.forest, {leaf for home in homes for leaf in home}
+        selected, _, merged_at = self._merge(leaves)
+        top, above = min(selected), forest.above(leaves)
+        self.steps += len(above)
+        if not forest.children[top]:
+            # A leaf that nothing merges, and that stands first in the file, always takes them all.
+            is_first = not forest.parents[top] and top == min(above)
+            return is_first and self.rules.fixed and self.rules.tree_width > 1
+        # They always merge at the top if all that comes before it is below it, and none of that
+        # has the whole of any home.
+        earlier = {switch for switch in above if (forest.levels[switch], switch) < (merged_at, top)}
+        if len(selected) > 1 or not earlier <= forest.below([top]):
+            return False
+        for home in homes:
+            each_above = [forest.above([leaf]) for leaf in home]
+            self.steps += sum(map(len, each_above))
+            if earlier.intersection(*each_above):
+                return False
+        return True
+
     def depth(self, plan: Plan, most_on_a_leaf: int) -> int:
         width = self.rules.tree_width
         if width == 1 or not most_on_a_leaf:

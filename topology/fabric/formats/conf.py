@@ -26,6 +26,8 @@ def read(text: str, findings: Findings, *, printed: bool) -> list[Topology]:
     block_sizes: list[int] = []
     for line, statement in _statements(text):
         findings.spend(1, line, "entries")
+        if printed and "scontrol show" in statement:
+            continue  # The prompt was pasted too.
         if not (pairs := _pairs(statement, line, findings)):
             continue
         kind = next((kind for kind, key in NAME_KEYS.items() if key.lower() in pairs), None)
@@ -68,11 +70,13 @@ def line_for(group: Group, kind: Kind) -> str:
 def numbers(texts: list[str], line: int, findings: Findings) -> list[int]:
     found = []
     for text in texts:
-        if match := re.fullmatch(r"([0-9]{1,9})([kK]?)", text):
+        if match := re.fullmatch(r"([0-9]{1,10})([kK]?)", text):
             found.append(int(match[1]) * (1024 if match[2] else 1))
         else:
             findings.error(
-                "bad-number", line, f"Slurm cannot read {quoted(text)}. Write digits only."
+                "bad-number",
+                line,
+                f"Slurm cannot read {quoted(text)}. Write a number of up to 10 digits.",
             )
     return found
 

@@ -69,14 +69,17 @@ class _Reader:
         others = {Kind.TREE: ["children"], Kind.TORUS: ["dims", "regions", "placements"]}
         keys = self.keys(entry, name_key, "nodes", *others.get(kind, []))
         name = self.text(keys, name_key)
-        nodes, children = self.hostlist(keys, "nodes"), self.hostlist(keys, "children")
+        nodes = own = self.hostlist(keys, "nodes")
+        children = self.hostlist(keys, "children")
         if nodes and children:
             message = f"{quoted(name)} has nodes, so Slurm drops its children."
             fix = "Give the nodes a leaf of their own."
             self.findings.warning("nodes-and-children", entry.line, f"{message} {fix}")
         for region in self.entries(keys.get("regions"), "regions"):
-            nodes += self.hostlist(region.keys or {}, "nodes")
+            nodes += self.hostlist(self.keys(region, "nodes", "anchor", "dims"), "nodes")
         geometry = {key: keys[key].plain() for key in others[Kind.TORUS] if key in keys}
+        if "regions" in keys:
+            geometry["nodes"] = fold(own)
         return Group(name, nodes, () if nodes else children, geometry=geometry, line=entry.line)
 
     def entries(self, value: Value | None, what: str) -> list[Value]:
@@ -97,7 +100,9 @@ class _Reader:
             self.findings.refuse("wrong-type", value.line, message)
         given = value.keys or {}
         for key in given.keys() - set(known):
-            message = f"Slurm silently ignores the key {quoted(key)}. {suggestion(key, known)}"
+            cut_off = "If it belongs to the hostlist before it, put that in quotes."
+            fix = cut_off if given[key].is_null else suggestion(key, known)
+            message = f"Slurm silently ignores the key {quoted(key)}. {fix}"
             self.findings.note("ignored-key", given[key].line, message)
         return {key: each for key, each in given.items() if key in known and not each.is_null}
 
@@ -130,7 +135,7 @@ def _plain(topology: Topology) -> dict[str, Any]:
     listing, name_key = KEYS[topology.kind]
     entries = []
     for group in topology.groups:
-        nodes = "" if "regions" in group.geometry else fold(group.nodes)
+        nodes = group.geometry.get("nodes", fold(group.nodes))
         entry = {name_key: group.name, **group.geometry, "children": fold(group.children)}
         entries.append({key: value for key, value in (entry | {"nodes": nodes}).items() if value})
     sizes = {"block_sizes": list(topology.block_sizes)} if topology.block_sizes else {}

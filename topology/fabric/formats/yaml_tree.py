@@ -4,12 +4,12 @@ PyYAML's own composer recurses, and would turn a switch named `007` or `no` into
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
 
-from topology.fabric.findings import Findings, quoted
+from topology.fabric.findings import Findings, GiveUp, quoted
 
 DEEPEST = 32
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -24,7 +24,8 @@ class Value:
     items: "list[Value] | None" = None
     keys: "dict[str, Value] | None" = None
     size: int = field(default=1, repr=False)
-    """How many values it stands for, with aliases written out."""
+    """How many values it stands for, with aliases written out. Long text counts as several."""
+    depth: int = field(default=0, repr=False)
 
     @property
     def is_null(self) -> bool:
@@ -70,17 +71,18 @@ def _build(text: str, findings: Findings) -> list[Value]:
         if isinstance(event, yaml.CollectionStartEvent):
             open_ones.append((event, []))
             if len(open_ones) > DEEPEST:
-                raise findings.give_up(
-                    "too-large", line, f"It nests over {DEEPEST} levels deep. Flatten it."
-                )
+                raise _too_deep(line, findings)
             continue
         if isinstance(event, yaml.CollectionEndEvent):
             event, values = open_ones.pop()
             value = _collection(event, values, findings)
+            if value.depth > DEEPEST:
+                raise _too_deep(value.line, findings)
         elif isinstance(event, yaml.ScalarEvent):
             if _UNSTORABLE.search(event.value):
                 raise findings.give_up("syntax", line, "An escape here is no character. Remove it.")
             value = Value(line, None if not event.style and event.value in NULLS else event.value)
+            value.size += len(event.value) // 8
         elif isinstance(event, yaml.AliasEvent):
             value = _alias(str(event.anchor), anchors, line, findings)
             room -= value.size
@@ -93,6 +95,10 @@ def _build(text: str, findings: Findings) -> list[Value]:
             anchors[event.anchor] = value
         open_ones[-1][1].append(value)
     return open_ones[0][1]
+
+
+def _too_deep(line: int, findings: Findings) -> GiveUp:
+    return findings.give_up("too-large", line, f"It nests over {DEEPEST} levels deep. Flatten it.")
 
 
 def _alias(name: str, anchors: dict[str, Value], line: int, findings: Findings) -> Value:
@@ -108,12 +114,14 @@ def _alias(name: str, anchors: dict[str, Value], line: int, findings: Findings) 
 
 def _collection(start: Any, values: list[Value], findings: Findings) -> Value:
     line, size = start.start_mark.line + 1, 1 + sum(value.size for value in values)
+    depth = 1 + max((value.depth for value in values), default=0)
     if isinstance(start, yaml.SequenceStartEvent):
-        return Value(line, items=values, size=size)
+        return Value(line, items=values, size=size, depth=depth)
     keys: dict[str, Value] = {}
     for key, value in zip(values[::2], values[1::2], strict=True):
         if (name := key.text or "") in keys:
-            findings.note("repeated-key", key.line, f"{quoted(name)} stands twice here. Keep one.")
+            message = f"{quoted(name)} stands twice here, and only this one is read."
+            findings.note("repeated-key", key.line, f"{message} Is a dash missing before it?")
         # A finding about a value belongs beside its key.
-        keys[name] = Value(key.line, value.text, value.items, value.keys, value.size)
-    return Value(line, keys=keys, size=size)
+        keys[name] = replace(value, line=key.line)
+    return Value(line, keys=keys, size=size, depth=depth)
