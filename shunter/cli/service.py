@@ -50,10 +50,13 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ShunterError(f"Cannot listen on {host}, port {port}: {cause}.") from error
+    # gunicorn sets this too late for the node's connection, each of whose calls would lose 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _local_url(listener: socket.socket) -> str:
