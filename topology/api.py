@@ -133,7 +133,7 @@ class RouteCheckViewSet(ReadOnlyModelViewSet[RouteCheck]):
     @action(["get"], detail=True)
     def tree(self, request: Request, pk: str) -> Response:
         """For each node, the node that sends to it, or null for the controller."""
-        return Response({"senders": self.relay_tree().senders()})
+        return Response({"senders": {node: sender for node, sender, *_ in self.messages()}})
 
     @extend_schema(responses=serializers.WhatIfSerializer)
     @action(["get"], detail=True, url_path="what-if")
@@ -154,17 +154,17 @@ class RouteCheckViewSet(ReadOnlyModelViewSet[RouteCheck]):
         if bool(relay) == bool(switch):
             raise ValidationError({"relay": ["Give either a relay or a switch."]})
         if relay:
-            outage = outages.of_relay(relay, self.relay_tree())
+            outage = outages.of_relay(relay, RelayTree(self.messages()))
         else:
             outage = outages.of_switch(
-                switch, self.relay_tree(), self.get_object().revision.network()
+                switch, RelayTree(self.messages()), self.get_object().revision.network()
             )
         return Response({key: folded(nodes) for key, nodes in outage._asdict().items()})
 
-    def relay_tree(self) -> RelayTree:
+    def messages(self) -> Any:
         if (messages := self.get_object().messages) is None:
             raise Conflict("The check is not done.")
-        return RelayTree(messages)
+        return messages
 
 
 router = SimpleRouter()

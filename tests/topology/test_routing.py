@@ -257,4 +257,4 @@ def test_any_forest_delivers_exactly_once_and_by_the_book(forest, width, fixed, 
         for relay, *further in by_the_book(switches, rest, table, width, fixed):
             expected[relay] = sender
             pending += [(relay, further)] if further else []
-    assert RelayTree(found.messages).senders() == expected
+    assert {message.node: message.sender for message in found.messages} == expected

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from operator import methodcaller
+from string import digits
 
 from topology.fabric.findings import Findings, quoted
 from topology.fabric.forest import Forest
-from topology.fabric.hostlist import cut
 from topology.fabric.model import Group, Kind, Topology
 from topology.fabric.orders import brief
 from topology.fabric.split import Rules, Splitter
@@ -105,7 +106,9 @@ def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> 
         message = f"{quoted(odd[0])} becomes part of a node's name. Remove it, unless it is meant."
         findings.note("odd-name", group.line, message)
 
-    runs = [(prefix, list(run)) for prefix, run in groupby(group.nodes, lambda node: cut(node)[0])]
+    runs = [
+        (prefix, list(run)) for prefix, run in groupby(group.nodes, methodcaller("rstrip", digits))
+    ]
     for (longer, _), (shorter, nodes) in pairwise(runs):
         if cluster and cluster.issuperset(nodes) and len(nodes) > len(group.nodes) / 2:
             continue  # Most of the group, and all known: `bigmem-node1,node[1-16]`.

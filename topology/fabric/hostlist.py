@@ -32,7 +32,7 @@ class _Range:
         return self.last - self.first + 1
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.spell, range(self.first, self.last + 1))
+        return map(f"%0{self.width}d".__mod__, range(self.first, self.last + 1))
 
     def __str__(self) -> str:
         first = self.spell(self.first)
@@ -64,7 +64,8 @@ class _Term:
         # As in Slurm, the last bracket varies fastest, then the first, the second and so on.
         for values in itertools.product(*reversed(outer)):
             head = self.texts[0] + "".join(map(str.__add__, reversed(values), self.texts[1:]))
-            yield from (head + value + self.texts[-1] for value in last)
+            tail = self.texts[-1]
+            yield from [head + value + tail for value in last]
 
 
 def count(hostlist: str) -> int:

@@ -11,7 +11,8 @@ _DIGITS = re.compile(r"[0-9]+")
 
 def natural(name: str) -> str:
     """A sort key: runs of digits compare by value, or as text if either begins with 0."""
-    return _DIGITS.sub(_comparable, name)
+    prefix, digits = cut(name)
+    return _natural_prefix(prefix) + _comparable(digits) if digits else _natural_prefix(prefix)
 
 
 def listed(name: str) -> tuple[str, int, str]:
@@ -30,9 +31,10 @@ def brief(names: Iterable[str], most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _comparable(run: re.Match[str]) -> str:
-    digits = run[0]
+def _comparable(digits: str) -> str:
     return digits + "\0" if digits[0] == "0" else "1" + chr(len(digits)) + digits
 
 
-_natural_prefix = lru_cache(maxsize=4096)(natural)
+@lru_cache(maxsize=4096)
+def _natural_prefix(prefix: str) -> str:
+    return _DIGITS.sub(lambda run: _comparable(run[0]), prefix)

@@ -16,9 +16,6 @@ class RelayTree:
         for message in self.messages.values():
             self.sent_by[message.sender].append(message.node)
 
-    def senders(self) -> dict[str, str | None]:
-        return {node: message.sender for node, message in self.messages.items()}
-
     def behind(self, relays: Iterable[str]) -> set[str]:
         """The other nodes whose message passes through any of these."""
         starts = set(relays)

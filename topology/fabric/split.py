@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from topology.fabric.forest import Forest
@@ -133,10 +134,11 @@ class Splitter:
         return selected, below, merged_at
 
 
-def width_cuts(count: int, width: int) -> list[range]:
+@lru_cache(maxsize=64)
+def width_cuts(count: int, width: int) -> tuple[range, ...]:
     size, longer = divmod(count, min(count, width))
     starts = [n * size + min(n, longer) for n in range(min(count, width) + 1)]
-    return list(map(range, starts, starts[1:]))
+    return tuple(map(range, starts, starts[1:]))
 
 
 def width_depth(count: int, width: int) -> int:
