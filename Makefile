@@ -20,8 +20,8 @@ up: install
 	exec $(BIN)/shunter up $(ARGS)
 
 test: install
-	$(BIN)/pytest
-	$(BIN)/pytest --postgres -m django_db
+	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 2 --postgres -m django_db
 
 lint: install
 	$(BIN)/ruff check .
@@ -31,7 +31,7 @@ lint: install
 	$(CHECK) $(BIN)/python manage.py makemigrations --check --dry-run
 
 bench: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs uv. Its compile output records no download address, unlike uv.lock.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

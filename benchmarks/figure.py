@@ -1,16 +1,22 @@
+import math
 from typing import NamedTuple
 
 
 class Figure(NamedTuple):
     name: str
-    seconds: float
+    value: float
+    unit: str = "s"
     at_most: float | None = None
+    at_least: float | None = None
 
     @property
     def misses(self) -> bool:
-        return self.at_most is not None and self.seconds > self.at_most
+        return not (self.at_least or 0) <= self.value <= (self.at_most or math.inf)
 
     def __str__(self) -> str:
         verdict = "MISSES" if self.misses else "meets"
-        target = f"  {verdict} the target of {self.at_most} s" if self.at_most else ""
-        return f"{self.name:<58}{self.seconds:8.3f} s{target}"
+        goal = self.at_most or self.at_least
+        target = f"  {verdict} the target of {goal:,}" if goal else ""
+        return (
+            f"{self.name:<62}{self.value:12,.{3 if self.value < 100 else 0}f} {self.unit}{target}"
+        )

@@ -1,6 +1,7 @@
 """Reading variables so that a malformed one stops start-up and is named."""
 
 import os
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,6 +32,25 @@ def switch(name: str) -> bool:
 
 def items(name: str) -> list[str]:
     return os.environ.get(name, "").replace(",", " ").split()
+
+
+def some_of(name: str, *choices: str) -> list[str]:
+    """All of them by default."""
+    given = items(name) or list(choices)
+    if given != ["none"] and (unknown := [each for each in given if each not in choices]):
+        raise ShunterError(
+            f"{name} takes any of {', '.join(choices)}, or none; not {unknown[0]!r}."
+        )
+    return [each for each in choices if each in given]
+
+
+def word(name: str, default: str) -> str:
+    text = os.environ.get(name) or default
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", text, re.ASCII):
+        raise ShunterError(
+            f"{name} must be up to 64 letters, digits, '.', '_' and '-'; it is {text!r}."
+        )
+    return text
 
 
 def url(name: str, *schemes: str) -> str:

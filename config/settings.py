@@ -8,6 +8,7 @@ from typing import Any
 import django_stubs_ext
 
 from config import environment as env
+from profiling.series.schema import EXTRA_TAGS
 from shunter import __version__, home
 from shunter.broker import celery_options
 
@@ -25,6 +26,7 @@ SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, least=0)
 SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
 
 SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
+SHUNTER_MAX_UPLOAD_MB = env.number("SHUNTER_MAX_UPLOAD_MB", 2048)
 SHUNTER_MAX_OUTPUT_MB = env.number("SHUNTER_MAX_OUTPUT_MB", 10)
 SHUNTER_MAX_SUBMISSION = env.number("SHUNTER_MAX_SUBMISSION", 10_000)
 SHUNTER_MAX_HOSTLIST = env.number("SHUNTER_MAX_HOSTLIST", 262_144)
@@ -72,6 +74,16 @@ _keep_open = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 DATABASES = {"default": (env.database("DATABASE_URL") or _sqlite) | _keep_open}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
+# Samples
+
+INFLUXDB_URL = env.url("INFLUXDB_URL", "http", "https")
+INFLUXDB_TOKEN = os.environ.get("INFLUXDB_TOKEN", "").strip()
+INFLUXDB_ORG = os.environ.get("INFLUXDB_ORG", "")
+SHUNTER_CLUSTER = env.word("SHUNTER_CLUSTER", "shunter")
+SHUNTER_PROFILE_TAGS = env.some_of("SHUNTER_PROFILE_TAGS", *EXTRA_TAGS)
+SHUNTER_SAMPLE_DAYS = env.number("SHUNTER_SAMPLE_DAYS", 0, least=0)
+SHUNTER_SAMPLE_BACKLOG_MB = env.number("SHUNTER_SAMPLE_BACKLOG_MB", 64)
+
 # Tasks
 
 SHUNTER_BROKER = env.url("REDIS_URL", "redis", "rediss") or SHUNTER_HOME / "broker"
@@ -86,6 +98,10 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             "options": {"expires": SHUNTER_TICK_S * 10},
         },
         "resume": {"task": "core.resume_runs", "schedule": 10, "options": {"expires": 10}},
+        **{
+            task: {"task": task, "schedule": s, "options": {"expires": s, "queue": "background"}}
+            for task, s in (("profiling.summarise", 5), ("profiling.tidy", 600))
+        },
     },
 }
 
@@ -94,6 +110,7 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
 INSTALLED_APPS = [
     "scheduler",
     "topology",
+    "profiling",
     "core",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -111,13 +128,14 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "core.middleware.limit_body",
+    "core.middleware.LimitBody",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "core.middleware.SignInRequired",
+    # After the check for a user, since it reads any upload to disk.
+    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -196,6 +214,9 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR", "filters": ["not_health"]},
-        **{name: {"level": _level} for name in ("shunter", "core", "scheduler", "topology")},
+        **{
+            name: {"level": _level}
+            for name in ("shunter", "core", "profiling", "scheduler", "topology")
+        },
     },
 }

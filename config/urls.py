@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from core.api.views import no_such_route
+from scheduler.api.workers import Write
 
 admin.site.site_header = admin.site.site_title = "Shunter admin"
 
@@ -10,7 +11,10 @@ urlpatterns = [
     path("", include("core.urls")),
     path("", include("scheduler.urls")),
     path("", include("topology.urls")),
+    path("", include("profiling.urls")),
+    path("write", Write.as_view(), name="write"),
     path("api/v1/", include("scheduler.api.urls")),
+    path("api/v1/", include("profiling.api.urls")),
     path("api/v1/", include("topology.api")),
     re_path(r"^api/v1/(?:.*/)?$", no_such_route),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),

@@ -1,28 +1,36 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
-Handler = Callable[[HttpRequest], HttpResponse]
+View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 
-def limit_body(get_response: Handler) -> Handler:
+def takes_uploads(view: View) -> View:
+    """Raises its limit for files. An API view sets the attribute on its class."""
+    view.takes_uploads = True  # type: ignore[attr-defined]
+    return view
+
+
+class LimitBody(MiddlewareMixin):
     """Refuse a large body before any of it is read."""
 
-    def middleware(request: HttpRequest) -> HttpResponse:
+    def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
         length, limit_mb = request.headers.get("Content-Length", ""), settings.SHUNTER_MAX_BODY_MB
+        is_upload = request.content_type == "multipart/form-data"
+        if is_upload and getattr(getattr(view, "cls", view), "takes_uploads", False):
+            limit_mb = settings.SHUNTER_MAX_UPLOAD_MB
         if length.isdecimal() and int(length) > limit_mb << 20:
             detail = f"The request's body is over the limit of {limit_mb} MB."
             return JsonResponse({"detail": detail}, status=413)
         if not length and "chunked" in request.headers.get("Transfer-Encoding", ""):
             # Django would read such a body as empty.
             return JsonResponse({"detail": "Send a Content-Length with the body."}, status=411)
-        return get_response(request)
-
-    return middleware
+        return None
 
 
 class SignInRequired(LoginRequiredMiddleware):

@@ -39,6 +39,15 @@ SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
     ("typo", 10, 0, "echo 'Loading the data'\ncat /no/such/file.csv\n", {}),
     ("too-slow", 10, 0, "echo 'This will outlast its limit'\nsleep 60\n", {"time_limit_s": 2}),
     (
+        "two-steps",
+        10,
+        0,
+        "echo 'Each step gets a line of its own in the profile.'\n"
+        "shunter step -- sh -c 'head -c 120M /dev/zero | tail -c 120M | (sleep 2; wc -c)'\n"
+        "shunter step -n 2 -- sh -c 'head -c 100M /dev/zero | sha256sum; sleep 1'\n",
+        {"memory_mb": 1024, "time_limit_s": 7200},
+    ),
+    (
         "long-count",
         9,
         1,

@@ -1,10 +1,10 @@
 """Filters and sorting for lists of jobs and nodes, the same on pages and in the API."""
 
 import django_filters
-from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
-from scheduler.models import Job, JobState, Node
+from core.filters import IntegerFilter, SortFilter
+from scheduler.models import JobState, Node
 from scheduler.models.jobs import JobQuerySet
 
 SORTS = {
@@ -15,10 +15,6 @@ SORTS = {
     "cpus": "cpus",
     "submitted": "submitted_at",
 }
-
-
-class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
-    field_class = forms.IntegerField
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -32,11 +28,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     reason = django_filters.CharFilter("reason__code", help_text="A reason's code.")
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
-    sort = django_filters.ChoiceFilter(
-        choices=[(sign + name, sign + name) for name in SORTS for sign in ("", "-")],
-        error_messages={"invalid_choice": f"Choose {', '.join(SORTS)}; a - before it reverses."},
-        method="in_order",
-    )
+    sort = SortFilter(SORTS)
 
     def by_state(self, jobs: JobQuerySet, _: str, state: str) -> JobQuerySet:
         if state == "all":
@@ -49,10 +41,6 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
         return jobs.filter(matches)
-
-    def in_order(self, jobs: JobQuerySet, _: str, sort: str) -> QuerySet[Job]:
-        name = sort.removeprefix("-")
-        return jobs.order_by(sort.replace(name, SORTS[name]), "id")
 
 
 class NodeFilter(django_filters.FilterSet):  # type: ignore[misc]

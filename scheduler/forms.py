@@ -40,10 +40,17 @@ class ChangeForm(forms.ModelForm[Job]):
         super().__init__(*args, **kwargs)
         open_to_them = pools_open_to(user).filter(executor__in=self.executors)
         self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
+        # An empty field turns profiling off, but a request that lacks the field should not.
+        if self.is_bound and "profile_interval_s" not in self.data:
+            self.fields.pop("profile_interval_s", None)
 
 
 class LeaseForm(ChangeForm):
     executors = [Executor.LEASE]
+
+    class Meta:
+        model = Job
+        fields = [name for name in jobs.CHANGEABLE if name != "profile_interval_s"]
 
 
 class SubmitForm(ChangeForm):

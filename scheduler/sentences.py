@@ -7,9 +7,9 @@ from django.contrib.humanize.templatetags.humanize import ordinal
 from django.db.models import Max
 from django.utils import timezone
 
+from core.words import counted, duration, listed
 from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
-from scheduler.engine.words import counted, duration, listed
 from scheduler.load import Load
 from scheduler.models import Delivery, Job, JobState, Node
 from topology.fabric.hostlist import fold
@@ -59,6 +59,8 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
             return f"It was cancelled after waiting for {took}."
         case JobState.TIMEOUT:
             return f"It was stopped at its time limit of {duration(job.time_limit_s or 0)}."
+        case JobState.OUT_OF_MEMORY:
+            return f"It was killed for its memory after {took}{detail}."
         case JobState.LOST if job.pool.is_lease:
             return f"The lease was reclaimed{detail}."
         case JobState.LOST if job.may_return:

@@ -16,3 +16,5 @@ def activate() -> None:
     if folder not in sys.path[:1]:
         sys.path.insert(0, folder)
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    # NumPy would start a thread for each core in each of the server's processes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,8 +1,19 @@
 import hypothesis
 import pytest
 
+from profiling import stores
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home(settings, tmp_path):
+    """A data folder, and so an embedded sample store, of the test's own."""
+    settings.SHUNTER_HOME = tmp_path
+    stores.current.cache_clear()
+    yield tmp_path
+    stores.current.cache_clear()
 
 
 @pytest.fixture

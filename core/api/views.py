@@ -29,6 +29,13 @@ class AdminsWrite(permissions.IsAuthenticated):
         return super().has_permission(request, view) and (reads or is_admin(user_of(request)))
 
 
+class AdminsOnly(permissions.IsAuthenticated):
+    message = AdminsWrite.message
+
+    def has_permission(self, request: Request, view: views.APIView) -> bool:
+        return super().has_permission(request, view) and is_admin(user_of(request))
+
+
 def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict):
         return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.utils import timezone
@@ -30,7 +31,12 @@ def use(secret: str) -> Token | None:
         return None
     if not token.user.is_active:
         return None
+    note_use(token)
+    return token
+
+
+def note_use(token: Any) -> None:
+    """For a row of any model with `last_used_at`."""
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > NOTE_USE_EVERY:
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return token
+        type(token).objects.filter(pk=token.pk).update(last_used_at=now)

@@ -9,7 +9,7 @@ from django.core.paginator import Page
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from core import access
+from core import access, words
 from core.services import pulses
 
 register = template.Library()
@@ -31,6 +31,11 @@ def moment(when: datetime) -> SafeString:
     """In UTC, until page.js has put it in the reader's own time."""
     shown = when.strftime("%Y-%m-%d %H:%M:%S UTC")
     return format_html('<time datetime="{}">{}</time>', when.isoformat(), shown)
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    return words.duration(seconds)
 
 
 @register.filter

@@ -5,16 +5,22 @@ from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import status
 from rest_framework.decorators import action
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
 from core.api.views import AnyAccept
-from scheduler import blocking, logs
+from profiling.api.serializers import ProfileSerializer
+from scheduler import blocking, logs, profiles
 from scheduler.access import require_manager
-from scheduler.api.serializers import FinishSerializer, JobSerializer, WhySerializer
+from scheduler.api.serializers import (
+    FinishSerializer,
+    JobSerializer,
+    ResubmitSerializer,
+    WhySerializer,
+)
 from scheduler.executors import lease
 from scheduler.filters import JobFilter
 from scheduler.models import Job
@@ -109,6 +115,23 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def log(self, request: Request, pk: str) -> HttpResponse:
         """What the job has printed so far."""
         return HttpResponse(logs.read(self.get_managed()), "text/plain; charset=utf-8")
+
+    @extend_schema(responses=ProfileSerializer)
+    @action(["get"], detail=True)
+    def profile(self, request: Request, pk: str) -> Response:
+        """What it has used, by step, with advice."""
+        if (run := profiles.of(self.get_object())) is None:
+            raise NotFound("It has no profile: it has not started, is a lease, or asked for none.")
+        return Response(ProfileSerializer(run).data)
+
+    @extend_schema(request=ResubmitSerializer, responses={201: JobSerializer})
+    @action(["post"], detail=True)
+    def resubmit(self, request: Request, pk: str) -> Response:
+        """Submit it again, as a new job. Only its owner may."""
+        given = ResubmitSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        job = jobs.resubmit(self.get_object(), by=user_of(request), **given.validated_data)
+        return Response(self.get_serializer(job).data, status.HTTP_201_CREATED)
 
     def get_managed(self) -> Job:
         job = self.get_object()

@@ -108,5 +108,9 @@ class WhySerializer(serializers.Serializer[Any]):
     suggestions = serializers.ListField(child=serializers.DictField(), default=list)
 
 
+class ResubmitSerializer(RefusesUnknownFields):
+    advised = serializers.BooleanField(default=False, help_text="With what its profile advises.")
+
+
 class FinishSerializer(RefusesUnknownFields):
     exit_code = serializers.IntegerField(default=0, min_value=0, max_value=255)

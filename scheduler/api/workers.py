@@ -1,4 +1,4 @@
-"""The two calls that node workers make. shunter/node/protocol.py describes their bodies."""
+"""The calls that node workers make. shunter/node/protocol.py describes their bodies."""
 
 import base64
 from typing import Any, get_args
@@ -17,9 +17,12 @@ from core.api.authentication import BearerAuthentication, TokenAuthentication
 from core.api.serializers import ByName
 from core.secrets import digest
 from core.validators import LARGEST, validate_name
+from profiling.api import write
+from profiling.services.writers import Writer
 from scheduler.executors import worker
 from scheduler.models import JoinToken, Node, Pool
 from scheduler.models.validators import MOST_GPUS
+from scheduler.profiles import NodeWriter
 from shunter.node.protocol import Outcome
 
 
@@ -121,3 +124,9 @@ class Sync(APIView):
         given.is_valid(raise_exception=True)
         assert isinstance(request.auth, Node)
         return Response(worker.sync(request.auth, given.validated_data))
+
+
+class Write(write.Write):
+    def writer_with(self, secret: str) -> Writer | None:
+        node = worker.node_with(secret)
+        return NodeWriter(node) if node else super().writer_with(secret)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import plotly.graph_objects as go
 
 from core import charts
+from core.words import counted
 from scheduler.charts.tiers import Queue, Tier, hover
-from scheduler.engine.words import counted
 from scheduler.models import Job
 
 MOST_ACROSS = 5

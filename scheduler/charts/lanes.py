@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 from django.utils import timezone
 
 from core import charts
+from core.words import counted
 from scheduler.charts.tiers import Queue, Tier, hover
-from scheduler.engine.words import counted
 
 UNITS = [("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)]
 # Jobs that were submitted together would hide one another on a single line.

@@ -48,4 +48,7 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         account=submitter.account,
         may_use_own_account=submitter.standing in privileged,
         output_limit=output.limit_for(attempt),
+        memory_mb=job.memory_mb,
+        profile_interval_s=job.profile_interval_s,
+        sample_backlog=settings.SHUNTER_SAMPLE_BACKLOG_MB << 20,
     )

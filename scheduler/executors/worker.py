@@ -14,7 +14,7 @@ from django.utils import timezone
 from core.errors import Conflict
 from core.secrets import digest, new_secret
 from core.services import pulses
-from scheduler.engine.words import duration
+from core.words import duration
 from scheduler.executors.specs import specs_for
 from scheduler.models import Attempt, Delivery, EventKind, Executor, JobState, Node, NodeState, Pool
 from scheduler.services import nodes, output, transitions

@@ -30,6 +30,7 @@ class Attempt(models.Model):
 
     key = models.UUIDField(default=uuid.uuid4, unique=True, help_text="Its name on the node.")
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    sluid = models.CharField(max_length=14, blank=True, help_text="The same for each rank.")
     rank = models.IntegerField(default=0)
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="attempts")
     node_name = models.CharField(max_length=128)

@@ -90,11 +90,23 @@ class Job(models.Model):
     nodes = models.IntegerField(default=1, validators=between(1))
     cpus = models.IntegerField("CPUs per node", default=1, validators=between(1))
     memory_mb = models.IntegerField(
-        "memory (MB)", null=True, blank=True, validators=between(1), help_text="Per node."
+        "memory (MB)",
+        null=True,
+        blank=True,
+        validators=between(1),
+        help_text="Per node. It is killed above this.",
     )
     gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MOST_GPUS))
     time_limit_s = models.IntegerField(
         "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
+    )
+    profile_interval_s = models.IntegerField(
+        "sample every (seconds)",
+        null=True,
+        blank=True,
+        default=1,
+        validators=between(1, 3600),
+        help_text="Without one, it is not profiled.",
     )
 
     state = models.CharField(max_length=15, choices=JobState, default=JobState.QUEUED)

@@ -12,7 +12,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler import engine, snapshots
+from scheduler import engine, profiles, snapshots
 from scheduler.engine.aging import effective_priority
 from scheduler.engine.policies import chain_for
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
@@ -128,8 +128,17 @@ def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
         for batch in batches(names)
         for node in plan.pool.nodes.filter(name__in=batch)
     }
+    sluids = {} if plan.pool.is_lease else profiles.sluids_for(starts, now)
+    profiles.begin(sluids, now)
     Attempt.objects.bulk_create(
-        Attempt(job_id=job_id, rank=rank, node=nodes[name], node_name=name, gpus=list(gpus))
+        Attempt(
+            job_id=job_id,
+            sluid=sluids.get(job_id, ""),
+            rank=rank,
+            node=nodes[name],
+            node_name=name,
+            gpus=list(gpus),
+        )
         for job_id, places in starts.items()
         for rank, (name, gpus) in enumerate(places)
     )

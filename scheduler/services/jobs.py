@@ -1,6 +1,5 @@
 """What an owner or an admin can do with a job after submitting it."""
 
-from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -9,14 +8,24 @@ from django.db.models import F
 from django.utils import timezone
 
 from core.errors import Conflict
-from scheduler import snapshots
+from scheduler import profiles, snapshots
 from scheduler.access import require_manager
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
 from scheduler.services import reasons, submissions, transitions, wakeups
 from scheduler.services.locks import locked_job
 
-CHANGEABLE = ("pool", "name", "priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
+CHANGEABLE = (
+    "pool",
+    "name",
+    "priority",
+    "nodes",
+    "cpus",
+    "memory_mb",
+    "gpus",
+    "time_limit_s",
+    "profile_interval_s",
+)
 
 
 def change(job: Job, *, by: User, **wanted: Any) -> None:
@@ -72,16 +81,20 @@ def cancel(job: Job, *, by: User) -> None:
             raise Conflict(f"Job {job.pk} has already ended: {job.get_state_display().lower()}.")
 
 
-def resubmit(job: Job, *, by: User) -> Job:
+def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
     """A lost job is cancelled too, or it could come back and run beside its copy."""
     # Another's script would run with the admin's account and rights.
     if job.owner_id != by.pk:
         raise PermissionDenied("Only its owner may resubmit a job.")
+    changes = profiles.advised_request(job) if advised else {}
+    if advised and not changes:
+        raise Conflict(f"The profile of job {job.pk} advises no other request.")
     with locked_job(job) as job:
         if job.may_return:
             cancel(job, by=by)
         copied = {name: getattr(job, name) for name in submissions.JobSpec.__annotations__}
-        return submissions.submit([replace(submissions.JobSpec(**copied), held=False)], by=by)[0]
+        copied.update(changes, held=False)
+        return submissions.submit([submissions.JobSpec(**copied)], by=by)[0]
 
 
 def _set_held(job: Job, held: bool, kind: EventKind, by: User) -> None:

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from core.access import require_admin
 from core.errors import Conflict
-from scheduler.engine.words import listed
+from core.words import listed
 from scheduler.models import Event, EventKind, Node, NodeState, Pool
 from scheduler.services import wakeups
 from scheduler.services.locks import locked_node, outdate_cycles

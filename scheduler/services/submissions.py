@@ -34,6 +34,7 @@ class JobSpec:
     memory_mb: int | None = None
     gpus: int = 0
     time_limit_s: int | None = None
+    profile_interval_s: int | None = 1
     held: bool = False
 
 

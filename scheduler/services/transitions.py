@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from core.errors import Conflict
+from scheduler import profiles
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node
 from scheduler.services import wakeups
 
@@ -17,8 +18,11 @@ def move(job: Job, kind: EventKind, text: str, *, by: User | None = None, **fiel
     """Change the job if it is still in the state that it was read in, and leave an event."""
     if not Job.objects.filter(pk=job.pk, state=job.state).update(**fields):
         raise Conflict(f"Job {job.pk} has just changed. Try again.")
+    had_started = job.started_at is not None
     for name, value in fields.items():
         setattr(job, name, value)
+    if had_started and "state" in fields:
+        profiles.follow(job)
     Event.objects.create(job=job, kind=kind, text=text, by=by)
     wakeups.wake_pool(job.pool_id)
 

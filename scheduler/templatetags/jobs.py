@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from scheduler.engine import words
+from core import words
 from scheduler.models import Job
 
 register = template.Library()
@@ -34,11 +34,6 @@ def size(job: Job) -> str:
 @register.filter
 def reason_label(code: str | None) -> str:
     return REASON_LABELS.get(code, code.replace("_", " ").capitalize()) if code else "Just arrived"
-
-
-@register.filter
-def duration(seconds: float) -> str:
-    return words.duration(seconds)
 
 
 @register.filter

@@ -10,6 +10,8 @@ from django.views.decorators.http import require_POST
 from core.access import user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, refusals_as_messages, submitted
+from profiling.models import ProfileRun
+from profiling.views.runs import at_a_glance
 from scheduler import blocking, logs, sentences
 from scheduler.access import may_manage, require_manager
 from scheduler.executors import lease
@@ -43,6 +45,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         context["steps"], context["skipped"] = blocking.chain(job)
     else:
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
+        context |= at_a_glance(ProfileRun.objects.of_own_job(job.pk))
     if manages:
         context["environment"] = sorted(job.env.items())
         context["output"] = logs.as_on_a_terminal(logs.read(job, last=OUTPUT_SHOWN))
@@ -96,7 +99,8 @@ def set_priority(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
-        return redirect(jobs.resubmit(get_object_or_404(Job, pk=pk), by=user_of(request)))
+        job, advised = get_object_or_404(Job, pk=pk), "advised" in request.POST
+        return redirect(jobs.resubmit(job, by=user_of(request), advised=advised))
     return redirect("job", pk)
 
 

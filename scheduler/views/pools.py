@@ -12,12 +12,12 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
+from core.words import counted
 from scheduler import load, sentences
 from scheduler.access import pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
-from scheduler.engine.words import counted
 from scheduler.forms import NodesForm, PoolForm
 from scheduler.models import Job, Node, Pool
 from scheduler.services import nodes, pools

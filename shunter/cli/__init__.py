@@ -1,6 +1,7 @@
 """The `shunter` command. Each subcommand imports what it needs only when it is called."""
 
 import io
+import os
 import sys
 from typing import Annotated, Literal
 
@@ -65,6 +66,17 @@ def worker(
 
     machine = Machine.detect(cpus, memory_mb, gpus)
     run(url=url, pool=pool, name=node, broker=broker, machine=machine)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def step(
+    command: Annotated[list[str], typer.Argument(help="What each task runs, after `--`.")],
+    tasks: Annotated[int, typer.Option("--tasks", "-n", min=1, max=1024, help="How many.")] = 1,
+) -> None:
+    """Inside a job: run the next numbered step, which is profiled by itself."""
+    from shunter.cli.step import run
+
+    os._exit(run(command, tasks))  # Python's tidying up would be charged to the job.
 
 
 topology = typer.Typer(no_args_is_help=True, help="Slurm's topology files. Needs no server.")

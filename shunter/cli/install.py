@@ -9,6 +9,7 @@ from django.db import Error, connections
 
 from core.errors import Conflict
 from core.services import accounts, pulses, tokens
+from profiling import demo as profiling_demo
 from scheduler import demo
 from scheduler.executors import worker
 from scheduler.models import Pool
@@ -41,6 +42,7 @@ def install(machine: Machine, *, with_demo: bool) -> Installed:
             demo.seed_leases(admin)
         if with_demo:
             topology_demo.seed(admin)
+            profiling_demo.seed()
         pool = Pool.objects.filter(name=POOL).first() or pools.create(
             by=admin, name=POOL, description="This machine, and any that join it"
         )

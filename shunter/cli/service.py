@@ -19,7 +19,10 @@ from shunter.cli.children import Child
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 
-SERVER_ONLY = ("DATABASE_URL", "SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN")
+SERVER_ONLY = (
+    *("DATABASE_URL", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
+    *("SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN"),
+)
 
 
 def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:

@@ -14,6 +14,7 @@ import traceback
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+from shunter.node import procfs
 from shunter.node.processes import boot_id
 from shunter.node.record import Record
 from shunter.node.script import bash, inherited_environment, own_account
@@ -64,7 +65,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
     # What is done here is not done again in each supervisor.
-    for remembered in (boot_id, own_account, bash):
+    for remembered in (boot_id, own_account, bash, procfs.nominal_frequency, procfs.huge_page_size):
         remembered()
     gc.freeze()
     for line in sys.stdin.buffer:

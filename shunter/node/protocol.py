@@ -1,8 +1,8 @@
 """The one call that a node makes: it reports its attempts, and learns what should run."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
-Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "lost"]
+Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "out_of_memory", "lost"]
 
 
 class Hardware(TypedDict):
@@ -27,6 +27,10 @@ class Spec(TypedDict):
     may_use_own_account: bool
     output_limit: int
     """The server keeps this many bytes: half from the start, and half from the end."""
+    memory_mb: NotRequired[int | None]
+    profile_interval_s: NotRequired[int | None]
+    sample_backlog: NotRequired[int]
+    """This many bytes of samples may wait on the node's disk."""
 
 
 class Ending(TypedDict):

@@ -2,8 +2,11 @@
 
 import os
 import pwd
+import shlex
 import shutil
+import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shunter.node import steps
 from shunter.node.protocol import Spec
 
 ATTEMPT_VARIABLE = "SHUNTER_ATTEMPT"
@@ -26,6 +30,9 @@ class Script(NamedTuple):
     pid: int
     output: int
     """The pipe from which to read what it prints."""
+    uid: int
+    steps: socket.socket
+    """Where `shunter step` calls."""
 
 
 def inherited_environment() -> dict[str, str]:
@@ -43,25 +50,34 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
     account = _account_for(spec)
     switches = account.pw_uid != os.geteuid()
     # The data folder is closed to other accounts, so the script cannot stand there.
-    with tempfile.TemporaryDirectory(
-        dir=SCRIPTS, prefix=f"shunter-{attempt_id}-", ignore_cleanup_errors=True
-    ) as folder:
-        file = Path(folder, "script")
+    with (
+        tempfile.TemporaryDirectory(
+            dir=SCRIPTS, prefix=f"shunter-{attempt_id}-", ignore_cleanup_errors=True
+        ) as folder,
+        steps.new_socket() as listener,
+    ):
+        file, address = Path(folder, "script"), Path(folder, "steps")
+        listener.bind(str(address))
+        address.chmod(0o600)
+        listener.listen(steps.MOST_AT_ONCE)
         file.touch(mode=0o700)
         file.write_text(spec["script"], encoding="utf-8")
         # A pipe, because `echo > /dev/stderr` would truncate a file.
         output, output_end = os.pipe()
         if switches:
-            for handed_over in (file, output_end):
+            for handed_over in (file, address, output_end):
                 os.chown(handed_over, account.pw_uid, account.pw_gid)
             file.parent.chmod(0o711)
 
         workdir = spec["workdir"] or (account.pw_dir if Path(account.pw_dir).is_dir() else "/tmp")
         command = [*_interpreter(spec["script"]), str(file)]
+        environment = _environment(account, switches) | spec["env"]
+        environment["PATH"] += f":{_offer_shunter(Path(folder, 'bin'))}"
+        environment |= {ATTEMPT_VARIABLE: attempt_id, steps.SOCKET_VARIABLE: str(address)}
         try:
             process = subprocess.Popen(
                 command,
-                env=_environment(account, switches) | spec["env"] | {ATTEMPT_VARIABLE: attempt_id},
+                env=environment,
                 stdout=output_end,
                 stderr=output_end,
                 start_new_session=True,
@@ -75,7 +91,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
                 f"cannot {doing} {error.filename or command[0]}: {error.strerror}"
             ) from None
         os.close(output_end)
-        yield Script(process.pid, output)
+        yield Script(process.pid, output, account.pw_uid, listener)
 
 
 def remove_leftovers(attempt_id: str) -> None:
@@ -121,6 +137,19 @@ def _environment(account: pwd.struct_passwd, switches: bool) -> dict[str, str]:
         environment["PATH"] = SYSTEM_PATH
     name, shell = account.pw_name, account.pw_shell or "/bin/sh"
     return environment | {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
+
+
+def _offer_shunter(folder: Path) -> Path:
+    """A folder for the job's PATH with `shunter` in it, and nothing else of the worker's Python."""
+    folder.mkdir()
+    folder.chmod(0o755)
+    command, installed = folder / "shunter", Path(sys.executable).with_name("shunter")
+    if installed.exists():
+        command.symlink_to(installed)  # Unlike a script, a link works where /tmp is noexec.
+    else:
+        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m shunter "$@"\n')
+        command.chmod(0o755)
+    return folder
 
 
 def _interpreter(script: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The node's line to the server."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import httpx
 from shunter import home
 from shunter.errors import ShunterError
 from shunter.node.protocol import Hardware, Reply, Report
+
+log = logging.getLogger(__name__)
 
 
 class Unreachable(ShunterError):
@@ -53,16 +56,26 @@ class Server:
         reply: Reply = self._post("sync", self._token, report)
         return reply
 
-    def _post(self, call: str, token: str, body: object) -> Any:
+    def write(self, samples: bytes) -> None:
+        """Raises unless the server has had its last word on every line."""
+        response = self._send("/write?precision=s", self._token, content=samples)
+        if response.is_success:
+            return
+        # A proxy's refusal has no such header, and may pass.
+        cause = response.headers.get("X-Influxdb-Error")
+        if not cause or response.status_code not in (400, 403):
+            raise Unreachable(f"{self.url} answered {response.status_code}. {cause or ''}")
+        log.warning("The server refused some samples for good: %s", cause)
+
+    def _send(self, path: str, token: str, **body: Any) -> httpx.Response:
+        headers = {"Authorization": f"Bearer {token}"}
         try:
-            response = self._http.post(
-                f"{self.url}/api/v1/node/{call}/",
-                json=body,
-                timeout=self.timeout_s,
-                headers={"Authorization": f"Bearer {token}"},
-            )
+            return self._http.post(self.url + path, timeout=self.timeout_s, headers=headers, **body)
         except httpx.RequestError as error:
             raise Unreachable(f"Cannot reach {self.url}: {error}") from error
+
+    def _post(self, call: str, token: str, body: object) -> Any:
+        response = self._send(f"/api/v1/node/{call}/", token, json=body)
         if response.is_server_error or response.status_code in (408, 429):
             raise Unreachable(f"{self.url} answered {response.status_code}.")
         try:

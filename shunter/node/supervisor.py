@@ -4,14 +4,16 @@ import math
 import os
 import select
 import signal
+import socket
 import time
 from contextlib import ExitStack, suppress
 
 from shunter import linux
-from shunter.node import bell, script
+from shunter.node import bell, procfs, script
 from shunter.node.processes import descendants, signal_all
 from shunter.node.protocol import Outcome, Spec
 from shunter.node.record import Record
+from shunter.node.sampler import Sampler
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
 LINGER_S = 0.5
@@ -61,11 +63,15 @@ class Supervisor:
 
     def keep(self, spec: Spec) -> tuple[Outcome, str]:
         self.sources = [self.signals, self.script.output]
+        self.sampler = Sampler(self.record, spec, self.script)
         with suppress(OSError):
             self.record.note_script(self.script.pid)
         verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
-        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
+        # A job that is over its memory would go on growing through any grace.
+        grace_s = 0 if self.sampler.excess else spec["grace_s"]
+        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=grace_s)
         self.wait(0)
+        self.sampler.finish()
         return verdict or ("succeeded" if self.status == 0 else "failed", self.output_fault)
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:
@@ -77,6 +83,8 @@ class Supervisor:
                 return "lost", "its supervisor was told to stop, as when the machine shuts down"
             if time.monotonic() >= deadline:
                 return "timeout", ""
+            if self.sampler.excess:
+                return "out_of_memory", self.sampler.excess
             self.wait(deadline - time.monotonic())
         return None
 
@@ -99,25 +107,27 @@ class Supervisor:
 
     def reap(self) -> bool:
         """Collect the dead. Returns whether any process of the job is left."""
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if pid == self.script.pid:
-                self.status = os.waitstatus_to_exitcode(status)
+        try:
+            while dead := procfs.reap():
+                self.sampler.credit(dead)
+                if dead.pid == self.script.pid:
+                    self.status = dead.status
+        except ChildProcessError:
+            return False
+        return True
 
     def wait(self, seconds: float) -> None:
-        """Until a signal or output arrives. Output is stored."""
-        ready, _, _ = select.select(self.sources, [], [], min(max(seconds, 0), 3600))
-        for source in ready:
-            data = os.read(source, PIPE_READ)
-            if not data:
+        """Until a signal, output or a step's word arrives, or the sampler is due."""
+        seconds = max(min(seconds, self.sampler.due - time.monotonic()), 0)
+        sources: list[int | socket.socket] = [*self.sources, *self.sampler.desk.sockets]
+        for source in select.select(sources, [], [], seconds)[0]:
+            if isinstance(source, socket.socket):
+                self.sampler.hear(source)
+            elif not (data := os.read(source, PIPE_READ)):
                 self.sources.remove(source)
             elif source == self.script.output:
                 self.store(data)
+        self.sampler.keep_up()
 
     def store(self, data: bytes) -> None:
         try:

@@ -17,6 +17,7 @@ from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.protocol import Reply, Report
 from shunter.node.server import NotJoined, Server, Unreachable
+from shunter.node.shipper import Shipper
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Worker:
         self.broker = broker
         self.bell = Bell(server.node_folder)
         self.attempts = Attempts(server.node_folder, machine, Launcher(server.node_folder))
+        self.shipper = Shipper(server.node_folder, server.write)
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
         self.patience_s = SOON_S
@@ -50,6 +52,7 @@ class Worker:
             *(name, pool, self.server.url),
             *(self.machine.cpus, self.machine.memory_mb, len(self.machine.gpus)),
         )
+        self.shipper.start()
         if self.broker:
             wakeups.listen(self.broker, reply["queue"], self.server.node_folder)
         while True:
@@ -65,6 +68,8 @@ class Worker:
 
     def sync(self, fault: str = "") -> Reply:
         reported = self.attempts.report()
+        if ended := any(attempt["ending"] for attempt in reported):
+            self.shipper.hurry()
         reply = self.server.sync(
             Report(
                 run=self.run_id,
@@ -78,7 +83,6 @@ class Worker:
         )
         self.attempts.obey(reply["orders"], reported)
         # An ending frees room, so new work is likely to follow.
-        ended = any(attempt["ending"] for attempt in reported)
         self.patience_s = SOON_S if ended else min(self.patience_s * 2, POLL_WITHOUT_BROKER_S)
         return reply
 

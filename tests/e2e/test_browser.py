@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import servers
 from tests.support.service import Service
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+pytestmark = pytest.mark.xdist_group("browser")
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def browser():
     chromium = servers.program("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=chromium, args=servers.QUIET)
 
 
 @pytest.fixture(scope="module")

@@ -6,17 +6,23 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import httpx
 import psycopg
 import pytest
 
 from tests.support.service import free_port
 from tests.support.waiting import until
 
+QUIET = [
+    f"--disable-{what}" for what in ("background-networking", "component-update", "sync", "gpu")
+]
+"""Chromium's options."""
 
-def program(name, *more_folders):
+
+def program(name: str, *more_folders: object) -> str:
     """A missing program skips the test, except in CI, where a skip would pass unseen."""
     path = os.pathsep.join([*map(str, more_folders), os.environ["PATH"]])
     if found := shutil.which(name, path=path):
@@ -49,6 +55,43 @@ def redis(port=None):
     ):
         until(lambda: accepts(port), "Redis")
         yield f"redis://127.0.0.1:{port}/0"
+
+
+class InfluxDB:
+    """Can be stopped and started again on the same port and data."""
+
+    def __init__(self, folder, **settings):
+        self.port, self.stack = free_port(), ExitStack()
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings |= {part + "_dir": folder / part for part in ("meta", "data", "data_wal")}
+        settings |= {"reporting_enabled": "false", "reporting_disabled": "true"}
+        settings |= {"monitor_store_enabled": "false", "bind_address": f"127.0.0.1:{free_port()}"}
+        settings["http_bind_address"] = f"127.0.0.1:{self.port}"
+        self.environment = {f"INFLUXDB_{k.upper()}": str(v) for k, v in settings.items()}
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        command = [program("influxd"), "run", "-config", os.devnull]
+        self.stack.enter_context(running(command, env=self.environment))
+        until(lambda: accepts(self.port), "InfluxDB")
+        httpx.get(f"{self.url}/ping", trust_env=False, timeout=60).raise_for_status()
+
+    def stop(self):
+        self.stack.close()
+
+    def ask(self, statement, database="shunter"):
+        """The rows of the answer."""
+        asked = {"db": database, "q": statement, "epoch": "s"}
+        answer = httpx.post(f"{self.url}/query", params=asked, trust_env=False, timeout=60)
+        [result] = answer.raise_for_status().json()["results"]
+        assert "error" not in result, result
+        return [row for series in result.get("series", []) for row in series.get("values", [])]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TypedDict
 
+from core.words import counted
 from topology.fabric.hostlist import fold
 from topology.fabric.orders import brief, folded
 from topology.fabric.routing import Route
@@ -57,8 +58,8 @@ def report(route: Route) -> Report:
     late = [message.node for message in route.messages if message.is_fallback and message.sender]
     problems = _problems(route, late)
     reached = (
-        f"The controller sends {_counted(numbers['controller_messages'], 'message')}, and reaches "
-        f"{_counted(numbers['targets'], 'node')} in {_counted(numbers['hops'], 'hop')}"
+        f"The controller sends {counted(numbers['controller_messages'], 'message')}, and reaches "
+        f"{counted(numbers['targets'], 'node')} in {counted(numbers['hops'], 'hop')}"
     )
     return Report(
         **numbers,
@@ -84,10 +85,6 @@ def _problems(route: Route, late: list[str]) -> list[Problem]:
         ("relay-fallback", "Relays fall", late),
     ):
         if nodes:
-            count = _counted(len(nodes), "node")
+            count = counted(len(nodes), "node")
             found[code] = f"{who} back to one message per node for {count}: {brief(nodes)}."
     return [Problem(code=code, message=message) for code, message in found.items()]
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -26,7 +26,23 @@
     }
     plot.style.height = `${layout.height}px`;
     Plotly.react(plot, data, layout, CONFIG);
-    if (isNew) plot.on("plotly_click", ({ points }) => points[0].customdata && location.assign(points[0].customdata));
+    if (!isNew) return;
+    plot.on("plotly_click", ({ points }) => points[0].customdata && location.assign(points[0].customdata));
+    if (plot.closest("[data-zooms]")) plot.on("plotly_relayout", (change) => zoom(plot, change));
+  }
+
+  // The server thins what it sends, so a zoom goes into the URL and fetches finer data for all charts.
+  function zoom(plot, change) {
+    const query = new URLSearchParams(location.search);
+    const seconds = (end) => change[`xaxis.range[${end}]`] * plot.layout.meta.seconds_per_unit;
+    if (Number.isFinite(seconds(0) + seconds(1))) {
+      query.set("start", Math.floor(seconds(0)));
+      query.set("end", Math.ceil(seconds(1)));
+    } else if (change["xaxis.autorange"] || change["xaxis.range"]) {
+      ["start", "end"].forEach((name) => query.delete(name));
+    } else return;
+    history.replaceState(null, "", `?${query}`);
+    htmx.trigger("#poller", "refresh");
   }
 
   const drawAll = (force) => document.querySelectorAll("[data-figure]").forEach((s) => draw(s, force));

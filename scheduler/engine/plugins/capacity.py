@@ -2,10 +2,11 @@ import heapq
 from collections.abc import Sequence
 from typing import TypedDict
 
+from core.words import listed
 from scheduler.engine.ledger import Ledger, Room
 from scheduler.engine.protocol import Reason, Reservation
 from scheduler.engine.snapshot import Job, Placement, Request, Snapshot
-from scheduler.engine.words import RESOURCES, amount, figure, listed
+from scheduler.engine.words import RESOURCES, amount, figure
 
 
 class Shortage(TypedDict):

@@ -1,8 +1,9 @@
 from collections.abc import Sequence
 
+from core.words import counted, listed
 from scheduler.engine.protocol import Reason
 from scheduler.engine.snapshot import Job, Node, Request, Snapshot, Standing
-from scheduler.engine.words import RESOURCES, amount, counted, figure, listed
+from scheduler.engine.words import RESOURCES, amount, figure
 
 
 class FitScheduler:

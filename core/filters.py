@@ -1,0 +1,31 @@
+from collections.abc import Mapping
+from typing import Any
+
+import django_filters
+from django import forms
+from django.db.models import F, QuerySet
+
+
+class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
+    field_class = forms.IntegerField
+
+
+class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
+    """One of the columns, by its public name. Rows without a value come last either way."""
+
+    def __init__(self, columns: Mapping[str, str]) -> None:
+        self.columns = columns
+        hint = f"Choose {', '.join(columns)}; a - before it reverses."
+        super().__init__(
+            choices=[(sign + name, sign + name) for name in columns for sign in ("", "-")],
+            error_messages={"invalid_choice": hint},
+        )
+
+    def filter(self, rows: QuerySet[Any], sort: str) -> QuerySet[Any]:
+        if not sort:
+            return rows
+        name = self.columns[sort.removeprefix("-")]
+        order = F(name).desc if sort.startswith("-") else F(name).asc
+        # Saying so where there can be no null would keep PostgreSQL from using an index.
+        may_be_null = "__" not in name and rows.model._meta.get_field(name).null
+        return rows.order_by(order(nulls_last=may_be_null or None), "id")

@@ -1,0 +1,45 @@
+"""Amounts as people say them. This is pure, so the apps' pure parts may use it."""
+
+from collections.abc import Sequence
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 3) -> str:
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def memory(megabytes: int) -> str:
+    """A request, exactly."""
+    if megabytes >= 1024 and megabytes % 512 == 0:
+        return f"{megabytes / 1024:,.1f}".removesuffix(".0") + " GB"
+    return f"{megabytes:,} MB"
+
+
+def size(kib: float) -> str:
+    """A measurement, to two or three figures."""
+    amount, units = kib, ["KB", "MB", "GB", "TB"]
+    while amount >= 1000 and len(units) > 1:
+        amount, units = amount / 1024, units[1:]
+    return f"{rounded(amount)} {units[0]}"
+
+
+def rounded(number: float) -> str:
+    decimals = 0 if number >= 100 else 1 if number >= 1 else 2
+    return f"{number:,.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{number:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    """The two largest units, rounded down: `4 d 23 h`."""
+    if seconds < 0.95:
+        return f"{max(seconds, 0):.1f} s"
+    minutes, secs = divmod(max(int(seconds), 1), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (secs, "s")]
+    first = next((n for n, (number, _) in enumerate(parts) if number))
+    return " ".join(f"{n} {unit}" for n, unit in parts[first : first + 2] if n)

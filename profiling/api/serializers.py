@@ -1,0 +1,72 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from core.api.serializers import RefusesUnknownFields
+from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
+from profiling.series.summary import Use
+from profiling.series.waste import Waste
+from profiling.services.runs import Start
+
+
+class StepSerializer(serializers.ModelSerializer[StepSummary]):
+    class Meta:
+        model = StepSummary
+        fields = ["step", *Use._fields]
+
+
+class GapSerializer(serializers.ModelSerializer[Gap]):
+    class Meta:
+        model = Gap
+        fields = ["start", "end", "cause"]
+
+
+class AdviceSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    message = serializers.CharField()
+    change = serializers.DictField(child=serializers.IntegerField(), help_text="To the request.")
+
+
+class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
+    steps = StepSerializer(source="ordered_steps", many=True, read_only=True)
+    gaps = GapSerializer(many=True, read_only=True)
+    advice = AdviceSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = ProfileRun
+        fields = [
+            *("id", "cluster", *Start._fields, "outcome", "started_at", "finished_at"),
+            *(*Use._fields, *Waste._fields, "steps", "gaps", "advice"),
+        ]
+
+
+class UserWasteSerializer(serializers.Serializer[Any]):
+    user = serializers.CharField()
+    jobs = serializers.IntegerField()
+    idle_cpu_hours = serializers.FloatField(source="cpu", allow_null=True)
+    idle_memory_gb_hours = serializers.FloatField(source="memory", allow_null=True)
+    idle_gpu_hours = serializers.FloatField(source="gpu", allow_null=True)
+
+
+class ImportSerializer(serializers.ModelSerializer[ProfileImport]):
+    file = serializers.FileField(write_only=True)
+
+    class Meta:
+        model = ProfileImport
+        read_only_fields = ["name", "state", "progress", "result", "error", "created_at"]
+        fields = ["id", "file", "cluster", *read_only_fields]
+
+
+class WriteTokenSerializer(RefusesUnknownFields, serializers.ModelSerializer[WriteToken]):
+    clusters = serializers.ListField(child=serializers.CharField(), max_length=100)
+
+    class Meta:
+        model = WriteToken
+        fields = ["id", "clusters", "ending", "created_at", "last_used_at"]
+
+
+class IssuedTokenSerializer(WriteTokenSerializer):
+    token = serializers.CharField(help_text="Shown only now.")
+
+    class Meta(WriteTokenSerializer.Meta):
+        fields = [*WriteTokenSerializer.Meta.fields, "token"]

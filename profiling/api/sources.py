@@ -1,0 +1,58 @@
+"""How other clusters' profiles get in: tokens for `/write`, and imports."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, status
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import ReadOnlyModelViewSet
+
+from core.access import user_of
+from core.api.views import AdminsOnly
+from core.services import runs
+from profiling.api.serializers import ImportSerializer, IssuedTokenSerializer, WriteTokenSerializer
+from profiling.models import ProfileImport, WriteToken
+from profiling.services import imports, writers
+
+
+class WriteTokenViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[WriteToken]):
+    queryset = WriteToken.objects.all()
+    serializer_class = WriteTokenSerializer
+    permission_classes = [AdminsOnly]
+
+    @extend_schema(responses={201: IssuedTokenSerializer})
+    def create(self, request: Request) -> Response:
+        """A token with which Slurm's profile plugin may write these clusters, and no others."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        given.instance, secret = writers.issue(
+            given.validated_data["clusters"], by=user_of(request)
+        )
+        return Response(given.data | {"token": secret}, status.HTTP_201_CREATED)
+
+    def perform_destroy(self, instance: WriteToken) -> None:
+        writers.revoke(instance, by=user_of(self.request))
+
+
+class ImportViewSet(ReadOnlyModelViewSet[ProfileImport]):
+    queryset = ProfileImport.objects.all()
+    serializer_class = ImportSerializer
+    parser_classes = [MultiPartParser]
+    permission_classes = [AdminsOnly]
+    takes_uploads = True
+
+    @extend_schema(responses={202: ImportSerializer})
+    def create(self, request: Request) -> Response:
+        """Import a file of line protocol, plain or gzipped, as a background run."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        given.instance = imports.start(**given.validated_data, by=user_of(request))
+        return Response(given.data, status.HTTP_202_ACCEPTED)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        """What it has imported so far stays."""
+        runs.cancel(self.get_object(), by=user_of(request))
+        return self.retrieve(request)

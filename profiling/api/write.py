@@ -1,0 +1,99 @@
+"""`/write`, which takes and answers what InfluxDB 1.x's does."""
+
+import base64
+import gzip
+import io
+import time
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.decorators import method_decorator
+from django.views import View
+from django.views.decorators.csrf import csrf_exempt
+
+from profiling import stores
+from profiling.series import lines
+from profiling.services import intake, writers
+
+FAULTS_SHOWN = 10
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+    def response(self) -> HttpResponse:
+        in_one_line = str(self).encode("unicode_escape").decode()[:1000]
+        headers = {"X-Influxdb-Error": in_one_line}
+        if self.status == 401:
+            headers["WWW-Authenticate"] = 'Basic realm="Shunter"'
+        return JsonResponse({"error": str(self)}, status=self.status, headers=headers)
+
+
+@method_decorator([csrf_exempt, login_not_required], name="dispatch")
+class Write(View):
+    def writer_with(self, secret: str) -> writers.Writer | None:
+        """The scheduler adds its nodes to these."""
+        return writers.with_secret(secret)
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            if not (writer := self.writer_with(_secret(request))):
+                raise Refusal(401, "authorization failed: give a token as the password")
+            if request.method != "POST":
+                raise Refusal(405, "use POST")
+            _answer_for(intake.take(_parsed(request, writer), writer))
+        except Refusal as refusal:
+            return refusal.response()
+        except PermissionDenied as error:
+            return Refusal(403, str(error)).response()
+        except stores.Unavailable as error:
+            return Refusal(503, str(error)).response()
+        return HttpResponse(status=204)
+
+
+def _secret(request: HttpRequest) -> str:
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            credentials = base64.b64decode(credentials).decode()
+    return credentials.rpartition(":")[2].strip() or request.GET.get("p", "")
+
+
+def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.Parsed:
+    precision = request.GET.get("precision") or "ns"
+    if precision not in lines.SECONDS_IN:
+        raise Refusal(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")
+    numbered = enumerate(_body(request).decode("utf-8-sig", "surrogateescape").split("\n"), 1)
+    cluster = request.GET.get("db") or writer.usual_cluster
+    return lines.parse(numbered, cluster=cluster, precision=precision, now=int(time.time()))
+
+
+def _body(request: HttpRequest) -> bytes:
+    encoding, limit_mb = request.headers.get("Content-Encoding", ""), settings.SHUNTER_MAX_BODY_MB
+    if encoding.lower() in ("", "identity"):
+        return request.body
+    if encoding.lower() != "gzip":
+        raise Refusal(415, "Content-Encoding must be gzip, or absent")
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read((limit_mb << 20) + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Refusal(400, "the body is not gzip, or is cut short") from None
+    if len(body) > limit_mb << 20:
+        raise Refusal(413, f"after gzip, the body is over the limit of {limit_mb} MB")
+    return body
+
+
+def _answer_for(receipt: intake.Receipt) -> None:
+    if not receipt.dropped:
+        return
+    causes = "\n".join(map(str, sorted(receipt.faults)[:FAULTS_SHOWN]))
+    if receipt.kept:
+        raise Refusal(400, f"partial write: {causes} dropped={receipt.dropped}")
+    raise Refusal(403 if receipt.forbidden else 400, f"{causes} dropped={receipt.dropped}")

@@ -1,0 +1,96 @@
+"""Lines over a job's time: the parts that one run's charts and a comparison share."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from core import charts
+from profiling.series.levels import Level, thinned
+from profiling.series.tracks import Array
+
+POINTS = 600
+COLOURS = 8
+APART = {"ticklabelstandoff": 6}
+BREAKS_FROM = 5
+"""A line is broken where samples are this many times as far apart as usual."""
+
+
+class Scale(NamedTuple):
+    unit: str
+    divisor: float
+
+
+class Line(NamedTuple):
+    name: str
+    seconds: Array
+    """Since the job's start."""
+    values: Array
+    colour: str
+    dash: str = "solid"
+
+
+def colour(number: int) -> str:
+    return charts.colour(f"series-{number % COLOURS + 1}")
+
+
+def time_scale(span_s: float) -> Scale:
+    larger = (Scale("d", 86_400), Scale("h", 3600), Scale("min", 60))
+    return next((scale for scale in larger if span_s >= 4 * scale.divisor), Scale("s", 1))
+
+
+def value_scale(level: Level, highest: float) -> Scale:
+    if level in (Level.CPU, Level.GPU):
+        return Scale("CPUs" if level == Level.CPU else "GPUs", 100)
+    if level in (Level.READ, Level.WRITE):
+        return Scale("MB/s", 1) if highest >= 1 else Scale("KB/s", 1 / 1024)
+    megabyte = 1 if level == Level.GPU_MEMORY else 1024
+    return Scale("GB", 1024 * megabyte) if highest >= 2048 * megabyte else Scale("MB", megabyte)
+
+
+def figure(
+    lines: Sequence[Line], level: Level, time: Scale, *, height: int = 230, **layout: Any
+) -> dict[str, Any] | None:
+    if not (lines := [line for line in lines if len(line.values)]):
+        return None
+    scale = value_scale(level, max(line.values.max() for line in lines))
+    title = {"font": {"size": 12, "color": charts.MUTED}, "standoff": 6}
+    chart = charts.figure(
+        [],
+        height=height,
+        showlegend=True,
+        hovermode="x unified",
+        xaxis={"ticksuffix": f" {time.unit}", "hoverformat": ".4~g", "showgrid": False, **APART}
+        | layout.pop("xaxis", {}),
+        yaxis={
+            "title": title | {"text": ("Memory, " if level == Level.MEMORY else "") + scale.unit},
+            "rangemode": "tozero",
+            "fixedrange": True,
+            **APART,
+        },
+        **layout,
+    )
+    # Plotly's own check of each point would take longer than all the rest.
+    return chart | {"data": [_trace(line, time, scale) for line in lines]}
+
+
+def _trace(line: Line, time: Scale, scale: Scale) -> dict[str, Any]:
+    seconds, values = thinned(line.seconds, line.values, POINTS)
+    xs: list[float | None] = (seconds / time.divisor).round(6).tolist()
+    ys: list[float | None] = (values / scale.divisor).round(3).tolist()
+    if len(apart := np.diff(line.seconds)):
+        holes = line.seconds[:-1][apart > BREAKS_FROM * np.percentile(apart, 75)]
+        for index in np.unique(np.searchsorted(seconds, holes, "right"))[::-1].tolist():
+            xs.insert(index, None)
+            ys.insert(index, None)
+    is_sparse = len(xs) < 30 and line.dash != "dash"
+    return {
+        "type": "scatter",
+        "name": charts.text(line.name, 40),
+        "x": xs,
+        "y": ys,
+        "mode": "lines+markers" if is_sparse else "lines",
+        "line": {"color": line.colour, "width": 1.5, "dash": line.dash},
+        "marker": {"size": 5},
+        "hovertemplate": f"%{{y:,.3~f}} {scale.unit}",
+    }

@@ -1,0 +1,121 @@
+"""One run's timelines, with its request drawn across them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from core import charts
+from profiling.charts import lines
+from profiling.charts.lines import Line
+from profiling.models import ProfileRun
+from profiling.series.levels import WHOLE, By, Group, Level, Sheet
+from profiling.series.schema import BATCH, step_order
+
+Figure = dict[str, Any] | None
+
+
+class RunCharts:
+    def __init__(
+        self,
+        run: ProfileRun,
+        sheets: Mapping[Group, Sheet],
+        by: By,
+        between: tuple[int, int] | None = None,
+    ) -> None:
+        self.run, self.sheets, self.by, self.between = run, sheets, by, between
+        self.zero = origin(run)
+        self.groups = sorted((group for group in sheets if group.by == by), key=_order)
+        self.has_hosts = len({group.host for group in self.groups}) > 1
+        self.memory_level = memory_level(run)
+        self.gaps = list(run.gaps.all())
+
+    @property
+    def leaves_some_out(self) -> bool:
+        return len(self.groups) > lines.COLOURS
+
+    def memory(self) -> Figure:
+        found = list(self._lines(self.memory_level))
+        if (self.run.peak_mapped_kib or 0) > (self.run.peak_memory_kib or 0) / 2 + 16 * 1024:
+            found.append(self._whole("Mapped files, not counted", Level.MAPPED, charts.EDGE, "dot"))
+        return self._figure(found, self.memory_level, asked=(self.run.memory_mb or 0) * 1024)
+
+    def cpu(self) -> Figure:
+        return self._figure(list(self._lines(Level.CPU)), Level.CPU, (self.run.cpus or 0) * 100)
+
+    def reading(self) -> Figure:
+        return self._figure(list(self._lines(Level.READ)), Level.READ)
+
+    def writing(self) -> Figure:
+        return self._figure(list(self._lines(Level.WRITE)), Level.WRITE)
+
+    def gpu(self) -> Figure:
+        return self._figure(list(self._lines(Level.GPU)), Level.GPU, self.run.gpus * 100)
+
+    def gpu_memory(self) -> Figure:
+        return self._figure(list(self._lines(Level.GPU_MEMORY)), Level.GPU_MEMORY)
+
+    def _lines(self, level: Level) -> Iterator[Line]:
+        """The groups with the highest peaks, and their total."""
+        curves = {group: self.sheets[group].curve(level) for group in self.groups}
+        peaks = {group: values.max() for group, (_, values) in curves.items() if len(values)}
+        highest = set(sorted(peaks, key=peaks.__getitem__, reverse=True)[: lines.COLOURS])
+        shown = [group for group in self.groups if group in highest]
+        if len(peaks) > 1 and self.by != "host":
+            yield self._whole("Total", level, charts.INK, "dot")
+        for group in shown:
+            times, values = curves[group]
+            number = (shown if self.leaves_some_out else self.groups).index(group)
+            yield Line(self._name(group), times - self.zero, values, lines.colour(number))
+
+    def _whole(self, name: str, level: Level, colour: str, dash: str) -> Line:
+        times, values = self.sheets[WHOLE].curve(level) if self.sheets else (np.empty(0),) * 2
+        return Line(name, times - self.zero, values, colour, dash)
+
+    def _name(self, group: Group) -> str:
+        if group.step is None:
+            return group.host or "No host"
+        name = f"Step {group.step}"
+        if group.task is not None and group.step != BATCH:
+            name += f", task {group.task}"
+        return f"{name} on {group.host}" if self.has_hosts else name
+
+    def _figure(self, found: list[Line], level: Level, asked: float = 0) -> Figure:
+        if not any(len(line.values) for line in found):
+            return None
+        end = (self.run.last_sample or 0) - self.zero
+        ends = np.array(self.between) - self.zero if self.between else np.array([0, end])
+        if asked:
+            asked *= 1 if self.by == "host" else self.run.nodes
+            failed = charts.colour("failed")
+            found.append(Line("Asked for", ends * 1.0, np.full(2, asked), failed, "dash"))
+        time = lines.time_scale(end)
+        shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+        shade |= {"fillcolor": charts.LINE, "line_width": 0, "label": {"text": "Gap"}}
+        return lines.figure(
+            found,
+            level,
+            time,
+            xaxis={"range": (ends / time.divisor).tolist()} if self.between else {},
+            uirevision=f"{self.by} {self.between} {time.unit}",
+            meta={"seconds_per_unit": time.divisor},
+            shapes=[
+                shade
+                | {"x0": (gap.start.timestamp() - self.zero - 1) / time.divisor}
+                | {"x1": (gap.end.timestamp() - self.zero) / time.divisor}
+                for gap in self.gaps
+            ],
+        )
+
+
+def origin(run: ProfileRun) -> int:
+    """Our own nodes' first sample closes the job's first second."""
+    return (run.first_sample or 0) - (run.peak_memory_kib is not None)
+
+
+def memory_level(run: ProfileRun) -> Level:
+    return Level.MEMORY if run.peak_memory_kib is not None else Level.RSS
+
+
+def _order(group: Group) -> tuple[object, ...]:
+    return step_order(group.step or ""), step_order(group.task or ""), group.host or ""

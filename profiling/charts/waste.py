@@ -1,0 +1,37 @@
+"""Who leaves the most idle."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from core import charts, words
+
+
+def bars(users: Sequence[tuple[str, float]], unit: str) -> dict[str, Any] | None:
+    if not users:
+        return None
+    places, hours = list(range(len(users))), [amount for _, amount in users]
+    bar = go.Bar(
+        x=hours,
+        y=places,
+        orientation="h",
+        text=[words.rounded(amount) for amount in hours],
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+        marker_color=charts.colour("queued"),
+    )
+    return charts.figure(
+        [bar],
+        height=70 + 28 * len(users),
+        margin_r=50,
+        xaxis={"title": {"text": f"Idle {unit}", "font": {"size": 12}}, "fixedrange": True},
+        yaxis={
+            "tickvals": places,
+            "ticktext": [charts.text(name, 24) + " " for name, _ in users],
+            "autorange": "reversed",
+            "showgrid": False,
+            "fixedrange": True,
+        },
+    )

@@ -1,0 +1,118 @@
+"""Made-up profiles, each with one of the habits that advice is about. They come in as any do."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from profiling.models import ProfileRun
+from profiling.series import lines
+from profiling.services import intake, runs, summaries, writers
+
+CLUSTER = "demo-cluster"
+SAMPLES = 120
+GB = 2**20
+
+
+class Habit(NamedTuple):
+    name: str
+    user: str
+    hours: float
+    cpus: int
+    memory_gb: int
+    gpus: int
+    cores: float
+    """This and the next are for each task."""
+    gigabytes: Callable[[float], float]
+    """By the share of the run that has gone."""
+    gpu_percent: float = 0
+    tasks: int = 1
+    last_task_takes: float = 1
+    outcome: str = "succeeded"
+
+
+HABITS = [
+    Habit(
+        "pretrain-1b",
+        "demo-research",
+        20,
+        48,
+        256,
+        4,
+        9,
+        lambda at: 40 + 8 * (at % 0.2 > 0.18),
+        93,
+        4,
+    ),
+    Habit("vision-finetune", "demo-research", 6, 16, 64, 2, 15.5, lambda at: 41, 7),
+    Habit(
+        "vision-finetune",
+        "demo-research",
+        2,
+        32,
+        64,
+        2,
+        24,
+        lambda at: 30 + 18 * min(at * 5, 1),
+        160,
+    ),
+    Habit("notebook", "demo-student", 9, 16, 128, 1, 0.3, lambda at: 2 + 3 * (at > 0.4)),
+    Habit("tokenize", "demo-ci", 3, 4, 16, 0, 0.95, lambda at: 2.4, tasks=4, last_task_takes=2.5),
+    Habit(
+        "serve-evals",
+        "demo-release",
+        5,
+        8,
+        32,
+        0,
+        6,
+        lambda at: 4 + 28.3 * at,
+        outcome="out_of_memory",
+    ),
+]
+
+
+def seed() -> None:
+    if ProfileRun.objects.filter(cluster=CLUSTER).exists():
+        return
+    for job, habit in enumerate(HABITS, start=4101):
+        length = timedelta(hours=habit.hours)
+        began = timezone.now() - length - timedelta(hours=7 * (4107 - job))
+        request = (1, habit.cpus, habit.memory_gb * 1024, habit.gpus, 86_400)
+        runs.begin(
+            [runs.Start(job, habit.name, habit.user, *request, "")], at=began, cluster=CLUSTER
+        )
+        samples = enumerate(_samples(job, habit, int(began.timestamp())))
+        parsed = lines.parse(samples, cluster=CLUSTER, precision="s", now=None)
+        receipt = intake.take(parsed, writers.ClusterWriter())
+        runs.conclude(job, habit.outcome, at=began + length, cluster=CLUSTER)
+        summaries.refresh(receipt.run_ids)
+
+
+def _samples(job: int, habit: Habit, began: int) -> Iterator[str]:
+    chance, seconds = random.Random(job), int(habit.hours * 3600 / SAMPLES)
+    for n in range(1, SAMPLES + 1):
+        at, head, time = n / SAMPLES, f"task,job={job},host=rig1", began + n * seconds
+        idle = f"RSS=9000,HWM=2000,CPUUtilization=0,Interval={seconds}"
+        yield f"{head},step=batch,task=0 {idle} {time}"
+        for task in range(habit.tasks):
+            if task < habit.tasks - 1 and at > 1 / habit.last_task_takes:
+                continue
+            kib, cores = habit.gigabytes(at) * GB, habit.cores * chance.uniform(0.9, 1.03)
+            fields = {
+                "RSS": kib * 1.02,
+                "HWM": kib,
+                "CPUTime": cores * seconds,
+                "Interval": seconds,
+            }
+            fields["CPUUtilization"] = cores * 100
+            fields["ReadMB"] = cores * seconds * (3 + math.sin(n / 5))
+            fields["WriteMB"] = seconds * (40 if n % 24 == 23 else 0.1)
+            if habit.gpus:
+                fields["GPUUtilization"] = habit.gpu_percent * chance.uniform(0.9, 1.05)
+                fields["GPUMemMB"] = 61_000 if habit.gpu_percent else 0
+            values = ",".join(f"{name}={value:.2f}" for name, value in fields.items())
+            yield f"{head},step=0,task={task} {values} {time}"

@@ -1,0 +1,53 @@
+"""Samples and summaries as CSV."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+
+from core.downloads import csv_response
+from profiling import stores
+from profiling.models import ProfileRun
+from profiling.series import schema
+from profiling.series.digests import WINDOW_S
+from profiling.series.lines import EARLIEST, LATEST
+from profiling.series.summary import Use
+from profiling.series.tracks import Track
+from profiling.series.waste import Waste
+from profiling.services.runs import Start
+
+TAGS = ("cluster", "job", "step", "host", "task")
+
+
+def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
+    names = ["cluster", *Start._fields, "outcome", "started_at", *Use._fields, *Waste._fields]
+    return csv_response("profiles.csv", chain([names], runs.values_list(*names).iterator()))
+
+
+def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:
+    """The first read is made at once, so that a store that is down gives an error, not a file."""
+    store = stores.current()
+    if measurement == schema.TASK:
+        starts = list(run.windows.order_by("start").values_list("start", flat=True))
+        reads = (store.read(run.key, start, start + WINDOW_S) for start in starts)
+        tracks = chain(next(reads, []), chain.from_iterable(reads))
+        names = list(schema.TASK_FIELDS)
+    else:
+        found = store.read(run.key, EARLIEST, LATEST, measurement)
+        tracks, names = chain(found), sorted({name for each in found for name in each.fields})
+    rows = chain.from_iterable(_rows(track, names) for track in tracks)
+    file_name = f"{run.cluster}-{run.job}-{measurement}.csv"
+    return csv_response(file_name, chain([["time", *TAGS, *names]], rows))
+
+
+def _rows(track: Track, names: Sequence[str]) -> Iterator[list[Any]]:
+    tags = [getattr(track.series, tag) for tag in TAGS]
+    columns = [
+        [None if value != value else kind(value) for value in track.column(name).tolist()]
+        for name, kind in zip(names, map(schema.field_type, names), strict=True)
+    ]
+    for time, *values in zip(track.times.tolist(), *columns, strict=True):
+        yield [datetime.fromtimestamp(time, UTC), *tags, *values]

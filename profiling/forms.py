@@ -1,0 +1,29 @@
+from django import forms
+
+from core.validators import LARGEST
+
+
+class ViewForm(forms.Form):
+    """How a run's page is looked at. A bad value in the URL falls back to the usual view."""
+
+    by = forms.ChoiceField(choices=[(by, f"By {by}") for by in ("step", "task", "host")])
+    start = forms.IntegerField(min_value=-LARGEST, max_value=LARGEST)
+    end = forms.IntegerField(min_value=-LARGEST, max_value=LARGEST)
+
+
+class ConnectForm(forms.Form):
+    clusters = forms.CharField(
+        label="Cluster",
+        max_length=1000,
+        help_text="Its ClusterName in slurm.conf. Separate several with commas.",
+    )
+
+    def clean_clusters(self) -> list[str]:
+        return str(self.cleaned_data["clusters"]).replace(",", " ").split()
+
+
+class ImportForm(forms.Form):
+    file = forms.FileField(
+        help_text="Line protocol, plain or gzipped, as from “influx_inspect export”."
+    )
+    cluster = forms.CharField(max_length=64, help_text="For lines without a cluster tag.")

@@ -1,0 +1,242 @@
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.validators import RegexValidator
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from core.models import Run
+from profiling.series import advice
+from profiling.series.lines import CLUSTER
+from profiling.series.schema import JobKey, step_order
+
+RUNNING = "running"
+QUIET_FOR = timedelta(minutes=2)
+
+validate_cluster = RegexValidator(
+    rf"^{CLUSTER.pattern}\Z", "A cluster's name has at most 64 letters, digits, '.', '_' and '-'."
+)
+
+
+class Use(models.Model):
+    """The columns for `series.summary.Use`."""
+
+    first_sample = models.BigIntegerField(null=True, help_text="In seconds since 1970.")
+    last_sample = models.BigIntegerField(null=True)
+    samples = models.BigIntegerField(default=0, help_text="Of RSS.")
+    tasks = models.IntegerField(default=0)
+    peak_rss_kib = models.BigIntegerField(null=True, help_text="Of any one task.")
+    peak_total_rss_kib = models.BigIntegerField(null=True, help_text="Of all tasks at one moment.")
+    peak_memory_kib = models.BigIntegerField(
+        null=True, help_text="Shared pages once, no file pages, spikes between samples included."
+    )
+    peak_mapped_kib = models.BigIntegerField(null=True, help_text="Files that one task had mapped.")
+    peak_cpu_percent = models.FloatField(null=True, help_text="Of any one task. 100 is one core.")
+    peak_gpu_memory_mib = models.BigIntegerField(null=True, help_text="Of any one task.")
+    cpu_time_s = models.FloatField(default=0)
+    read_mib = models.FloatField(default=0)
+    write_mib = models.FloatField(default=0)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def span_s(self) -> int:
+        return (self.last_sample or 0) - (self.first_sample or 0) + 1
+
+
+class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
+    def of_own_job(self, job_id: int) -> Self:
+        return self.filter(cluster=settings.SHUNTER_CLUSTER, job=job_id)
+
+    def in_full(self) -> Self:
+        return self.prefetch_related("steps", "gaps")
+
+
+class ProfileRun(Use):
+    """What one job used. It keeps its own copy of the job's owner, request and outcome."""
+
+    cluster = models.CharField(max_length=64)
+    job = models.BigIntegerField()
+    sluid = models.CharField(max_length=128, blank=True)
+    name = models.CharField(max_length=200, blank=True)
+    user = models.CharField(max_length=150, blank=True)
+
+    nodes = models.IntegerField(default=1)
+    cpus = models.IntegerField("CPUs", null=True, help_text="Per node. Null if it is not known.")
+    memory_mb = models.IntegerField("memory (MB)", null=True)
+    gpus = models.IntegerField("GPUs", default=0)
+    time_limit_s = models.IntegerField(null=True)
+    outcome = models.CharField(max_length=15, blank=True, help_text="The job's state, if known.")
+    started_at = models.DateTimeField(help_text="Or else the time of its first sample.")
+    finished_at = models.DateTimeField(null=True)
+
+    covered_s = models.FloatField(default=0, help_text="Time watched, summed over its nodes.")
+    mean_gpu_percent = models.FloatField(null=True, help_text="Summed over its GPUs.")
+    signs = models.JSONField(default=dict)
+    cpu_efficiency = models.FloatField(
+        null=True, help_text="The share of its request that it used."
+    )
+    memory_efficiency = models.FloatField(null=True, help_text="The same, at its peak.")
+    gpu_efficiency = models.FloatField(null=True)
+    idle_cpu_hours = models.FloatField(null=True)
+    idle_memory_gb_hours = models.FloatField(null=True)
+    idle_gpu_hours = models.FloatField(null=True)
+
+    revision = models.IntegerField(default=0, help_text="Counts its summaries.")
+    summarised_at = models.DateTimeField(null=True)
+
+    objects = ProfileRunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="run_once_per_job", fields=["job", "cluster"])]
+        indexes = [
+            models.Index(name="run_cluster", fields=["cluster", "id"]),
+            models.Index(name="run_user", fields=["user", "id"]),
+            models.Index(name="run_started", fields=["started_at"]),
+            models.Index(name="run_cpu_efficiency", fields=["cpu_efficiency"]),
+            models.Index(name="run_memory_efficiency", fields=["memory_efficiency"]),
+            models.Index(name="run_gpu_efficiency", fields=["gpu_efficiency"]),
+        ]
+
+    def __str__(self) -> str:
+        where = "" if self.is_own else f"{self.cluster} "
+        return f"{where}#{self.job} {self.name}".rstrip()
+
+    def get_absolute_url(self) -> str:
+        return reverse("profile", args=[self.pk])
+
+    @property
+    def key(self) -> JobKey:
+        return JobKey(self.cluster, self.job)
+
+    @property
+    def is_own(self) -> bool:
+        return bool(self.cluster == settings.SHUNTER_CLUSTER)
+
+    @property
+    def may_change(self) -> bool:
+        """Whether more samples are likely."""
+        times: list[datetime | None] = [self.summarised_at, self.finished_at, self.started_at]
+        return self.outcome == RUNNING or timezone.now() - max(filter(None, times)) < QUIET_FOR
+
+    @property
+    def peak_kib(self) -> int | None:
+        """The best figure that there is for its memory."""
+        return self.peak_memory_kib or self.peak_total_rss_kib
+
+    @property
+    def mean_cores(self) -> float | None:
+        return (
+            self.cpu_time_s * self.nodes / self.covered_s if self.cpus and self.covered_s else None
+        )
+
+    @property
+    def elapsed_s(self) -> float:
+        if self.outcome:
+            return ((self.finished_at or timezone.now()) - self.started_at).total_seconds()
+        return self.span_s
+
+    @property
+    def ordered_steps(self) -> list["StepSummary"]:
+        return sorted(self.steps.all(), key=lambda each: step_order(each.step))
+
+    @property
+    def advice(self) -> list[advice.Advice]:
+        facts: dict[str, Any] = {name: getattr(self, name) for name in advice.Case.__annotations__}
+        return advice.advise(advice.Case(**facts))
+
+
+class StepSummary(Use):
+    run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="steps", db_index=False)
+    step = models.CharField(max_length=128)
+
+    class Meta:
+        verbose_name_plural = "step summaries"
+        constraints = [models.UniqueConstraint(name="step_once_per_run", fields=["run", "step"])]
+        indexes = [
+            models.Index(name="step_peak_rss", fields=["peak_rss_kib"]),
+            models.Index(name="step_cpu_time", fields=["cpu_time_s"]),
+        ]
+
+    def __str__(self) -> str:
+        return f"step {self.step}"
+
+
+class Window(models.Model):
+    """Five minutes of a run, as a `series.digests.Digest`. It outlives the samples."""
+
+    run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="windows", db_index=False)
+    start = models.BigIntegerField()
+    samples = models.IntegerField()
+    digest = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="window_once_per_run", fields=["run", "start"])]
+
+    def __str__(self) -> str:
+        return f"from {self.start}"
+
+
+class Arrival(models.Model):
+    """Samples have come for this window, and are not in its digest yet.
+
+    Writers only ever add these, so they never wait for each other or for a summary.
+    """
+
+    run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="arrivals")
+    start = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"from {self.start}"
+
+
+class Gap(models.Model):
+    """Samples that were lost, and why."""
+
+    run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="gaps")
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+    cause = models.TextField()
+
+    class Meta:
+        ordering = ["start"]
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class WriteToken(models.Model):
+    """Lets a Slurm cluster's profile plugin call `/write`, and do nothing else."""
+
+    clusters = models.JSONField(help_text="The names of those that it may write.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    ending = models.CharField(max_length=4, editable=False)
+    created_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.clusters)} (…{self.ending})"
+
+
+class ProfileImport(Run):
+    TASK = "profiling.import"
+
+    name = models.CharField(max_length=255, help_text="Of the file.")
+    cluster = models.CharField(
+        max_length=64, validators=[validate_cluster], help_text="For lines without a cluster tag."
+    )
+    stored_as = models.CharField(max_length=64, editable=False)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,1 @@
+"""Pure: Slurm's schemas, line protocol, summaries and advice."""

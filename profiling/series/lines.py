@@ -1,0 +1,192 @@
+"""Reading InfluxDB's line protocol as Slurm writes it, in either schema, into the grouped one."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from profiling.series import schema
+from profiling.series.schema import Batch, Fields, Series
+
+SECONDS_IN = {"n": -(10**9), "ns": -(10**9), "u": -(10**6), "us": -(10**6), "ms": -1000}
+SECONDS_IN |= {"s": 1, "m": 60, "h": 3600}
+"""For each precision. A negative number divides."""
+EARLIEST, LATEST = 946_684_800, 7_258_118_400  # The years 2000 and 2200.
+LARGEST_VALUE = 2**53
+MOST_FAULTS_KEPT = 100
+NO_CLUSTER = "database is required, or a cluster tag"
+
+ESCAPE = re.compile(r"\\([ ,=])")
+# Stand-ins from Unicode's noncharacters, so that an escaped line can be split like any other.
+HIDDEN = {" ": "\ufdd0", ",": "\ufdd1", "=": "\ufdd2"}
+SHOWN = str.maketrans({stand_in: character for character, stand_in in HIDDEN.items()})
+CLUSTER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+TAG_VALUE = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,128}(?<!\\)")
+FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+
+
+class BadLine(Exception):
+    pass
+
+
+class Fault(NamedTuple):
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.cause}"
+
+
+@dataclass
+class Parsed:
+    batch: Batch = field(default_factory=dict)
+    lines: dict[Series, list[int]] = field(default_factory=dict)
+    """The numbers of the good lines."""
+    faults: list[Fault] = field(default_factory=list)
+    """Only the first few."""
+    bad_lines: int = 0
+
+
+class _Head(NamedTuple):
+    """What a line's measurement and tags say, and where its samples are gathered."""
+
+    only_field: str | None
+    """In the per-field schema."""
+    points: dict[int, Fields]
+    lines: list[int]
+    is_task: bool
+
+
+def parse(
+    lines: Iterable[tuple[int, str]], *, cluster: str, precision: str | None, now: int | None
+) -> Parsed:
+    """Of numbered lines. Without a precision, each time's size tells its unit.
+
+    As in InfluxDB, the last value given for a series, second and field wins.
+    """
+    parsed = Parsed()
+    heads: dict[str, _Head] = {}
+    times = {"": now} if now else {}
+    for number, raw in lines:
+        if not (line := raw.strip()) or line[0] == "#":
+            continue
+        try:
+            head_text, fields_text, time_text = _parts(line)
+            if (head := heads.get(head_text)) is None:
+                head = heads[head_text] = _head(head_text, cluster, parsed)
+            if (time := times.get(time_text)) is None:
+                time = times[time_text] = _seconds(time_text, precision)
+            fields = _fields(fields_text, head)
+        except BadLine as bad:
+            parsed.bad_lines += 1
+            if len(parsed.faults) < MOST_FAULTS_KEPT:
+                parsed.faults.append(Fault(number, f"unable to parse {line[:80]!a}: {bad}"))
+            continue
+        if time in head.points:
+            head.points[time].update(fields)
+        elif fields:
+            head.points[time] = fields
+        head.lines.append(number)
+    parsed.batch = {series: points for series, points in parsed.batch.items() if points}
+    return parsed
+
+
+def _parts(line: str) -> tuple[str, str, str]:
+    if "\\" in line:
+        line = ESCAPE.sub(lambda found: HIDDEN[found[1]], line)
+    match line.split(maxsplit=3):
+        case [head, fields, time]:
+            return head, fields, time
+        case [head, fields]:
+            return head, fields, ""
+    raise BadLine("expected MEASUREMENT,TAGS FIELDS TIME, with a space only between those")
+
+
+def _head(text: str, cluster: str, parsed: Parsed) -> _Head:
+    name, *pairs = text.split(",")
+    tags = dict(map(_tag, pairs))
+    task, is_grouped = tags.get("task", ""), name in schema.MEASUREMENTS
+    measurement = name if is_grouped else schema.measurement_of(name, task)
+    if measurement is None or not FIELD_NAME.fullmatch(name):
+        raise BadLine(f"{name[:40]!a} is not a measurement of Slurm's profiles")
+    if missing := [tag for tag in ("job", "step") if tag not in tags]:
+        raise BadLine(f"the tag {missing[0]} is missing")
+    if not re.fullmatch(r"[0-9]{1,18}", tags["job"]):
+        raise BadLine("the tag job is not a job's number")
+    if not CLUSTER.fullmatch(cluster := tags.get("cluster", cluster)):
+        raise BadLine(f"{cluster[:70]!a} cannot be a cluster's name" if cluster else NO_CLUSTER)
+    series = Series(
+        measurement,
+        cluster,
+        int(tags["job"]),
+        step=schema.STEP_NAMES.get(tags["step"], tags["step"]),
+        host=tags.get("host", ""),
+        task=task if measurement == schema.TASK else "",
+        **{tag: tags.get(tag, "") for tag in ("sluid", "uid", "user")},
+    )
+    points, numbers = parsed.batch.setdefault(series, {}), parsed.lines.setdefault(series, [])
+    return _Head(None if is_grouped else name, points, numbers, measurement == schema.TASK)
+
+
+def _tag(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    if not (name and value):
+        raise BadLine("missing tag value")
+    if not TAG_VALUE.fullmatch(value := value.translate(SHOWN)):
+        raise BadLine(f"the tag {name[:40]!a} is not plain UTF-8 text of at most 128 characters")
+    return name, value
+
+
+def _seconds(text: str, precision: str | None) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,19}", text):
+        raise BadLine("bad timestamp" if text else "missing timestamp")
+    for unit in [precision] if precision else ["s", "ms", "us", "ns"]:
+        factor = SECONDS_IN[unit]
+        if (
+            EARLIEST
+            <= (time := int(text) * factor if factor > 0 else int(text) // -factor)
+            < LATEST
+        ):
+            return time
+    hint = f" in precision {precision}" if precision else ""
+    raise BadLine(f"the time is not in the years 2000 to 2199{hint}")
+
+
+def _fields(text: str, head: _Head) -> Fields:
+    fields: Fields = {}
+    known, has_junk = schema.TASK_FIELDS if head.is_task else {}, False
+    for pair in text.split(","):
+        name, _, digits = pair.partition("=")
+        if head.only_field and name == "value":
+            name = head.only_field
+        elif head.only_field:
+            raise BadLine(f"{head.only_field} takes one field, called value")
+        try:
+            value = float(digits.rstrip("iu"))
+            if not -LARGEST_VALUE < value < LARGEST_VALUE:
+                raise ValueError
+        except ValueError:
+            if not (digits and name in schema.GPU_FIELDS):
+                raise BadLine(_why_not(name, digits)) from None
+            has_junk = True
+            continue
+        fields[name] = int(value) if (known.get(name) or _unusual(name)) is int else value
+    if has_junk or schema.has_gpu_junk(fields):
+        return {name: value for name, value in fields.items() if name not in schema.GPU_FIELDS}
+    return fields
+
+
+def _unusual(name: str) -> type:
+    if not FIELD_NAME.fullmatch(name) or name in ("time", *Series._fields):
+        raise BadLine(f"{name[:40]!a} cannot be a field's name")
+    return schema.field_type(name)
+
+
+def _why_not(name: str, digits: str) -> str:
+    if not digits:
+        return f"missing value for the field {name[:40]!a}"
+    with suppress(ValueError):
+        if abs(float(digits.rstrip("iu"))) >= LARGEST_VALUE:
+            return f"the value of {name[:40]!a} is out of range"
+    return f"the value of {name[:40]!a} is not a number"

@@ -1,0 +1,172 @@
+"""A whole job's figures, and each step's, from its digests."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from profiling.series import digests
+from profiling.series.digests import Digest, Figures
+from profiling.series.levels import WHOLE, Group, Level
+from profiling.series.schema import BATCH
+from profiling.series.tracks import Array
+
+LONG_ENOUGH_S = 5
+STRAGGLES_FROM = 1.5
+STEADY_FROM_R2 = 0.9
+LEAST_GROWTH_KIB = 32 * 1024
+MOST = 2**62
+
+
+class Use(NamedTuple):
+    """What a job and a step both have."""
+
+    first_sample: int
+    last_sample: int
+    samples: int
+    peak_rss_kib: int | None
+    """Of any one task, as the next three."""
+    peak_mapped_kib: int | None
+    peak_cpu_percent: float | None
+    peak_gpu_memory_mib: int | None
+    peak_total_rss_kib: int | None
+    """Of all its tasks at one moment."""
+    peak_memory_kib: int | None
+    """Of all of a step's tasks, or of the job on its fullest host."""
+    cpu_time_s: float
+    read_mib: float
+    write_mib: float
+    tasks: int
+
+
+class Straggler(TypedDict):
+    step: str
+    task: str
+    host: str
+    ran_longer: bool
+    """Otherwise it used more CPU time."""
+    seconds: float
+    usual_seconds: float
+
+
+class Growth(TypedDict):
+    from_kib: float
+    to_kib: float
+    seconds: float
+
+
+class Signs(TypedDict, total=False):
+    """What advice needs beyond the figures. It is stored, in JSON."""
+
+    mean_cores: float
+    peak_cores: float
+    """Both on the busiest host."""
+    straggler: Straggler | None
+    growth: Growth | None
+
+
+class Summary(NamedTuple):
+    use: Use
+    steps: dict[str, Use]
+    covered_s: float
+    """How long it was watched, summed over its hosts."""
+    mean_gpu_percent: float | None
+    """Summed over its GPUs."""
+    signs: Signs
+
+
+def summarise(in_order: Sequence[Digest]) -> Summary:
+    figures = {group: Figures.merged(rows) for group, rows in digests.by_group(in_order).items()}
+    whole, hosts = figures[WHOLE], {g.host: f for g, f in figures.items() if g.by == "host"}
+    tasks = {group: each for group, each in figures.items() if group.by == "task"}
+    steps: defaultdict[str, dict[Group, Figures]] = defaultdict(dict)
+    for group, each in tasks.items():
+        steps[str(group.step)][group] = each
+
+    watched_s = {host: max(each.last - each.first, 1) for host, each in hosts.items()}
+    watched_s |= {g.host: f.covered_s for g, f in steps.get(BATCH, {}).items() if f.covered_s > 0}
+    stragglers = filter(None, map(_straggler, steps.values()))
+    signs = Signs(
+        mean_cores=max(each.cpu_time_s / max(watched_s[host], 1) for host, each in hosts.items()),
+        peak_cores=(_highest(hosts.values(), Level.CPU) or 0) / 100,
+        straggler=max(stragglers, key=lambda s: s["seconds"] - s["usual_seconds"], default=None),
+        growth=_growth([point for each in in_order for point in each["trace"]]),
+    )
+    return Summary(
+        use=_use(whole, list(tasks.values()), holders=hosts.values()),
+        steps={
+            name: _use(figures[Group(name)], list(own.values()), holders=[figures[Group(name)]])
+            for name, own in steps.items()
+        },
+        covered_s=sum(watched_s.values()),
+        mean_gpu_percent=whole.gpu_sum / whole.gpu_samples if whole.gpu_samples else None,
+        signs=signs,
+    )
+
+
+def _use(together: Figures, tasks: Sequence[Figures], holders: Iterable[Figures]) -> Use:
+    return Use(
+        first_sample=int(together.first),
+        last_sample=int(together.last),
+        samples=int(together.samples),
+        peak_rss_kib=_whole(_highest(tasks, Level.RSS)),
+        peak_mapped_kib=_whole(_highest(tasks, Level.MAPPED)),
+        peak_cpu_percent=_highest(tasks, Level.CPU),
+        peak_gpu_memory_mib=_whole(_highest(tasks, Level.GPU_MEMORY)),
+        peak_total_rss_kib=_whole(together.peak(Level.RSS)),
+        peak_memory_kib=_whole(_highest(holders, Level.MEMORY)),
+        cpu_time_s=round(together.cpu_time_s, 6),
+        read_mib=round(together.read_mib, 6),
+        write_mib=round(together.write_mib, 6),
+        tasks=len(tasks),
+    )
+
+
+def _highest(figures: Iterable[Figures], level: Level) -> float | None:
+    return max((peak for each in figures if (peak := each.peak(level)) is not None), default=None)
+
+
+def _whole(number: float | None) -> int | None:
+    return None if number is None else max(min(int(number), MOST), 0)
+
+
+def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
+    """One task of a step that ran, or else worked, much longer than every other."""
+    if len(tasks) < 2:
+        return None
+    spans = {group: each.last - each.first + 1 for group, each in tasks.items()}
+    work = {group: each.cpu_time_s for group, each in tasks.items()}
+    for seconds in (spans, work):
+        *others, slowest = sorted(seconds, key=seconds.__getitem__)
+        runner_up = seconds[others[-1]]
+        if seconds[slowest] >= max(runner_up * STRAGGLES_FROM, runner_up + LONG_ENOUGH_S):
+            return Straggler(
+                step=str(slowest.step),
+                task=str(slowest.task),
+                host=str(slowest.host),
+                ran_longer=seconds is spans,
+                seconds=seconds[slowest],
+                usual_seconds=statistics.median(seconds[other] for other in others),
+            )
+    return None
+
+
+def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
+    """Memory that follows a rising line, to the end. A single jump fits one with r² of 0.75."""
+    times, memory = np.array([p for p in trace if p[1] > 0], dtype=np.float64).reshape(-1, 2).T
+    if len(times) < 6 or np.ptp(times) < LONG_ENOUGH_S or np.ptp(memory) == 0:
+        return None
+    late = len(times) * 2 // 3
+    rise, late_rise = _rise(times, memory), _rise(times[late:], memory[late:])
+    is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= STEADY_FROM_R2 and late_rise >= rise / 10
+    if not is_steady or rise < max(LEAST_GROWTH_KIB, memory.max() / 5):
+        return None
+    return Growth(
+        from_kib=float(memory[0]), to_kib=float(memory.max()), seconds=float(np.ptp(times))
+    )
+
+
+def _rise(times: Array, memory: Array) -> float:
+    return float(np.polyfit(times - times[0], memory, 1)[0] * np.ptp(times))

@@ -1,0 +1,44 @@
+"""What a job held and did not use, over the time that it was watched."""
+
+from typing import NamedTuple
+
+from profiling.series.summary import Summary
+
+
+class Request(NamedTuple):
+    nodes: int
+    cpus: int
+    memory_mb: int | None
+    gpus: int
+
+
+class Waste(NamedTuple):
+    cpu_efficiency: float
+    memory_efficiency: float | None
+    gpu_efficiency: float | None
+    idle_cpu_hours: float
+    idle_memory_gb_hours: float | None
+    idle_gpu_hours: float | None
+
+
+def of(request: Request, summary: Summary) -> Waste:
+    """Memory is judged at its peak, since that is what has to be reserved."""
+    node_hours = summary.covered_s / 3600
+    cpu = summary.use.cpu_time_s / (summary.covered_s * request.cpus)
+    memory = gpu = None
+    if request.memory_mb and summary.use.peak_memory_kib:
+        memory = summary.use.peak_memory_kib / 1024 / request.memory_mb
+    if request.gpus and summary.mean_gpu_percent is not None:
+        gpu = summary.mean_gpu_percent / 100 / (request.gpus * request.nodes)
+
+    def idle(efficiency: float, amount: float) -> float:
+        return max(1 - efficiency, 0) * amount * node_hours
+
+    return Waste(
+        cpu,
+        memory,
+        gpu,
+        idle(cpu, request.cpus),
+        None if memory is None else idle(memory, (request.memory_mb or 0) / 1024),
+        None if gpu is None else idle(gpu, request.gpus),
+    )

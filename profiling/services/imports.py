@@ -1,0 +1,100 @@
+"""Importing a file of line protocol. Doing so twice changes nothing."""
+
+import os
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage
+
+from core.access import require_admin
+from core.batches import batches
+from core.services import runs
+from profiling import stores
+from profiling.models import ProfileImport
+from profiling.series import exports, lines
+from profiling.services import intake, summaries, writers
+
+LINES_AT_ONCE = 20_000
+FAULTS_SHOWN = 20
+READING = 0.8
+"""Its share of the progress. Summarising is the rest."""
+ABANDONED_AFTER_S = 3600
+
+
+@dataclass(frozen=True)
+class FileWriter(writers.ClusterWriter):
+    tries_again: ClassVar[bool] = True
+
+
+def start(file: "File[Any]", cluster: str, *, by: User) -> ProfileImport:
+    require_admin(by, "import profiles")
+    try:
+        writers.check_cluster(cluster)
+    except ValidationError as error:
+        raise ValidationError({"cluster": error.messages}) from None
+    stored_as = FileSystemStorage(_folder()).save(secrets.token_hex(16), file)
+    name = (file.name or "")[-255:]
+    return runs.start(ProfileImport(by=by, name=name, cluster=cluster, stored_as=stored_as))
+
+
+def perform(run: ProfileImport, progress: runs.Progress) -> dict[str, Any]:
+    path = _folder() / run.stored_as
+    try:
+        with path.open("rb") as file:
+            return {"result": load(file, run.cluster, progress)}
+    except FileNotFoundError:
+        raise runs.RunFailed(
+            f"The upload is not in {path.parent} on the worker's machine."
+        ) from None
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any]:
+    size, total = os.fstat(file.fileno()).st_size, intake.Receipt()
+    try:
+        for some in batches(exports.numbered_lines(file), LINES_AT_ONCE):
+            parsed = lines.parse(some, cluster=cluster, precision=None, now=None)
+            receipt = intake.take(parsed, FileWriter())
+            total.kept += receipt.kept
+            total.dropped += receipt.dropped
+            total.faults = (total.faults + receipt.faults)[:FAULTS_SHOWN]
+            total.run_ids |= receipt.run_ids
+            progress(READING * file.tell() / size)
+        for n, run_ids in enumerate(batches(sorted(total.run_ids), summaries.RUNS_AT_ONCE)):
+            while summaries.refresh(run_ids):
+                done = n * summaries.RUNS_AT_ONCE / len(total.run_ids)
+                progress(READING + (1 - READING) * done)
+    except (exports.Unreadable, stores.Unavailable) as error:
+        kept = f" The {total.kept:,} lines before that are kept." if total.kept else ""
+        raise runs.RunFailed(f"{error}{kept}") from error
+    if not total.kept:
+        why = f"The first fault is on {total.faults[0]}" if total.faults else "It has no samples"
+        raise runs.RunFailed(f"Nothing could be imported. {why}.")
+    faults = [fault._asdict() for fault in total.faults]
+    return {
+        "lines": total.kept,
+        "dropped": total.dropped,
+        "jobs": len(total.run_ids),
+        "faults": faults,
+    }
+
+
+def remove_abandoned_uploads() -> None:
+    """Those of imports that were cancelled before they began, or whose worker died."""
+    unfinished = ProfileImport.objects.filter(state__in=ProfileImport.UNFINISHED)
+    wanted = set(unfinished.values_list("stored_as", flat=True))
+    for path in _folder().glob("*"):
+        if path.name not in wanted and time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
+            path.unlink(missing_ok=True)
+
+
+def _folder() -> Path:
+    return Path(settings.SHUNTER_HOME, "imports")

@@ -1,0 +1,134 @@
+"""The one door for samples, whether from a node, from Slurm or from a file."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from django.conf import settings
+
+from core.batches import batches
+from profiling import stores
+from profiling.models import Arrival, Gap, ProfileRun
+from profiling.series.digests import window_of
+from profiling.series.lines import Fault, Parsed
+from profiling.series.schema import Batch, JobKey, Series
+from profiling.services.writers import Writer
+
+SAME_GAP_WITHIN = timedelta(minutes=2)
+NO_ROOM = "its node had no room for more waiting samples; the next one covers their time"
+
+
+@dataclass
+class Receipt:
+    kept: int = 0
+    dropped: int = 0
+    forbidden: int = 0
+    """Of those dropped. All three count lines."""
+    faults: list[Fault] = field(default_factory=list)
+    run_ids: set[int] = field(default_factory=set)
+
+    def drop(self, lines: list[int], cause: str) -> None:
+        self.dropped += len(lines)
+        self.faults.append(Fault(lines[0], cause))
+
+
+def take(parsed: Parsed, writer: Writer) -> Receipt:
+    """Keeps the good lines. Raises `stores.Unavailable` if the store can keep none."""
+    receipt = Receipt(dropped=parsed.bad_lines, faults=list(parsed.faults))
+    batch, lines = _admitted(parsed, writer, receipt)
+    receipt.kept = sum(map(len, parsed.lines.values())) - receipt.forbidden
+    if not batch:
+        return receipt
+
+    times: defaultdict[JobKey, set[int]] = defaultdict(set)
+    for series, points in batch.items():
+        times[series.key].update(points)
+    run_ids = _run_ids({series.key: series for series in batch}, times)
+    receipt.run_ids = set(run_ids.values())
+    try:
+        refused = stores.current().write(batch)
+    except stores.Unavailable as error:
+        for job in () if writer.tries_again else times:
+            _note_gap(run_ids[job], min(times[job]), max(times[job]), str(error))
+        raise
+    finally:
+        # After the write, or a summary could take these away before the samples were there.
+        Arrival.objects.bulk_create(
+            Arrival(run_id=run_ids[job], start=start)
+            for job, seconds in times.items()
+            for start in set(map(window_of, seconds))
+        )
+
+    for job, cause in refused.items():
+        _note_gap(run_ids[job], min(times[job]), max(times[job]), cause)
+        receipt.drop(sorted(lines[job]), f"samples of job {job.job} were lost: {cause}")
+        receipt.kept -= len(lines[job])
+    for series, points in batch.items():
+        for time in (time for time, fields in points.items() if "Skipped" in fields):
+            seconds = min(max(int(points[time].get("Interval", 0)), 0), time)
+            _note_gap(run_ids[series.key], time - seconds, time, NO_ROOM)
+    receipt.faults.sort()
+    return receipt
+
+
+def _admitted(
+    parsed: Parsed, writer: Writer, receipt: Receipt
+) -> tuple[Batch, dict[JobKey, list[int]]]:
+    left_out = {
+        tag: "" for tag in ("sluid", "uid", "user") if tag not in settings.SHUNTER_PROFILE_TAGS
+    }
+    batch: Batch = {}
+    lines: defaultdict[JobKey, list[int]] = defaultdict(list)
+    for offered, verdict in writer.admit(parsed.batch).items():
+        if isinstance(verdict, str):
+            receipt.drop(parsed.lines[offered], verdict)
+            receipt.forbidden += len(parsed.lines[offered])
+            continue
+        points = batch.setdefault(verdict._replace(**left_out), parsed.batch[offered])  # type: ignore[arg-type]
+        if points is not parsed.batch[offered]:
+            for time, fields in parsed.batch[offered].items():
+                points.setdefault(time, {}).update(fields)
+        lines[verdict.key] += parsed.lines[offered]
+    return batch, lines
+
+
+def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) -> dict[JobKey, int]:
+    def stored() -> dict[JobKey, int]:
+        return {
+            JobKey(cluster, job): pk
+            for some in batches({key.job for key in jobs})
+            for pk, cluster, job in ProfileRun.objects.filter(job__in=some).values_list(
+                "pk", "cluster", "job"
+            )
+            if (cluster, job) in jobs
+        }
+
+    if len(found := stored()) == len(jobs):
+        return found
+    new = (
+        ProfileRun(
+            **key._asdict(),
+            sluid=jobs[key].sluid,
+            user=jobs[key].user,
+            started_at=_moment(min(times[key])),
+        )
+        for key in sorted(jobs.keys() - found.keys())
+    )
+    ProfileRun.objects.bulk_create(new, ignore_conflicts=True)
+    return stored()
+
+
+def _note_gap(run_id: int, first: int, last: int, cause: str) -> None:
+    """InfluxDB's words differ from write to write, so a gap goes on whatever they are."""
+    start, end = _moment(first), _moment(last)
+    near = {"end__gte": start - SAME_GAP_WITHIN, "start__lte": end + SAME_GAP_WITHIN}
+    same_kind = Gap.objects.filter(run_id=run_id, cause__startswith=cause[:60], **near)
+    if gap := same_kind.first():
+        same_kind.filter(pk=gap.pk).update(start=min(gap.start, start), end=max(gap.end, end))
+    else:
+        Gap.objects.create(run_id=run_id, start=start, end=end, cause=cause)
+
+
+def _moment(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

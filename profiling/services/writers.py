@@ -1,0 +1,85 @@
+"""Who may write whose samples."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+
+from core.access import require_admin
+from core.secrets import digest, new_secret
+from core.services import tokens
+from profiling.models import WriteToken, validate_cluster
+from profiling.series.schema import Series
+
+
+class Writer(Protocol):
+    @property
+    def tries_again(self) -> bool:
+        """Whether it keeps its samples through an outage. Slurm does not."""
+
+    @property
+    def usual_cluster(self) -> str:
+        """For samples that name none, in a call that names none."""
+
+    def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
+        """For each series, the one to store it as, or why it is not this writer's to write."""
+
+
+@dataclass(frozen=True)
+class ClusterWriter:
+    clusters: Collection[str] | None = None
+    """None for any but Shunter's own."""
+    tries_again: ClassVar[bool] = False
+    usual_cluster: ClassVar[str] = ""
+
+    def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
+        return {series: self._refusal(series.cluster) or series for series in offered}
+
+    def _refusal(self, cluster: str) -> str:
+        if cluster == settings.SHUNTER_CLUSTER:
+            return _reserved()
+        if self.clusters is not None and cluster not in self.clusters:
+            return f"this token may write {', '.join(self.clusters)}, and not the cluster {cluster}"
+        return ""
+
+
+def with_secret(secret: str) -> Writer | None:
+    if issued := WriteToken.objects.filter(digest=digest(secret)).first():
+        tokens.note_use(issued)
+        return ClusterWriter(issued.clusters)
+    if token := tokens.use(secret):
+        require_admin(token.user, "write samples")
+        return ClusterWriter()
+    return None
+
+
+def check_cluster(name: str) -> None:
+    validate_cluster(name)
+    if name == settings.SHUNTER_CLUSTER:
+        raise ValidationError(f"Choose another name: {_reserved()}.")
+
+
+def issue(clusters: Iterable[str], *, by: User) -> tuple[WriteToken, str]:
+    require_admin(by, "connect a cluster")
+    names = list(dict.fromkeys(clusters))
+    try:
+        for name in names or [""]:
+            check_cluster(name)
+    except ValidationError as error:
+        raise ValidationError({"clusters": error.messages}) from None
+    secret = new_secret("write")
+    token = WriteToken(clusters=names, digest=digest(secret), ending=secret[-4:], created_by=by)
+    token.save()
+    return token, secret
+
+
+def revoke(token: WriteToken, *, by: User) -> None:
+    require_admin(by, "revoke a cluster's token")
+    token.delete()
+
+
+def _reserved() -> str:
+    return f"{settings.SHUNTER_CLUSTER} is Shunter's own cluster, which only its nodes may write"

@@ -1,0 +1,108 @@
+"""Samples in InfluxDB, in Slurm's grouped schema."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from influxdb_client.client.write.point import Point
+
+from core.batches import batches
+from profiling.series.schema import TASK, Batch, JobKey, Series
+from profiling.series.tracks import Track, one_for_each_task
+from profiling.stores.influx_server import NoDatabase, Server
+
+log = logging.getLogger(__name__)
+
+POINTS_PER_WRITE = 5000
+NS = 10**9
+TEXT_TAGS = Series._fields[3:]
+
+
+class InfluxStore:
+    def __init__(
+        self, server: Server, keep_days: int = 0, untagged_cluster: str | None = None
+    ) -> None:
+        """Only one cluster can do without the tag, or jobs with the same id would mix."""
+        self.server = server
+        self.keep_days = keep_days
+        self.untagged_cluster = untagged_cluster
+
+    def write(self, batch: Batch) -> dict[JobKey, str]:
+        by_job: defaultdict[JobKey, list[Point]] = defaultdict(list)
+        for series, points in batch.items():
+            tags = self._tags(series)
+            by_job[series.key] += (
+                Point.from_dict(
+                    {"measurement": series.measurement, "tags": tags, "fields": fields, "time": at},
+                    write_precision="s",
+                )
+                for at, fields in points.items()
+            )
+        cause = self._send(point for points in by_job.values() for point in points)
+        if not cause or len(by_job) == 1:
+            return dict.fromkeys(by_job, cause) if cause else {}
+        # The answer does not say whose points were dropped, and 2.x may have dropped them all.
+        return {job: cause for job, points in by_job.items() if (cause := self._send(points))}
+
+    def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
+        statement = (
+            f'SELECT * FROM {_quoted(measurement)} WHERE "job" = $job '
+            'AND ("cluster" = $cluster OR "cluster" = $or_else) '
+            "AND time >= $start AND time < $stop GROUP BY *"
+        )
+        or_else = "" if job.cluster == self.untagged_cluster else job.cluster
+        bound: dict[str, str | int] = {"job": str(job.job), "cluster": job.cluster}
+        bound |= {"or_else": or_else, "start": start * NS, "stop": end * NS}
+        try:
+            found = self.server.query(statement, **bound)
+            return one_for_each_task(_track(job, measurement, each) for each in found)
+        except NoDatabase:
+            return []
+
+    def expire(self) -> None:
+        """InfluxDB does the deleting. Without a setting, its own policy is left alone."""
+        if not self.keep_days:
+            return
+        if self.server.version >= (2,):
+            log.warning("SHUNTER_SAMPLE_DAYS has no effect here. Set the bucket's own retention.")
+            return
+        database = _quoted(self.server.database)
+        try:
+            [policies] = self.server.query(f"SHOW RETENTION POLICIES ON {database}")
+        except NoDatabase:
+            return
+        for row in policies.get("values", []):
+            if (policy := dict(zip(policies["columns"], row, strict=True)))["default"]:
+                change = f"ALTER RETENTION POLICY {_quoted(policy['name'])} ON {database}"
+                list(self.server.query(f"{change} DURATION {self.keep_days}d SHARD DURATION 1d"))
+
+    def _send(self, points: Iterable[Point]) -> str:
+        causes = [self._send_some(some) for some in batches(points, POINTS_PER_WRITE)]
+        return next(filter(None, causes), "")
+
+    def _send_some(self, points: list[Point]) -> str:
+        try:
+            return self.server.write(points)
+        except NoDatabase:
+            list(self.server.query(f"CREATE DATABASE {_quoted(self.server.database)}"))
+            self.expire()
+            return self.server.write(points)
+
+    def _tags(self, series: Series) -> dict[str, str]:
+        tags = {name: value for name in TEXT_TAGS if (value := getattr(series, name))}
+        if series.cluster != self.untagged_cluster:
+            tags["cluster"] = series.cluster
+        return tags | {"job": str(series.job)}
+
+
+def _track(job: JobKey, measurement: str, found: dict[str, Any]) -> Track:
+    tags = (found["tags"].get(name) or "" for name in TEXT_TAGS)
+    return Track.from_rows(
+        Series._make([measurement, *job, *tags]), found["columns"][1:], found["values"]
+    )
+
+
+def _quoted(name: str) -> str:
+    """A name cannot be a bound parameter before 1.8."""
+    return '"{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))

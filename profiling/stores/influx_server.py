@@ -1,0 +1,119 @@
+"""Calls to an InfluxDB server, of any version from 1.6."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import httpx
+from influxdb_client.client.influxdb_client import InfluxDBClient
+from influxdb_client.client.write.point import Point
+from influxdb_client.client.write_api import SYNCHRONOUS
+from influxdb_client.rest import ApiException
+from urllib3.exceptions import HTTPError
+
+from profiling.stores.base import Unavailable
+
+TIMEOUT_S = 20
+CONNECT_TIMEOUT_S = 3
+REFUSES_POINTS = (400, 422)
+
+
+class NoDatabase(Unavailable):
+    pass
+
+
+class Server:
+    def __init__(self, url: str, token: str = "", org: str = "") -> None:
+        parts = urlsplit(url)
+        prefix, _, database = parts.path.rstrip("/").rpartition("/")
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{prefix}"
+        self.database = unquote(database) or "shunter"
+        login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        self._http = httpx.Client(
+            base_url=self.address,
+            auth=None if token else login,
+            headers={"Authorization": f"Token {token}"} if token else {},
+            timeout=httpx.Timeout(TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
+        )
+        self._v2 = InfluxDBClient(
+            self.address,
+            token=token or ":".join(login or ("", "")),  # 1.8 takes a login in this form.
+            org=org or "-",
+            timeout=(CONNECT_TIMEOUT_S * 1000, TIMEOUT_S * 1000),
+        ).write_api(SYNCHRONOUS)  # The default one batches, and only logs its failures.
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        """InfluxDB's cloud gives no number, and counts as 2."""
+        with self._reaching():
+            response = self._http.get("/ping")
+        if (named := response.headers.get("X-Influxdb-Version")) is None and response.is_error:
+            raise self._failure(response.status_code, response.text)
+        numbers = re.match(r"v?(\d+)\.(\d+)", named or "")
+        return tuple(map(int, numbers.groups())) if numbers else (2,)
+
+    def write(self, points: Sequence[Point]) -> str:
+        """Returns why some of the points were refused, if they were."""
+        with self._reaching():
+            status, body = self._write_v2(points) if self.version >= (1, 8) else self._write(points)
+        if status in REFUSES_POINTS:
+            return f"InfluxDB refused them: {_message(body)}"
+        if status >= 300:
+            raise self._failure(status, body)
+        return ""
+
+    def query(self, statement: str, **bound: str | int) -> Iterator[dict[str, Any]]:
+        """Each series of the answer. It comes in chunks, which no row limit cuts short."""
+        asked = {"q": statement, "db": self.database, "params": json.dumps(bound)}
+        asked |= {"epoch": "s", "chunked": "true"}
+        method = "GET" if statement.startswith(("SELECT", "SHOW")) else "POST"
+        with self._reaching(), self._http.stream(method, "/query", params=asked) as response:
+            if not response.is_success:
+                raise self._failure(response.status_code, response.read().decode(errors="replace"))
+            for chunk in map(json.loads, filter(None, response.iter_lines())):
+                for result in chunk.get("results", [chunk]):
+                    if "error" in result:  # A failed statement still answers 200.
+                        raise self._failure(response.status_code, json.dumps(result))
+                    yield from result.get("series", [])
+
+    def _write(self, points: Sequence[Point]) -> tuple[int, str]:
+        body = "\n".join(point.to_line_protocol() for point in points)
+        where = {"db": self.database, "precision": "s"}
+        response = self._http.post("/write", params=where, content=body)
+        return response.status_code, response.text
+
+    def _write_v2(self, points: Sequence[Point]) -> tuple[int, str]:
+        try:
+            self._v2.write(self.database, record=points, write_precision="s")
+        except ApiException as error:
+            body = error.body or error.reason or ""
+            return error.status or 500, body if isinstance(body, str) else body.decode(
+                errors="replace"
+            )
+        return 204, ""
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.HTTPError, HTTPError) as error:
+            self.__dict__.pop("version", None)  # It may come back upgraded.
+            raise Unavailable(f"InfluxDB at {self.address} does not answer.") from error
+        except json.JSONDecodeError as error:
+            raise Unavailable(f"{self.address} does not answer as InfluxDB does.") from error
+
+    def _failure(self, status: int, body: str) -> Unavailable:
+        kind = NoDatabase if "database not found" in body else Unavailable
+        return kind(f"InfluxDB at {self.address} answered {status}: {_message(body)}")
+
+
+def _message(body: str) -> str:
+    try:
+        answer = json.loads(body)
+        return str(answer.get("message") or answer["error"])[:500]
+    except (ValueError, KeyError, AttributeError):
+        return " ".join(body.split())[:200]

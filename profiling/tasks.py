@@ -1,0 +1,39 @@
+import logging
+import time
+from contextlib import suppress
+
+from celery import shared_task
+from django.db import close_old_connections
+
+from core.services import runs
+from profiling import stores
+from profiling.models import ProfileImport
+from profiling.services import imports, summaries
+
+log = logging.getLogger(__name__)
+
+SUMMARISE_FOR_S = 3
+
+
+@shared_task(name="profiling.summarise")
+def summarise() -> None:
+    close_old_connections()
+    until = time.monotonic() + SUMMARISE_FOR_S
+    with suppress(stores.Unavailable):  # Writers are told, and so are the pages.
+        while time.monotonic() < until and (due := summaries.due()):
+            summaries.refresh(due)
+
+
+@shared_task(name="profiling.tidy")
+def tidy() -> None:
+    close_old_connections()
+    imports.remove_abandoned_uploads()
+    try:
+        stores.current().expire()
+    except stores.Unavailable as error:
+        log.warning("Cannot see to the retention of samples. %s", error)
+
+
+@shared_task(name=ProfileImport.TASK)
+def import_file(pk: int) -> None:
+    runs.perform(ProfileImport, pk, imports.perform)

@@ -1,0 +1,42 @@
+"""A run's levels over time, at the finest grain that can be read quickly."""
+
+from typing import NamedTuple
+
+from django.db.models import Sum
+
+from profiling import stores
+from profiling.models import ProfileRun
+from profiling.series import digests, levels
+from profiling.series.levels import By, Group, Sheet
+
+MOST_SAMPLES = 40_000
+COARSE = "Each point is the highest of five minutes"
+
+
+class Timelines(NamedTuple):
+    sheets: dict[Group, Sheet]
+    note: str = ""
+
+
+def of(
+    run: ProfileRun, *by: By, between: tuple[int, int] | None = None, most: int = MOST_SAMPLES
+) -> Timelines:
+    if run.first_sample is None or run.last_sample is None:
+        return Timelines({})
+    first, last = between or (run.first_sample, run.last_sample)
+    windows = run.windows.filter(start__range=(digests.window_of(first), last)).order_by("start")
+    samples = windows.aggregate(all=Sum("samples", default=0))["all"]
+    # A zoom may take a small part of its two windows.
+    spanned_s = digests.window_of(last) + digests.WINDOW_S - digests.window_of(first)
+    note = f"{COARSE}. Drag across a chart to see single samples."
+    if samples * (min((last - first) / spanned_s * 2, 1) if between else 1) <= most:
+        try:
+            tracks = stores.current().read(run.key, first, last + 1)
+        except stores.Unavailable as error:
+            note = f"{error} {COARSE}."
+        else:
+            found = sum(len(track.times) for track in tracks)
+            if found >= (1 if between else samples) or not samples:
+                return Timelines(levels.sheets(tracks, *by))
+            note = f"{COARSE}, since samples of this time are no longer kept."
+    return Timelines(digests.coarse_sheets(windows.values_list("digest", flat=True), *by), note)

@@ -1,0 +1,48 @@
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from profiling import ranking
+from profiling.charts.waste import bars
+from profiling.filters import ProfileFilter
+from profiling.models import ProfileRun
+
+ROWS = 50
+WORST = 20
+PERIODS = {
+    "1": "the last day",
+    "7": "the last 7 days",
+    "30": "the last 30 days",
+    "365": "the last year",
+}
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    filters = ProfileFilter(request.GET, ProfileRun.objects.defer("signs").order_by("-id"))
+    context = {
+        "filters": filters.form,
+        "page": Paginator(filters.qs, ROWS).get_page(request.GET.get("page")),
+        "is_filtered": any(request.GET.get(name) for name in filters.filters if name != "sort"),
+        "shares": {"0.2": "under 20%", "0.5": "under 50%"},
+    }
+    return render(request, "profiling/list.html", context)
+
+
+def waste(request: HttpRequest) -> HttpResponse:
+    days = asked if (asked := request.GET.get("days", "")) in PERIODS else "30"
+    name = asked if (asked := request.GET.get("of", "")) in ranking.RESOURCES else "cpu"
+    runs = ProfileFilter(request.GET.dict() | {"days": days}, ProfileRun.objects.all()).qs
+    resource = ranking.RESOURCES[name]
+    users = [each for each in ranking.by_user(runs, name) if each[name]]
+    context = {
+        "resources": ranking.RESOURCES,
+        "resource": resource,
+        "periods": PERIODS,
+        "days": days,
+        "period": PERIODS[days],
+        "total": sum(each[name] for each in users),
+        "users": [each | {"idle": each[name]} for each in users[:WORST]],
+        "figure": bars([(each["user"], each[name]) for each in users[:10]], resource.unit),
+        "runs": ranking.by_job(runs, name)[:WORST],
+    }
+    return render(request, "profiling/waste.html", context)

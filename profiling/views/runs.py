@@ -1,0 +1,88 @@
+"""One run, and several side by side."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from profiling import sentences, timelines
+from profiling.charts import lines
+from profiling.charts.comparison import comparison
+from profiling.charts.timelines import RunCharts, origin
+from profiling.forms import ViewForm
+from profiling.models import ProfileRun, ProfileRunQuerySet
+from profiling.series.advice import better_request
+from profiling.series.levels import WHOLE, Level
+from profiling.services import summaries
+
+STEPS_SHOWN = 50
+SAMPLES_AT_A_GLANCE = 10_000
+COMPARED = {
+    "memory": ("Memory", Level.MEMORY),
+    "cpu": ("CPU", Level.CPU),
+    "read": ("Reading", Level.READ),
+    "write": ("Writing", Level.WRITE),
+    "gpu": ("GPU", Level.GPU),
+    "gpu-memory": ("GPU memory", Level.GPU_MEMORY),
+}
+
+
+def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
+    """The context for `_glance.html`, on the page of the job that the one run is of."""
+    summaries.catch_up(runs)
+    if (run := runs.prefetch_related("gaps").first()) is None:
+        return {}
+    found = timelines.of(run, "step", "job", most=SAMPLES_AT_A_GLANCE)
+    return _verdict(run) | {"charts": RunCharts(run, found.sheets, "step"), "note": found.note}
+
+
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    summaries.catch_up(ProfileRun.objects.filter(pk=pk))
+    run = get_object_or_404(ProfileRun.objects.in_full(), pk=pk)
+    view = ViewForm(request.GET)
+    view.is_valid()
+    by, start, end = (view.cleaned_data.get(name) for name in ("by", "start", "end"))
+    is_zoomed = start is not None and end is not None and start < end
+    between = (origin(run) + (start or 0), origin(run) + (end or 0)) if is_zoomed else None
+    found = timelines.of(run, by or "step", "job", between=between)
+    context = {
+        "view": view,
+        "is_zoomed": is_zoomed,
+        "charts": RunCharts(run, found.sheets, by or "step", between),
+        "note": found.note,
+        "steps": Paginator(run.ordered_steps, STEPS_SHOWN).get_page(request.GET.get("page")),
+    }
+    return render(request, "profiling/run.html", _verdict(run) | context)
+
+
+def compare(request: HttpRequest) -> HttpResponse:
+    ids = [int(each) for each in request.GET.getlist("run") if each.isdecimal() and len(each) < 19]
+    chosen = ProfileRun.objects.filter(pk__in=ids[: lines.COLOURS])
+    summaries.catch_up(chosen)
+    runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
+    label, level = COMPARED.get(shown, COMPARED["memory"])
+    found = {
+        run: timelines.of(run, "job", most=timelines.MOST_SAMPLES // len(runs)) for run in runs
+    }
+    sheets = {run: each.sheets[WHOLE] for run, each in found.items() if each.sheets}
+    context = {
+        "runs": runs,
+        "too_many": len(ids) > lines.COLOURS and lines.COLOURS,
+        "choices": [(name, each) for name, (each, _) in COMPARED.items()],
+        "label": label,
+        "figure": comparison(sheets, level),
+        "is_coarse": any(each.note for each in found.values()),
+        "headline": sentences.how_they_differ(runs),
+    }
+    return render(request, "profiling/compare.html", context)
+
+
+def _verdict(run: ProfileRun) -> dict[str, Any]:
+    advice = run.advice
+    return {
+        "run": run,
+        "used": sentences.what_it_used(run),
+        "advice": advice,
+        "better": sentences.request(better_request(advice)) if run.finished_at else "",
+    }

@@ -1,0 +1,70 @@
+"""The use of a job's GPUs, through NVML."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from shunter.node.census import Task
+
+READ_EVERY_S = 0.5
+STALE_AFTER_S = 5
+
+
+class Reading(NamedTuple):
+    percent: int | None
+    """A MIG slice has none."""
+    bytes_by_pid: dict[int, int]
+
+
+class Gpus:
+    """Read in a thread, since a sick driver hangs its callers, and time limits must still hold."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.latest: tuple[float, list[Reading]] = (0, [])
+        if names:
+            threading.Thread(target=self._keep_reading, daemon=True).start()
+
+    def by_task(self, owners: Mapping[int, Task], batch: Task) -> dict[Task, Counter[str]]:
+        """A GPU is the job's alone, so what matches none of its processes goes to `batch`."""
+        read_at, readings = self.latest
+        used: dict[Task, Counter[str]] = {}
+        for reading in readings if time.monotonic() - read_at < STALE_AFTER_S else []:
+            held: Counter[Task] = Counter()
+            for pid, size in reading.bytes_by_pid.items():
+                held[owners.get(pid, batch)] += size
+            for task, size in (held or {batch: 0}).items():
+                fields = used.setdefault(task, Counter())
+                fields["GPUMemMB"] += size >> 20
+                if reading.percent is not None:
+                    fields["GPUUtilization"] += round(reading.percent / max(len(held), 1))
+        return used
+
+    def _keep_reading(self) -> None:
+        import pynvml  # Here, so that a job without GPUs pays nothing for it.
+
+        try:
+            pynvml.nvmlInit()
+            devices = [
+                pynvml.nvmlDeviceGetHandleByIndex(int(name))
+                if name.isdigit()
+                else pynvml.nvmlDeviceGetHandleByUUID(name)
+                for name in self.names
+            ]
+        except pynvml.NVMLError:
+            return
+        while True:
+            with suppress(pynvml.NVMLError):
+                self.latest = time.monotonic(), [_read(pynvml, device) for device in devices]
+            time.sleep(READ_EVERY_S)
+
+
+def _read(nvml: Any, device: object) -> Reading:
+    percent = None
+    with suppress(nvml.NVMLError):
+        percent = nvml.nvmlDeviceGetUtilizationRates(device).gpu
+    users = nvml.nvmlDeviceGetComputeRunningProcesses(device)
+    return Reading(percent, {user.pid: user.usedGpuMemory or 0 for user in users})

@@ -1,0 +1,160 @@
+"""The supervisor's watch on its job: when to look, what steps say, and writing samples."""
+
+import json
+import os
+import resource
+import select
+import socket
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from shunter.node import procfs, steps
+from shunter.node.census import Census, Task
+from shunter.node.meter import Fields, Meter
+from shunter.node.procfs import Reaped
+from shunter.node.protocol import Spec
+from shunter.node.record import Record
+from shunter.node.script import Script
+from shunter.node.spool import Spool
+
+# Looks come quickly at first, so that a short job or step is seen, and then once a second.
+FIRST_PAUSE_S = 0.05
+USUAL_PAUSE_S = 1.0
+PAUSE_WHILE_GROWING_S = 0.2
+FRACTIONS = {"CPUTime", "CPUUtilization", "GPUUtilization", "ReadMB", "WriteMB", "Interval"}
+
+
+class Sampler:
+    def __init__(self, record: Record, spec: Spec, script: Script) -> None:
+        self.interval_s = spec.get("profile_interval_s")
+        self.limit_kib = (spec.get("memory_mb") or 0) * 1024
+        self.tags = f"job={spec['job']},uid={script.uid}"
+        self.spool = Spool(record, spec.get("sample_backlog", 0))
+        self.desk = steps.Desk(script.steps)
+
+        own_mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self.census = Census(Task("batch", int(spec["env"].get("SHUNTER_NODE_RANK", 0)), own_mark))
+        gpus = spec["env"].get("CUDA_VISIBLE_DEVICES", "") if self.interval_s else ""
+        self.meter = Meter(self.census, self.limit_kib, gpus.replace(",", " ").split())
+
+        self.sampled_at = time.monotonic()
+        self.sample_at = self.sampled_at + 1
+        self.look_at, self.pause_s = self.sampled_at + FIRST_PAUSE_S, FIRST_PAUSE_S
+        self.stamp = self.skipped = 0
+        self.has_failed = False
+
+    @property
+    def due(self) -> float:
+        return min(self.look_at, self.sample_at)
+
+    @property
+    def excess(self) -> str:
+        """How the job is over its memory limit, if it is."""
+        if not self.meter.shares.is_over_limit:
+            return ""
+        held, limit = -(-self.meter.total_kib // 1024), self.limit_kib // 1024
+        return f"it held {held:,} MB, and its limit is {limit:,} MB"
+
+    def keep_up(self) -> None:
+        """Do what is due."""
+        if (now := time.monotonic()) < self.due:
+            return
+        is_time = now >= self.sample_at
+        if is_time:
+            every_s = self.interval_s or USUAL_PAUSE_S
+            self.sample_at += ((now - self.sample_at) // every_s + 1) * every_s
+        self.pause_s = min(self.pause_s * 2, USUAL_PAUSE_S)
+        self.look_at = now + self.pause_s
+        with self._harmless():
+            before_kib = self.meter.total_kib
+            self._look()
+            if self.limit_kib and self.meter.total_kib - before_kib > self.limit_kib / 50:
+                self.look_at = min(self.look_at, now + PAUSE_WHILE_GROWING_S)
+            if is_time:
+                self._write()
+
+    def credit(self, dead: Reaped) -> None:
+        with self._harmless():
+            self.meter.credit(dead)
+
+    def hear(self, line: socket.socket) -> None:
+        with self._harmless():
+            for pid, message in self.desk.messages(line):
+                with suppress(ValueError, TypeError, LookupError, OverflowError):
+                    self._take(line, pid, message)
+
+    def finish(self) -> None:
+        """Write what is left, once every process has been reaped."""
+        with self._harmless():
+            self._hear_everyone()
+            self.meter.look({})
+            self._write(is_last=True)
+
+    def _look(self) -> None:
+        # A task that a step reaps during the walk could be counted both alive and dead.
+        for _ in range(3):
+            self._hear_everyone()
+            processes = procfs.descendants(os.getpid(), self.census.processes.values())
+            if not self._with_news():
+                break
+        self.meter.look(processes)
+
+    def _with_news(self) -> list[socket.socket]:
+        return select.select(self.desk.lines, [], [], 0)[0] if self.desk.lines else []
+
+    def _hear_everyone(self) -> None:
+        for line in self._with_news():
+            self.hear(line)
+
+    def _take(self, line: socket.socket, pid: int, message: bytes) -> None:
+        match json.loads(message):
+            case ["begin", int(tasks), mark] if 0 < tasks <= steps.MOST_TASKS:
+                self._begin_step(line, pid, tasks, int(steps.amount(mark)))
+            case ["task", int(index), int(child)]:
+                self.census.owners[child] = self.census.steps[pid].tasks[index]
+            case ["reaped", int(child), usage, faults, mark]:
+                figures = steps.usage(usage), int(steps.amount(faults)), int(steps.amount(mark))
+                self.meter.credit(Reaped(child, 0, *figures), self.census.steps[pid])
+            case ["end", usage]:
+                step = self.census.steps[pid]
+                step.absorbed = step.absorbed.plus(steps.usage(usage))
+
+    def _begin_step(self, line: socket.socket, pid: int, tasks: int, mark: int) -> None:
+        steps.tell(line, self.census.begin_step(pid, tasks, mark))
+        self.pause_s = FIRST_PAUSE_S
+        self.look_at = min(self.look_at, time.monotonic() + FIRST_PAUSE_S)
+
+    def _write(self, *, is_last: bool = False) -> None:
+        now = time.monotonic()
+        if self.interval_s:
+            # A store keeps one sample a second, so two in one second would lose the first.
+            stamp = max(int(time.time()), self.stamp + 1)
+            samples = self.meter.sample(now - self.sampled_at)
+            if self.skipped:
+                samples[self.census.batch]["Skipped"] = self.skipped
+            text = "".join(self._line(task, fields, stamp) for task, fields in samples.items())
+            if not self.spool.append(text, is_last=is_last):
+                self.skipped += 1  # The next one covers this time too.
+                return
+            self.stamp, self.skipped = stamp, 0
+        self.sampled_at = now
+        self.meter.start_anew()
+
+    def _line(self, task: Task, fields: Fields, stamp: int) -> str:
+        values = ",".join(
+            f"{name}={round(value, 6)}" if name in FRACTIONS else f"{name}={int(value)}i"
+            for name, value in fields.items()
+        )
+        return f"task,{self.tags},step={task.step},task={task.rank} {values} {stamp}\n"
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        """A fault in the watching goes to the log once, and never ends the job."""
+        try:
+            yield
+        except Exception:
+            if not self.has_failed:
+                traceback.print_exc()
+            self.has_failed = True

@@ -1,0 +1,108 @@
+"""Each process's share of a job's memory, in KiB: shared pages once, and no file pages.
+
+Measuring shares walks every page table, so it is done on a budget of time. In between, each
+process's growth since the last measurement is taken as its own.
+"""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from shunter.node import procfs
+from shunter.node.procfs import Process
+
+USUAL_BUDGET = 0.002
+"""As a share of one core."""
+BUDGET_NEAR_LIMIT = 0.02
+RESERVE_S = 0.1
+"""Saved for the moments after a fork or an exit, when an estimate is at its worst."""
+NEGLIGIBLE_KIB = 2048
+
+
+class Measured(NamedTuple):
+    elsewhere: int
+    """How much of its anonymous memory was counted for other processes."""
+    shared: int
+
+
+class Shares:
+    def __init__(self, limit_kib: int | None) -> None:
+        self.limit_kib = limit_kib or math.inf
+        self.known: dict[tuple[int, int, bool], Measured] = {}
+        self.is_outdated = False
+        self.is_over_limit = False
+        """Only ever on a measurement, not on an estimate."""
+        self.credit_s, self.credited_at = RESERVE_S, time.monotonic()
+
+    def of(self, everyone: Mapping[int, Process]) -> dict[int, int]:
+        processes = [p for p in everyone.values() if p.held and not _is_vfork(p, everyone)]
+        total = sum(each.held for each in processes)
+        largest = max((each.held for each in processes), default=0)
+        could_share = sum(each.held if each.is_fork else each.shared for each in processes)
+        if min(could_share, total - largest) < NEGLIGIBLE_KIB:
+            self.known, self.is_over_limit = {}, total - NEGLIGIBLE_KIB > self.limit_kib
+            return {each.pid: each.held for each in processes}
+
+        shares = self._estimate(processes)
+        seems_over = sum(shares.values()) > self.limit_kib
+        self.is_over_limit = largest > self.limit_kib
+        if (self._can_afford(total) or seems_over) and self._measure(processes):
+            shares = self._estimate(processes)
+            self.is_over_limit = sum(shares.values()) > self.limit_kib
+        return shares
+
+    def _estimate(self, processes: list[Process]) -> dict[int, int]:
+        known = {
+            _key(each): self.known.get(_key(each), Measured(each.anonymous * each.is_fork, 0))
+            for each in processes
+        }
+        self.is_outdated |= known.keys() != self.known.keys()
+        self.known = known
+        shares = {
+            each.pid: max(each.anonymous - last.elsewhere, 0) + min(each.shared, last.shared)
+            for each, last in zip(processes, known.values(), strict=True)
+        }
+        # However they share, together they hold what the largest does.
+        largest = max(processes, key=lambda each: each.held)
+        shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
+        return shares
+
+    def _can_afford(self, most_kib: int) -> bool:
+        now, budget = time.monotonic(), USUAL_BUDGET
+        if most_kib > self.limit_kib:
+            budget = BUDGET_NEAR_LIMIT
+        self.credit_s = min(self.credit_s + (now - self.credited_at) * budget, RESERVE_S)
+        self.credited_at = now
+        return self.credit_s >= (0 if self.is_outdated else RESERVE_S)
+
+    def _measure(self, processes: list[Process]) -> bool:
+        began = time.thread_time()
+        found = [procfs.proportional(each) for each in processes]
+        after = [procfs.process(each.pid) for each in processes]
+        self.credit_s -= time.thread_time() - began
+
+        # Pages that one let go of meanwhile may have been counted again, for those read later.
+        let_go = sum(
+            max(old.held - (new.held if new else 0), 0)
+            for old, new in zip(processes, after, strict=True)
+        )
+        if let_go > max(sum(sum(each) for each in found if each) / 20, NEGLIGIBLE_KIB):
+            return False
+        for each, share in zip(processes, found, strict=True):
+            if share:
+                self.known[_key(each)] = Measured(max(each.anonymous - share[0], 0), share[1])
+        self.is_outdated = False
+        return True
+
+
+def _key(each: Process) -> tuple[int, int, bool]:
+    return each.pid, each.started, each.is_fork
+
+
+def _is_vfork(child: Process, everyone: Mapping[int, Process]) -> bool:
+    """Until it runs its program, such a child shows its parent's memory as all its own."""
+    parent = everyone.get(child.parent)
+    if parent is None or not child.is_fork:
+        return False
+    return (child.size, child.held, child.files) == (parent.size, parent.held, parent.files)

@@ -1,0 +1,85 @@
+"""Sends the node's samples to the server's `/write`.
+
+It has a thread of its own, so that a slow sample store delays no heartbeat and no launch.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from shunter.errors import ShunterError
+from shunter.node import spool
+
+log = logging.getLogger(__name__)
+
+EVERY_S = 1.0
+LONGEST_PAUSE_S = 5.0
+BODY_BYTES = 600_000  # With one more file, still under the 1 MB that nginx allows by default.
+
+
+class Shipper:
+    def __init__(self, node_folder: Path, send: Callable[[bytes], None]) -> None:
+        self.node_folder = node_folder
+        self.send = send
+        self.sent: dict[Path, int] = {}
+        """Forgetting this is harmless, since a sample that is sent twice counts once."""
+        self.failures = 0
+        self.hurried_at = math.inf
+        self.wanted = threading.Event()
+        self.caught_up = threading.Event()
+
+    def start(self) -> None:
+        self.hurried_at = -math.inf
+        threading.Thread(target=self._keep_shipping, name="samples", daemon=True).start()
+
+    def hurry(self) -> None:
+        """Give a job's last samples a moment to arrive before its ending does.
+
+        At most once a second, and not in an outage: the next job matters more.
+        """
+        is_calm = time.monotonic() - self.hurried_at >= EVERY_S
+        if is_calm and not self.failures:
+            self.caught_up.clear()
+            self.wanted.set()
+            self.caught_up.wait(EVERY_S)
+            self.hurried_at = time.monotonic()
+
+    def ship(self) -> bool:
+        """Send one body. Returns whether there is more."""
+        body, ends, complete = bytearray(), {}, []
+        for file in spool.waiting(self.node_folder):
+            if len(body) >= BODY_BYTES:
+                break
+            if spool.is_complete(file):  # Asked before it is read, or its end could be missed.
+                complete.append(file)
+            with file.open("rb") as lines:
+                start = lines.seek(self.sent.get(file, 0))
+                data = lines.read()
+            whole_lines = data[: data.rfind(b"\n") + 1]
+            body += whole_lines
+            ends[file] = start + len(whole_lines)
+        if body:
+            self.send(bytes(body))
+        self.sent |= ends
+        for file in complete:
+            file.unlink()
+            del self.sent[file]
+        return len(body) >= BODY_BYTES
+
+    def _keep_shipping(self) -> None:
+        while True:
+            self.wanted.wait(min(EVERY_S * (self.failures + 1), LONGEST_PAUSE_S))
+            self.wanted.clear()
+            try:
+                while self.ship():
+                    pass
+                self.failures = 0
+            except (ShunterError, OSError, ValueError) as error:
+                if self.failures % 60 == 0:
+                    log.warning("Samples wait on this node's disk. %s", error)
+                self.failures += 1
+            if not self.wanted.is_set():
+                self.caught_up.set()

@@ -1,0 +1,80 @@
+"""The socket over which `shunter step` tells the supervisor of its tasks.
+
+Each message is a JSON list:
+
+    ["begin", TASKS, MARK]   answered with the step's number
+    ["task", INDEX, PID]
+    ["reaped", PID, USAGE, FAULTS, MARK]
+    ["end", USAGE]           the step's own, as it exits
+"""
+
+import json
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from shunter.node.procfs import Usage
+
+SOCKET_VARIABLE = "SHUNTER_STEP_SOCKET"
+MOST_TASKS = 1024
+MOST_AT_ONCE = 512
+MESSAGE_BYTES = 512
+
+
+def new_socket() -> socket.socket:
+    return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def peer_pid(line: socket.socket) -> int:
+    credentials = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+    return int(struct.unpack("3i", credentials)[0])
+
+
+def tell(line: socket.socket, *message: object) -> None:
+    # If the other end has gone, so has the need.
+    with suppress(OSError):
+        line.send(json.dumps(message).encode())
+
+
+def amount(value: Any, most: float = 2**52) -> float:
+    """A job's word for a number. The supervisor may be root, and takes nothing on trust."""
+    if not 0 <= (number := float(value)) <= most:
+        raise ValueError(f"{number} is out of range")
+    return number
+
+
+def usage(values: Any) -> Usage:
+    return Usage(*map(amount, values))
+
+
+class Desk:
+    """The supervisor's end."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        self.listener = listener
+        self.lines: dict[socket.socket, int] = {}
+
+    @property
+    def sockets(self) -> list[socket.socket]:
+        return [*self.lines, self.listener] if len(self.lines) < MOST_AT_ONCE else [*self.lines]
+
+    def messages(self, ready: socket.socket) -> Iterator[tuple[int, bytes]]:
+        """What has come on a socket that is ready, each with the sender's PID."""
+        with suppress(BlockingIOError):
+            if ready is self.listener:
+                line, _ = self.listener.accept()
+                line.setblocking(False)
+                self.lines[line] = peer_pid(line)
+                return
+            for _ in range(2 * MOST_TASKS):  # A flood must not keep the supervisor from its watch.
+                try:
+                    message = ready.recv(MESSAGE_BYTES)
+                except ConnectionError:
+                    message = b""
+                if not message:
+                    del self.lines[ready]
+                    ready.close()
+                    return
+                yield self.lines[ready], message

@@ -1,0 +1,101 @@
+import gzip
+import io
+import os
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import CommandError, call_command
+
+from profiling import tasks
+from profiling.models import ProfileImport, ProfileRun
+from profiling.services import imports
+from tests.profiling.builders import CAPTURES, line, own_lines
+from tests.support.api import Api
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def upload(user, data, cluster="old"):
+    body = {"file": SimpleUploadedFile("export.lp", data), "cluster": cluster}
+    return Api(user).post("profile-imports/", body, format="multipart")
+
+
+def imported(user, data):
+    response = upload(user, data)
+    assert (response.status_code, response.json()["state"]) == (202, "queued")
+    tasks.import_file(response.json()["id"])
+    return Api(user).get(f"profile-imports/{response.json()['id']}/").json()
+
+
+def as_exported(*captures):
+    """As `influx_inspect export` lays it out: a field to a line, and times in nanoseconds."""
+    yield "# DDL\nCREATE DATABASE slurm WITH NAME autogen\n# DML\n# CONTEXT-DATABASE:slurm\n"
+    for name in captures:
+        for head, fields, time in map(str.split, (CAPTURES / name).read_text().splitlines()):
+            yield from (f"{head} {field} {time}000000000\n" for field in fields.split(","))
+
+
+def test_an_export_in_both_schemas_counts_once_however_often_it_is_imported(admin, home):
+    export = "".join(as_exported("22.05-per-field.lp", "26.05-grouped-multi.lp"))
+    for _ in range(2):
+        run = imported(admin, gzip.compress(export.encode()))
+        assert (run["state"], run["result"]["jobs"], run["result"]["dropped"]) == ("done", 6, 0)
+        step = ProfileRun.objects.get(cluster="old", job=3).steps.get(step="0")
+        assert (step.samples, step.peak_rss_kib, step.cpu_time_s) == (38, 52324, 7.72)
+    assert ProfileRun.objects.get(cluster="testcluster", job=11).user == "alice"
+    assert list((home / "imports").iterdir()) == []
+
+
+def test_bad_lines_are_listed_and_the_rest_kept(admin, browse):
+    result = imported(admin, (line() + "cpu,host=a idle=1 1\n" + line(cluster="shunter")).encode())
+    assert [fault["line"] for fault in result["result"]["faults"]] == [2, 3]
+    assert "Line 2: unable to parse" in browse(admin).get("/profiles/import/").text
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"time,RSS\n1,2\n", "Nothing could be imported. The first fault is on line 1"),
+        (b"# DML\n", "It has no samples"),
+        (gzip.compress(own_lines(99).encode())[:-20], "damaged or cut short"),
+    ],
+    ids=range(3),
+)
+def test_a_file_that_cannot_be_imported_fails_with_the_cause(admin, data, cause):
+    run = imported(admin, data)
+    assert (run["state"], cause in run["error"]) == ("failed", True), run
+
+
+def test_only_admins_import_and_never_into_our_own_cluster(admin, owner, browse):
+    assert (
+        upload(owner, b"x").status_code == browse(owner).get("/profiles/import/").status_code == 403
+    )
+    assert "only its nodes" in upload(admin, b"x", "shunter").json()["cluster"][0]
+
+
+def test_an_upload_has_a_limit_of_its_own(admin, settings):
+    settings.SHUNTER_MAX_BODY_MB, settings.SHUNTER_MAX_UPLOAD_MB = 1, 3
+    assert upload(admin, b"\n" * 2**21).status_code == 202
+    assert "limit of 3 MB" in upload(admin, b"\n" * 2**22).json()["detail"]
+
+
+def test_a_cancelled_imports_file_is_tidied_away(admin, home):
+    cancelled, waiting = (upload(admin, line().encode()).json()["id"] for _ in range(2))
+    assert Api(admin).post(f"profile-imports/{cancelled}/cancel/").json()["state"] == "cancelled"
+    for file in (home / "imports").iterdir():
+        os.utime(file, (0, 0))
+    tasks.tidy()
+    [left] = (home / "imports").iterdir()
+    assert left.name == ProfileImport.objects.get(pk=waiting).stored_as
+
+
+def test_the_command_shows_its_progress(home, monkeypatch):
+    monkeypatch.setattr(imports, "LINES_AT_ONCE", 500)
+    (home / "big.lp").write_text(own_lines(2000))
+    out, progress = io.StringIO(), io.StringIO()
+    call_command("import_profiles", home / "big.lp", cluster="old", stdout=out, stderr=progress)
+    assert out.getvalue() == "Imported 2,000 lines of 1 job, and dropped 0.\n"
+    assert progress.getvalue().count("%") >= 4
+    assert ProfileRun.objects.get().samples == 2000
+    with pytest.raises(CommandError, match="No such file"):
+        call_command("import_profiles", home / "none.lp", cluster="old")

@@ -1,0 +1,16 @@
+import pytest
+
+from shunter.node.record import Record
+from tests.shunter.node.builders import Node
+
+
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://hush")
+    monkeypatch.setenv("PYTHONPATH", "/hush")
+    node = Node(tmp_path)
+    yield node
+    node.launcher.close()
+    for record in Record.active(tmp_path):
+        record.ask_to_stop()
+    assert (tmp_path / "supervisors.log").read_text() == ""
