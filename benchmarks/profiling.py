@@ -65,7 +65,8 @@ def _sampling(service: Service) -> float:
     time.sleep(WATCH_S)
     percent = 100 * (cpu_s() - before) / WATCH_S
     run = service.get(f"jobs/{job}/profile/")
-    assert run["samples"] >= WATCH_S and 4000 < run["peak_memory_kib"] / 1024 < 4300, run
+    assert run["samples"] >= WATCH_S, run
+    assert 4000 < run["peak_memory_kib"] / 1024 < 4300, run
     service.post(f"jobs/{job}/cancel/")
     service.wait_for(job, "cancelled")
     return percent

@@ -29,6 +29,8 @@ def size(kib: float) -> str:
 
 
 def rounded(number: float) -> str:
+    if 0 < number < 0.005:
+        return "under 0.01"
     decimals = 0 if number >= 100 else 1 if number >= 1 else 2
     return f"{number:,.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{number:,.0f}"
 

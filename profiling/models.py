@@ -126,7 +126,7 @@ class ProfileRun(Use):
     @property
     def peak_kib(self) -> int | None:
         """The best figure that there is for its memory."""
-        return self.peak_memory_kib or self.peak_total_rss_kib
+        return self.peak_memory_kib or self.peak_total_rss_kib or None
 
     @property
     def mean_cores(self) -> float | None:

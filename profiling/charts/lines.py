@@ -11,7 +11,9 @@ from profiling.series.tracks import Array
 
 POINTS = 600
 COLOURS = 8
-APART = {"ticklabelstandoff": 6}
+# Fixed margins keep the charts' times above each other, and save Plotly a second drawing.
+MARGIN = {"l": 60, "r": 20, "t": 30, "b": 28}
+AXIS = {"ticklabelstandoff": 6, "automargin": False}
 BREAKS_FROM = 5
 """A line is broken where samples are this many times as far apart as usual."""
 
@@ -54,19 +56,21 @@ def figure(
     if not (lines := [line for line in lines if len(line.values)]):
         return None
     scale = value_scale(level, max(line.values.max() for line in lines))
-    title = {"font": {"size": 12, "color": charts.MUTED}, "standoff": 6}
+    title = {"font": {"size": 12, "color": charts.MUTED}}
     chart = charts.figure(
         [],
         height=height,
+        margin=MARGIN,
         showlegend=True,
         hovermode="x unified",
-        xaxis={"ticksuffix": f" {time.unit}", "hoverformat": ".4~g", "showgrid": False, **APART}
+        xaxis={"ticksuffix": f" {time.unit}", "hoverformat": ".4~g", "showgrid": False, **AXIS}
         | layout.pop("xaxis", {}),
         yaxis={
             "title": title | {"text": ("Memory, " if level == Level.MEMORY else "") + scale.unit},
             "rangemode": "tozero",
             "fixedrange": True,
-            **APART,
+            "tickformat": ",~g",
+            **AXIS,
         },
         **layout,
     )

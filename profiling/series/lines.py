@@ -1,9 +1,11 @@
 """Reading InfluxDB's line protocol as Slurm writes it, in either schema, into the grouped one."""
 
+import operator
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from profiling.series import schema
@@ -48,6 +50,14 @@ class Parsed:
     bad_lines: int = 0
 
 
+class _Layout(NamedTuple):
+    """Reads lines that have these fields, in this order and with plain values, in one match."""
+
+    pattern: re.Pattern[str]
+    names: tuple[str, ...]
+    types: list[type]
+
+
 class _Head(NamedTuple):
     """What a line's measurement and tags say, and where its samples are gathered."""
 
@@ -55,7 +65,6 @@ class _Head(NamedTuple):
     """In the per-field schema."""
     points: dict[int, Fields]
     lines: list[int]
-    is_task: bool
 
 
 def parse(
@@ -68,6 +77,7 @@ def parse(
     parsed = Parsed()
     heads: dict[str, _Head] = {}
     times = {"": now} if now else {}
+    layout = _layout(("RSS",))
     for number, raw in lines:
         if not (line := raw.strip()) or line[0] == "#":
             continue
@@ -77,12 +87,20 @@ def parse(
                 head = heads[head_text] = _head(head_text, cluster, parsed)
             if (time := times.get(time_text)) is None:
                 time = times[time_text] = _seconds(time_text, precision)
-            fields = _fields(fields_text, head)
+            if not head.only_field and (found := layout.pattern.fullmatch(fields_text)):
+                values = map(operator.call, layout.types, found.groups())
+                fields: Fields = dict(zip(layout.names, values, strict=True))
+            else:
+                fields = _fields(fields_text, head)
+                if not head.only_field and fields.keys() <= schema.TASK_FIELDS.keys():
+                    layout = _layout(tuple(fields))
         except BadLine as bad:
             parsed.bad_lines += 1
             if len(parsed.faults) < MOST_FAULTS_KEPT:
                 parsed.faults.append(Fault(number, f"unable to parse {line[:80]!a}: {bad}"))
             continue
+        if schema.has_gpu_junk(fields):
+            fields = {name: fields[name] for name in fields if name not in schema.GPU_FIELDS}
         if time in head.points:
             head.points[time].update(fields)
         elif fields:
@@ -126,7 +144,7 @@ def _head(text: str, cluster: str, parsed: Parsed) -> _Head:
         **{tag: tags.get(tag, "") for tag in ("sluid", "uid", "user")},
     )
     points, numbers = parsed.batch.setdefault(series, {}), parsed.lines.setdefault(series, [])
-    return _Head(None if is_grouped else name, points, numbers, measurement == schema.TASK)
+    return _Head(None if is_grouped else name, points, numbers)
 
 
 def _tag(pair: str) -> tuple[str, str]:
@@ -155,7 +173,6 @@ def _seconds(text: str, precision: str | None) -> int:
 
 def _fields(text: str, head: _Head) -> Fields:
     fields: Fields = {}
-    known, has_junk = schema.TASK_FIELDS if head.is_task else {}, False
     for pair in text.split(","):
         name, _, digits = pair.partition("=")
         if head.only_field and name == "value":
@@ -169,15 +186,24 @@ def _fields(text: str, head: _Head) -> Fields:
         except ValueError:
             if not (digits and name in schema.GPU_FIELDS):
                 raise BadLine(_why_not(name, digits)) from None
-            has_junk = True
-            continue
-        fields[name] = int(value) if (known.get(name) or _unusual(name)) is int else value
-    if has_junk or schema.has_gpu_junk(fields):
-        return {name: value for name, value in fields.items() if name not in schema.GPU_FIELDS}
+            value = -1  # Junk of any kind goes the same way.
+        fields[name] = _type_of(name)(value)
     return fields
 
 
-def _unusual(name: str) -> type:
+@lru_cache
+def _layout(names: tuple[str, ...]) -> _Layout:
+    types = [schema.field_type(name) for name in names]
+    plain: dict[type, str] = {
+        int: "([0-9]{1,15})i",
+        float: r"([0-9]{1,15}(?:\.[0-9]+)?(?:e-[0-9]+)?)",
+    }
+    fields = (f"{name}={plain[kind]}" for name, kind in zip(names, types, strict=True))
+    return _Layout(re.compile(",".join(fields)), names, types)
+
+
+@lru_cache
+def _type_of(name: str) -> type:
     if not FIELD_NAME.fullmatch(name) or name in ("time", *Series._fields):
         raise BadLine(f"{name[:40]!a} cannot be a field's name")
     return schema.field_type(name)

@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +37,6 @@ ADD_SERIES = f"""
     ON CONFLICT ({TAGS}) DO UPDATE SET oldest = excluded.oldest WHERE excluded.oldest < oldest
 """
 FIND_SERIES = f"SELECT id FROM series WHERE ({TAGS}) = ({', '.join('?' * len(Series._fields))})"
-ADD_SAMPLE = f"""
-    INSERT INTO samples (series, time, {FIELDS}, other) VALUES (?, ?, {"?, " * len(COLUMNS)} ?)
-    ON CONFLICT (series, time) DO UPDATE SET
-    {"".join(f'"{name}" = coalesce(excluded."{name}", "{name}"), ' for name in COLUMNS)}
-    other = coalesce(json_patch(other, excluded.other), excluded.other, other)
-"""
 
 
 class SqliteStore:
@@ -60,8 +56,7 @@ class SqliteStore:
                 if points:
                     db.execute(ADD_SERIES, (*series, min(points)))
                     [pk] = db.execute(FIND_SERIES, series).fetchone()
-                    rows = [(pk, t, *map(f.get, COLUMNS), _other(f)) for t, f in points.items()]
-                    db.executemany(ADD_SAMPLE, rows)
+                    _add(db, pk, points)
         return refused
 
     def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
@@ -116,10 +111,27 @@ class SqliteStore:
         return db
 
 
-def _other(fields: Fields) -> str | None:
-    if fields.keys() <= TASK_FIELDS.keys():
-        return None
-    return json.dumps({name: value for name, value in fields.items() if name not in TASK_FIELDS})
+def _add(db: sqlite3.Connection, series_id: int, points: dict[int, Fields]) -> None:
+    """Binding only the fields that are there halves the cost."""
+    for names, alike in groupby(points.items(), key=lambda point: tuple(point[1])):
+        if TASK_FIELDS.keys() >= set(names):
+            db.executemany(_upsert(names), [(series_id, t, *f.values()) for t, f in alike])
+            continue
+        for at, fields in alike:
+            other = {name: value for name, value in fields.items() if name not in TASK_FIELDS}
+            known = {name: value for name, value in fields.items() if name in TASK_FIELDS}
+            row = (series_id, at, *known.values(), json.dumps(other))
+            db.execute(_upsert((*known, "other")), row)
+
+
+@lru_cache
+def _upsert(columns: tuple[str, ...]) -> str:
+    merged = {"other": "json_patch(coalesce(other, '{}'), excluded.other)"}
+    changes = (f"{name} = {merged.get(name, f'excluded.{name}')}" for name in columns)
+    return f"""
+        INSERT INTO samples (series, time, {", ".join(columns)}) VALUES (?, ?{", ?" * len(columns)})
+        ON CONFLICT (series, time) DO UPDATE SET {", ".join(changes)}
+    """
 
 
 def _track(series: Series, rows: Sequence[Sequence[Any]]) -> Track:

@@ -39,9 +39,9 @@ class Sampler:
         gpus = spec["env"].get("CUDA_VISIBLE_DEVICES", "") if self.interval_s else ""
         self.meter = Meter(self.census, self.limit_kib, gpus.replace(",", " ").split())
 
-        self.sampled_at = time.monotonic()
+        self.sampled_at = script.started_at
         self.sample_at = self.sampled_at + 1
-        self.look_at, self.pause_s = self.sampled_at + FIRST_PAUSE_S, FIRST_PAUSE_S
+        self.look_at, self.pause_s = time.monotonic() + FIRST_PAUSE_S, FIRST_PAUSE_S
         self.stamp = self.skipped = 0
         self.has_failed = False
 

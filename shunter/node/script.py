@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -30,6 +31,8 @@ class Script(NamedTuple):
     pid: int
     output: int
     """The pipe from which to read what it prints."""
+    started_at: float
+    """By the monotonic clock."""
     uid: int
     steps: socket.socket
     """Where `shunter step` calls."""
@@ -74,6 +77,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         environment = _environment(account, switches) | spec["env"]
         environment["PATH"] += f":{_offer_shunter(Path(folder, 'bin'))}"
         environment |= {ATTEMPT_VARIABLE: attempt_id, steps.SOCKET_VARIABLE: str(address)}
+        started_at = time.monotonic()
         try:
             process = subprocess.Popen(
                 command,
@@ -91,7 +95,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
                 f"cannot {doing} {error.filename or command[0]}: {error.strerror}"
             ) from None
         os.close(output_end)
-        yield Script(process.pid, output, account.pw_uid, listener)
+        yield Script(process.pid, output, started_at, account.pw_uid, listener)
 
 
 def remove_leftovers(attempt_id: str) -> None:

@@ -27,25 +27,25 @@ class Shipper:
         self.sent: dict[Path, int] = {}
         """Forgetting this is harmless, since a sample that is sent twice counts once."""
         self.failures = 0
-        self.hurried_at = math.inf
+        self.hurried_at = -math.inf
         self.wanted = threading.Event()
         self.caught_up = threading.Event()
+        self.thread = threading.Thread(target=self._keep_shipping, name="samples", daemon=True)
 
     def start(self) -> None:
-        self.hurried_at = -math.inf
-        threading.Thread(target=self._keep_shipping, name="samples", daemon=True).start()
+        self.thread.start()
 
     def hurry(self) -> None:
         """Give a job's last samples a moment to arrive before its ending does.
 
-        At most once a second, and not in an outage: the next job matters more.
+        Not in a stream of endings, nor in an outage: the next job matters more.
         """
         is_calm = time.monotonic() - self.hurried_at >= EVERY_S
-        if is_calm and not self.failures:
+        if is_calm and not self.failures and self.thread.is_alive():
             self.caught_up.clear()
             self.wanted.set()
             self.caught_up.wait(EVERY_S)
-            self.hurried_at = time.monotonic()
+        self.hurried_at = time.monotonic()
 
     def ship(self) -> bool:
         """Send one body. Returns whether there is more."""

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 LOOK_FOR_NEWS_S = 0.5
 SOON_S = 0.05
+# After starting or ending a job, so that a stream of short ones is reported in lots.
+REST_S = 0.04
 POLL_WITHOUT_BROKER_S = 1.0
 
 
@@ -38,6 +40,7 @@ class Worker:
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
         self.patience_s = SOON_S
+        self.rested_at = 0.0
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
         try:
@@ -82,6 +85,8 @@ class Worker:
             )
         )
         self.attempts.obey(reply["orders"], reported)
+        if ended or any(order["spec"] for order in reply["orders"]):
+            self.rested_at = time.monotonic() + REST_S
         # An ending frees room, so new work is likely to follow.
         self.patience_s = SOON_S if ended else min(self.patience_s * 2, POLL_WITHOUT_BROKER_S)
         return reply
@@ -89,6 +94,7 @@ class Worker:
     def wait(self, interval_s: float) -> None:
         if self.attempts.owe_an_ending:
             return
+        time.sleep(max(self.rested_at - time.monotonic(), 0))
         due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.patience_s))
         while (left := due - time.monotonic()) > 0:
             if self.bell.wait(min(left, LOOK_FOR_NEWS_S)) or self.attempts.have_news():

@@ -197,3 +197,35 @@ def test_every_page_fits_a_phone(page):
 def test_the_api_reference_opens_with_no_outside_host(page):
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/jobs/{id}/blockers/")).to_be_visible()
+
+
+def test_watch_a_profile_grow_zoom_into_it_and_resubmit_as_advised(page, demo):
+    for job in demo.get("jobs/?pool=default&state=active")["results"]:
+        demo.api.post(f"jobs/{job['id']}/cancel/")
+    page.goto(f"/jobs/{demo.submit('sleep 6', memory_mb=2048)}/")
+    expect(page.locator("#use")).to_contain_text("so far it has held at most")
+    expect(page.locator("#memory-chart + .chart .legend")).to_contain_text("Asked for")
+    page.get_by_role("link", name="Open the whole profile").click()
+    page.get_by_role("button", name="Resubmit with 32 MB").click()
+    expect(page.locator("#facts")).to_contain_text("1 CPU, 32 MB")
+
+    page.goto("/profiles/?q=pretrain")
+    page.get_by_role("link", name="pretrain-1b").click()
+    page.get_by_label("One line for each").select_option("task")
+    expect(page.locator("#cpu-chart + .chart .legend")).to_contain_text("Step 0, task 3")
+    box = page.locator("#memory-chart + .chart").bounding_box()
+    page.mouse.move(box["x"] + 200, box["y"] + 150)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 300, box["y"] + 150, steps=5)
+    page.mouse.up()
+    expect(page.get_by_role("link", name="Show the whole run")).to_be_visible()
+    start, end = page.locator("#cpu-chart + .chart").evaluate("plot => plot.layout.xaxis.range")
+    assert 2 < start < end < 12
+
+    page.goto("/profiles/?name=vision-finetune")
+    for box in page.get_by_role("checkbox", name="Compare").all():
+        box.check()
+    page.get_by_role("button", name="Compare the ticked").click()
+    page.get_by_label("What to compare").select_option("gpu")
+    expect(page.locator(".chart .ytitle")).to_have_text("GPUs")
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(2)
