@@ -48,7 +48,7 @@ class UserWasteSerializer(serializers.Serializer[Any]):
     idle_gpu_hours = serializers.FloatField(source="gpu", allow_null=True)
 
 
-class ImportSerializer(serializers.ModelSerializer[ProfileImport]):
+class ProfileImportSerializer(serializers.ModelSerializer[ProfileImport]):
     file = serializers.FileField(write_only=True)
 
     class Meta:

@@ -11,7 +11,11 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 from core.access import user_of
 from core.api.views import AdminsOnly
 from core.services import runs
-from profiling.api.serializers import ImportSerializer, IssuedTokenSerializer, WriteTokenSerializer
+from profiling.api.serializers import (
+    IssuedTokenSerializer,
+    ProfileImportSerializer,
+    WriteTokenSerializer,
+)
 from profiling.models import ProfileImport, WriteToken
 from profiling.services import imports, writers
 
@@ -37,12 +41,12 @@ class WriteTokenViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[WriteToke
 
 class ImportViewSet(ReadOnlyModelViewSet[ProfileImport]):
     queryset = ProfileImport.objects.all()
-    serializer_class = ImportSerializer
+    serializer_class = ProfileImportSerializer
     parser_classes = [MultiPartParser]
     permission_classes = [AdminsOnly]
     takes_uploads = True
 
-    @extend_schema(responses={202: ImportSerializer})
+    @extend_schema(responses={202: ProfileImportSerializer})
     def create(self, request: Request) -> Response:
         """Import a file of line protocol, plain or gzipped, as a background run."""
         given = self.get_serializer(data=request.data)

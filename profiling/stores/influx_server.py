@@ -1,5 +1,6 @@
 """Calls to an InfluxDB server, of any version from 1.6."""
 
+import atexit
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -45,6 +46,7 @@ class Server:
             org=org or "-",
             timeout=(CONNECT_TIMEOUT_S * 1000, TIMEOUT_S * 1000),
         ).write_api(SYNCHRONOUS)  # The default one batches, and only logs its failures.
+        atexit.register(delattr, self, "_v2")  # It prints tracebacks if it is left to Python's end.
 
     @cached_property
     def version(self) -> tuple[int, ...]:

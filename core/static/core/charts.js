@@ -2,6 +2,10 @@
 (() => {
   const CONFIG = { displayModeBar: false, responsive: true };
   const NARROW_PX = 540;
+  const library = Object.assign(document.createElement("script"), {
+    src: document.currentScript.dataset.plotly,
+    onload: () => drawAll(true),
+  });
 
   function withColours(json) {
     const style = getComputedStyle(document.documentElement);
@@ -17,6 +21,7 @@
     const json = source.querySelector("script")?.textContent;
     plot.hidden = !json;
     if (!json || (json === plot.drawn && !force)) return;
+    if (!window.Plotly) return library.isConnected || document.head.append(library);
     const isNew = !plot.drawn;
     plot.drawn = json;
 

@@ -86,5 +86,6 @@
   document.addEventListener("visibilitychange", () => document.hidden || refreshIn(0));
   document.querySelectorAll("[data-live]").forEach((part) => lastHtml.set(part.id, part.innerHTML));
   document.querySelectorAll(".output").forEach((box) => (box.scrollTop = box.scrollHeight));
-  refreshIn(VISIBLE_MS / 4);
+  // htmx listens only from then on, and Plotly can hold that up for seconds.
+  document.addEventListener("DOMContentLoaded", () => refreshIn(VISIBLE_MS / 4));
 })();
