@@ -11,10 +11,20 @@ LINE = "var(--line)"
 EDGE = "var(--edge)"
 PANEL = "var(--panel)"
 BAND = "var(--band)"
+SERIES = 8
 
 
 def colour(state: str) -> str:
     return f"var(--{state})"
+
+
+def series(number: int) -> str:
+    """For lines that stand for no state. They repeat after SERIES."""
+    return colour(f"series-{number % SERIES + 1}")
+
+
+def title(words: str) -> dict[str, Any]:
+    return {"text": words, "font": {"size": 12, "color": MUTED}}
 
 
 def text(words: str, most: int = 200) -> str:

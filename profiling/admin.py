@@ -30,6 +30,12 @@ class StepSummaryAdmin(ServiceAdmin):
 @admin.register(models.Window)
 class WindowAdmin(ServiceAdmin):
     list_display = ["id", "run", "start", "samples"]
+    unread = ("digest", "detail", "moments")
+
+
+@admin.register(models.Tally)
+class TallyAdmin(ServiceAdmin):
+    list_display = ["run", "until"]
     unread = ("digest",)
 
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 
 from core.downloads import csv_response
+from core.errors import Conflict
 from profiling import stores
 from profiling.models import ProfileRun
 from profiling.series import schema
@@ -33,7 +34,9 @@ def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:
     if measurement == schema.TASK:
         starts = list(run.windows.order_by("start").values_list("start", flat=True))
         reads = (store.read(run.key, start, start + WINDOW_S) for start in starts)
-        tracks = chain(next(reads, []), chain.from_iterable(reads))
+        if not (first := next(filter(None, reads), [])) and starts:
+            raise Conflict("Its samples are no longer kept. Only its summary is.")
+        tracks = chain(first, chain.from_iterable(reads))
         names = list(schema.TASK_FIELDS)
     else:
         found = store.read(run.key, EARLIEST, LATEST, measurement)

@@ -172,13 +172,29 @@ class Window(models.Model):
     run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="windows", db_index=False)
     start = models.BigIntegerField()
     samples = models.IntegerField()
-    digest = models.JSONField()
+    digest = models.JSONField(help_text="Of the job and its steps.")
+    detail = models.JSONField(help_text="Of its hosts and tasks.")
+    moments = models.JSONField(help_text="A few peaks within it, for a short run's charts.")
 
     class Meta:
         constraints = [models.UniqueConstraint(name="window_once_per_run", fields=["run", "start"])]
 
     def __str__(self) -> str:
         return f"from {self.start}"
+
+
+class Tally(models.Model):
+    """All of a run's windows before `until` as one digest, so that a summary need not read them."""
+
+    run = models.OneToOneField(ProfileRun, models.CASCADE, primary_key=True)
+    until = models.BigIntegerField()
+    digest = models.JSONField()
+
+    class Meta:
+        verbose_name_plural = "tallies"
+
+    def __str__(self) -> str:
+        return f"until {self.until}"
 
 
 class Arrival(models.Model):
@@ -218,6 +234,8 @@ class WriteToken(models.Model):
     created_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)
+    refusal = models.TextField(blank=True, editable=False, help_text="The latest.")
+    refused_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         ordering = ["-id"]

@@ -1,5 +1,6 @@
 """A run's levels over time, at the finest grain that can be read quickly."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.db.models import Sum
@@ -10,7 +11,8 @@ from profiling.series import digests, levels
 from profiling.series.levels import By, Group, Sheet
 
 MOST_SAMPLES = 40_000
-COARSE = "Each point is the highest of five minutes"
+MOMENTS_UP_TO_S = 60 * digests.WINDOW_S
+COARSE = "Each point is the highest of up to five minutes"
 
 
 class Timelines(NamedTuple):
@@ -39,4 +41,14 @@ def of(
             if found >= (1 if between else samples) or not samples:
                 return Timelines(levels.sheets(tracks, *by))
             note = f"{COARSE}, since samples of this time are no longer kept."
-    return Timelines(digests.coarse_sheets(windows.values_list("digest", flat=True), *by), note)
+
+    def stored(column: str) -> Iterable[list[digests.Row]]:
+        return windows.values_list(column, flat=True)
+
+    if spanned_s <= MOMENTS_UP_TO_S:
+        sheets = digests.sheets_of_moments(stored("moments"))
+    else:
+        sheets = digests.sheets_of_figures(stored("digest__groups"))
+    if {"host", "task"} & set(by):
+        sheets |= digests.sheets_of_figures(stored("detail"))
+    return Timelines(sheets, note)

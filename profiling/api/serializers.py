@@ -62,7 +62,7 @@ class WriteTokenSerializer(RefusesUnknownFields, serializers.ModelSerializer[Wri
 
     class Meta:
         model = WriteToken
-        fields = ["id", "clusters", "ending", "created_at", "last_used_at"]
+        fields = ["id", "clusters", "ending", "created_at", "last_used_at", "refusal", "refused_at"]
 
 
 class IssuedTokenSerializer(WriteTokenSerializer):

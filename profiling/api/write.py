@@ -43,6 +43,7 @@ class Write(View):
         return writers.with_secret(secret)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        writer = None
         try:
             if not (writer := self.writer_with(_secret(request))):
                 raise Refusal(401, "authorization failed: give a token as the password")
@@ -50,6 +51,8 @@ class Write(View):
                 raise Refusal(405, "use POST")
             _answer_for(intake.take(_parsed(request, writer), writer))
         except Refusal as refusal:
+            if isinstance(writer, writers.ClusterWriter):
+                writers.note_refusal(writer, str(refusal))
             return refusal.response()
         except PermissionDenied as error:
             return Refusal(403, str(error)).response()
@@ -72,7 +75,13 @@ def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.Parsed:
         raise Refusal(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")
     numbered = enumerate(_body(request).decode("utf-8-sig", "surrogateescape").split("\n"), 1)
     cluster = request.GET.get("db") or writer.usual_cluster
-    return lines.parse(numbered, cluster=cluster, precision=precision, now=int(time.time()))
+    return lines.parse(
+        numbered,
+        cluster=cluster,
+        precision=precision,
+        now=int(time.time()),
+        kept_from=intake.kept_from(),
+    )
 
 
 def _body(request: HttpRequest) -> bytes:

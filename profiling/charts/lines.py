@@ -10,7 +10,6 @@ from profiling.series.levels import Level, thinned
 from profiling.series.tracks import Array
 
 POINTS = 600
-COLOURS = 8
 # Fixed margins keep the charts' times above each other, and save Plotly a second drawing.
 MARGIN = {"l": 60, "r": 20, "t": 30, "b": 28}
 AXIS = {"ticklabelstandoff": 6, "automargin": False}
@@ -30,10 +29,6 @@ class Line(NamedTuple):
     values: Array
     colour: str
     dash: str = "solid"
-
-
-def colour(number: int) -> str:
-    return charts.colour(f"series-{number % COLOURS + 1}")
 
 
 def time_scale(span_s: float) -> Scale:
@@ -56,7 +51,7 @@ def figure(
     if not (lines := [line for line in lines if len(line.values)]):
         return None
     scale = value_scale(level, max(line.values.max() for line in lines))
-    title = {"font": {"size": 12, "color": charts.MUTED}}
+    title = charts.title(("Memory, " if level == Level.MEMORY else "") + scale.unit)
     chart = charts.figure(
         [],
         height=height,
@@ -66,7 +61,7 @@ def figure(
         xaxis={"ticksuffix": f" {time.unit}", "hoverformat": ".4~g", "showgrid": False, **AXIS}
         | layout.pop("xaxis", {}),
         yaxis={
-            "title": title | {"text": ("Memory, " if level == Level.MEMORY else "") + scale.unit},
+            "title": title,
             "rangemode": "tozero",
             "fixedrange": True,
             "tickformat": ",~g",

@@ -32,7 +32,7 @@ class RunCharts:
 
     @property
     def leaves_some_out(self) -> bool:
-        return len(self.groups) > lines.COLOURS
+        return len(self.groups) > charts.SERIES
 
     def memory(self) -> Figure:
         found = list(self._lines(self.memory_level))
@@ -59,14 +59,14 @@ class RunCharts:
         """The groups with the highest peaks, and their total."""
         curves = {group: self.sheets[group].curve(level) for group in self.groups}
         peaks = {group: values.max() for group, (_, values) in curves.items() if len(values)}
-        highest = set(sorted(peaks, key=peaks.__getitem__, reverse=True)[: lines.COLOURS])
+        highest = set(sorted(peaks, key=peaks.__getitem__, reverse=True)[: charts.SERIES])
         shown = [group for group in self.groups if group in highest]
         if len(peaks) > 1 and self.by != "host":
             yield self._whole("Total", level, charts.INK, "dot")
         for group in shown:
             times, values = curves[group]
             number = (shown if self.leaves_some_out else self.groups).index(group)
-            yield Line(self._name(group), times - self.zero, values, lines.colour(number))
+            yield Line(self._name(group), times - self.zero, values, charts.series(number))
 
     def _whole(self, name: str, level: Level, colour: str, dash: str) -> Line:
         times, values = self.sheets[WHOLE].curve(level) if self.sheets else (np.empty(0),) * 2
@@ -96,7 +96,7 @@ class RunCharts:
             found,
             level,
             time,
-            xaxis={"range": (ends / time.divisor).tolist()} if self.between else {},
+            xaxis={"range": (ends / time.divisor).tolist()} if self.between or end > 60 else {},
             uirevision=f"{self.by} {self.between} {time.unit}",
             meta={"seconds_per_unit": time.divisor},
             shapes=[

@@ -26,7 +26,7 @@ def bars(users: Sequence[tuple[str, float]], unit: str) -> dict[str, Any] | None
         [bar],
         height=70 + 28 * len(users),
         margin_r=50,
-        xaxis={"title": {"text": f"Idle {unit}", "font": {"size": 12}}, "fixedrange": True},
+        xaxis={"title": charts.title(f"Idle {unit}"), "fixedrange": True},
         yaxis={
             "tickvals": places,
             "ticktext": [charts.text(name, 24) + " " for name, _ in users],

@@ -12,6 +12,8 @@ MEMORY_STEP_MB = 32
 LEAST_SAVING_MB = 64
 LEAST_TIME_S = 300
 IDLE_GPU_PERCENT = 5
+LOADING_S = 60
+"""A job that has grown only this long may still be reading its data in."""
 LARGEST = 2**31 - 1
 LONGEST_S = 10 * 365 * 86_400
 
@@ -83,11 +85,12 @@ def _cpus(case: Case) -> Iterator[Advice]:
     if case.covered_s / case.nodes < 2:  # One sample cannot tell a short burst on many cores.
         return
     text = f"It asked for {counted(case.cpus, 'CPU')} and kept {mean:.1f} busy on average"
-    if (enough := max(math.ceil(peak - 0.1), 1)) <= case.cpus / 2:
+    enough = max(math.ceil(peak - 0.1), 1)
+    if case.signs.get("sees_bursts") and enough <= case.cpus / 2:
         text += f", {peak:.1f} at most, so {enough:,} {'is' if enough == 1 else 'are'} enough."
         yield Advice("fewer_cpus", text, {"cpus": enough})
     elif (fair := max(math.ceil(mean * 2), 1)) <= case.cpus / 2:
-        text += f". Ask for {fair:,}, though its bursts on {peak:.1f} may then take longer."
+        text += f". Ask for {fair:,}, though any bursts on more will then take longer."
         yield Advice("fewer_cpus", text, {"cpus": fair})
 
 
@@ -131,6 +134,8 @@ def _straggler(case: Case) -> Iterator[Advice]:
 
 def _growth(case: Case) -> Iterator[Advice]:
     if not (growth := case.signs.get("growth")):
+        return
+    if case.outcome == "running" and growth["seconds"] < LOADING_S:
         return
     start, end, seconds = growth["from_kib"], growth["to_kib"], growth["seconds"]
     text = f"Its memory grew steadily from {size(start)} to {size(end)} in {duration(seconds)}"

@@ -14,14 +14,18 @@ from profiling.series.levels import WHOLE, Group, Level, Sheet
 from profiling.series.tracks import Array, Track
 
 WINDOW_S = 300
-TRACE_POINTS = 12
+MOMENTS = 12
+LONGEST_TRACE = 240
+
+Row = list[Any]
+"""A Group and then numbers, with None for NaN."""
 
 
 class Digest(TypedDict):
     """As it is stored, in JSON."""
 
-    groups: list[list[Any]]
-    """Each is a Group and then its Figures, flat, with null for NaN."""
+    groups: list[Row]
+    """Each group's Figures."""
     trace: list[list[float]]
     """A few times, each with the memory of the whole job."""
 
@@ -59,17 +63,59 @@ def window_of(time: int) -> int:
     return time - time % WINDOW_S
 
 
-def digest(tracks: Sequence[Track]) -> Digest:
+class Boiled(NamedTuple):
+    """One window. Its parts are stored apart, since a wide job's `detail` is slow to read."""
+
+    digest: Digest
+    """Of the job and its steps."""
+    detail: list[Row]
+    """The same for its hosts and tasks."""
+    moments: list[Row]
+    """For the job and its steps: a time, and the peaks of the samples around it."""
+
+    @property
+    def whole(self) -> Digest:
+        return with_detail(self.digest, self.detail)
+
+
+def boil(tracks: Sequence[Track]) -> Boiled:
     kinds: tuple[levels.By, ...] = ("job", "host", "step", "task")
     sheets, sums = levels.sheets(tracks, *kinds), {track.series: _sums(track) for track in tracks}
-    groups = []
+    boiled = Boiled(Digest(groups=[], trace=_trace(sheets[WHOLE])), [], [])
     for group, its_tracks in levels.members(tracks, *kinds).items():
-        sheet = sheets[group]
-        _, gpu = sheet.curve(Level.GPU)
-        numbers = [sheet.times[0], sheet.times[-1], *sum(sums[t.series] for t in its_tracks)]  # type: ignore[misc]
-        numbers += [gpu.sum(), len(gpu), *np.fmax.reduce(sheet.values)]
-        groups.append([*group, *(None if n != n else round(float(n), 6) for n in numbers)])
-    return Digest(groups=groups, trace=_trace(sheets[WHOLE]))
+        (times, values), (_, gpu) = sheets[group], sheets[group].curve(Level.GPU)
+        summed = np.sum([sums[track.series] for track in its_tracks], axis=0)
+        row = _row(
+            group, times[0], times[-1], *summed, gpu.sum(), len(gpu), *np.fmax.reduce(values)
+        )
+        if group.host is not None:
+            boiled.detail.append(row)
+            continue
+        boiled.digest["groups"].append(row)
+        starts = np.arange(0, len(times), -(-len(times) // MOMENTS))
+        peaks = np.fmax.reduceat(values, starts).tolist()
+        boiled.moments.extend(_row(group, times[n], *p) for n, p in zip(starts, peaks, strict=True))
+    return boiled
+
+
+def with_detail(digest: Digest, detail: list[Row]) -> Digest:
+    return Digest(groups=digest["groups"] + detail, trace=digest["trace"])
+
+
+def merged(in_order: Sequence[Digest]) -> Digest:
+    figures = {group: Figures.merged(rows) for group, rows in by_group(in_order).items()}
+    groups = [_row(group, *each[:PEAKS], *each.peaks) for group, each in figures.items()]  # type: ignore[arg-type]
+    trace = [point for each in in_order for point in each["trace"]]
+    if len(trace) > LONGEST_TRACE:
+        trace = np.stack(evenly(trace, LONGEST_TRACE // 2), axis=1).tolist()
+    return Digest(groups=groups, trace=trace)
+
+
+def evenly(trace: Sequence[Sequence[float]], points: int) -> tuple[Array, Array]:
+    """A window's part of a run may be seconds or minutes, and has as many points either way."""
+    times, memory = np.array(trace, dtype=np.float64).T
+    even = np.linspace(times[0], times[-1], points)
+    return even, np.interp(even, times, memory)
 
 
 def samples_in(each: Digest) -> int:
@@ -82,20 +128,29 @@ def steps_in(digests: Iterable[Digest]) -> set[str]:
 
 def by_group(digests: Iterable[Digest]) -> dict[Group, Array]:
     """For each group, a row of Figures for each digest that has it."""
-    rows = defaultdict(list)
-    for each in digests:
-        for row in each["groups"]:
-            rows[row[0], row[1], row[2]].append(row[3:])
-    return {Group(*group): np.array(found, dtype=np.float64) for group, found in rows.items()}
+    return _arrays(each["groups"] for each in digests)
 
 
-def coarse_sheets(digests: Iterable[Digest], *by: levels.By) -> dict[Group, Sheet]:
+def sheets_of_figures(windows: Iterable[list[Row]]) -> dict[Group, Sheet]:
     """Each window's peaks, at its middle."""
-    return {
-        group: Sheet((rows[:, 0] + rows[:, 1]) / 2, rows[:, PEAKS:])
-        for group, rows in by_group(digests).items()
-        if group.by in by
-    }
+    found = _arrays(windows).items()
+    return {group: Sheet(rows[:, :2].mean(axis=1), rows[:, PEAKS:]) for group, rows in found}
+
+
+def sheets_of_moments(windows: Iterable[list[Row]]) -> dict[Group, Sheet]:
+    return {group: Sheet(rows[:, 0], rows[:, 1:]) for group, rows in _arrays(windows).items()}
+
+
+def _arrays(windows: Iterable[list[Row]]) -> dict[Group, Array]:
+    numbers = defaultdict(list)
+    for rows in windows:
+        for row in rows:
+            numbers[row[0], row[1], row[2]].append(row[3:])
+    return {Group(*group): np.array(found, dtype=np.float64) for group, found in numbers.items()}
+
+
+def _row(group: Group, *numbers: float) -> Row:
+    return [*group, *(None if n != n else round(float(n), 6) for n in numbers)]
 
 
 def _sums(track: Track) -> Array:
@@ -108,6 +163,7 @@ def _trace(whole: Sheet) -> list[list[float]]:
     times, memory = whole.curve(Level.MEMORY)
     if not len(times):
         times, memory = whole.curve(Level.RSS)
-    every = max(-(-len(times) // TRACE_POINTS), 1)
-    points: list[list[float]] = np.stack([times[::every], memory[::every]], axis=1).tolist()
+    times, memory = times[memory > 0], memory[memory > 0]
+    kept = np.unique(np.linspace(0, len(times) - 1, min(MOMENTS, len(times))).round()).astype(int)
+    points: list[list[float]] = np.stack([times[kept], memory[kept]], axis=1).tolist()
     return points

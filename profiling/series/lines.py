@@ -68,7 +68,12 @@ class _Head(NamedTuple):
 
 
 def parse(
-    lines: Iterable[tuple[int, str]], *, cluster: str, precision: str | None, now: int | None
+    lines: Iterable[tuple[int, str]],
+    *,
+    cluster: str,
+    precision: str | None,
+    now: int | None,
+    kept_from: int = 0,
 ) -> Parsed:
     """Of numbered lines. Without a precision, each time's size tells its unit.
 
@@ -87,6 +92,8 @@ def parse(
                 head = heads[head_text] = _head(head_text, cluster, parsed)
             if (time := times.get(time_text)) is None:
                 time = times[time_text] = _seconds(time_text, precision)
+            if time < kept_from:
+                raise BadLine("it is older than SHUNTER_SAMPLE_DAYS lets samples be kept")
             if not head.only_field and (found := layout.pattern.fullmatch(fields_text)):
                 values = map(operator.call, layout.types, found.groups())
                 fields: Fields = dict(zip(layout.names, values, strict=True))

@@ -63,6 +63,8 @@ class Signs(TypedDict, total=False):
     mean_cores: float
     peak_cores: float
     """Both on the busiest host."""
+    sees_bursts: bool
+    """Otherwise samples are far apart, and the peak is only the highest of their means."""
     straggler: Straggler | None
     growth: Growth | None
 
@@ -91,6 +93,8 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
     signs = Signs(
         mean_cores=max(each.cpu_time_s / max(watched_s[host], 1) for host, each in hosts.items()),
         peak_cores=(_highest(hosts.values(), Level.CPU) or 0) / 100,
+        sees_bursts=sum(watched_s.values())
+        <= 2.5 * sum(f.samples for f in steps.get(BATCH, tasks).values()),
         straggler=max(stragglers, key=lambda s: s["seconds"] - s["usual_seconds"], default=None),
         growth=_growth([point for each in in_order for point in each["trace"]]),
     )
@@ -134,7 +138,10 @@ def _whole(number: float | None) -> int | None:
 
 def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
     """One task of a step that ran, or else worked, much longer than every other."""
-    if len(tasks) < 2:
+    were_together = max(each.first for each in tasks.values()) <= min(
+        e.last for e in tasks.values()
+    )
+    if len(tasks) < 2 or not were_together:  # A requeued job's attempts are not one step's tasks.
         return None
     spans = {group: each.last - each.first + 1 for group, each in tasks.items()}
     work = {group: each.cpu_time_s for group, each in tasks.items()}
@@ -155,12 +162,13 @@ def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
 
 def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
     """Memory that follows a rising line, to the end. A single jump fits one with r² of 0.75."""
-    times, memory = np.array([p for p in trace if p[1] > 0], dtype=np.float64).reshape(-1, 2).T
-    if len(times) < 6 or np.ptp(times) < LONG_ENOUGH_S or np.ptp(memory) == 0:
+    if len(trace) < 6 or trace[-1][0] - trace[0][0] < LONG_ENOUGH_S:
         return None
-    late = len(times) * 2 // 3
-    rise, late_rise = _rise(times, memory), _rise(times[late:], memory[late:])
-    is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= STEADY_FROM_R2 and late_rise >= rise / 10
+    times, memory = digests.evenly(trace, 30)
+    if np.ptp(memory) < LEAST_GROWTH_KIB:
+        return None
+    rise, late_rise = _rise(times, memory), _rise(times[-7:], memory[-7:])
+    is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= STEADY_FROM_R2 and late_rise >= rise / 15
     if not is_steady or rise < max(LEAST_GROWTH_KIB, memory.max() / 5):
         return None
     return Growth(

@@ -3,6 +3,7 @@
 import os
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
@@ -60,14 +61,16 @@ def perform(run: ProfileImport, progress: runs.Progress) -> dict[str, Any]:
 def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any]:
     size, total = os.fstat(file.fileno()).st_size, intake.Receipt()
     try:
-        for some in batches(exports.numbered_lines(file), LINES_AT_ONCE):
-            parsed = lines.parse(some, cluster=cluster, precision=None, now=None)
+        for some in _lots(file):
+            parsed = lines.parse(
+                some, cluster=cluster, precision=None, now=None, kept_from=intake.kept_from()
+            )
             receipt = intake.take(parsed, FileWriter())
             total.kept += receipt.kept
             total.dropped += receipt.dropped
             total.faults = (total.faults + receipt.faults)[:FAULTS_SHOWN]
             total.run_ids |= receipt.run_ids
-            progress(READING * file.tell() / size)
+            progress(READING * file.tell() / max(size, 1))
         for n, run_ids in enumerate(batches(sorted(total.run_ids), summaries.RUNS_AT_ONCE)):
             while summaries.refresh(run_ids):
                 done = n * summaries.RUNS_AT_ONCE / len(total.run_ids)
@@ -94,6 +97,21 @@ def remove_abandoned_uploads() -> None:
     for path in _folder().glob("*"):
         if path.name not in wanted and time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
             path.unlink(missing_ok=True)
+
+
+def _lots(file: BinaryIO) -> Iterator[list[tuple[int, str]]]:
+    """What could be read of a damaged file comes before the error does."""
+    lot = []
+    try:
+        for numbered in exports.numbered_lines(file):
+            lot.append(numbered)
+            if len(lot) == LINES_AT_ONCE:
+                yield lot
+                lot = []
+    except exports.Unreadable:
+        yield lot
+        raise
+    yield lot
 
 
 def _folder() -> Path:

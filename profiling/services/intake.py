@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
+from django.utils import timezone
 
 from core.batches import batches
 from profiling import stores
@@ -31,6 +32,12 @@ class Receipt:
     def drop(self, lines: list[int], cause: str) -> None:
         self.dropped += len(lines)
         self.faults.append(Fault(lines[0], cause))
+
+
+def kept_from() -> int:
+    """The time of the oldest sample that is worth taking."""
+    days = settings.SHUNTER_SAMPLE_DAYS
+    return int((timezone.now() - timedelta(days=min(days, 36_500))).timestamp()) if days else 0
 
 
 def take(parsed: Parsed, writer: Writer) -> Receipt:
@@ -62,7 +69,7 @@ def take(parsed: Parsed, writer: Writer) -> Receipt:
 
     for job, cause in refused.items():
         _note_gap(run_ids[job], min(times[job]), max(times[job]), cause)
-        receipt.drop(sorted(lines[job]), f"samples of job {job.job} were lost: {cause}")
+        receipt.drop(sorted(lines[job]), f"some or all samples of job {job.job} were lost: {cause}")
         receipt.kept -= len(lines[job])
     for series, points in batch.items():
         for time in (time for time, fields in points.items() if "Skipped" in fields):

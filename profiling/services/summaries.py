@@ -2,20 +2,20 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.db import Error, transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
 from profiling import stores
-from profiling.models import Arrival, ProfileRun, StepSummary, Window
+from profiling.models import Arrival, ProfileRun, StepSummary, Tally, Window
 from profiling.series import digests, waste
-from profiling.series.digests import WINDOW_S, Digest
+from profiling.series.digests import WINDOW_S, Boiled
 from profiling.series.summary import Summary, Use, summarise
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,10 @@ WINDOWS_FOR_A_READER = 40
 class Update(NamedTuple):
     run: ProfileRun
     arrival_ids: list[int]
-    digests: dict[int, Digest]
+    windows: Mapping[int, Boiled] = {}
     """Only the new ones."""
-    summary: Summary | None
+    summary: Summary | None = None
+    tally: Tally | None = None
 
 
 def due() -> list[int]:
@@ -73,25 +74,48 @@ def _behind(runs: QuerySet[ProfileRun]) -> QuerySet[ProfileRun]:
 
 
 def _think(run: ProfileRun, arrivals: dict[int, list[int]]) -> Update:
-    arrival_ids = [pk for ids in arrivals.values() for pk in ids]
-    known = dict(run.windows.values_list("start", "digest")) if run.revision else {}
-    new = {}
+    nothing_new = Update(run, [pk for ids in arrivals.values() for pk in ids])
     try:
-        for start in arrivals:
-            if tracks := stores.current().read(run.key, start, start + WINDOW_S):
-                new[start] = digests.digest(tracks)
-                # A late sample must not replace the digest of those that have expired.
-                if start in known and digests.samples_in(new[start]) < digests.samples_in(
-                    known[start]
-                ):
-                    del new[start]
-        summary = summarise([each for _, each in sorted((known | new).items())]) if new else None
-    except stores.Unavailable:
+        new = _boiled(run, arrivals)
+        return Update(*nothing_new[:2], new, *_summed(run, new)) if new else nothing_new
+    except (stores.Unavailable, Error):
         raise
     except Exception:
         log.exception("Cannot summarise %s", run)  # One bad run must not hold up the others.
-        return Update(run, arrival_ids, {}, None)
-    return Update(run, arrival_ids, new, summary)
+        return nothing_new
+
+
+def _boiled(run: ProfileRun, starts: Collection[int]) -> dict[int, Boiled]:
+    known = run.windows.filter(start__in=starts).values_list("start", "samples")
+    samples, new = dict(known) if run.revision else {}, {}
+    for start in starts:
+        if tracks := stores.current().read(run.key, start, start + WINDOW_S):
+            # A late sample must not replace the digest of those that have expired.
+            boiled = digests.boil(tracks)
+            if digests.samples_in(boiled.digest) >= samples.get(start, 0):
+                new[start] = boiled
+    return new
+
+
+def _summed(run: ProfileRun, new: Mapping[int, Boiled]) -> tuple[Summary, Tally | None]:
+    """Also a new tally, where windows have been left behind or a late sample has voided it."""
+    parts = {start: each.whole for start, each in new.items()}
+    tally = Tally.objects.filter(run=run).first() if run.revision else None
+    until = tally.until if tally and tally.until <= min(new) else 0
+    if run.revision:
+        others = run.windows.filter(start__gte=until).exclude(start__in=new)
+        for start, *stored in others.values_list("start", "digest", "detail"):
+            parts[start] = digests.with_detail(*stored)
+    if tally and until:
+        parts[0] = tally.digest
+
+    new_until = max(parts) - WINDOW_S
+    past = [parts[start] for start in sorted(parts) if start < new_until]
+    recent = [parts[start] for start in sorted(parts) if start >= new_until]
+    if not past or (until and len(past) == 1):
+        return summarise(past + recent), None
+    tally = Tally(run=run, until=new_until, digest=digests.merged(past))
+    return summarise([tally.digest, *recent]), tally
 
 
 @transaction.atomic
@@ -108,20 +132,28 @@ def _commit(updates: Iterable[Update]) -> None:
         Arrival.objects.filter(pk__in=some).delete()
     Window.objects.bulk_create(
         (
-            Window(run=each.run, start=start, samples=digests.samples_in(digest), digest=digest)
+            Window(
+                run=each.run,
+                start=start,
+                samples=digests.samples_in(boiled.digest),
+                **boiled._asdict(),
+            )
             for each in won
-            for start, digest in each.digests.items()
+            for start, boiled in each.windows.items()
         ),
         update_conflicts=True,
         unique_fields=["run", "start"],
-        update_fields=["samples", "digest"],
+        update_fields=["samples", *Boiled._fields],
     )
+    for each in won:
+        if each.tally:
+            each.tally.save()
     StepSummary.objects.bulk_create(
         (
             StepSummary(run=each.run, step=step, **each.summary.steps[step]._asdict())
             for each in won
             if each.summary
-            for step in digests.steps_in(each.digests.values())
+            for step in digests.steps_in(boiled.digest for boiled in each.windows.values())
         ),
         update_conflicts=True,
         unique_fields=["run", "step"],

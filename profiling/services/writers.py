@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from core.access import require_admin
 from core.secrets import digest, new_secret
@@ -30,8 +31,8 @@ class Writer(Protocol):
 
 @dataclass(frozen=True)
 class ClusterWriter:
-    clusters: Collection[str] | None = None
-    """None for any but Shunter's own."""
+    token: WriteToken | None = None
+    """Without one, it may write any cluster but Shunter's own."""
     tries_again: ClassVar[bool] = False
     usual_cluster: ClassVar[str] = ""
 
@@ -41,19 +42,26 @@ class ClusterWriter:
     def _refusal(self, cluster: str) -> str:
         if cluster == settings.SHUNTER_CLUSTER:
             return _reserved()
-        if self.clusters is not None and cluster not in self.clusters:
-            return f"this token may write {', '.join(self.clusters)}, and not the cluster {cluster}"
+        if self.token and cluster.lower() not in map(str.lower, allowed := self.token.clusters):
+            return f"this token may write {', '.join(allowed)}, and not the cluster {cluster}"
         return ""
 
 
 def with_secret(secret: str) -> Writer | None:
     if issued := WriteToken.objects.filter(digest=digest(secret)).first():
         tokens.note_use(issued)
-        return ClusterWriter(issued.clusters)
+        return ClusterWriter(issued)
     if token := tokens.use(secret):
         require_admin(token.user, "write samples")
         return ClusterWriter()
     return None
+
+
+def note_refusal(writer: ClusterWriter, cause: str) -> None:
+    """Slurm's plugin drops what is refused, and hardly says so."""
+    if writer.token:
+        noted = {"refusal": cause.partition("\n")[0][:500], "refused_at": timezone.now()}
+        WriteToken.objects.filter(pk=writer.token.pk).update(**noted)
 
 
 def check_cluster(name: str) -> None:

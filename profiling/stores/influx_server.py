@@ -3,9 +3,9 @@
 import atexit
 import json
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -18,7 +18,7 @@ from urllib3.exceptions import HTTPError
 
 from profiling.stores.base import Unavailable
 
-TIMEOUT_S = 20
+TIMEOUT_S = 10
 CONNECT_TIMEOUT_S = 3
 REFUSES_POINTS = (400, 422)
 
@@ -47,9 +47,15 @@ class Server:
             timeout=(CONNECT_TIMEOUT_S * 1000, TIMEOUT_S * 1000),
         ).write_api(SYNCHRONOUS)  # The default one batches, and only logs its failures.
         atexit.register(delattr, self, "_v2")  # It prints tracebacks if it is left to Python's end.
+        self._version: tuple[int, ...] = ()
+        self._hung_at: float | None = None
 
-    @cached_property
+    @property
     def version(self) -> tuple[int, ...]:
+        self._version = self._version or self._ask_version()
+        return self._version
+
+    def _ask_version(self) -> tuple[int, ...]:
         """InfluxDB's cloud gives no number, and counts as 2."""
         with self._reaching():
             response = self._http.get("/ping")
@@ -60,8 +66,9 @@ class Server:
 
     def write(self, points: Sequence[Point]) -> str:
         """Returns why some of the points were refused, if they were."""
+        write = self._write_v2 if self.version >= (1, 8) else self._write
         with self._reaching():
-            status, body = self._write_v2(points) if self.version >= (1, 8) else self._write(points)
+            status, body = write(points)
         if status in REFUSES_POINTS:
             return f"InfluxDB refused them: {_message(body)}"
         if status >= 300:
@@ -100,11 +107,23 @@ class Server:
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
+        """A server that hangs gets one caller at a time, or it would hold every web thread."""
+        began, silent = (
+            time.monotonic(),
+            Unavailable(f"InfluxDB at {self.address} does not answer."),
+        )
+        if self._hung_at is not None:
+            if began - self._hung_at < TIMEOUT_S:
+                raise silent
+            self._hung_at = began
         try:
             yield
+            self._hung_at = None
         except (httpx.HTTPError, HTTPError) as error:
-            self.__dict__.pop("version", None)  # It may come back upgraded.
-            raise Unavailable(f"InfluxDB at {self.address} does not answer.") from error
+            self._version = ()  # It may come back upgraded.
+            has_hung = time.monotonic() - began >= min(CONNECT_TIMEOUT_S, TIMEOUT_S)
+            self._hung_at = time.monotonic() if has_hung else None
+            raise silent from error
         except json.JSONDecodeError as error:
             raise Unavailable(f"{self.address} does not answer as InfluxDB does.") from error
 

@@ -46,18 +46,13 @@ class SqliteStore:
         self._threads = threading.local()
 
     def write(self, batch: Batch) -> dict[JobKey, str]:
-        cutoff, refused = self._cutoff(), {}
         with self._connection() as db:
             db.execute("BEGIN IMMEDIATE")
             for series, points in batch.items():
-                if min(points) < cutoff:
-                    refused[series.key] = f"samples are kept for only {self.keep_days} days"
-                    points = {time: fields for time, fields in points.items() if time >= cutoff}
-                if points:
-                    db.execute(ADD_SERIES, (*series, min(points)))
-                    [pk] = db.execute(FIND_SERIES, series).fetchone()
-                    _add(db, pk, points)
-        return refused
+                db.execute(ADD_SERIES, (*series, min(points)))
+                [pk] = db.execute(FIND_SERIES, series).fetchone()
+                _add(db, pk, points)
+        return {}
 
     def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
         of_job = f"SELECT id, {TAGS} FROM series WHERE (measurement, cluster, job) = (?, ?, ?)"
@@ -74,7 +69,7 @@ class SqliteStore:
             )
 
     def expire(self) -> None:
-        cutoff = self._cutoff()
+        cutoff = int(time.time()) - self.keep_days * DAY_S if self.keep_days else 0
         old = f"SELECT id FROM series WHERE oldest < ? LIMIT {SERIES_PER_EXPIRY}"
         while True:
             with self._connection() as db:
@@ -85,9 +80,6 @@ class SqliteStore:
                 oldest = "SELECT min(time) FROM samples WHERE series = id"
                 db.executemany(f"UPDATE series SET oldest = ({oldest}) WHERE id = ?", found)
                 db.execute("DELETE FROM series WHERE oldest IS NULL")
-
-    def _cutoff(self) -> int:
-        return int(time.time()) - self.keep_days * DAY_S if self.keep_days else 0
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

@@ -6,8 +6,8 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from core.charts import SERIES
 from profiling import sentences, timelines
-from profiling.charts import lines
 from profiling.charts.comparison import comparison
 from profiling.charts.timelines import RunCharts, origin
 from profiling.forms import ViewForm
@@ -58,7 +58,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 def compare(request: HttpRequest) -> HttpResponse:
     ids = [int(each) for each in request.GET.getlist("run") if each.isdecimal() and len(each) < 19]
-    chosen = ProfileRun.objects.filter(pk__in=ids[: lines.COLOURS])
+    chosen = ProfileRun.objects.filter(pk__in=ids[:SERIES])
     summaries.catch_up(chosen)
     runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
     label, level = COMPARED.get(shown, COMPARED["memory"])
@@ -68,7 +68,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     sheets = {run: each.sheets[WHOLE] for run, each in found.items() if each.sheets}
     context = {
         "runs": runs,
-        "too_many": len(ids) > lines.COLOURS and lines.COLOURS,
+        "too_many": len(ids) > SERIES and SERIES,
         "choices": [(name, each) for name, (each, _) in COMPARED.items()],
         "label": label,
         "figure": comparison(sheets, level),

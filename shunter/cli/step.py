@@ -1,18 +1,28 @@
 """`shunter step`: runs a step's tasks, and tells the job's supervisor which processes they are."""
 
+import errno
 import json
 import os
 import resource
+import shutil
 import signal
 import socket
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from shunter import linux
 from shunter.errors import ShunterError
 from shunter.node import procfs, steps
 
-PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+PASSED_ON = {
+    signal.Signals[f"SIG{name}"]
+    for name in ("ALRM", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "XCPU")
+}
+# Starting this command takes less. Any more was used before a shell became it, by exec.
+START_UP_S, START_UP_READ = 0.5, 8 << 20
+MARK_SLACK_KIB = 4096
 
 
 class CannotRun(ShunterError):
@@ -23,7 +33,8 @@ def run(command: Sequence[str], tasks: int) -> int:
     """Returns the highest of the tasks' exit codes."""
     with _connect() as line:
         try:
-            steps.tell(line, "begin", tasks, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MARK_SLACK_KIB
+            steps.tell(line, "begin", tasks, mark, inherited := _inherited())
             [number] = json.loads(line.recv(steps.MESSAGE_BYTES))
         except (OSError, ValueError):
             raise ShunterError("The job's supervisor does not answer.") from None
@@ -35,10 +46,17 @@ def run(command: Sequence[str], tasks: int) -> int:
             for index in range(tasks):
                 running.add(pid := _start(command, number, index, tasks))
                 steps.tell(line, "task", index, pid)
-            return _wait_for(running, line)
+            return _wait_for(running, line, inherited)
         except OSError as error:
             _signal_all(running, signal.SIGKILL)
             raise CannotRun(f"Cannot run {command[0]}: {error.strerror}.") from None
+
+
+def _inherited() -> procfs.Usage:
+    ourselves = procfs.process(os.getpid())
+    used = ourselves.usage if ourselves else procfs.Usage()
+    start_up = procfs.Usage(min(time.process_time(), START_UP_S), START_UP_READ)
+    return used.less(start_up).at_least(procfs.Usage())
 
 
 def _connect() -> socket.socket:
@@ -56,18 +74,24 @@ def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
     rank = int(os.environ.get("SHUNTER_NODE_RANK", 0)) * tasks + index
     ours = {"STEP_ID": number, "TASK_ID": rank, "LOCAL_TASK_ID": index, "TASKS": tasks}
     no_input = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
-    return os.posix_spawnp(
-        command[0],
-        list(command),
-        os.environ | {f"SHUNTER_{name}": str(value) for name, value in ours.items()},
+    spawn = partial(
+        os.posix_spawnp,
         file_actions=no_input if index else [],
         setsigmask=[],
         setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores these.
     )
+    environment = os.environ | {f"SHUNTER_{name}": str(value) for name, value in ours.items()}
+    try:
+        return spawn(command[0], list(command), environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    script = shutil.which(command[0]) or command[0]  # It has no shebang.
+    return spawn("/bin/sh", ["sh", script, *command[1:]], environment)
 
 
-def _wait_for(running: set[int], line: socket.socket) -> int:
-    supervisor, worst, reaped = steps.peer_pid(line), 0, procfs.Usage()
+def _wait_for(running: set[int], line: socket.socket, told_of: procfs.Usage) -> int:
+    supervisor, worst = steps.peer_pid(line), 0
     while running:
         told = signal.sigwaitinfo({signal.SIGCHLD, *PASSED_ON})
         # The supervisor signals every process itself.
@@ -75,13 +99,13 @@ def _wait_for(running: set[int], line: socket.socket) -> int:
             _signal_all(running, told.si_signo)
         with suppress(ChildProcessError):
             while dead := procfs.reap():
-                steps.tell(line, "reaped", dead.pid, dead.usage, dead.faults, dead.mark)
-                reaped = reaped.plus(dead.usage)
+                steps.tell(line, "reaped", dead.pid, dead.usage, dead.mark)
+                told_of = told_of.plus(dead.usage)
                 if dead.pid in running:
                     running.remove(dead.pid)
                     worst = max(worst, dead.status if dead.status >= 0 else 128 - dead.status)
     if ourselves := procfs.process(os.getpid()):
-        steps.tell(line, "end", ourselves.usage.less(reaped).at_least(procfs.Usage()))
+        steps.tell(line, "end", ourselves.usage.less(told_of).at_least(procfs.Usage()))
     return worst
 
 

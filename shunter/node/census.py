@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import reduce
 
+from shunter.node import procfs
 from shunter.node.procfs import Process, Reaped, Usage
 
 
@@ -14,6 +15,10 @@ class Task:
     """The highest high-water mark that is accounted for. A child is born with its parent's."""
     files: int = 0
     """The most that one of its processes has been seen to have mapped."""
+    dead_mark: int = 0
+    """The highest that a reaped process has brought."""
+    most_faulted: int = 0
+    """The most memory that it could have been given between two looks."""
     processes: list[Process] = field(default_factory=list)
     gone: Usage = field(default_factory=Usage)
     """What is in no living process's usage."""
@@ -42,27 +47,28 @@ class Census:
         self.owners: dict[int, Task] = {}
         self.processes: dict[int, Process] = {}
 
-    def begin_step(self, pid: int, tasks: int, mark: int) -> int:
+    def begin_step(self, pid: int, tasks: int, mark: int, inherited: Usage) -> int:
+        """`inherited` is what the process had used before it became a step, by exec."""
         number, first = self.steps_begun, self.batch.rank * tasks
-        step = Step(
-            self.owners.get(pid, self.batch),
-            [Task(str(number), first + n, mark) for n in range(tasks)],
-        )
+        its_tasks = [Task(str(number), first + n, mark) for n in range(tasks)]
+        step = Step(self._task_above(pid), its_tasks, absorbed=inherited)
+        self.owners[pid] = step.caller
+        step.caller.gone = step.caller.gone.plus(inherited)
         step.caller.mark = max(step.caller.mark, mark)
         self.steps[pid] = step
         self.tasks += step.tasks
         self.steps_begun += 1
         return number
 
-    def credit(self, dead: Reaped, reaper: Step | None = None) -> Task:
-        """For a process that the supervisor or a step has reaped. Returns its task."""
+    def credit(self, dead: Reaped, reaper: Step | None = None) -> None:
+        """For a process that the supervisor or a step has reaped."""
         self.processes.pop(dead.pid, None)
         task = self.owners.pop(dead.pid, reaper.tasks[0] if reaper else self.batch)
         task.gone = task.gone.plus(dead.usage)
+        task.dead_mark = max(task.dead_mark, dead.mark)
         if reaper:
             reaper.absorbed = reaper.absorbed.plus(dead.usage)
             reaper.caller.mark = max(reaper.caller.mark, dead.mark)
-        return task
 
     def count(self, processes: dict[int, Process]) -> None:
         """Take a new list of the living, parents first."""
@@ -87,10 +93,24 @@ class Census:
         }
         self.tasks = [task for task in self.tasks if task.processes or task in going]
 
+    def _task_above(self, pid: int) -> Task:
+        """For a process that no look may have seen yet."""
+        while pid not in self.owners and (each := procfs.process(pid)):
+            if step := self.steps.get(pid := each.parent):
+                return step.tasks[0]
+        return self.owners.get(pid, self.batch)
+
+    def _was_reaped_by_nobody(self, dead: Process, living: dict[int, Process]) -> bool:
+        """Or by a parent that has since gone that way itself."""
+        while parent := self.processes.get(dead.parent):
+            if parent.ignores_children or parent.pid in living:
+                return parent.ignores_children
+            dead = parent
+        return False
+
     def _settle_with_the_dead(self, living: dict[int, Process]) -> None:
         for pid, last in self.processes.items():
-            parent = self.processes.get(last.parent)
-            if pid in living or not (parent and parent.ignores_children):
+            if pid in living or not self._was_reaped_by_nobody(last, living):
                 continue
             if self.steps.pop(pid, None) is None:
                 self.owners[pid].gone = self.owners[pid].gone.plus(last.usage)

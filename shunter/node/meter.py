@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from shunter.node import procfs, spikes
-from shunter.node.census import Census, Step, Task
+from shunter.node.census import Census, Task
 from shunter.node.gpus import Gpus
-from shunter.node.procfs import Process, Reaped, Usage
+from shunter.node.procfs import Process, Usage
 from shunter.node.shares import Shares
 
 Fields = dict[str, float]
@@ -23,8 +23,9 @@ class Meter:
         self.gpu_work: defaultdict[Task, float] = defaultdict(float)
         self.gpus_watched_s, self.looked_at = 0.0, time.monotonic()
         self.sampled: dict[Task, Usage] = {}
+        self.faults: dict[Task, float] = {}
         self.memory: dict[Task, int] = {}
-        self.huge_pages = self.huge_pages_at_start = procfs.huge_pages_given()
+        self.huge_pages = procfs.huge_pages_given()
 
     @property
     def total_kib(self) -> int:
@@ -37,7 +38,7 @@ class Meter:
         shares = self.shares.of({each.pid: each for task in tasks for each in task.processes})
         self.memory = {t: sum(shares.get(each.pid, 0) for each in t.processes) for t in tasks}
         total = self.total_kib
-        huge_pages = procfs.huge_pages_given() if tasks else self.huge_pages
+        huge_pages = procfs.huge_pages_given()
 
         self._note(self.census.batch, JobHWM=total)
         for task in tasks:
@@ -52,17 +53,9 @@ class Meter:
                     in_task = min(self.memory[task] + now, memory_before.get(task, 0) + then)
                     self._note(task, HWM=in_task)
                     self._note(self.census.batch, JobHWM=min(total + now, total_before + then))
+        self._note_dead_marks(huge_pages - self.huge_pages)
         self._note_gpus()
         self.huge_pages = huge_pages
-
-    def credit(self, dead: Reaped, reaper: Step | None = None) -> None:
-        task = self.census.credit(dead, reaper)
-        if dead.mark > task.mark:
-            given = procfs.huge_pages_given() - self.huge_pages_at_start
-            peak = spikes.of_dead(dead, known_mark=task.mark, files=task.files, huge_pages=given)
-            task.mark = dead.mark
-            self._note(task, HWM=peak)
-            self._note(self.census.batch, JobHWM=peak)
 
     def sample(self, seconds: float) -> dict[Task, Fields]:
         """Each task's fields for the last so many seconds. They stand until `start_anew`."""
@@ -107,6 +100,21 @@ class Meter:
             HWM=self.memory[task],
             CPUFrequency=procfs.frequency(task.processes[-1].processor),
         )
+
+    def _note_dead_marks(self, huge_pages: int) -> None:
+        before, self.faults = self.faults, {t: t.usage.minor_faults for t in self.census.tasks}
+        for task, faults in self.faults.items():
+            faulted = int(faults - before.get(task, 0)) * procfs.PAGE_KIB + huge_pages
+            task.most_faulted = max(task.most_faulted, faulted)
+            if peak := spikes.of_dead(
+                task.dead_mark,
+                known_mark=task.mark,
+                files=task.files,
+                most_faulted=task.most_faulted,
+            ):
+                self._note(task, HWM=peak)
+                self._note(self.census.batch, JobHWM=peak)
+            task.mark = max(task.mark, task.dead_mark)
 
     def _note_gpus(self) -> None:
         used, now = self.gpus.by_task(self.census.owners, self.census.batch), time.monotonic()

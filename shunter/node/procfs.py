@@ -16,7 +16,7 @@ import psutil
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 HAS_NOT_EXECED = 0x40
-SIZES = re.compile(rb"^(Vm\w+|Rss\w*|Pss\w*):\s+(\d+)", re.MULTILINE)
+SIZES = re.compile(rb"^(LazyFree|Vm\w+|Rss\w*|Pss\w*):\s+(\d+)", re.MULTILINE)
 
 
 class Usage(NamedTuple):
@@ -26,6 +26,7 @@ class Usage(NamedTuple):
     read: float = 0
     written: float = 0
     major_faults: float = 0
+    minor_faults: float = 0
 
     def plus(self, other: "Usage") -> "Usage":
         return Usage(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -42,6 +43,8 @@ class Process(NamedTuple):
     parent: int
     started: int
     threads: int
+    thread: int
+    """One that is alive. A first thread that has exited shows no memory."""
     processor: int
     is_fork: bool
     """It has run no program of its own, so it may share private pages with its kin."""
@@ -70,7 +73,6 @@ class Reaped(NamedTuple):
     pid: int
     status: int
     usage: Usage
-    faults: int
     mark: int
     """The highest of its own and its reaped descendants' high-water marks."""
 
@@ -98,17 +100,24 @@ def descendants(root: int, known: Iterable[Process] = ()) -> dict[int, Process]:
 def process(pid: int) -> Process | None:
     if not (stat := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()):
         return None
-    sizes = _sizes(f"/proc/{pid}/status")
+    thread = [pid, *_threads(pid)][-1] if stat[0] == b"Z" else pid
+    sizes = _sizes(f"/proc/{thread}/status")
     cpu_s = sum(map(int, stat[11:15])) / TICKS_PER_S
     return Process(
         pid=pid,
         parent=int(stat[1]),
         started=int(stat[19]),
         threads=int(stat[17]),
+        thread=thread,
         processor=int(stat[36]),
         is_fork=bool(int(stat[6]) & HAS_NOT_EXECED),
         ignores_children=bool(int(stat[30]) >> (signal.SIGCHLD - 1) & 1),
-        usage=Usage(cpu_s, *_io(_read(f"/proc/{pid}/io")), int(stat[9]) + int(stat[10])),
+        usage=Usage(
+            cpu_s,
+            *_io(_read(f"/proc/{pid}/io")),
+            int(stat[9]) + int(stat[10]),
+            int(stat[7]) + int(stat[8]),
+        ),
         faults=int(stat[7]) + int(stat[9]),
         size=sizes.get(b"VmSize", 0),
         anonymous=sizes.get(b"RssAnon", 0),
@@ -120,9 +129,10 @@ def process(pid: int) -> Process | None:
 
 def proportional(each: Process) -> tuple[int, int] | None:
     """Its share of its anonymous and of its shared pages. This costs about 10 ms a GB."""
-    sizes = _sizes(f"/proc/{each.pid}/smaps_rollup")
+    sizes = _sizes(f"/proc/{each.thread}/smaps_rollup")
     if b"Pss_Anon" in sizes:
-        return sizes[b"Pss_Anon"], sizes[b"Pss_Shmem"]
+        # What an allocator has freed lazily, the kernel may drop.
+        return max(sizes[b"Pss_Anon"] - sizes.get(b"LazyFree", 0), 0), sizes[b"Pss_Shmem"]
     if not sizes.get(b"Rss"):
         return None
     share = sizes[b"Pss"] / sizes[b"Rss"]  # Before Linux 5.3 there is only the total.
@@ -142,9 +152,9 @@ def reap() -> Reaped | None:
         max(read - had_read - len(before), 0),
         written - had_written,
         used.ru_majflt,
+        used.ru_minflt,
     )
-    faults = used.ru_minflt + used.ru_majflt
-    return Reaped(pid, os.waitstatus_to_exitcode(status), usage, faults, used.ru_maxrss)
+    return Reaped(pid, os.waitstatus_to_exitcode(status), usage, used.ru_maxrss)
 
 
 def huge_pages_given() -> int:
@@ -176,11 +186,17 @@ def lists_children() -> bool:
 
 
 def _children(pid: int, threads: int) -> list[int]:
-    with suppress(OSError, psutil.Error):
-        if not lists_children():
-            return [child.pid for child in psutil.Process(pid).children()]
-        ids = [str(pid)] if threads == 1 else os.listdir(f"/proc/{pid}/task")  # noqa: PTH208
+    if lists_children():
+        ids = [pid] if threads == 1 else _threads(pid)
         return [int(n) for each in ids for n in _read(f"/proc/{pid}/task/{each}/children").split()]
+    with suppress(psutil.Error):
+        return [child.pid for child in psutil.Process(pid).children()]
+    return []
+
+
+def _threads(pid: int) -> list[int]:
+    with suppress(OSError):
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))  # noqa: PTH208
     return []
 
 

@@ -77,7 +77,7 @@ class Sampler:
 
     def credit(self, dead: Reaped) -> None:
         with self._harmless():
-            self.meter.credit(dead)
+            self.census.credit(dead)
 
     def hear(self, line: socket.socket) -> None:
         with self._harmless():
@@ -110,21 +110,21 @@ class Sampler:
 
     def _take(self, line: socket.socket, pid: int, message: bytes) -> None:
         match json.loads(message):
-            case ["begin", int(tasks), mark] if 0 < tasks <= steps.MOST_TASKS:
-                self._begin_step(line, pid, tasks, int(steps.amount(mark)))
+            case ["begin", int(tasks), mark, usage] if 0 < tasks <= steps.MOST_TASKS:
+                number = self.census.begin_step(
+                    pid, tasks, int(steps.amount(mark)), steps.usage(usage)
+                )
+                steps.tell(line, number)
+                self.pause_s = FIRST_PAUSE_S
+                self.look_at = min(self.look_at, time.monotonic() + FIRST_PAUSE_S)
             case ["task", int(index), int(child)]:
                 self.census.owners[child] = self.census.steps[pid].tasks[index]
-            case ["reaped", int(child), usage, faults, mark]:
-                figures = steps.usage(usage), int(steps.amount(faults)), int(steps.amount(mark))
-                self.meter.credit(Reaped(child, 0, *figures), self.census.steps[pid])
+            case ["reaped", int(child), usage, mark]:
+                dead = Reaped(child, 0, steps.usage(usage), int(steps.amount(mark)))
+                self.census.credit(dead, self.census.steps[pid])
             case ["end", usage]:
                 step = self.census.steps[pid]
                 step.absorbed = step.absorbed.plus(steps.usage(usage))
-
-    def _begin_step(self, line: socket.socket, pid: int, tasks: int, mark: int) -> None:
-        steps.tell(line, self.census.begin_step(pid, tasks, mark))
-        self.pause_s = FIRST_PAUSE_S
-        self.look_at = min(self.look_at, time.monotonic() + FIRST_PAUSE_S)
 
     def _write(self, *, is_last: bool = False) -> None:
         now = time.monotonic()

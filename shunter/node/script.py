@@ -148,10 +148,10 @@ def _offer_shunter(folder: Path) -> Path:
     folder.mkdir()
     folder.chmod(0o755)
     command, installed = folder / "shunter", Path(sys.executable).with_name("shunter")
-    if installed.exists():
-        command.symlink_to(installed)  # Unlike a script, a link works where /tmp is noexec.
-    else:
-        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m shunter "$@"\n')
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC and installed.exists():
+        command.symlink_to(installed)
+    else:  # -E, since the job's PYTHONHOME and PYTHONPATH are meant for its own Python.
+        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -EPm shunter "$@"\n')
         command.chmod(0o755)
     return folder
 

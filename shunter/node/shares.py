@@ -22,8 +22,9 @@ NEGLIGIBLE_KIB = 2048
 
 class Measured(NamedTuple):
     elsewhere: int
-    """How much of its anonymous memory was counted for other processes."""
-    shared: int
+    """How much of its anonymous memory was not its own share."""
+    shared_then: int = 0
+    share_of_that: int = 0
 
 
 class Shares:
@@ -37,35 +38,35 @@ class Shares:
 
     def of(self, everyone: Mapping[int, Process]) -> dict[int, int]:
         processes = [p for p in everyone.values() if p.held and not _is_vfork(p, everyone)]
-        total = sum(each.held for each in processes)
-        largest = max((each.held for each in processes), default=0)
-        could_share = sum(each.held if each.is_fork else each.shared for each in processes)
-        if min(could_share, total - largest) < NEGLIGIBLE_KIB:
-            self.known, self.is_over_limit = {}, total - NEGLIGIBLE_KIB > self.limit_kib
+        most, self.is_over_limit = sum(each.held for each in processes), False
+        if most <= min(NEGLIGIBLE_KIB, self.limit_kib):
+            self.known = {}
             return {each.pid: each.held for each in processes}
 
         shares = self._estimate(processes)
         seems_over = sum(shares.values()) > self.limit_kib
-        self.is_over_limit = largest > self.limit_kib
-        if (self._can_afford(total) or seems_over) and self._measure(processes):
+        if (self._can_afford(most) or seems_over) and self._measure(processes):
             shares = self._estimate(processes)
             self.is_over_limit = sum(shares.values()) > self.limit_kib
         return shares
 
     def _estimate(self, processes: list[Process]) -> dict[int, int]:
         known = {
-            _key(each): self.known.get(_key(each), Measured(each.anonymous * each.is_fork, 0))
+            _key(each): self.known.get(_key(each), Measured(each.anonymous * each.is_fork))
             for each in processes
         }
         self.is_outdated |= known.keys() != self.known.keys()
         self.known = known
-        shares = {
-            each.pid: max(each.anonymous - last.elsewhere, 0) + min(each.shared, last.shared)
-            for each, last in zip(processes, known.values(), strict=True)
-        }
-        # However they share, together they hold what the largest does.
-        largest = max(processes, key=lambda each: each.held)
-        shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
+        shares = {}
+        for each, last in zip(processes, known.values(), strict=True):
+            shared = min(each.shared, last.share_of_that)
+            shares[each.pid] = max(each.anonymous - last.elsewhere, 0) + shared
+        # Processes that have taken up shared memory have most likely taken up the same.
+        keenest = max(processes, key=lambda each: each.shared)
+        shares[keenest.pid] += max(keenest.shared - max(m.shared_then for m in known.values()), 0)
+        if self.is_outdated:  # Whoever has gone, the rest hold what the largest does.
+            largest = max(processes, key=lambda each: each.held)
+            shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
         return shares
 
     def _can_afford(self, most_kib: int) -> bool:
@@ -82,16 +83,18 @@ class Shares:
         after = [procfs.process(each.pid) for each in processes]
         self.credit_s -= time.thread_time() - began
 
-        # Pages that one let go of meanwhile may have been counted again, for those read later.
-        let_go = sum(
-            max(old.held - (new.held if new else 0), 0)
+        # Pages that changed hands meanwhile may have been counted again, for those read later.
+        moved = sum(
+            max(old.held - new.held, new.shared - old.shared, 0) if new else old.held
             for old, new in zip(processes, after, strict=True)
         )
-        if let_go > max(sum(sum(each) for each in found if each) / 20, NEGLIGIBLE_KIB):
+        if moved > max(sum(sum(each) for each in found if each) / 20, NEGLIGIBLE_KIB):
             return False
         for each, share in zip(processes, found, strict=True):
             if share:
-                self.known[_key(each)] = Measured(max(each.anonymous - share[0], 0), share[1])
+                self.known[_key(each)] = Measured(
+                    max(each.anonymous - share[0], 0), each.shared, share[1]
+                )
         self.is_outdated = False
         return True
 
@@ -101,8 +104,11 @@ def _key(each: Process) -> tuple[int, int, bool]:
 
 
 def _is_vfork(child: Process, everyone: Mapping[int, Process]) -> bool:
-    """Until it runs its program, such a child shows its parent's memory as all its own."""
+    """Until it runs its program, such a child shows its parent's memory as all its own.
+
+    A true fork starts with no file mapped in, so the two hardly ever agree on that.
+    """
     parent = everyone.get(child.parent)
     if parent is None or not child.is_fork:
         return False
-    return (child.size, child.held, child.files) == (parent.size, parent.held, parent.files)
+    return child.files == parent.files and math.isclose(child.held, parent.held, rel_tol=0.2)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 EVERY_S = 1.0
 LONGEST_PAUSE_S = 5.0
-BODY_BYTES = 600_000  # With one more file, still under the 1 MB that nginx allows by default.
+BODY_BYTES = 600_000  # Under the 1 MB that nginx allows by default.
 
 
 class Shipper:
@@ -49,25 +49,25 @@ class Shipper:
 
     def ship(self) -> bool:
         """Send one body. Returns whether there is more."""
-        body, ends, complete = bytearray(), {}, []
+        body, ends, finished, is_full = bytearray(), {}, [], False
         for file in spool.waiting(self.node_folder):
-            if len(body) >= BODY_BYTES:
-                break
-            if spool.is_complete(file):  # Asked before it is read, or its end could be missed.
-                complete.append(file)
+            is_complete = spool.is_complete(file)  # Before reading, or its end could be missed.
             with file.open("rb") as lines:
                 start = lines.seek(self.sent.get(file, 0))
-                data = lines.read()
+                data = lines.read(room := BODY_BYTES - len(body))
             whole_lines = data[: data.rfind(b"\n") + 1]
             body += whole_lines
             ends[file] = start + len(whole_lines)
+            if is_full := len(data) == room:
+                break
+            finished += [file] if is_complete else []
         if body:
             self.send(bytes(body))
         self.sent |= ends
-        for file in complete:
+        for file in finished:
             file.unlink()
             del self.sent[file]
-        return len(body) >= BODY_BYTES
+        return is_full and bool(body)
 
     def _keep_shipping(self) -> None:
         while True:

@@ -5,7 +5,7 @@ seen mapped are small, and if there were page faults enough to have made the ris
 own memory: one fault maps many pages of a file.
 """
 
-from shunter.node.procfs import PAGE_KIB, Process, Reaped
+from shunter.node.procfs import PAGE_KIB, Process
 
 SMALL_KIB = 64 * 1024
 
@@ -16,17 +16,14 @@ def of_living(now: Process, before: Process | None, *, files: int, huge_pages: i
         return 0
     rise = now.mark - max(now.resident, before.resident if before else 0)
     faults = now.faults - (before.faults if before else 0)
-    return _trusted(now.mark, rise, faults, files, huge_pages)
+    return _trusted(now.mark, rise, faults * PAGE_KIB + huge_pages, files)
 
 
-def of_dead(dead: Reaped, *, known_mark: int, files: int, huge_pages: int) -> int:
-    """The most that it, or a descendant that no look has seen at its height, held."""
-    if dead.mark <= known_mark:
-        return 0
-    return _trusted(dead.mark, dead.mark - known_mark, dead.faults, files, huge_pages)
+def of_dead(mark: int, *, known_mark: int, files: int, most_faulted: int) -> int:
+    """The most that a reaped process, or a descendant that no look saw at its height, held."""
+    return _trusted(mark, mark - known_mark, most_faulted, files) if mark > known_mark else 0
 
 
-def _trusted(mark: int, rise: int, faults: int, files: int, huge_pages: int) -> int:
+def _trusted(mark: int, rise: int, faulted: int, files: int) -> int:
     files_are_small = files <= max(SMALL_KIB, mark / 4)
-    faults_explain_it = faults * PAGE_KIB + huge_pages >= 0.8 * rise
-    return max(mark - files, 0) if files_are_small and faults_explain_it else 0
+    return max(mark - files, 0) if files_are_small and faulted >= 0.8 * rise else 0

@@ -2,10 +2,10 @@
 
 Each message is a JSON list:
 
-    ["begin", TASKS, MARK]   answered with the step's number
+    ["begin", TASKS, MARK, USAGE]   answered with the step's number
     ["task", INDEX, PID]
-    ["reaped", PID, USAGE, FAULTS, MARK]
-    ["end", USAGE]           the step's own, as it exits
+    ["reaped", PID, USAGE, MARK]
+    ["end", USAGE]                  the step's own, as it exits
 """
 
 import json

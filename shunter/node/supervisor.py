@@ -67,9 +67,7 @@ class Supervisor:
         with suppress(OSError):
             self.record.note_script(self.script.pid)
         verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
-        # A job that is over its memory would go on growing through any grace.
-        grace_s = 0 if self.sampler.excess else spec["grace_s"]
-        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=grace_s)
+        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
         self.wait(0)
         self.sampler.finish()
         return verdict or ("succeeded" if self.status == 0 else "failed", self.output_fault)
@@ -92,10 +90,13 @@ class Supervisor:
         if self.empties_within(linger_s):
             return
         signal_all(descendants(os.getpid()), signal.SIGTERM, signal.SIGCONT)
-        patience_s = grace_s
-        while not self.empties_within(patience_s):
+        # A job that is over its memory would go on growing through any grace.
+        deadline = time.monotonic() + grace_s
+        while self.reap() and not self.sampler.excess and time.monotonic() < deadline:
+            self.wait(deadline - time.monotonic())
+        while self.reap():
             signal_all(descendants(os.getpid()), signal.SIGKILL)
-            patience_s = 0.1
+            self.empties_within(0.1)
 
     def empties_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

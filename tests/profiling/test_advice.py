@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from profiling.series.advice import Case, advise, better_request
-from tests.profiling.builders import known_run, own_lines
+from tests.profiling.builders import known_run, line, own_lines
 
 pytestmark = pytest.mark.django_db
 
@@ -40,8 +40,14 @@ def tasks(*seconds, **each):
         (
             own_lines(60, cores=lambda at: 16 if at == 9 else 1),
             {"cpus": 16},
-            "Ask for 3, though its bursts on 16.0 may then take longer.",
+            "Ask for 3, though any bursts on more will then take longer.",
             {"cpus": 3},
+        ),
+        (
+            line("RSS=1i,CPUTime=48,CPUUtilization=80,Interval=60", step="batch"),
+            {"cpus": 8},
+            "Ask for 2, though any bursts",
+            {"cpus": 2},
         ),
         (MINUTE, {"time_limit_s": 86_400}, "asked for 1 d and took 1 min", {"time_limit_s": 300}),
         (MINUTE, {"time_limit_s": 60, "outcome": "timeout"}, "Try 2 min.", {"time_limit_s": 120}),
@@ -61,13 +67,13 @@ def tasks(*seconds, **each):
             {},
         ),
         (
-            own_lines(60, lambda at: 100 + 10 * at),
+            own_lines(70, lambda at: 100 + 10 * at),
             {"memory_mb": 1000, "outcome": "running"},
-            "from 110 MB to 660 MB in 55 s, which may be a leak. At that rate it reaches its limit",
+            "from 110 MB to 800 MB in 1 min 9 s, which may be a leak. At that rate it reaches",
             {},
         ),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_each_habit_gets_its_advice(text, job, message, change):
     [advice] = known_run(text, **job).advice
@@ -88,10 +94,13 @@ def test_each_habit_gets_its_advice(text, job, message, change):
         (own_lines(60, lambda at: 100 if at < 30 else 900), {}),
         (own_lines(60, lambda at: 20 * min(at, 38)), {}),
         (own_lines(60, lambda at: 100 + 40 * (at % 20)), {}),
+        (own_lines(9, lambda at: 100 * at), {"outcome": "running"}),
+        (line(host="n1") + line(host="n2", at=100) + line(host="n2", at=200), {}),
     ],
     ids=[
         *("a fair request", "it failed", "it still runs", "half of it was not watched"),
         *("no GPU samples", "a busy GPU", "even tasks", "one jump", "it levels off", "a sawtooth"),
+        *("it is loading", "it was requeued"),
     ],
 )
 def test_no_advice_without_grounds(text, job):

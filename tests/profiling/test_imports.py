@@ -57,7 +57,7 @@ def test_bad_lines_are_listed_and_the_rest_kept(admin, browse):
     [
         (b"time,RSS\n1,2\n", "Nothing could be imported. The first fault is on line 1"),
         (b"# DML\n", "It has no samples"),
-        (gzip.compress(own_lines(99).encode())[:-20], "damaged or cut short"),
+        (gzip.compress(own_lines(999).encode())[:-20], "lines before that are kept"),
     ],
     ids=range(3),
 )

@@ -68,7 +68,7 @@ def test_a_page_opens_while_the_store_is_down(owner, browse, settings):
     page = browse(owner).get(run.get_absolute_url())
     assert ("does not answer" in page.text, chart(page, "memory-chart")) == (
         True,
-        {"Step batch": [100]},
+        {"Step batch": [100] * 9},
     )
     assert Api(owner).get(f"profiles/{run.pk}/samples/").status_code == 503
 

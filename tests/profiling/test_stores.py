@@ -1,6 +1,7 @@
 """The contract that both stores keep, and then what is InfluxDB's alone."""
 
 import json
+import socket
 import sqlite3
 import threading
 import time
@@ -8,10 +9,12 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx
 import pytest
 
 from profiling import stores
 from profiling.series.schema import JobKey
+from profiling.stores import influx_server
 from profiling.stores.influx import InfluxStore
 from profiling.stores.influx_server import Server
 from profiling.stores.sqlite import SqliteStore
@@ -77,12 +80,21 @@ def test_a_long_read_is_whole(store):
     )
 
 
-def test_samples_older_than_the_retention_are_refused_aloud(store):
-    store.keep_days, today = 5, int(time.time()) - T
+def test_the_retention_becomes_influxdbs_policy_whose_refusals_are_heard(influxdb):
+    store, today = InfluxStore(Server(f"{influxdb.url}/brief"), keep_days=5), int(time.time()) - T
     refused = put(store, line(), line(job=2, at=today))
-    assert list(refused) == [JOB]
-    assert "retention" in refused[JOB] or "5 days" in refused[JOB]
+    assert (list(refused), "beyond retention policy" in refused[JOB]) == ([JOB], True)
     assert (got(store), len(got(store, JobKey("c", 2), end=T + today + 1))) == ({}, 1)
+
+
+def test_an_influxdb_that_hangs_is_left_alone_for_a_while(monkeypatch):
+    monkeypatch.setattr(influx_server, "TIMEOUT_S", 2)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        store = InfluxStore(Server(f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+        for cause in (httpx.ReadTimeout, type(None)):
+            with pytest.raises(stores.Unavailable) as raised:
+                got(store)
+            assert type(raised.value.__cause__) is cause
 
 
 def test_the_embedded_store_expires_only_what_is_old(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from django.db import connection
-from hypothesis import given
+from django.db import connection, transaction
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from profiling import stores, tasks, timelines
@@ -25,6 +25,17 @@ def test_a_run_is_the_same_in_whatever_order_and_pieces_it_came():
     for run in (whole, pieced):
         assert (run.samples, run.cpu_time_s, run.peak_rss_kib) == (1000, 1000, 96 * 1024)
         assert (run.first_sample, run.last_sample) == (T + 1, T + 1000)
+
+
+@settings(max_examples=15)
+@given(st.permutations(range(6)))
+def test_a_tally_never_changes_the_figures(order):
+    with transaction.atomic():
+        for window in [*order, order[0]]:
+            run = take(line(f"RSS={window + 1}i,CPUTime=1", at=300 * window, task=window % 2))
+        assert (run.samples, run.cpu_time_s, run.peak_rss_kib, run.tasks) == (6, 6, 6, 2)
+        assert run.tally.until == T + 1200
+        transaction.set_rollback(True)
 
 
 def test_a_peak_that_is_overwritten_goes():
@@ -70,19 +81,19 @@ def test_a_stale_summary_cannot_replace_a_newer_one(monkeypatch):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_the_timer_summarises_and_summaries_outlive_samples(settings):
+def test_the_timer_summarises_and_summaries_outlive_samples(admin):
     intake.take(parse(own_lines(700, lambda at: at)), writers.ClusterWriter())
     tasks.summarise()
     stores.current().keep_days = 1
     tasks.tidy()
     assert stores.current().read(ProfileRun.objects.get().key, T, T + 1000) == []
 
-    stores.current().keep_days = 0
+    assert Api(admin).get(f"profiles/{ProfileRun.objects.get().pk}/samples/").status_code == 409
     run = take(line(step="batch", at=5))
     assert (run.samples, run.peak_rss_kib) == (700, 700 * 1024)
     found = timelines.of(run, "job")
     assert "no longer kept" in found.note
-    assert (found.sheets[WHOLE].curve(Level.MEMORY)[1] / 1024).tolist() == [299, 599, 700]
+    assert (found.sheets[WHOLE].curve(Level.MEMORY)[1] / 1024).max() == 700
 
 
 def test_a_long_run_is_drawn_from_digests_with_its_spike_and_a_zoom_from_samples(monkeypatch):
@@ -91,7 +102,7 @@ def test_a_long_run_is_drawn_from_digests_with_its_spike_and_a_zoom_from_samples
     assert (zoomed.sheets[WHOLE].times - T).tolist() == list(range(1230, 1240))
     monkeypatch.setattr(stores.current(), "read", None)
     _, values = timelines.of(run, "job", most=1000).sheets[WHOLE].curve(Level.MEMORY)
-    assert (len(values), values.max()) == (11, 900 * 1024)
+    assert (len(values), values.max()) == (121, 900 * 1024)
 
 
 @given(st.lists(st.floats(0, 1e9), min_size=1, max_size=300), st.integers(2, 40))

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pytest
 
@@ -100,9 +101,10 @@ def test_who_may_write(admin, owner, secret, client):
     assert Api(admin).post("write-tokens/", {"clusters": ["shunter"]}).status_code == 400
     assert not ProfileRun.objects.exists()
 
-    issued = Api(admin).post("write-tokens/", {"clusters": ["c", "d"]}).json()
+    issued = Api(admin).post("write-tokens/", {"clusters": ["c", "D"]}).json()
     response = write(issued["token"], line() + line(cluster="d") + line(cluster="e"))
-    assert "line 3: this token may write c, d, and not the cluster e" in response.json()["error"]
+    assert "line 3: this token may write c, D, and not the cluster e" in response.json()["error"]
+    assert "not the cluster e" in Api(admin).get("write-tokens/").json()["results"][0]["refusal"]
     assert sorted(run["cluster"] for run in profiles(secret)) == ["c", "d"]
     assert Api(issued["token"]).get("jobs/").status_code == 401
     in_the_query = f"/write?db=c&precision=s&u=x&p={issued['token']}"
@@ -125,6 +127,16 @@ def test_jobs_of_different_clusters_never_mix_even_without_the_tag(store, settin
     assert (track.series.uid, track.series.user) == ("5", "")
 
 
+def test_only_the_lines_older_than_the_retention_are_refused(settings, secret):
+    settings.SHUNTER_SAMPLE_DAYS = 10
+    error = write(secret, line(at=15 * 86_400) + line()).json()["error"]
+    assert re.fullmatch(
+        "partial write: line 2: .* older than SHUNTER_SAMPLE_DAYS .* dropped=1", error
+    )
+    [run] = profiles(secret, "job=1")
+    assert (run["samples"], run["gaps"]) == (1, [])
+
+
 def test_an_unknown_extra_tag_is_named(monkeypatch):
     for given, taken in (("", list(EXTRA_TAGS)), ("user, uid", ["uid", "user"]), ("none", [])):
         monkeypatch.setenv("TAGS", given)
@@ -142,7 +154,7 @@ def test_p5_a_cap_on_tag_values_is_a_gap_with_its_cause(settings, tmp_path, admi
             assert write(secret, line(job=job)).status_code == 204
         for at in (1, 2):
             response = write(secret, line(job=10, at=at) + line(job=11, at=at))
-            assert "partial write: line 2: samples of job 11 were lost" in response.text
+            assert "partial write: line 2: some or all samples of job 11 were lost" in response.text
         assert Api(admin).get("profiles/?job=10").json()["results"][0]["samples"] == 3
         gap = Gap.objects.get()
         assert (gap.run.job, (gap.end - gap.start).seconds) == (11, 1)

@@ -131,6 +131,26 @@ def test_a_steps_tasks_know_their_ranks_and_the_worst_exit_code_is_the_steps(nod
     ]
 
 
+def test_what_a_shell_used_before_it_became_a_step_stays_its_own(node):
+    script = f"({burn(1)}; head -c 50M /dev/zero > /dev/null; exec shunter step true); true"
+    profile = profiled(node, script, profile_interval_s=60)
+    assert profile.total("CPUTime", "batch") >= 0.95
+    assert profile.total("WriteMB", "batch") == pytest.approx(50, abs=1)
+
+
+def test_a_step_within_a_step_counts_once(node):
+    inner = shlex.quote(f"sleep 1.9; shunter step {burn(2)}; true")
+    profile = profiled(node, f"shunter step bash -c {inner}; true")
+    assert profile.total("CPUTime", "1") == pytest.approx(2, abs=0.1)
+    assert profile.total("CPUTime", "0") < 0.8
+
+
+def test_a_step_runs_whatever_python_the_job_has_chosen_and_without_a_shebang(node, tmp_path):
+    (tmp_path / "plain").write_text("echo $PYTHONHOME $1")
+    (tmp_path / "plain").chmod(0o755)
+    assert profiled(node, f"PYTHONHOME=/no shunter step {tmp_path}/plain x").output == "/no x\n"
+
+
 def test_a_signal_to_a_step_reaches_its_tasks(node, tmp_path):
     task = f"trap 'exit 7' TERM; touch {tmp_path}/ready; while :; do sleep 0.05; done"
     script = f"shunter step sh -c {shlex.quote(task)} &\n"
@@ -143,8 +163,8 @@ def test_nonsense_on_the_step_socket_harms_nothing(node):
         import socket
         line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         line.connect(os.environ["SHUNTER_STEP_SOCKET"])
-        for text in ("\\xff", "[]", '["begin", 1e9, 0]', '["task", 5, 1]', '["begin", 1, 0]',
-                     '["task", 5, 1]', '["end", [NaN]]', '["reaped", 1, [1, 2, 3, 4, 5], 0, 0]'):
+        for text in ("\\xff", "[]", '["begin", 1e9, 0, []]', '["begin", 1, 0, []]',
+                     '["task", 5, 1]', '["end", [NaN]]', '["reaped", 1, [1, 2, 3, 4, 5, 6], 0]'):
             line.send(text.encode())
         time.sleep(1.2)
     """
@@ -181,6 +201,41 @@ def test_pages_that_forks_have_copied_count_for_each(node):
     ).ending
     assert ending["detail"].endswith("and its limit is 400 MB")
     assert ending["signal"] in (9, 15)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+        os.ftruncate(file := os.memfd_create("x"), 150 << 20)
+        for each in (maps := [mmap.mmap(file, 0) for _ in range(2)]):
+            each[::4096] = b'y' * (150 << 8)
+        """,
+        """
+        for each in (maps := [mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE) for _ in range(3)]):
+            each[::4096] = b'y' * (100 << 8)
+            each.madvise(mmap.MADV_FREE)
+        """,
+    ],
+    ids=["mapped twice", "freed lazily"],
+)
+def test_memory_that_only_seems_held_does_not_kill(node, code):
+    script = python(f"import mmap\n{textwrap.dedent(code)}\ntime.sleep(2)")
+    assert profiled(node, script, memory_mb=220).ending["exit_code"] == 0
+
+
+def test_the_limit_holds_after_the_first_thread_has_exited_and_during_a_grace(node):
+    code = """
+        import ctypes, signal, threading
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        def grow(): time.sleep(2); held = b'x' * (200 << 20); time.sleep(600)
+        threading.Thread(target=grow).start()
+        ctypes.CDLL(None).pthread_exit(0)
+    """
+    limits = {"memory_mb": 100, "time_limit_s": 1, "grace_s": 600}
+    assert (
+        profiled(node, f"trap '' TERM; {python(code)}", "timeout", **limits).peak("PSS") > 100 * MIB
+    )
 
 
 def test_shared_memory_counts_once(node):

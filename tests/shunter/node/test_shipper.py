@@ -30,8 +30,8 @@ def test_samples_wait_through_an_outage_and_then_go_in_order_in_bounded_bodies(t
 
     text = [f"{n:999}\n" for n in range(2000)]
     samples, shipper, bodies = spool.Spool(record, 2**26), Shipper(tmp_path, refuse), []
-    for line in text:
-        samples.append(line)
+    for piece in ("".join(text[:1500]), *text[1500:]):
+        samples.append(piece)
     with pytest.raises(Unreachable):
         shipper.ship()
     shipper.send = bodies.append
