@@ -1,0 +1,360 @@
+/* The fast path of bytewindows. It gives the same bytes as filling.py and order.py.
+ *
+ * Only the usual call, with a plain step and the same `out` as last time, is judged here. Any
+ * other goes to Filler.prepare, which makes the array or raises the error.
+ */
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum {
+    ROUNDS = 8,
+    LANES = 16,                  /* Rows are permuted, and prefetched, this many ahead. */
+    LINE = 64,                   /* Of the cache, in bytes. */
+    RELEASE_GIL_FROM = 1 << 19,  /* Bytes. For less, getting it back can take longer. */
+};
+
+typedef struct {
+    int64_t offset, windows, seq_len, itemsize;
+    int64_t batch_size, first, stride, steps;
+    int high_bits, low_bits;
+    uint32_t keys[ROUNDS];
+} Plan;
+
+/* The windows at LANES places of the order, from `place` on. */
+typedef struct {
+    int64_t place;
+    int64_t positions[LANES];
+} Lot;
+
+typedef struct {
+    PyObject_HEAD
+    Plan plan;
+    Lot next;
+    PyObject *prepare;
+    PyObject *mapped;  /* A list with the mmap in it, or nothing once it is closed. */
+    PyObject *last;    /* The caller's last `out`, its halves, and a view that pins it; or NULL. */
+    char *last_bytes;
+} Kernel;
+
+/* The order */
+
+INLINE uint32_t mix(uint32_t half, uint32_t key)
+{
+    uint32_t mixed = (half + key) * 0x9E3779B1u;
+    mixed = (mixed ^ mixed >> 16) * 0x85EBCA6Bu;
+    return mixed ^ mixed >> 16;
+}
+
+INLINE void permute(const Plan *plan, int64_t place, Lot *lot)
+{
+    const uint32_t high_mask = (1u << plan->high_bits) - 1, low_mask = (1u << plan->low_bits) - 1;
+    uint32_t high[LANES], low[LANES];
+    lot->place = place;
+    for (int n = 0; n < LANES; n++) {
+        int64_t number = place + n < plan->windows ? place + n : 0;
+        high[n] = (uint32_t)(number >> plan->low_bits);
+        low[n] = (uint32_t)number & low_mask;
+        lot->positions[n] = plan->windows;
+    }
+    /* All lanes walk on together, and each keeps the first window that it comes to. */
+    for (int walking = 1; walking;) {
+        for (int round = 0; round < ROUNDS; round += 2) {
+            for (int n = 0; n < LANES; n++) {
+                high[n] ^= mix(low[n], plan->keys[round]) & high_mask;
+                low[n] ^= mix(high[n], plan->keys[round + 1]) & low_mask;
+            }
+        }
+        walking = 0;
+        for (int n = 0; n < LANES; n++) {
+            int64_t here = (int64_t)high[n] << plan->low_bits | low[n], kept = lot->positions[n];
+            lot->positions[n] = kept < plan->windows ? kept : here;
+            walking |= lot->positions[n] >= plan->windows;
+        }
+    }
+}
+
+/* A row: `count` bytes from `from` become inputs, and those one further on become targets.
+ * Meanwhile a later row is fetched from `soon`, a line at a time: all at once, they would queue. */
+
+typedef struct {
+    char *inputs, *targets;
+    const uint8_t *from, *soon;
+    int64_t count;
+} Row;
+
+typedef void Widen(Row row, int64_t size);
+
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+
+INLINE void widen_some(char *restrict to, const uint8_t *restrict from, int64_t count, int64_t size)
+{
+    if (size == 1)
+        memcpy(to, from, count);
+    else if (size == 4)
+        for (int64_t n = 0; n < count; n++) ((int32_t *)to)[n] = from[n];
+    else
+        for (int64_t n = 0; n < count; n++) ((int64_t *)to)[n] = from[n];
+}
+
+INLINE void widen_plain(Row row, int64_t size)
+{
+    for (int64_t at = LINE; at < row.count && at < 32 * LINE; at += LINE) PREFETCH(row.soon + at);
+    widen_some(row.inputs, row.from, row.count, size);
+    widen_some(row.targets, row.from + 1, row.count, size);
+}
+
+#ifdef __x86_64__
+#define AVX2 __attribute__((target("avx2")))
+
+AVX2 INLINE void widen_32_bytes(char *to, const uint8_t *from, int64_t size)
+{
+    int32_t four;
+    memcpy(&four, from, 4);
+    __m256i wide = size == 4 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from))
+                             : _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four));
+    _mm256_storeu_si256((__m256i *)to, wide);
+}
+
+AVX2 INLINE void widen_both(Row row, int64_t at, int64_t count, int64_t size)
+{
+#pragma GCC unroll 16
+    for (int64_t n = 0; n < count; n += 32 / size)
+        widen_32_bytes(row.inputs + (at + n) * size, row.from + at + n, size);
+#pragma GCC unroll 16
+    for (int64_t n = 0; n < count; n += 32 / size)
+        widen_32_bytes(row.targets + (at + n) * size, row.from + at + n + 1, size);
+}
+
+/* NumPy aligns to only 16 bytes, so the two ends are stored as they fall, over their neighbours. */
+AVX2 INLINE void widen_aligned(Row row, int64_t size)
+{
+    const int64_t in_line = LINE / size;
+    int64_t at = -(uintptr_t)row.inputs % LINE / size;
+    widen_both(row, 0, in_line, size);
+    for (; at + LINE <= row.count; at += LINE) {
+        PREFETCH(row.soon + at + LINE);
+        widen_both(row, at, LINE, size);
+    }
+    for (; at + in_line < row.count; at += in_line) widen_both(row, at, in_line, size);
+    widen_both(row, row.count - in_line, in_line, size);
+}
+
+AVX2 INLINE void widen_avx2(Row row, int64_t size)
+{
+    if (size == 1 || row.count < LINE / 4)
+        widen_plain(row, size);
+    else if (size == 4)
+        widen_aligned(row, 4);
+    else
+        widen_aligned(row, 8);
+}
+#endif
+
+/* A batch. `next` holds a guess at its first rows, and is left with those of the step after. */
+
+INLINE void look_ahead(const Plan *plan, const uint8_t *split, int64_t place, Lot *lot)
+{
+    permute(plan, place, lot);
+    /* Both ends of every row, so that the walks of the page table all go on at once. */
+    for (int n = 0; n < LANES; n++) {
+        PREFETCH(split + lot->positions[n]);
+        PREFETCH(split + lot->positions[n] + plan->seq_len);
+    }
+}
+
+INLINE void fill(const Plan *plan, const uint8_t *file, int64_t step, char *out, Lot *next,
+                 Widen widen)
+{
+    const uint8_t *split = file + plan->offset;
+    const int64_t place = plan->first + step * plan->stride;
+    const int64_t row_bytes = plan->seq_len * plan->itemsize;
+    char *inputs = out, *targets = out + plan->batch_size * row_bytes;
+
+    if (next->place != place) look_ahead(plan, split, place, next);
+    for (int64_t left = plan->batch_size; left > 0; left -= LANES) {
+        const Lot lot = *next;
+        look_ahead(plan, split, left > LANES ? lot.place + LANES : place + plan->stride, next);
+        for (int n = 0; n < LANES && n < left; n++, inputs += row_bytes, targets += row_bytes) {
+            const uint8_t *from = split + lot.positions[n], *soon = split + next->positions[n];
+            widen((Row){inputs, targets, from, soon, plan->seq_len}, plan->itemsize);
+        }
+    }
+}
+
+static void fill_plain(const Plan *plan, const uint8_t *file, int64_t step, char *out, Lot *next)
+{
+    fill(plan, file, step, out, next, widen_plain);
+}
+
+#ifdef __x86_64__
+AVX2 static void fill_avx2(const Plan *plan, const uint8_t *file, int64_t step, char *out,
+                           Lot *next)
+{
+    fill(plan, file, step, out, next, widen_avx2);
+}
+#endif
+
+static void (*best_fill)(const Plan *, const uint8_t *, int64_t, char *, Lot *) = fill_plain;
+
+/* The type */
+
+typedef PyObject *const *Arguments;
+
+static PyObject *out_name;
+
+static int64_t batch_bytes(const Plan *plan)
+{
+    return 2 * plan->batch_size * plan->seq_len * plan->itemsize;
+}
+
+static int run(Kernel *self, int64_t step, char *out)
+{
+    Py_buffer file;
+    if (PyList_Size(self->mapped) < 1) {
+        PyErr_SetString(PyExc_ValueError, "the corpus is closed");
+        return -1;
+    }
+    if (PyObject_GetBuffer(PyList_GetItem(self->mapped, 0), &file, PyBUF_SIMPLE) < 0) return -1;
+    if (batch_bytes(&self->plan) < RELEASE_GIL_FROM) {
+        best_fill(&self->plan, file.buf, step, out, &self->next);
+    } else {
+        Lot next = self->next;
+        Py_BEGIN_ALLOW_THREADS
+        best_fill(&self->plan, file.buf, step, out, &next);
+        Py_END_ALLOW_THREADS
+        self->next = next;
+    }
+    PyBuffer_Release(&file);
+    return 0;
+}
+
+static PyObject *call_prepare(Kernel *self, Arguments args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *result = NULL, *plain = PyTuple_New(count), *named = PyDict_New();
+    int failed = !plain || !named;
+    for (Py_ssize_t n = 0; !failed && n < count; n++)
+        failed = PyTuple_SetItem(plain, n, Py_NewRef(args[n]));
+    for (Py_ssize_t n = 0; !failed && names && n < PyTuple_Size(names); n++)
+        failed = PyDict_SetItem(named, PyTuple_GetItem(names, n), args[count + n]);
+    if (!failed) result = PyObject_Call(self->prepare, plain, named);
+    Py_XDECREF(plain);
+    Py_XDECREF(named);
+    return result;
+}
+
+static int remember(Kernel *self, PyObject *array, PyObject *halves, char *bytes)
+{
+    PyObject *old = self->last;
+    PyObject *last = Py_BuildValue("OON", array, halves, PyMemoryView_FromObject(array));
+    if (!last) return -1;
+    self->last = last;
+    self->last_bytes = bytes;
+    Py_XDECREF(old);
+    return 0;
+}
+
+static PyObject *prepared_batch(Kernel *self, Arguments args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *array, *halves, *result = NULL, *prepared = call_prepare(self, args, count, names);
+    long long step;
+    int is_callers;
+    Py_buffer out;
+    if (!prepared) return NULL;
+    if (PyArg_ParseTuple(prepared, "LOOp", &step, &array, &halves, &is_callers) &&
+        PyObject_GetBuffer(array, &out, PyBUF_WRITABLE) == 0) {
+        if (out.len != batch_bytes(&self->plan) || step < 0 || step >= self->plan.steps)
+            PyErr_SetString(PyExc_ValueError, "the array or the step does not fit the plan");
+        else if (run(self, step, out.buf) == 0 &&
+                 !(is_callers && remember(self, array, halves, out.buf)))
+            result = Py_NewRef(halves);
+        PyBuffer_Release(&out);
+    }
+    Py_DECREF(prepared);
+    return result;
+}
+
+static PyObject *Kernel_batch(Kernel *self, Arguments args, Py_ssize_t count, PyObject *names)
+{
+    int names_out = names && PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name;
+    int has_out = names ? names_out && count == 1 : count == 2;
+    if (has_out && self->last && args[1] == PyTuple_GetItem(self->last, 0) &&
+        PyLong_CheckExact(args[0]) && PyList_Size(self->mapped)) {
+        int overflow;
+        long long step = PyLong_AsLongLongAndOverflow(args[0], &overflow);
+        if (step >= 0 && step < self->plan.steps) {
+            /* Held, since another thread may replace it meanwhile. */
+            PyObject *last = Py_NewRef(self->last), *halves = NULL;
+            if (run(self, step, self->last_bytes) == 0)
+                halves = Py_NewRef(PyTuple_GetItem(last, 1));
+            Py_DECREF(last);
+            return halves;
+        }
+    }
+    return prepared_batch(self, args, count, names);
+}
+
+static PyObject *Kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *prepare, *mapped;
+    Plan p;
+    uint32_t *k = p.keys;
+    if (!PyArg_ParseTuple(args, "OO!(LLLL)(LLLL)(ii)(IIIIIIII)", &prepare, &PyList_Type, &mapped,
+                          &p.offset, &p.windows, &p.seq_len, &p.itemsize,
+                          &p.batch_size, &p.first, &p.stride, &p.steps, &p.high_bits, &p.low_bits,
+                          k, k + 1, k + 2, k + 3, k + 4, k + 5, k + 6, k + 7))
+        return NULL;
+    Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    self->plan = p;
+    self->next.place = -1;
+    self->prepare = Py_NewRef(prepare);
+    self->mapped = Py_NewRef(mapped);
+    return (PyObject *)self;
+}
+
+static void Kernel_dealloc(Kernel *self)
+{
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    Py_XDECREF(self->prepare);
+    Py_XDECREF(self->mapped);
+    Py_XDECREF(self->last);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static PyMethodDef methods[] = {
+    {"batch", (PyCFunction)(void (*)(void))Kernel_batch, METH_FASTCALL | METH_KEYWORDS,
+     "batch($self, step, out=None)\n--\n\nSee Loader.batch."},
+    {0},
+};
+static PyType_Slot slots[] = {
+    {Py_tp_new, Kernel_new}, {Py_tp_dealloc, Kernel_dealloc}, {Py_tp_methods, methods}, {0},
+};
+static PyType_Spec spec = {
+    "bytewindows._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, slots,
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__kernel(void)
+{
+#ifdef __x86_64__
+    const char *wanted = getenv("BYTEWINDOWS_BACKEND");
+    int wants_plain = wanted && strcmp(wanted, "plain-c") == 0;
+    if (__builtin_cpu_supports("avx2") && !wants_plain) best_fill = fill_avx2;
+#endif
+    PyObject *module = PyModule_Create(&definition), *type = PyType_FromSpec(&spec);
+    out_name = PyUnicode_InternFromString("out");
+    if (!module || !type || !out_name || PyModule_AddObjectRef(module, "Kernel", type) < 0)
+        Py_CLEAR(module);
+    Py_XDECREF(type);
+    return module;
+}
