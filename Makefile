@@ -7,7 +7,7 @@ CHECK := SHUNTER_HOME=.venv/check-home
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml requirements.txt requirements-dev.txt
+.venv/installed: pyproject.toml requirements.txt requirements-dev.txt hatch_build.py datasets/loader/_kernel.c
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .

@@ -34,6 +34,14 @@ def items(name: str) -> list[str]:
     return os.environ.get(name, "").replace(",", " ").split()
 
 
+def folders(name: str) -> list[str]:
+    """Separated by colons."""
+    given = [each for each in os.environ.get(name, "").split(":") if each]
+    if relative := [each for each in given if not each.startswith("/")]:
+        raise ShunterError(f"{name} takes paths that start with /, not {relative[0]!r}.")
+    return given
+
+
 def some_of(name: str, *choices: str) -> list[str]:
     """All of them by default."""
     given = items(name) or list(choices)

@@ -84,6 +84,11 @@ SHUNTER_PROFILE_TAGS = env.some_of("SHUNTER_PROFILE_TAGS", *EXTRA_TAGS)
 SHUNTER_SAMPLE_DAYS = env.number("SHUNTER_SAMPLE_DAYS", 0, least=0)
 SHUNTER_SAMPLE_BACKLOG_MB = env.number("SHUNTER_SAMPLE_BACKLOG_MB", 64)
 
+# Datasets
+
+SHUNTER_DATASET_ROOTS = env.folders("SHUNTER_DATASET_ROOTS")
+SHUNTER_DATASET_UPLOADS = next(iter(env.folders("SHUNTER_DATASET_UPLOADS")), "")
+
 # Tasks
 
 SHUNTER_BROKER = env.url("REDIS_URL", "redis", "rediss") or SHUNTER_HOME / "broker"
@@ -100,7 +105,11 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
         "resume": {"task": "core.resume_runs", "schedule": 10, "options": {"expires": 10}},
         **{
             task: {"task": task, "schedule": s, "options": {"expires": s, "queue": "background"}}
-            for task, s in (("profiling.summarise", 5), ("profiling.tidy", 600))
+            for task, s in (
+                ("profiling.summarise", 5),
+                ("profiling.tidy", 600),
+                ("datasets.watch", 10),
+            )
         },
     },
 }
@@ -111,6 +120,7 @@ INSTALLED_APPS = [
     "scheduler",
     "topology",
     "profiling",
+    "datasets",
     "core",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -192,6 +202,7 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduler.models.JobState",
         "RunState": "core.models.RunState",
+        "DatasetState": "datasets.models.DatasetState",
         "NodeState": "scheduler.models.NodeState",
     },
 }
@@ -216,7 +227,7 @@ LOGGING = {
         "django.request": {"level": "ERROR", "filters": ["not_health"]},
         **{
             name: {"level": _level}
-            for name in ("shunter", "core", "profiling", "scheduler", "topology")
+            for name in ("shunter", "core", "datasets", "profiling", "scheduler", "topology")
         },
     },
 }

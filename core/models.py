@@ -42,9 +42,10 @@ class RunState(models.TextChoices):
 
 
 class Run(models.Model):
-    """Work that the background worker does, with progress. See services/runs.py."""
+    """Work that a background worker does, with progress. See services/runs.py."""
 
     TASK: ClassVar[str]
+    QUEUE: ClassVar[str] = "background"
     UNFINISHED = (RunState.QUEUED, RunState.RUNNING)
 
     by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
+from datasets.models import Dataset
 from scheduler.access import pools_open_to
 from scheduler.models import Executor, Job, Node, Pool
 from scheduler.services import jobs, pools
@@ -40,6 +41,11 @@ class ChangeForm(forms.ModelForm[Job]):
         super().__init__(*args, **kwargs)
         open_to_them = pools_open_to(user).filter(executor__in=self.executors)
         self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
+        names = {*Dataset.objects.values_list("name", flat=True), self.initial.get("dataset") or ""}
+        choices = [(name, name or "None") for name in sorted(names | {""})]
+        self.fields["dataset"].widget = forms.Select(choices=choices)
+        if len(choices) == 1:
+            del self.fields["dataset"]
         # An empty field turns profiling off, but a request that lacks the field should not.
         if self.is_bound and "profile_interval_s" not in self.data:
             self.fields.pop("profile_interval_s", None)

@@ -1,18 +1,19 @@
 """Rows, read into what the engine works on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
 from django.db.models import Q
 
+from datasets.models import Dataset
 from scheduler import accounts, engine
 from scheduler.models import Attempt, Job, NodeState, Pool
 
 COLUMNS = (
     *("id", "owner_id", "name", "priority", "submitted_at", "held", "time_limit_s"),
-    *("nodes", "cpus", "memory_mb", "gpus"),
+    *("nodes", "cpus", "memory_mb", "gpus", "dataset"),
 )
 
 OwnerOf = Callable[[int], accounts.Submitter]
@@ -31,7 +32,9 @@ def take(pool: Pool, now: datetime) -> tuple[engine.Snapshot, dict[int, Stored]]
     rows = list(pool.jobs.queued().order_by("id").values_list(*Stored._fields, *COLUMNS))
     queue = [_job(owner_of, *row[2:]) for row in rows]
     running = _running(pool, owner_of)
-    snapshot = engine.Snapshot(now.timestamp(), rules(pool), nodes(pool), running, queue)
+    snapshot = engine.Snapshot(
+        now.timestamp(), rules(pool), nodes(pool), running, queue, dataset_problems(queue)
+    )
     return snapshot, {job.id: Stored(*row[:2]) for job, row in zip(queue, rows, strict=True)}
 
 
@@ -48,6 +51,16 @@ def nodes(pool: Pool) -> list[engine.Node]:
             "name", "cpus", "memory_mb", "gpus", "live", "drained", "is_root"
         )
     ]
+
+
+def dataset_problems(jobs: Iterable[engine.Job]) -> dict[str, str]:
+    if not (names := {job.dataset for job in jobs if job.dataset}):
+        return {}
+    found = Dataset.objects.filter(name__in=names).defer("contents")
+    problems = dict.fromkeys(names, "has been deleted") | {
+        d.name: d.standing.problem for d in found
+    }
+    return {name: problem for name, problem in problems.items() if problem}
 
 
 def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
@@ -68,8 +81,9 @@ def _running(pool: Pool, owner_of: OwnerOf) -> list[engine.Running]:
 
 
 def _job(owner_of: OwnerOf, *row: Any) -> engine.Job:
-    pk, owner_id, name, priority, submitted_at, held, time_limit_s, nodes, cpus, memory, gpus = row
+    pk, owner_id, name, priority, submitted_at, held, time_limit_s, *size, dataset = row
+    nodes, cpus, memory, gpus = size
     owner = owner_of(owner_id)
     request = engine.Request(nodes, cpus, memory or 0, gpus, owner.standing)
     at = submitted_at.timestamp()
-    return engine.Job(pk or 0, request, priority, at, held, owner.name, name, time_limit_s)
+    return engine.Job(pk or 0, request, priority, at, held, owner.name, name, time_limit_s, dataset)

@@ -19,7 +19,6 @@ from core.models import Run, RunState
 
 log = logging.getLogger(__name__)
 
-QUEUE = "background"
 REMIND_AFTER = timedelta(seconds=10)
 DEAD_AFTER = timedelta(minutes=2)
 MOST_TRIES = 2
@@ -38,7 +37,7 @@ class _Superseded(Exception):
 
 def start(run: R) -> R:
     run.save()
-    transaction.on_commit(partial(broker.send, run.TASK, run.pk, queue=QUEUE))
+    transaction.on_commit(partial(broker.send, run.TASK, run.pk, queue=run.QUEUE))
     return run
 
 
@@ -93,7 +92,7 @@ def resume() -> None:
         dead.update(state=RunState.QUEUED, progress=0)
         waiting = _rows(model).filter(state=RunState.QUEUED, heard_at__lt=now - REMIND_AFTER)
         for pk in list(waiting.order_by("pk").values_list("pk", flat=True)[:100]):
-            broker.send(model.TASK, pk, queue=QUEUE)
+            broker.send(model.TASK, pk, queue=model.QUEUE)
 
 
 def _rows(model: type[Run]) -> Any:

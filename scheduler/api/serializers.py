@@ -64,6 +64,9 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     PRIVATE = ("command", "workdir", "env", "detail")
 
     pool = ByName(queryset=Pool.objects.all())
+    dataset = serializers.CharField(
+        required=False, allow_null=True, allow_blank=True, max_length=64
+    )
     owner = serializers.CharField(source="owner.username", read_only=True)
     reason = ReasonSerializer(read_only=True, allow_null=True)
     placement = PlacementSerializer(many=True, read_only=True)
@@ -86,6 +89,8 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         }
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "dataset" in attrs:
+            attrs["dataset"] = attrs["dataset"] or ""
         return {k: v for k, v in attrs.items() if v is not None or k not in self.PRIVATE}
 
     @extend_schema_field(serializers.DateTimeField(allow_null=True))
@@ -94,7 +99,7 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         return serializers.DateTimeField().to_representation(when) if when else None
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
-        shown = super().to_representation(instance)
+        shown = super().to_representation(instance) | {"dataset": instance.dataset or None}
         if not may_manage(self.context["request"].user, instance):
             shown.update(dict.fromkeys(self.PRIVATE))
         return shown

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from scheduler.engine.chain import Chain
 from scheduler.engine.plugins.capacity import CapacityScheduler
+from scheduler.engine.plugins.dataset import DatasetScheduler
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.plugins.hold import HoldScheduler
 from scheduler.engine.plugins.priority import PriorityScheduler
@@ -14,7 +15,7 @@ POLICIES: dict[str, Callable[[], Plugin]] = {"strict": PriorityScheduler}
 
 def admission() -> list[Plugin]:
     """The plugins that judge a job by itself, and so can answer as it is submitted."""
-    return [HoldScheduler(), FitScheduler()]
+    return [HoldScheduler(), FitScheduler(), DatasetScheduler()]
 
 
 def chain_for(policy: str, site_plugins: Iterable[Plugin] = ()) -> Chain:

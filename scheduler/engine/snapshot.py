@@ -1,7 +1,7 @@
 """What a cycle knows of one pool. Times are seconds since the epoch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Job(NamedTuple):
     owner: str = ""
     name: str = ""
     time_limit_s: int | None = None
+    dataset: str = ""
 
 
 class Node(NamedTuple):
@@ -85,3 +86,5 @@ class Snapshot:
     running: Sequence[Running] = ()
     queue: Sequence[Job] = ()
     """In submission order."""
+    dataset_problems: Mapping[str, str] = field(default_factory=dict)
+    """What is wrong with each dataset that a queued job names and cannot use."""

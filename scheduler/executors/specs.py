@@ -1,10 +1,12 @@
 """What a node is told in order to run an attempt."""
 
+import json
 from collections.abc import Sequence
 from functools import cache
 
 from django.conf import settings
 
+from datasets.models import Dataset
 from scheduler import accounts
 from scheduler.models import Attempt, Node
 from scheduler.services import output
@@ -24,6 +26,13 @@ def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     return specs
 
 
+def _about_dataset(name: str) -> dict[str, str]:
+    if not (name and (dataset := Dataset.objects.filter(name=name).defer("contents").first())):
+        return {}
+    splits = {each["name"]: [each["offset"], each["length"]] for each in dataset.layout}
+    return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}
+
+
 def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     job = attempt.job
     hosts = job.attempts.values_list("node_name", flat=True) if job.nodes > 1 else [node.name]
@@ -36,6 +45,7 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         "SHUNTER_NODE_RANK": attempt.rank,
         "SHUNTER_NODELIST": fold(hosts),
         "SHUNTER_CPUS": job.cpus,
+        **_about_dataset(job.dataset),
     }
     return Spec(
         job=job.pk,

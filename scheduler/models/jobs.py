@@ -100,6 +100,10 @@ class Job(models.Model):
     time_limit_s = models.IntegerField(
         "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
     )
+    # By name, so that a job's history outlives the dataset.
+    dataset = models.CharField(
+        max_length=64, blank=True, help_text="It waits until this has passed a check."
+    )
     profile_interval_s = models.IntegerField(
         "sample every (seconds)",
         null=True,

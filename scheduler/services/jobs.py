@@ -25,6 +25,7 @@ CHANGEABLE = (
     "gpus",
     "time_limit_s",
     "profile_interval_s",
+    "dataset",
 )
 
 
@@ -49,6 +50,7 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
             changes["renewed_at"] = timezone.now()
 
         submissions.check_may_submit(by, [job.pool])
+        submissions.check_datasets([job] if "dataset" in changes else [])
         # An owner may go on editing a job whose priority an admin has raised.
         asks_priority = bool(changes.keys() & {"priority", "pool"})
         if found := submissions.faults(job, by, check_priority=asks_priority):

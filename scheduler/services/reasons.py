@@ -75,12 +75,16 @@ class Drafts:
 
 def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
     """The reasons that need no cycle, such as `held` and `never_fits`, by index in `jobs`."""
+    seen = snapshots.of_jobs(jobs)
     snapshot = engine.Snapshot(
-        timezone.now().timestamp(), snapshots.rules(pool), snapshots.nodes(pool)
+        timezone.now().timestamp(),
+        snapshots.rules(pool),
+        snapshots.nodes(pool),
+        dataset_problems=snapshots.dataset_problems(seen),
     )
     chain = engine.Chain(admission())
     chain.refresh(snapshot)
-    answers = (chain.prefilter(snapshot, job) for job in snapshots.of_jobs(jobs))
+    answers = (chain.prefilter(snapshot, job) for job in seen)
     return Drafts(pool, {index: reason for index, reason in enumerate(answers) if reason})
 
 

@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from core.access import is_admin
 from core.errors import Conflict, ItemErrors
+from datasets.models import Dataset
 from scheduler import access
 from scheduler.models import Event, EventKind, Job, Pool, Submission
 from scheduler.services import reasons, wakeups
@@ -35,6 +36,7 @@ class JobSpec:
     gpus: int = 0
     time_limit_s: int | None = None
     profile_interval_s: int | None = 1
+    dataset: str = ""
     held: bool = False
 
 
@@ -76,6 +78,14 @@ def check_may_submit(user: User, pools: Sequence[Pool]) -> None:
             raise PermissionDenied(f"Only members of {groups} may submit to {pool.name}.")
 
 
+def check_datasets(jobs: Sequence[Job]) -> None:
+    if missing := {job.dataset for job in jobs if job.dataset}:
+        missing -= set(Dataset.objects.filter(name__in=missing).values_list("name", flat=True))
+    if wrong := {n: job.dataset for n, job in enumerate(jobs) if job.dataset in missing}:
+        hint = "There is no dataset called {!r}."
+        raise ItemErrors({n: {"dataset": hint.format(name)} for n, name in wrong.items()})
+
+
 def faults(job: Job, by: User, *, check_priority: bool = True) -> dict[str, str]:
     found = {}
     if job.pool.is_lease and job.command.strip():
@@ -96,6 +106,7 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     check_may_submit(by, list(by_pool))
     if wrong := {n: found for n, job in enumerate(jobs) if (found := faults(job, by))}:
         raise ItemErrors(wrong)
+    check_datasets(jobs)
     _check_room(by, len(jobs))
 
     for pool in sorted(by_pool, key=lambda pool: pool.pk):

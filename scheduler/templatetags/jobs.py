@@ -18,6 +18,7 @@ REASON_LABELS = {
     "never_fits": "Can never fit",
     "unavailable": "Nodes unavailable",
     "account": "No account to run as",
+    "dataset": "Waiting for its dataset",
     "held": "Held",
     "error": "Scheduler error",
 }

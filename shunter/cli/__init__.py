@@ -121,7 +121,9 @@ def manage(context: typer.Context) -> None:
 
 
 @app.command(hidden=True)
-def process(role: Literal["web", "cycles", "background", "beat"], listener: int = 0) -> None:
+def process(
+    role: Literal["web", "cycles", "background", "benchmarks", "beat"], listener: int = 0
+) -> None:
     """One of the processes that `up` runs."""
     from shunter.cli import roles
 

@@ -9,6 +9,7 @@ from django.db import Error, connections
 
 from core.errors import Conflict
 from core.services import accounts, pulses, tokens
+from datasets import demo as datasets_demo
 from profiling import demo as profiling_demo
 from scheduler import demo
 from scheduler.executors import worker
@@ -43,6 +44,7 @@ def install(machine: Machine, *, with_demo: bool) -> Installed:
         if with_demo:
             topology_demo.seed(admin)
             profiling_demo.seed()
+            datasets_demo.seed(admin)
         pool = Pool.objects.filter(name=POOL).first() or pools.create(
             by=admin, name=POOL, description="This machine, and any that join it"
         )

@@ -44,6 +44,7 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
                 ),
                 Child(["process", "cycles"]),
                 Child(["process", "background"]),
+                Child(["process", "benchmarks"]),
                 Child(["process", "beat"]),
                 _node(url, POOL, installed.node, machine),
             ],

@@ -14,6 +14,7 @@ def service_on(set_up, folder, **influxdb_settings):
     with ExitStack() as stack:
         variables = {"SHUNTER_HEARTBEAT_TIMEOUT_S": str(HEARTBEAT_TIMEOUT_S)}
         variables |= {"SHUNTER_TICK_S": "1", "SHUNTER_SECRET_KEY": "hush" * 13}
+        variables["SHUNTER_DATASET_ROOTS"] = str(folder / "corpora")
         influxdb = None
         if set_up == "cluster":
             variables["DATABASE_URL"] = stack.enter_context(servers.postgres())

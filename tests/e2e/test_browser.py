@@ -1,5 +1,6 @@
 """The demo in Chromium. Any console error fails a test."""
 
+import random
 import re
 
 import pytest
@@ -186,6 +187,9 @@ def test_every_page_fits_a_phone(page):
         "/jobs/1/",
         "/jobs/12/",
         "/jobs/26/",
+        *(f"/profiles/{page}" for page in ("", "1/", "waste/", "compare/?run=2&run=3")),
+        *(f"/datasets/{page}" for page in ("", "demo-yard-log/", "demo-yard-log/batch/")),
+        *("/dataset-checks/2/", "/dataset-benchmarks/1/"),
         "/submit/",
         "/tokens/",
         *topology,
@@ -229,3 +233,22 @@ def test_watch_a_profile_grow_zoom_into_it_and_resubmit_as_advised(page, demo):
     page.get_by_label("What to compare").select_option("gpu")
     expect(page.locator(".chart .ytitle")).to_have_text("GPUs")
     expect(page.locator(".chart .scatterlayer .trace")).to_have_count(2)
+
+
+def test_upload_a_corpus_check_it_and_look_at_a_batch(page, tmp_path):
+    (tmp_path / "corpus").write_bytes(random.Random(0).randbytes(50_000))
+    page.get_by_role("link", name="Datasets").click()
+    page.get_by_role("link", name="Register a corpus").click()
+    page.get_by_label("Name").fill("noise")
+    page.get_by_label("File").set_input_files(tmp_path / "corpus")
+    page.get_by_role("button", name="Register").click()
+    expect(page.locator("#histogram + .chart .legend")).to_contain_text("val")
+    page.get_by_role("link", name="Check", exact=True).click()
+    page.get_by_role("button", name="Check").click()
+    expect(page.locator(".lead")).to_contain_text("The loader samples noise correctly")
+
+    page.get_by_role("link", name="noise").click()
+    page.get_by_role("link", name="Look at a batch").click()
+    page.get_by_label("Step").fill("7")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator(".lead")).to_contain_text("Step 7 of the epoch's 5,617")

@@ -1,5 +1,6 @@
 """Starting Shunter: from a wheel, from a git URL, and with something wrong."""
 
+import os
 import shutil
 import socket
 import stat
@@ -10,10 +11,12 @@ import venv
 import zipfile
 from pathlib import Path
 
+import numpy
 import pytest
 
 from tests.support import servers
 from tests.support.service import SHUNTER, Service, clean_environment, free_port
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 
@@ -69,23 +72,45 @@ def test_the_data_folder_is_private_locked_and_kept_from_the_demo(tmp_path):
 def source(tmp_path_factory):
     """The working tree as a repository of its own, so that uncommitted work is tested too."""
     folder = tmp_path_factory.mktemp("source") / "shunter"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copytree(
+        ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".*", "*.so", "*.pyc")
+    )
     git = [servers.program("git"), "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
         subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
     return folder
 
 
-def build_wheel(source):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
-    )
-    return next(source.glob("dist/*.whl"))
+def build_wheel(source, folder, **variables):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
+    subprocess.run(build, cwd=source, env=os.environ | variables, check=True)
+    return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_puts_only_shunter_at_the_top_of_site_packages(source):
-    tops = {name.split("/")[0] for name in zipfile.ZipFile(build_wheel(source)).namelist()}
-    assert {top for top in tops if not top.endswith(".dist-info")} == {"shunter"}
+def test_the_wheel_puts_only_two_packages_at_the_top_of_site_packages(source, tmp_path):
+    tops = {
+        name.split("/")[0] for name in zipfile.ZipFile(build_wheel(source, tmp_path)).namelist()
+    }
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"shunter", "bytewindows"}
+
+
+@pytest.mark.parametrize(("compiler", "backend"), [("cc", "c"), ("false", "numpy")])
+def test_the_loader_needs_only_numpy_with_or_without_a_compiler(
+    source, tmp_path, compiler, backend
+):
+    servers.program(compiler)
+    wheel = build_wheel(source, tmp_path, CC=compiler)
+    assert ("abi3" in wheel.name) == (backend == "c")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    for part in Path(numpy.__file__).parents[1].glob("numpy*"):
+        (tmp_path / "site" / part.name).symlink_to(part)
+    code = """if True:
+        from bytewindows import *
+        print(BACKEND, Loader(Corpus("text").split(0, 3, 2), 1, seed=0).batch(0)[1])
+    """
+    (tmp_path / "site" / "text").write_text("abc")
+    run = subprocess.run([sys.executable, "-Sc", code], cwd=tmp_path / "site", capture_output=True)
+    assert run.stdout.decode() == f"{backend} [[98 99]]\n", run.stderr
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -95,7 +120,7 @@ def test_an_installed_shunter_runs_outside_the_checkout(source, tmp_path, origin
     # It borrows our dependencies, but not the link to the checkout that stands among them.
     [packages] = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    wanted = build_wheel(source) if origin == "wheel" else f"git+file://{source}"
+    wanted = build_wheel(source, tmp_path) if origin == "wheel" else f"git+file://{source}"
     install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
     subprocess.run([python, "-m", "pip", *install, wanted], check=True, cwd=tmp_path)
 
@@ -106,5 +131,8 @@ def test_an_installed_shunter_runs_outside_the_checkout(source, tmp_path, origin
         service.wait_for(job_id, "failed")
         assert str(packages) in service.output(job_id)
         assert "No module named 'scheduler'" in service.output(job_id)
+        upload = {"data": {"name": "d"}, "files": {"file": bytes(range(256))}}
+        service.api.post("datasets/", **upload).raise_for_status()
+        until(lambda: service.get("datasets/d/")["sha256"], "the survey")
         for path in ("/login/", "/static/core/shunter.css", "/static/plotly/plotly.min.js"):
             assert service.api.get(service.url + path).status_code == 200

@@ -1,0 +1,31 @@
+from django.contrib import admin
+
+from core.admin import ServiceAdmin, service_action
+from core.services import runs
+from datasets import models
+from datasets.services import corpora, studies
+
+
+@admin.register(models.Dataset)
+class DatasetAdmin(ServiceAdmin):
+    list_display = ["name", "state", "size", "owner", "path"]
+    list_select_related = ["owner"]
+    search_fields = ["name", "path"]
+    exclude = unread = ("contents",)
+    actions = [
+        service_action(studies.start_check, "Start a check"),
+        service_action(corpora.accept, "Accept the file as it now is"),
+        service_action(corpora.delete, "Delete, with its checks and any uploaded file"),
+    ]
+
+    def state(self, dataset: models.Dataset) -> str:
+        return dataset.standing.state.label
+
+
+@admin.register(models.Survey, models.Check, models.Benchmark)
+class DatasetRunAdmin(ServiceAdmin):
+    list_display = ["id", "dataset", "state", "progress", "created_at"]
+    list_filter = ["state"]
+    search_fields = ["dataset__name"]
+    unread = ("result",)
+    actions = [service_action(runs.cancel, "Cancel")]

@@ -1,0 +1,109 @@
+from collections.abc import Callable
+from typing import TypeVar
+
+import django_filters
+from django.core.exceptions import ValidationError
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
+from rest_framework import mixins, status
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+from rest_framework.viewsets import ReadOnlyModelViewSet
+
+from core.access import user_of
+from core.api.parsers import JSONParser
+from core.services import runs
+from core.validators import NAME_PATTERN
+from datasets import batches, serializers
+from datasets.forms import BatchForm
+from datasets.models import Benchmark, Check, Dataset
+from datasets.services import corpora, studies
+
+Study = TypeVar("Study", Check, Benchmark)
+
+LOADER_ARGUMENTS = [
+    OpenApiParameter(name, str if name == "split" else int) for name in BatchForm.base_fields
+]
+
+
+class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
+    queryset = Dataset.objects.select_related("owner")
+    serializer_class = serializers.DatasetSerializer
+    parser_classes = [JSONParser, MultiPartParser]
+    lookup_field = "name"
+    lookup_value_regex = NAME_PATTERN
+    takes_uploads = True
+
+    def create(self, request: Request) -> Response:
+        """Register a file by its `path`, or upload it as the multipart field `file`."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        given.instance = corpora.register(by=user_of(request), **given.validated_data)
+        return Response(given.data, status.HTTP_201_CREATED)
+
+    def perform_destroy(self, instance: Dataset) -> None:
+        corpora.delete(instance, by=user_of(self.request))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def accept(self, request: Request, name: str) -> Response:
+        """Take a changed file as it now is. It is then unchecked."""
+        corpora.accept(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+    @extend_schema(parameters=LOADER_ARGUMENTS, responses=serializers.BatchSerializer)
+    @action(["get"], detail=True)
+    def batch(self, request: Request, name: str) -> Response:
+        """What a loader with these arguments gives at that step: up to 64 rows of 1,025 bytes."""
+        form = BatchForm(request.query_params.dict(), dataset := self.get_object())
+        if not form.is_valid():
+            raise ValidationError(form.errors.as_data())
+        return Response(
+            serializers.BatchSerializer(batches.batch(dataset, **form.cleaned_data)).data
+        )
+
+
+class OfDataset(django_filters.FilterSet):  # type: ignore[misc]
+    dataset = django_filters.CharFilter("dataset__name")
+
+
+class StudyViewSet(ReadOnlyModelViewSet[Study]):
+    filterset_class = OfDataset
+
+    start: Callable[..., Study]
+
+    def create(self, request: Request) -> Response:
+        """Answers 202 with a background run."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        given.instance = self.start(by=user_of(request), **given.validated_data)
+        return Response(given.data, status.HTTP_202_ACCEPTED)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        runs.cancel(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+
+@extend_schema_view(create=extend_schema(responses={202: serializers.CheckSerializer}))
+class CheckViewSet(StudyViewSet[Check]):
+    queryset = Check.objects.select_related("dataset")
+    serializer_class = serializers.CheckSerializer
+    start = staticmethod(studies.start_check)
+
+
+@extend_schema_view(create=extend_schema(responses={202: serializers.BenchmarkSerializer}))
+class BenchmarkViewSet(StudyViewSet[Benchmark]):
+    queryset = Benchmark.objects.select_related("dataset")
+    serializer_class = serializers.BenchmarkSerializer
+    start = staticmethod(studies.start_benchmark)
+
+
+router = SimpleRouter()
+router.register("datasets", DatasetViewSet, "api-dataset")
+router.register("dataset-checks", CheckViewSet, "api-dataset-check")
+router.register("dataset-benchmarks", BenchmarkViewSet, "api-dataset-benchmark")
+urlpatterns = router.urls

@@ -1,0 +1,50 @@
+"""The exact batch that a loader would give, read without mapping the file."""
+
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+
+from bytewindows import Plan
+from core.errors import Conflict
+from datasets import files
+from datasets.models import Dataset
+
+MOST_ROWS = 64
+MOST_BYTES = 1024
+
+
+class Row(NamedTuple):
+    position: int
+    offset: int
+    data: bytes
+    """The inputs, and then the last target. Only the start of a long window."""
+
+    @property
+    def hex(self) -> str:
+        return self.data.hex()
+
+
+class Batch(NamedTuple):
+    steps: int
+    rows: list[Row]
+    """Only the first of a large batch."""
+
+
+def batch(dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments: int) -> Batch:
+    """The other arguments are the loader's."""
+    where = dataset.ranges[split]
+    if seq_len >= where["length"]:
+        raise ValidationError({"seq_len": f"{split} has only {where['length']:,} bytes."})
+    try:
+        plan = Plan(where["length"] - seq_len, **arguments)
+        positions = plan.positions(step)[:MOST_ROWS].tolist()
+    except (IndexError, ValueError) as error:
+        raise ValidationError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
+    offsets = [where["offset"] + position for position in positions]
+    try:
+        found = files.windows(
+            dataset.path, dataset.known_stamp, offsets, min(seq_len, MOST_BYTES) + 1
+        )
+    except files.Changed as error:
+        raise Conflict(str(error)) from None
+    return Batch(len(plan), list(map(Row, positions, offsets, found)))

@@ -1,0 +1,118 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import plotly.graph_objects as go
+
+from core import charts
+from datasets.models import Benchmark, Dataset
+
+Figure = dict[str, Any] | None
+
+NAMED_BYTES = {0: "NUL", 9: "tab", 10: "LF", 13: "CR", 32: "space"}
+
+
+def histogram(dataset: Dataset) -> Figure:
+    if not dataset.contents:
+        return None
+    traces: list[go.Bar | go.Scatter] = []
+    for n, split in enumerate(dataset.described_splits):
+        present = [value for value, count in enumerate(split["histogram"]) if count]
+        shown = {
+            "x": present,
+            "y": [split["histogram"][value] / split["length"] for value in present],
+            "hovertext": list(map(_byte, present)),
+            "hovertemplate": "%{hovertext}: %{y:.3~%}",
+            "name": split["name"],
+            "marker_color": charts.series(n + 1),
+        }
+        dots = {"mode": "markers", "marker_symbol": n, "marker_size": 4}
+        traces.append(go.Scatter(**shown, **dots) if n else go.Bar(**shown, width=0.8))
+    return charts.figure(
+        traces,
+        height=290,
+        showlegend=True,
+        hovermode="x unified",
+        xaxis={"title": charts.title("Byte"), "tick0": 0, "dtick": 32},
+        yaxis={"type": "log", "tickformat": ".1~p", "dtick": 1, "fixedrange": True},
+    )
+
+
+def sweep(points: Sequence[dict[str, Any]]) -> Figure:
+    """Along the lengths, unless there is only one."""
+    along, apart, word = "seq_len", "batch_size", "Batch"
+    if len({point["seq_len"] for point in points}) == 1:
+        along, apart, word = apart, along, "Length"
+    lines = defaultdict(list)
+    for point in points:
+        lines[point[apart]].append(point)
+    traces = []
+    for n, (value, own) in enumerate(lines.items()):
+        xs, ys = [point[along] for point in own], [point["bytes_per_s"] for point in own]
+        spread = {
+            "array": [p["highest_bytes_per_s"] - p["bytes_per_s"] for p in own],
+            "arrayminus": [p["bytes_per_s"] - p["lowest_bytes_per_s"] for p in own],
+            "thickness": 1,
+        }
+        style = {
+            "mode": "lines+markers",
+            "legendgroup": str(value),
+            "marker_symbol": n % charts.SERIES,
+        }
+        name, colour = f"{word} {value:,}", charts.series(n + 1)
+        traces += [
+            go.Scatter(x=xs, y=ys, error_y=spread, name=name, line_color=colour, **style),
+            go.Scatter(
+                x=xs,
+                y=[point["slicing_bytes_per_s"] for point in own],
+                name=f"{name}, slicing",
+                line={"color": colour, "dash": "dot", "width": 1},
+                showlegend=False,
+                **style,
+            ),
+        ]
+    title = charts.title("Sequence length" if along == "seq_len" else "Batch size")
+    ticks = sorted({point[along] for point in points})
+    xaxis = {"type": "log", "title": title, "tickvals": ticks, "tickformat": ",d"}
+    return charts.figure(traces, height=360, showlegend=True, xaxis=xaxis, yaxis=_speed(traces))
+
+
+def history(runs: Sequence[Benchmark]) -> Figure:
+    """Of runs, newest first: the shapes that were measured most often."""
+    lines = defaultdict(list)
+    for run in runs:
+        for point in (run.result or {}).get("points", []):
+            lines[point["seq_len"], point["batch_size"]].append((run, point["bytes_per_s"]))
+    commonest = sorted(sorted(lines, key=lambda shape: -len(lines[shape]))[: charts.SERIES])
+    traces = [
+        go.Scatter(
+            x=[run.created_at for run, _ in lines[shape]],
+            y=[speed for _, speed in lines[shape]],
+            customdata=[run.get_absolute_url() for run, _ in lines[shape]],
+            name="{:,} × {:,}".format(*shape),
+            mode="lines+markers",
+            marker={"symbol": n, "size": 7},
+            line={"color": charts.series(n + 1), "width": 1.5},
+        )
+        for n, shape in enumerate(commonest)
+    ]
+    if not traces:
+        return None
+    first, last = runs[-1].created_at, runs[0].created_at
+    room = max((last - first) / 20, timedelta(minutes=10))
+    xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - room, last + room]}
+    yaxis = {"tickformat": "~s", "ticksuffix": "B/s ", "rangemode": "tozero"}
+    return charts.figure(traces, height=280, showlegend=True, xaxis=xaxis, yaxis=yaxis)
+
+
+def _speed(traces: Sequence[go.Scatter]) -> dict[str, Any]:
+    for trace in traces:
+        trace.hovertemplate = "%{y:.3s}B/s"
+    ticks = [step * 10**power for power in range(3, 13) for step in (1, 3)]
+    return {"type": "log", "tickvals": ticks, "tickformat": "~s", "ticksuffix": "B/s "}
+
+
+def _byte(value: int) -> str:
+    shown = NAMED_BYTES.get(value) or (chr(value) if 32 < value < 127 else "")
+    return charts.text(f"0x{value:02x} {shown}".strip())

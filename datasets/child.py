@@ -1,0 +1,60 @@
+"""Running a probe in a child process, which may die without harm and can be cancelled."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from core.services.runs import Progress, RunFailed
+from shunter import linux
+
+REPORT_EVERY_S = 0.5
+
+
+def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "datasets.probes", name, json.dumps(arguments)],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        preexec_fn=partial(linux.die_with, os.getpid()),
+    ) as child:
+        assert child.stdout
+        try:
+            said = _listen(child.stdout.fileno(), progress)
+        except BaseException:
+            child.kill()
+            raise
+    if "result" in said:
+        return dict(said["result"])
+    raise RunFailed(said.get("error") or _death(child.returncode))
+
+
+def _listen(pipe: int, progress: Progress) -> dict[str, Any]:
+    """Progress is reported on time even if the child is silent: that is how a cancel is heard."""
+    said: dict[str, Any] = {"progress": 0}
+    unfinished, reported_at = b"", time.monotonic()
+    while True:
+        if select.select([pipe], [], [], REPORT_EVERY_S)[0]:
+            if not (data := os.read(pipe, 1 << 16)):
+                return said
+            *lines, unfinished = (unfinished + data).split(b"\n")
+            for line in lines:
+                said |= json.loads(line)
+        if time.monotonic() - reported_at >= REPORT_EVERY_S:
+            progress(said["progress"])
+            reported_at = time.monotonic()
+
+
+def _death(status: int) -> str:
+    if status == -signal.SIGBUS:
+        return "The file was cut short, or its disk failed, while it was being read."
+    if status < 0:
+        return f"Its process was killed by signal {-status}, perhaps for lack of memory."
+    return f"Its process exited with {status}; see the log."

@@ -1,0 +1,44 @@
+"""Two made-up corpora: a sound one, and one whose test split repeats some of its training split."""
+
+import random
+
+from django.contrib.auth.models import User
+from django.core.files.base import ContentFile
+
+from datasets.models import Dataset
+from datasets.services import corpora, studies
+
+LINES = 8000
+WHO = ["The night shift", "A yard pilot", "The signaller", "Driver's mate", "Control", "A fitter"]
+DID = [
+    "coupled",
+    "shunted",
+    "weighed",
+    "sealed",
+    "held back",
+    "released",
+    "inspected",
+    "relabelled",
+]
+WHAT = ["coal hoppers", "tank wagons", "flat cars", "grain vans", "coaches", "crane tenders"]
+WHERE = ["on the up siding", "at the hump", "by the shed", "in the loop", "past the ground frame"]
+
+
+def seed(admin: User) -> None:
+    if Dataset.objects.exists():
+        return
+    chance = random.Random(0)
+    log = [
+        f"{chance.randrange(24):02}:{chance.randrange(60):02} {chance.choice(WHO)} "
+        f"{chance.choice(DID)} {chance.randrange(2, 90)} {chance.choice(WHAT)} "
+        f"{chance.choice(WHERE)}, for train {chance.randrange(16**4):04X}.\n"
+        for _ in range(LINES)
+    ]
+    leaky = log[:-100] + log[1200:1240] + log[-60:]
+    for name, lines in (("demo-yard-log", log), ("demo-leaky-log", leaky)):
+        dataset = corpora.register(
+            by=admin, name=name, file=ContentFile("".join(lines).encode(), name)
+        )
+        studies.start_check(dataset, by=admin, seq_len=256)
+    sound = Dataset.objects.get(name="demo-yard-log")
+    studies.start_benchmark(sound, by=admin, seq_lens=[128, 512, 2048], batch_sizes=[8, 64])

@@ -1,0 +1,79 @@
+from typing import Any
+
+from django import forms
+
+from core.validators import validate_name
+from datasets import splits
+from datasets.models import LONGEST_WINDOW, Check, Dataset
+
+LARGEST_BATCH = 1 << 16
+
+
+class SplitsField(forms.CharField):
+    def clean(self, value: Any) -> str | dict[str, float]:
+        if (text := super().clean(value)) == splits.ENWIK8:
+            return splits.ENWIK8
+        words = text.replace(",", " ").replace("=", " ").replace(":", " ").split()
+        try:
+            shares = dict(zip(words[::2], map(float, words[1::2]), strict=True))
+        except ValueError:
+            raise forms.ValidationError("Write enwik8, or such as train=0.9, val=0.1.") from None
+        if 2 * len(shares) < len(words):
+            raise forms.ValidationError("Each split needs a name of its own.")
+        return shares
+
+
+class NumbersField(forms.CharField):
+    def clean(self, value: Any) -> list[int]:
+        each = forms.IntegerField(min_value=1, max_value=LONGEST_WINDOW)
+        return [each.clean(word) for word in super().clean(value).replace(",", " ").split() or [""]]
+
+
+class RegisterForm(forms.Form):
+    name = forms.CharField(max_length=64, validators=[validate_name])
+    path = forms.CharField(required=False, max_length=4095)
+    file = forms.FileField(required=False, label="Or a file to upload")
+    splits = SplitsField(
+        initial="train=0.9, val=0.05, test=0.05",
+        help_text="Shares in file order, or enwik8 for its 90M, 5M and 5M bytes.",
+    )
+
+    def __init__(self, *args: Any, roots: list[str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["path"].help_text = f"Of a file inside {' or '.join(roots)}."
+        if not roots:
+            del self.fields["path"]
+            self.fields["file"] = forms.FileField(
+                help_text="To use a file where it lies, an admin must set SHUNTER_DATASET_ROOTS."
+            )
+
+
+class CheckForm(forms.ModelForm[Check]):
+    class Meta:
+        model = Check
+        fields = ["seq_len", "max_overlap"]
+
+
+class BenchmarkForm(forms.Form):
+    seq_lens = NumbersField(label="Sequence lengths", initial="128, 512, 2048")
+    batch_sizes = NumbersField(label="Batch sizes", initial="8, 32, 128")
+
+
+class BatchForm(forms.Form):
+    """A loader's arguments, from a URL. Those that it lacks have their usual values."""
+
+    split = forms.ChoiceField()
+    seq_len = forms.IntegerField(label="Length", min_value=1, max_value=LONGEST_WINDOW, initial=64)
+    batch_size = forms.IntegerField(min_value=1, max_value=LARGEST_BATCH, initial=8)
+    seed = forms.IntegerField(min_value=0, initial=0)
+    epoch = forms.IntegerField(min_value=0, initial=0)
+    step = forms.IntegerField(min_value=0, initial=0)
+    rank = forms.IntegerField(min_value=0, initial=0)
+    world_size = forms.IntegerField(min_value=1, initial=1)
+    start = forms.IntegerField(min_value=0, initial=0)
+
+    def __init__(self, given: dict[str, Any], dataset: Dataset) -> None:
+        usual = {name: field.initial for name, field in self.base_fields.items()}
+        usual["split"] = dataset.layout[0]["name"]
+        super().__init__(usual | {name: value for name, value in given.items() if value != ""})
+        self.fields["split"] = forms.ChoiceField(choices=[(name, name) for name in dataset.ranges])

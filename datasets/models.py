@@ -1,0 +1,149 @@
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from core.models import Run
+from core.validators import between, validate_name
+from datasets import files
+from datasets.probes.base import Range
+
+LONGEST_WINDOW = 1 << 20
+
+
+class DatasetState(models.TextChoices):
+    UNCHECKED = "unchecked", "Unchecked"
+    PASSED = "passed", "Passed"
+    FAILING = "failing", "Failing"
+    CHANGED = "changed", "Changed"
+
+
+class Standing(NamedTuple):
+    state: DatasetState
+    problem: str = ""
+    """What keeps jobs from using it, as the end of a sentence that names it."""
+
+
+class Dataset(models.Model):
+    """A file, cut into splits. What is known of it holds for as long as its stamp does."""
+
+    name = models.CharField(max_length=64, unique=True, validators=[validate_name])
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    path = models.CharField(max_length=4095)
+    is_upload = models.BooleanField(default=False)
+    asked_splits = models.JSONField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    version = models.IntegerField(default=1, help_text="Counts the files that were accepted.")
+    stamp = models.JSONField()
+    doubted_stamp = models.JSONField(
+        null=True, help_text="The last other one that was looked into."
+    )
+    layout = models.JSONField()
+    contents = models.JSONField(null=True, help_text="The result of this version's survey.")
+    passed = models.BooleanField(null=True, help_text="By this version's latest check.")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("dataset", args=[self.name])
+
+    @property
+    def known_stamp(self) -> files.Stamp:
+        return files.Stamp(*self.stamp)
+
+    @property
+    def size(self) -> int:
+        return self.known_stamp.size
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return {each["name"]: each for each in self.layout}
+
+    @property
+    def described_splits(self) -> list[dict[str, Any]]:
+        found = (self.contents or {}).get("splits", {})
+        return [each | found.get(each["name"], {}) for each in self.layout]
+
+    @cached_property
+    def standing(self) -> Standing:
+        """From a look at the file itself, so that no job starts just after a change."""
+        if change := self.change():
+            return Standing(DatasetState.CHANGED, f"has changed: {change}")
+        if self.passed is None:
+            return Standing(DatasetState.UNCHECKED, "is unchecked: it has not passed a check yet")
+        if not self.passed:
+            return Standing(DatasetState.FAILING, "is failing: its latest check found a fault")
+        return Standing(DatasetState.PASSED)
+
+    def change(self) -> str:
+        if isinstance(now := files.stamp(self.path), str):
+            return now
+        if now.size != self.size:
+            return f"its file had {self.size:,} bytes, and now has {now.size:,}"
+        return "" if now == self.known_stamp else "its file has been written to or replaced"
+
+
+class Survey(Run):
+    """Records a file's contents, or finds out whether one with a new stamp still has them."""
+
+    TASK = "datasets.survey"
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="surveys")
+    version = models.IntegerField()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"survey {self.pk}"
+
+
+class Check(Run):
+    TASK = "datasets.check"
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="checks")
+    version = models.IntegerField()
+    seq_len = models.IntegerField(
+        "sequence length", default=512, validators=between(1, LONGEST_WINDOW)
+    )
+    max_overlap = models.FloatField(
+        "overlap allowed",
+        default=0.01,
+        validators=between(0, 1),
+        help_text="The share of a later split's windows that may also occur in the first.",
+    )
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"check {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("dataset-check", args=[self.pk])
+
+
+class Benchmark(Run):
+    TASK = "datasets.benchmark"
+    QUEUE = "benchmarks"
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="benchmarks")
+    seq_lens = models.JSONField()
+    batch_sizes = models.JSONField()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"benchmark {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("dataset-benchmark", args=[self.pk])

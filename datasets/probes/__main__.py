@@ -1,0 +1,27 @@
+"""The child's end: a probe's name and arguments in, and lines of JSON out."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from datasets.probes import checks, speed, survey
+
+PROBES: dict[str, Callable[..., dict[str, Any]]] = {
+    "survey": survey.survey,
+    "check": checks.check,
+    "sweep": speed.sweep,
+}
+
+
+def say(**message: object) -> None:
+    print(json.dumps(message), flush=True)
+
+
+name, arguments = sys.argv[1], json.loads(sys.argv[2])
+try:
+    say(result=PROBES[name](**arguments, progress=lambda share: say(progress=share)))
+except (OSError, EOFError, ValueError) as error:
+    say(error=f"Cannot read the file: {getattr(error, 'strerror', None) or error}.")
+except MemoryError:
+    say(error="There is not enough memory for it.")

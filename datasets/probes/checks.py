@@ -1,0 +1,89 @@
+"""A whole check of a dataset: the loader's trials on each split, then overlap."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, TypedDict
+
+from bytewindows import BACKEND, Corpus, Loader
+from datasets.probes import trials
+from datasets.probes.base import Progress, Range, part
+from datasets.probes.overlap import Overlap, overlap
+
+BATCH_SIZE = 8
+TRIALS_SHARE = 0.2
+
+
+class Finding(TypedDict):
+    code: str
+    claim: str
+    split: str
+    passed: bool
+    evidence: str
+    sampled: bool
+
+
+def check(
+    path: str,
+    splits: Sequence[Range],
+    seq_len: int,
+    max_overlap: float,
+    progress: Progress,
+    loader_type: type[Loader] = Loader,
+) -> dict[str, Any]:
+    findings: list[Finding] = []
+    overlaps, (first, *later) = {}, splits
+    with Corpus(path) as corpus, Path(path).open("rb") as file:
+        for n, each in enumerate(splits, start=1):
+            split = corpus.split(each["offset"], each["length"], seq_len)
+            loader = loader_type(split, min(BATCH_SIZE, split.n_windows), seed=0)
+            findings += _tried(loader, file, each["name"])
+            progress(TRIALS_SHARE * n / len(splits))
+        corpus.close()  # What it has mapped would count as this process's memory.
+        for n, each in enumerate(later):
+            its_part = part(part(progress, TRIALS_SHARE, 1), n / len(later), (n + 1) / len(later))
+            overlaps[each["name"]] = found = overlap(file, first, each, seq_len, its_part)
+            findings.append(_judged(found, first["name"], each["name"], max_overlap))
+    return outcome(findings) | {
+        "overlap": {name: found.share for name, found in overlaps.items()},
+        "examples": [
+            {"split": name, **each} for name, found in overlaps.items() for each in found.examples
+        ],
+    }
+
+
+def outcome(findings: Sequence[Finding]) -> dict[str, Any]:
+    passed = all(each["passed"] for each in findings)
+    return {"passed": passed, "checks": findings, "overlap": {}, "examples": [], "backend": BACKEND}
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share >= 1e-6 or not share else "under 0.0001%"
+
+
+def _tried(loader: Loader, file: BinaryIO, split: str) -> Iterator[Finding]:
+    for code, (claim, trial) in trials.TRIALS.items():
+        try:
+            passed, evidence = True, trial(loader, file)
+        except trials.Fault as fault:
+            passed, evidence = False, trials.Evidence(str(fault), is_sampled=False)
+        yield Finding(
+            code=code,
+            claim=claim,
+            split=split,
+            passed=passed,
+            evidence=evidence.text,
+            sampled=evidence.is_sampled,
+        )
+
+
+def _judged(found: Overlap, first: str, later: str, max_overlap: float) -> Finding:
+    is_sampled = found.examined < found.windows
+    among = f"{found.examined:,}{' evenly spaced' if is_sampled else ''} windows"
+    return Finding(
+        code="overlap",
+        claim=f"At most {percent(max_overlap)} of a later split's windows also occur in {first}",
+        split=later,
+        passed=found.share <= max_overlap,
+        evidence=f"{found.found:,} of {among} ({percent(found.share)}) also occur in {first}",
+        sampled=is_sampled,
+    )

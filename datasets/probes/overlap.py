@@ -1,0 +1,142 @@
+"""Which windows of a later split also stand in the first, in bounded memory.
+
+The later split's windows are hashed into a sorted table. The first split, which may be of any size,
+is then streamed past that table.
+"""
+
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datasets.probes.base import Progress, Range, read
+
+Hashes = NDArray[np.uint64]
+
+MOST_WINDOWS = 12_000_000
+"""Of a later split, at about 32 bytes each. Beyond that, evenly spaced ones stand for all."""
+CHUNK = 1 << 20
+MULTIPLIER = 0x9E3779B97F4A7C15
+MOST_SIEVE_BITS = 27
+EXAMPLES = 5
+EXCERPT = 300
+LONGEST_COMPARED = 16 << 20
+
+
+class Example(TypedDict):
+    """Offsets are the file's."""
+
+    offset: int
+    first_offset: int
+    length: int
+    excerpt_hex: str
+
+
+class Overlap(NamedTuple):
+    windows: int
+    examined: int
+    found: int
+    examples: list[Example]
+
+    @property
+    def share(self) -> float:
+        return self.found / self.examined
+
+
+def overlap(
+    file: BinaryIO, first: Range, later: Range, seq_len: int, progress: Progress
+) -> Overlap:
+    width, windows = seq_len + 1, later["length"] - seq_len
+    every, total = -(-windows // MOST_WINDOWS), first["length"] + later["length"]
+
+    table = np.empty(-(-windows // every), np.uint64)
+    for at, hashes in _hashes(file, later, width):
+        chosen, place = hashes[-at % every :: every], -(-at // every)
+        table[place : place + len(chosen)] = chosen
+        progress(at / total)
+    order = np.argsort(table).astype(np.int32)
+    table = table[order]
+
+    sources = _search(
+        table, _hashes(file, first, width), lambda at: progress((later["length"] + at) / total)
+    )
+    sources[sources >= 0] += first["offset"]
+
+    in_file_order = np.empty_like(sources)
+    for at in range(0, len(table), CHUNK):  # A search marks only the first of equal hashes.
+        some = slice(at, at + CHUNK)
+        in_file_order[order[some]] = sources[np.searchsorted(table, table[some])]
+    del table, order, sources
+    examples = _examples(file, first, later, in_file_order, every, width)
+    return Overlap(windows, len(in_file_order), int((in_file_order >= 0).sum()), examples)
+
+
+def _search(
+    table: Hashes, chunks: Iterator[tuple[int, Hashes]], progress: Progress
+) -> NDArray[np.int64]:
+    """For each of the sorted hashes, a position at which the chunks have it, or -1."""
+    shift = np.uint64(64 - min(len(table).bit_length() + 4, MOST_SIEVE_BITS))
+    sieve, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
+    is_first, wasted = np.concatenate([[True], table[1:] != table[:-1]]), len(table)
+    for at, hashes in chunks:
+        # The sieve turns a window away by a look at one byte, where a search takes twenty. It
+        # is made afresh when too many get through only to match what has been found before.
+        if wasted >= len(table) / 4:
+            if not len(missing := table[is_first & (sources < 0)]):
+                break
+            sieve[:], wasted = False, 0
+            sieve[np.right_shift(missing, shift, out=missing).view(np.int64)] = True
+        rows = np.flatnonzero(sieve.take((hashes >> shift).view(np.int64)))
+        rows = rows[np.argsort(hashes[rows])]  # So that the search walks the table once.
+        slots = np.minimum(np.searchsorted(table, hashes[rows]), len(table) - 1)
+        matches = table[slots] == hashes[rows]
+        is_new = matches & (sources[slots] < 0)
+        sources[slots[is_new]] = at + rows[is_new]
+        wasted += int(matches.sum() - is_new.sum())
+        progress(at)
+    return sources
+
+
+def _hashes(file: BinaryIO, split: Range, width: int) -> Iterator[tuple[int, Hashes]]:
+    """Σ byte[j] × MULTIPLIER^(j+1) mod 2^64 for every window, from the differences of one sum."""
+    windows = split["length"] - width + 1
+    per_chunk = min(CHUNK, windows)
+    powers = np.full(per_chunk + width - 1, MULTIPLIER, np.uint64).cumprod()
+    inverses = np.full(per_chunk, pow(MULTIPLIER, -1, 2**64), np.uint64)
+    inverses[0] = 1
+    inverses.cumprod(out=inverses)
+    sums = np.zeros(len(powers) + 1, np.uint64)
+    for at in range(0, windows, per_chunk):
+        count = min(per_chunk, windows - at)
+        data = np.frombuffer(read(file, split["offset"] + at, count + width - 1), np.uint8)
+        running = sums[1 : len(data) + 1]
+        np.multiply(data, powers[: len(data)], out=running).cumsum(out=running)
+        hashes = sums[width : width + count] - sums[:count]
+        hashes *= inverses[:count]
+        yield at, hashes
+
+
+def _examples(
+    file: BinaryIO, first: Range, later: Range, sources: NDArray[np.int64], every: int, width: int
+) -> list[Example]:
+    """From the longest runs of windows that were found, each compared byte for byte."""
+    starts, ends = (
+        np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False)).reshape(-1, 2).T
+    )
+    examples = []
+    for run in np.argsort(starts - ends, kind="stable")[:EXAMPLES].tolist():
+        offset, source = later["offset"] + int(starts[run]) * every, int(sources[starts[run]])
+        most = min(
+            int(ends[run] - starts[run] - 1) * every + width,
+            first["offset"] + first["length"] - source,
+            LONGEST_COMPARED,
+        )
+        ours, theirs = (np.frombuffer(read(file, at, most), np.uint8) for at in (offset, source))
+        length = int(differs.argmax()) if (differs := ours != theirs).any() else most
+        if length >= width:
+            excerpt = ours[: min(length, EXCERPT)].tobytes().hex()
+            examples.append(
+                Example(offset=offset, first_offset=source, length=length, excerpt_hex=excerpt)
+            )
+    return examples

@@ -1,0 +1,134 @@
+"""Trials of the real loader on one split. Each returns its evidence, or raises the fault."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytewindows import VOCAB_SIZE, Loader
+from datasets.probes.base import read
+
+STEPS = 64
+MOST_WINDOWS = 1 << 20
+RANKS = 4
+ENOUGH_WINDOWS = 256
+"""With fewer, two orders could begin alike by chance."""
+
+
+class Fault(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    is_sampled: bool
+
+
+def matches_the_file(loader: Loader, file: BinaryIO) -> Evidence:
+    split, steps = loader.split, _some_steps(loader)
+    for step in steps:
+        for position, inputs, targets in zip(
+            loader.positions(step), *loader.batch(step), strict=True
+        ):
+            if not 0 <= position < split.n_windows:
+                raise Fault(f"step {step:,} names the position {position:,}, which is no window")
+            offset = split.offset + int(position)
+            window = np.frombuffer(read(file, offset, split.seq_len + 1), np.uint8)
+            for name, got, wanted in (
+                ("inputs", inputs, window[:-1]),
+                ("targets", targets, window[1:]),
+            ):
+                if not np.array_equal(got, wanted):
+                    raise Fault(
+                        f"in step {step:,}, the {name} at byte {offset:,} are not the file's"
+                    )
+    return _over(len(steps) * loader.batch_size, loader, "equal a plain read of the file")
+
+
+def ids_in_range(loader: Loader, file: BinaryIO) -> Evidence:
+    lowest, highest, steps = VOCAB_SIZE, 0, _some_steps(loader)
+    for each in (replace(loader, dtype=dtype) for dtype in ("uint8", "int32", "int64")):
+        for step in steps:
+            ids = np.stack(each.batch(step))
+            lowest, highest = min(lowest, int(ids.min())), max(highest, int(ids.max()))
+            if lowest < 0 or highest >= VOCAB_SIZE:
+                raise Fault(f"step {step:,} has ids from {lowest} to {highest} as {each.dtype}")
+    return _over(len(steps) * loader.batch_size, loader, f"have ids from {lowest} to {highest}")
+
+
+def reproducible(loader: Loader, file: BinaryIO) -> Evidence:
+    twin, steps = replace(loader), _some_steps(loader)
+    batches = {step: np.stack(loader.batch(step)).astype(np.uint8) for step in steps}
+    for step in reversed(steps):
+        if not np.array_equal(np.stack(twin.batch(step)), batches[step]):
+            raise Fault(f"two loaders with the same arguments differ at step {step:,}")
+    return _over(len(steps) * loader.batch_size, loader, "are the same from a second loader")
+
+
+def varies(loader: Loader, file: BinaryIO) -> Evidence:
+    """Judged by positions, since a corpus may repeat its bytes."""
+    if loader.split.n_windows < ENOUGH_WINDOWS:
+        return Evidence(f"not judged: it has under {ENOUGH_WINDOWS} windows", is_sampled=False)
+    usual = replace(loader, batch_size=8, world_size=2)
+    others = {
+        "seed": replace(usual, seed=usual.seed + 1),
+        "epoch": replace(usual, epoch=usual.epoch + 1),
+        "rank": replace(usual, rank=1),
+    }
+    for step in (steps := _some_steps(usual)):
+        for name, other in others.items():
+            if np.array_equal(other.positions(step), usual.positions(step)):
+                raise Fault(f"another {name} gives the same windows at step {step:,}")
+    return Evidence(f"each differs at all of {len(steps)} steps", len(steps) < len(usual))
+
+
+def ranks_are_disjoint(loader: Loader, file: BinaryIO) -> Evidence:
+    ranks = min(RANKS, loader.split.n_windows)
+    taken, counts = np.unique(np.concatenate(list(_by_rank(loader, ranks))), return_counts=True)
+    if counts.max() > 1:
+        raise Fault(f"the window at {taken[counts.argmax()]:,} is taken {counts.max()} times")
+    return _over(len(taken), loader, f"are each taken once by {ranks} ranks")
+
+
+def stays_inside(loader: Loader, file: BinaryIO) -> Evidence:
+    split, [taken] = loader.split, _by_rank(loader, ranks=1)
+    first, last = split.offset + int(taken.min()), split.offset + int(taken.max()) + split.seq_len
+    if first < split.offset or last >= split.offset + split.length:
+        raise Fault(f"its windows reach from byte {first:,} to {last:,}")
+    return _over(len(taken), loader, f"lie within bytes {first:,} to {last:,}")
+
+
+TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
+    "matches_file": (
+        "Targets are inputs shifted by one, and both match the file",
+        matches_the_file,
+    ),
+    "ids_in_range": ("Ids are in range", ids_in_range),
+    "reproducible": ("The same arguments give the same bytes", reproducible),
+    "varies": ("Another seed, epoch or rank does not", varies),
+    "ranks_disjoint": ("Ranks are disjoint", ranks_are_disjoint),
+    "inside_split": ("No window leaves its split", stays_inside),
+}
+
+
+def _some_steps(loader: Loader) -> list[int]:
+    """Spread from the first to the last."""
+    return sorted({n * (len(loader) - 1) // (STEPS - 1) for n in range(STEPS)})
+
+
+def _by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
+    """The positions that each rank takes at the start of the epoch, in four large steps."""
+    each = min(loader.split.n_windows, MOST_WINDOWS) // ranks
+    steps = 4 if each % 4 == 0 else 1
+    for rank in range(ranks):
+        own = replace(loader, batch_size=each // steps, world_size=ranks, rank=rank)
+        yield np.concatenate([own.positions(step) for step in range(steps)])
+
+
+def _over(examined: int, loader: Loader, finding: str) -> Evidence:
+    if examined < (windows := loader.split.n_windows):
+        return Evidence(f"{examined:,} of {windows:,} windows {finding}", is_sampled=True)
+    return Evidence(f"all {windows:,} windows {finding}", is_sampled=False)

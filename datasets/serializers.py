@@ -1,0 +1,105 @@
+import json
+from contextlib import suppress
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from core.api.serializers import ByName, RefusesUnknownFields
+from datasets.models import LONGEST_WINDOW, Benchmark, Check, Dataset, DatasetState
+
+RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
+
+
+@extend_schema_field(
+    {"oneOf": [{"enum": ["enwik8"]}, {"additionalProperties": {"type": "number"}}]}
+)
+class SplitsField(serializers.Field[Any, Any, Any, Any]):
+    """In a multipart body, shares come as JSON text."""
+
+    def get_attribute(self, dataset: Dataset) -> Any:
+        return dataset.asked_splits
+
+    def to_representation(self, value: Any) -> Any:
+        return value if isinstance(value, str) else dict(value)
+
+    def to_internal_value(self, data: Any) -> Any:
+        with suppress(TypeError, ValueError, RecursionError):
+            return json.loads(data)
+        return data
+
+
+class NumbersField(serializers.ListField):
+    """A number, or a list of them."""
+
+    child = serializers.IntegerField(min_value=1, max_value=LONGEST_WINDOW)
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        return super().to_internal_value(data if isinstance(data, list) else [data])
+
+
+class SplitSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    offset = serializers.IntegerField()
+    length = serializers.IntegerField()
+    entropy_bits = serializers.FloatField(allow_null=True, help_text="For each byte, at order 0.")
+    distinct = serializers.IntegerField(allow_null=True)
+    histogram = serializers.ListField(child=serializers.IntegerField(), allow_null=True)
+
+
+class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Dataset]):
+    """What the survey records is null until it is done."""
+
+    always_shown = "state"
+
+    path = serializers.CharField(required=False, max_length=4095, trim_whitespace=False)
+    file = serializers.FileField(required=False, write_only=True)
+    splits = SplitsField(required=False)
+    owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
+    state = serializers.ChoiceField(DatasetState.choices, source="standing.state", read_only=True)
+    problem = serializers.CharField(source="standing.problem", read_only=True)
+    size = serializers.IntegerField(read_only=True)
+    sha256 = serializers.CharField(source="contents.sha256", read_only=True, allow_null=True)
+    entropy_bits = serializers.FloatField(
+        source="contents.whole.entropy_bits", read_only=True, allow_null=True
+    )
+    layout = SplitSerializer(source="described_splits", many=True, read_only=True)
+
+    class Meta:
+        model = Dataset
+        read_only_fields = ["is_upload", "version", "created_at"]
+        fields = [
+            *("name", "path", "file", "splits", "owner", "state", "problem", "size"),
+            *("sha256", "entropy_bits", "layout", *read_only_fields),
+        ]
+
+
+class CheckSerializer(RefusesUnknownFields, serializers.ModelSerializer[Check]):
+    dataset = ByName(queryset=Dataset.objects.all())
+
+    class Meta:
+        model = Check
+        read_only_fields = [*RUN_FIELDS, "version"]
+        fields = ["dataset", "seq_len", "max_overlap", *read_only_fields]
+
+
+class BenchmarkSerializer(RefusesUnknownFields, serializers.ModelSerializer[Benchmark]):
+    dataset = ByName(queryset=Dataset.objects.all())
+    seq_len = NumbersField(source="seq_lens", allow_empty=False, default=[512])
+    batch_size = NumbersField(source="batch_sizes", allow_empty=False, default=[16])
+
+    class Meta:
+        model = Benchmark
+        read_only_fields = RUN_FIELDS
+        fields = ["dataset", "seq_len", "batch_size", *RUN_FIELDS]
+
+
+class RowSerializer(serializers.Serializer[Any]):
+    position = serializers.IntegerField()
+    offset = serializers.IntegerField()
+    hex = serializers.CharField(help_text="The inputs, then the last target.")
+
+
+class BatchSerializer(serializers.Serializer[Any]):
+    steps = serializers.IntegerField()
+    rows = RowSerializer(many=True)

@@ -1,0 +1,126 @@
+"""Registering a corpus, and keeping what is known of it true."""
+
+import secrets
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage
+from django.db import IntegrityError, transaction
+from django.db.models import F
+
+from core.access import is_admin
+from core.errors import Conflict
+from core.services import runs
+from datasets import child, files
+from datasets.models import Dataset, Survey
+from datasets.splits import USUAL, layout, understood
+
+
+def may_manage(user: User, dataset: Dataset) -> bool:
+    return dataset.owner_id == user.pk or is_admin(user)
+
+
+def require_manager(user: User, dataset: Dataset) -> None:
+    if not may_manage(user, dataset):
+        raise PermissionDenied(f"Only its owner and admins may do that with {dataset}.")
+
+
+def register(
+    *, by: User, name: str, path: str = "", file: "File[Any] | None" = None, splits: object = USUAL
+) -> Dataset:
+    if bool(path) == (file is not None):
+        raise ValidationError({"path": "Give either a path or a file to upload."})
+    asked = understood(splits)
+    where = files.allowed(path) if file is None else _stored(file)
+    try:
+        stamp = files.usable(where)
+        with transaction.atomic():
+            dataset = Dataset.objects.create(
+                name=name,
+                owner=by,
+                path=str(where),
+                is_upload=file is not None,
+                asked_splits=asked,
+                stamp=stamp,
+                layout=layout(asked, stamp.size),
+            )
+            runs.start(Survey(dataset=dataset, version=dataset.version, by=by))
+    except BaseException as error:
+        if file is not None:
+            where.unlink()
+        if isinstance(error, IntegrityError):
+            raise ValidationError({"name": f"There is already a dataset called {name}."}) from None
+        raise
+    return dataset
+
+
+@transaction.atomic
+def accept(dataset: Dataset, *, by: User) -> None:
+    """Take the file as it now is. It is surveyed afresh, and is unchecked."""
+    require_manager(by, dataset)
+    path = Path(dataset.path) if dataset.is_upload else files.allowed(dataset.path)
+    stamp = files.usable(path)
+    if not Dataset.objects.filter(pk=dataset.pk, version=dataset.version).update(
+        version=F("version") + 1,
+        path=str(path),
+        stamp=stamp,
+        layout=layout(dataset.asked_splits, stamp.size),
+        **dict.fromkeys(["doubted_stamp", "contents", "passed"]),
+    ):
+        raise Conflict(f"{dataset} has just changed. Try again.")
+    runs.start(Survey(dataset=dataset, version=dataset.version + 1, by=by))
+
+
+@transaction.atomic
+def delete(dataset: Dataset, *, by: User) -> None:
+    """A file that was registered by its path stays."""
+    require_manager(by, dataset)
+    dataset.delete()
+    if dataset.is_upload:
+        transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True))
+
+
+def look_into_changes() -> None:
+    """A new stamp may be a `touch`, a `chmod` or a restored backup. The SHA-256 tells."""
+    for dataset in Dataset.objects.exclude(contents=None).defer("contents"):
+        now = files.stamp(dataset.path)
+        if isinstance(now, str) or now.size != dataset.size:
+            continue
+        is_known = list(now) in (dataset.stamp, dataset.doubted_stamp)
+        if not is_known and not dataset.surveys.filter(state__in=Survey.UNFINISHED).exists():
+            with transaction.atomic():
+                if Dataset.objects.filter(pk=dataset.pk).update(doubted_stamp=now):
+                    runs.start(Survey(dataset=dataset, version=dataset.version))
+
+
+def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
+    dataset = run.dataset
+    stamp = files.stamp(dataset.path)
+    is_expected = list(stamp) in (dataset.stamp, dataset.doubted_stamp)
+    if run.version != dataset.version or not is_expected:
+        raise runs.RunFailed("The file changed before it could be read.")
+    found = child.probe(
+        "survey", progress, path=dataset.path, size=dataset.size, splits=dataset.layout
+    )
+    if files.stamp(dataset.path) != stamp:
+        raise runs.RunFailed("The file changed while it was being read.")
+
+    same_version = Dataset.objects.filter(pk=dataset.pk, version=run.version)
+    if dataset.contents is None or dataset.contents["sha256"] == found["sha256"]:
+        same_version.update(contents=found, stamp=stamp)
+    return {"result": {"sha256": found["sha256"]}}
+
+
+def _stored(file: "File[Any]") -> Path:
+    # Readable by all, for jobs under other accounts. The folder's own mode decides who gets there.
+    folder = settings.SHUNTER_DATASET_UPLOADS or settings.SHUNTER_HOME / "datasets"
+    storage = FileSystemStorage(folder, file_permissions_mode=0o444)
+    try:
+        return Path(storage.path(storage.save(secrets.token_hex(16), file)))
+    except OSError as error:
+        raise ValidationError({"file": f"Cannot store it: {error.strerror}."}) from error

@@ -1,0 +1,84 @@
+"""Checks and benchmarks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+
+from core.errors import Conflict
+from core.services import runs
+from datasets import child
+from datasets.models import Benchmark, Check, Dataset
+from datasets.probes import checks
+from datasets.services.corpora import require_manager
+
+MOST_POINTS = 64
+MOST_TOKENS_IN_A_BATCH = 1 << 24
+
+
+def start_check(dataset: Dataset, *, by: User, **options: Any) -> Check:
+    """Only its managers may, since the verdict decides whether others' jobs start."""
+    require_manager(by, dataset)
+    check = Check(dataset=dataset, version=dataset.version, by=by, **options)
+    shortest = min(dataset.layout, key=lambda split: split["length"])
+    if check.seq_len >= shortest["length"]:
+        too_long = (
+            f"{shortest['name']} has {shortest['length']:,} bytes, too few for such a window."
+        )
+        raise ValidationError({"seq_len": too_long})
+    return runs.start(check)
+
+
+def check(run: Check, progress: runs.Progress) -> dict[str, Any]:
+    dataset = run.dataset
+    if run.version != dataset.version:
+        raise runs.RunFailed("Another file was accepted after this check was asked for.")
+    asked = {"splits": dataset.layout, "seq_len": run.seq_len, "max_overlap": run.max_overlap}
+    if not (change := dataset.change()):
+        try:
+            result = child.probe("check", progress, path=dataset.path, **asked)
+        except runs.RunFailed:
+            if not (change := dataset.change()):
+                raise
+    if change := change or dataset.change():
+        claim = "The file is the one that was registered"
+        finding = checks.Finding(
+            code="unchanged", claim=claim, split="", passed=False, evidence=change, sampled=False
+        )
+        result = checks.outcome([finding])
+    return {"result": result}
+
+
+def take_verdict(run: Check) -> None:
+    """A check that met another file says nothing of the registered one."""
+    run.refresh_from_db()
+    if run.result and run.result["checks"][0]["code"] != "unchanged":
+        same_version = Dataset.objects.filter(pk=run.dataset_id, version=run.version)
+        same_version.update(passed=run.result["passed"])
+
+
+def start_benchmark(
+    dataset: Dataset, *, by: User, seq_lens: Iterable[int], batch_sizes: Iterable[int]
+) -> Benchmark:
+    lengths, sizes, first = sorted(set(seq_lens)), sorted(set(batch_sizes)), dataset.layout[0]
+    if len(lengths) * len(sizes) > MOST_POINTS:
+        raise ValidationError(f"A sweep has at most {MOST_POINTS} pairs of length and batch size.")
+    largest = f"A batch of {sizes[-1]:,} × {lengths[-1]:,}"
+    if lengths[-1] * sizes[-1] > MOST_TOKENS_IN_A_BATCH:
+        raise ValidationError(f"{largest} is over the limit of {MOST_TOKENS_IN_A_BATCH:,} tokens.")
+    if first["length"] - lengths[-1] < sizes[-1]:
+        raise ValidationError(
+            f"{largest} needs more than {first['name']}'s {first['length']:,} bytes."
+        )
+    if change := dataset.change():
+        raise Conflict(f"{dataset} has changed: {change}.")
+    return runs.start(Benchmark(dataset=dataset, by=by, seq_lens=lengths, batch_sizes=sizes))
+
+
+def benchmark(run: Benchmark, progress: runs.Progress) -> dict[str, Any]:
+    dataset, sweep = run.dataset, {"seq_lens": run.seq_lens, "batch_sizes": run.batch_sizes}
+    if change := dataset.change():
+        raise runs.RunFailed(f"{dataset} has changed: {change}.")
+    split = dataset.layout[0]
+    return {"result": child.probe("sweep", progress, path=dataset.path, split=split, **sweep)}

@@ -1,0 +1,27 @@
+from celery import shared_task
+from django.db import close_old_connections
+
+from core.services import runs
+from datasets.models import Benchmark, Check, Survey
+from datasets.services import corpora, studies
+
+
+@shared_task(name=Survey.TASK)
+def survey(pk: int) -> None:
+    runs.perform(Survey, pk, corpora.survey)
+
+
+@shared_task(name=Check.TASK)
+def check(pk: int) -> None:
+    runs.perform(Check, pk, studies.check, then=studies.take_verdict)
+
+
+@shared_task(name=Benchmark.TASK)
+def benchmark(pk: int) -> None:
+    runs.perform(Benchmark, pk, studies.benchmark)
+
+
+@shared_task(name="datasets.watch")
+def watch() -> None:
+    close_old_connections()
+    corpora.look_into_changes()

@@ -1,0 +1,41 @@
+from typing import Any
+
+from django import template
+
+from core import words
+from datasets.probes import checks
+
+register = template.Library()
+
+SIGNS = {10: "↵", 9: "→"}
+LETTERS = "".join(SIGNS.get(n) or (chr(n) if 32 <= n < 127 else "·") for n in range(256))
+
+
+@register.filter
+def as_text(data: bytes | str) -> str:
+    """One sign for each byte, so that no control or right-to-left character reaches the page."""
+    return "".join(LETTERS[n] for n in (bytes.fromhex(data) if isinstance(data, str) else data))
+
+
+@register.filter
+def as_hex(data: bytes) -> str:
+    return data.hex(" ")
+
+
+@register.filter
+def metric(number: float) -> str:
+    """With its prefix, for a unit to follow: `4.2 G`."""
+    prefixes = ["", "k", "M", "G", "T"]
+    while number >= 1000 and len(prefixes) > 1:
+        number, prefixes = number / 1000, prefixes[1:]
+    return f"{words.rounded(number)} {prefixes[0]}"
+
+
+@register.filter
+def share(part: float) -> str:
+    return checks.percent(part)
+
+
+@register.filter
+def fastest(points: list[dict[str, Any]]) -> dict[str, Any]:
+    return max(points, key=lambda point: point["bytes_per_s"])

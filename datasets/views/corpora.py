@@ -1,0 +1,70 @@
+from collections.abc import Callable
+
+from django.conf import settings
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from core.access import user_of
+from core.forms import refusals_shown_on
+from core.middleware import takes_uploads
+from core.pages import form_page, refusals_as_messages, submitted
+from datasets import batches, charts
+from datasets.forms import BatchForm, RegisterForm
+from datasets.models import Dataset
+from datasets.services import corpora
+
+ROWS = 50
+RUNS_SHOWN = 8
+BENCHMARKS_DRAWN = 100
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(Dataset.objects.select_related("owner"), ROWS).get_page(
+        request.GET.get("page")
+    )
+    return render(request, "datasets/list.html", {"page": page})
+
+
+@takes_uploads
+def register(request: HttpRequest) -> HttpResponse:
+    roots = settings.SHUNTER_DATASET_ROOTS
+    form = RegisterForm(submitted(request), request.FILES or None, roots=roots)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            return redirect(corpora.register(by=user_of(request), **form.cleaned_data))
+    return form_page(request, form, heading="Register a corpus", button="Register")
+
+
+def detail(request: HttpRequest, name: str) -> HttpResponse:
+    dataset = get_object_or_404(Dataset, name=name)
+    benchmarks = list(dataset.benchmarks.all()[:BENCHMARKS_DRAWN])
+    context = {
+        "dataset": dataset,
+        "manages": corpora.may_manage(user_of(request), dataset),
+        "survey": dataset.surveys.first(),
+        "histogram": charts.histogram(dataset),
+        "checks": dataset.checks.all()[:RUNS_SHOWN],
+        "benchmarks": benchmarks[:RUNS_SHOWN],
+        "history": charts.history(benchmarks),
+    }
+    return render(request, "datasets/dataset.html", context)
+
+
+def batch(request: HttpRequest, name: str) -> HttpResponse:
+    dataset, found = get_object_or_404(Dataset, name=name), None
+    form = BatchForm(request.GET.dict(), dataset)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            found = batches.batch(dataset, **form.cleaned_data)
+    context = {"dataset": dataset, "form": form, "batch": found, "asked": form.cleaned_data}
+    context["where"] = dataset.ranges.get(form.cleaned_data.get("split", ""))
+    return render(request, "datasets/batch.html", context | {"most_bytes": batches.MOST_BYTES})
+
+
+@require_POST
+def act(request: HttpRequest, name: str, service: Callable[..., None]) -> HttpResponse:
+    with refusals_as_messages(request):
+        service(get_object_or_404(Dataset, name=name), by=user_of(request))
+    return redirect(Dataset.objects.filter(name=name).first() or "datasets")
