@@ -57,6 +57,8 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
     @action(["get"], detail=True)
     def batch(self, request: Request, name: str) -> Response:
         """What a loader with these arguments gives at that step: up to 64 rows of 1,025 bytes."""
+        if unknown := request.query_params.keys() - BatchForm.base_fields.keys():
+            raise ValidationError(dict.fromkeys(unknown, "There is no such parameter."))
         form = BatchForm(request.query_params.dict(), dataset := self.get_object())
         if not form.is_valid():
             raise ValidationError(form.errors.as_data())

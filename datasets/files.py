@@ -40,14 +40,21 @@ def allowed(given: str) -> Path:
         raise _refusal("Give a path that starts with /.")
     path = Path(os.path.realpath(given))
     # Before any other look, so that nobody learns what exists elsewhere.
-    if not any(map(path.is_relative_to, roots)):
+    if not (is_real(path) and any(map(path.is_relative_to, roots))):
         raise _refusal(f"It must lie, links followed, inside {' or '.join(map(str, roots))}.")
     home = settings.SHUNTER_HOME.resolve()
     if path.is_relative_to(home) and not any(
         home in r.parents and r in path.parents for r in roots
     ):
         raise _refusal("Shunter's own data folder is never open.")
+    if not str(path).isprintable():
+        raise _refusal(f"Its real path is not plain UTF-8 text: {str(path)!a}.")
     return path
+
+
+def is_real(path: Path) -> bool:
+    """Whether no link is left in it. `realpath` leaves some behind a link that loops."""
+    return not any(map(os.path.islink, [path, *path.parents]))
 
 
 def usable(path: Path) -> Stamp:

@@ -1,4 +1,5 @@
 import json
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -81,6 +82,11 @@ class CheckSerializer(RefusesUnknownFields, serializers.ModelSerializer[Check]):
         model = Check
         read_only_fields = [*RUN_FIELDS, "version"]
         fields = ["dataset", "seq_len", "max_overlap", *read_only_fields]
+
+    def validate_max_overlap(self, share: float) -> float:
+        if isinstance(self.initial_data["max_overlap"], bool) or math.isnan(share):
+            raise serializers.ValidationError("Give a share from 0 to 1.")
+        return share
 
 
 class BenchmarkSerializer(RefusesUnknownFields, serializers.ModelSerializer[Benchmark]):

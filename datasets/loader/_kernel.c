@@ -41,8 +41,8 @@ typedef struct {
     Lot next;
     PyObject *prepare;
     PyObject *mapped;  /* A list with the mmap in it, or nothing once it is closed. */
-    PyObject *last;    /* The caller's last `out`, its halves, and a view that pins it; or NULL. */
-    char *last_bytes;
+    PyObject *last;    /* The caller's last `out` and its halves, or NULL. */
+    char *last_bytes;  /* Where its bytes were. Only ever compared: an array can move them. */
 } Kernel;
 
 /* The order */
@@ -254,7 +254,7 @@ static PyObject *call_prepare(Kernel *self, Arguments args, Py_ssize_t count, Py
 static int remember(Kernel *self, PyObject *array, PyObject *halves, char *bytes)
 {
     PyObject *old = self->last;
-    PyObject *last = Py_BuildValue("OON", array, halves, PyMemoryView_FromObject(array));
+    PyObject *last = PyTuple_Pack(2, array, halves);
     if (!last) return -1;
     self->last = last;
     self->last_bytes = bytes;
@@ -282,24 +282,33 @@ static PyObject *prepared_batch(Kernel *self, Arguments args, Py_ssize_t count, 
     return result;
 }
 
+/* Whether this is the last `out`, with the same writable bytes. If so, they are in `out`. */
+static int is_as_remembered(Kernel *self, PyObject *array, Py_buffer *out)
+{
+    if (!self->last || array != PyTuple_GetItem(self->last, 0)) return 0;
+    if (PyObject_GetBuffer(array, out, PyBUF_WRITABLE) < 0) {
+        PyErr_Clear();
+        return 0;
+    }
+    if (out->buf == self->last_bytes && out->len == batch_bytes(&self->plan)) return 1;
+    PyBuffer_Release(out);
+    return 0;
+}
+
 static PyObject *Kernel_batch(Kernel *self, Arguments args, Py_ssize_t count, PyObject *names)
 {
     int names_out = names && PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name;
-    int has_out = names ? names_out && count == 1 : count == 2;
-    if (has_out && self->last && args[1] == PyTuple_GetItem(self->last, 0) &&
-        PyLong_CheckExact(args[0]) && PyList_Size(self->mapped)) {
-        int overflow;
-        long long step = PyLong_AsLongLongAndOverflow(args[0], &overflow);
-        if (step >= 0 && step < self->plan.steps) {
-            /* Held, since another thread may replace it meanwhile. */
-            PyObject *last = Py_NewRef(self->last), *halves = NULL;
-            if (run(self, step, self->last_bytes) == 0)
-                halves = Py_NewRef(PyTuple_GetItem(last, 1));
-            Py_DECREF(last);
-            return halves;
-        }
-    }
-    return prepared_batch(self, args, count, names);
+    int is_usual = (names ? names_out && count == 1 : count == 2) && PyLong_CheckExact(args[0]);
+    int overflow;
+    long long step = is_usual ? PyLong_AsLongLongAndOverflow(args[0], &overflow) : -1;
+    Py_buffer out;
+    if (step < 0 || step >= self->plan.steps || !is_as_remembered(self, args[1], &out))
+        return prepared_batch(self, args, count, names);
+
+    PyObject *halves = Py_NewRef(PyTuple_GetItem(self->last, 1));
+    if (run(self, step, out.buf) < 0) Py_CLEAR(halves);
+    PyBuffer_Release(&out);
+    return halves;
 }
 
 static PyObject *Kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))

@@ -30,7 +30,7 @@ class Corpus:
                 raise ValueError(f"{self.path} is not a regular file")
             if not found.st_size:
                 raise ValueError(f"{self.path} is empty")
-            self.size = found.st_size
+            self.size, self._modified_ns = found.st_size, found.st_mtime_ns
             # No MADV_RANDOM: without read-ahead, a cold start takes five times as long.
             mapped = mmap.mmap(descriptor, self.size, access=mmap.ACCESS_READ)
         finally:
@@ -51,7 +51,7 @@ class Corpus:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.require_open()
-        return _reopen, (self.path, self.size)
+        return _reopen, (self.path, self.size, self._modified_ns)
 
     @property
     def closed(self) -> bool:
@@ -104,8 +104,9 @@ class Split:
         return self.length - self.seq_len
 
 
-def _reopen(path: Path, size: int) -> Corpus:
-    if (corpus := Corpus(path)).size != size:
+def _reopen(path: Path, size: int, modified_ns: int) -> Corpus:
+    corpus = Corpus(path)
+    if (corpus.size, corpus._modified_ns) != (size, modified_ns):
         corpus.close()
-        raise ValueError(f"{path} had {size:,} bytes when it was opened, and now {corpus.size:,}")
+        raise ValueError(f"{path} has changed since it was first opened")
     return corpus

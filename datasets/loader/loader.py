@@ -24,7 +24,7 @@ DTYPES = ("uint8", "int32", "int64")
 
 @dataclass(frozen=True)
 class Loader:
-    """One rank's batches for one epoch. `dataclasses.replace(loader, epoch=1)` gives the next."""
+    """One rank's batches for one epoch. `dataclasses.replace` makes another's from it."""
 
     split: Split
     batch_size: int

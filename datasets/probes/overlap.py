@@ -21,7 +21,7 @@ MULTIPLIER = 0x9E3779B97F4A7C15
 MOST_SIEVE_BITS = 27
 EXAMPLES = 5
 EXCERPT = 300
-LONGEST_COMPARED = 16 << 20
+LONGEST_COMPARED = 4 << 20
 
 
 class Example(TypedDict):
@@ -121,22 +121,32 @@ def _examples(
     file: BinaryIO, first: Range, later: Range, sources: NDArray[np.int64], every: int, width: int
 ) -> list[Example]:
     """From the longest runs of windows that were found, each compared byte for byte."""
-    starts, ends = (
-        np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False)).reshape(-1, 2).T
-    )
+    edges = np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False))
+    starts, ends = edges.reshape(-1, 2).T
     examples = []
     for run in np.argsort(starts - ends, kind="stable")[:EXAMPLES].tolist():
-        offset, source = later["offset"] + int(starts[run]) * every, int(sources[starts[run]])
-        most = min(
-            int(ends[run] - starts[run] - 1) * every + width,
-            first["offset"] + first["length"] - source,
-            LONGEST_COMPARED,
+        start, last = int(starts[run]), int(ends[run]) - 1
+        # A passage often opens or closes with boilerplate, whose source may lie elsewhere.
+        passages = (
+            _passage(file, first, int(sources[row]), later, later["offset"] + row * every)
+            for row in (start, (start + last) // 2, last)
         )
-        ours, theirs = (np.frombuffer(read(file, at, most), np.uint8) for at in (offset, source))
-        length = int(differs.argmax()) if (differs := ours != theirs).any() else most
-        if length >= width:
-            excerpt = ours[: min(length, EXCERPT)].tobytes().hex()
-            examples.append(
-                Example(offset=offset, first_offset=source, length=length, excerpt_hex=excerpt)
-            )
+        if (longest := max(passages, key=lambda each: each["length"]))["length"] >= width:
+            examples.append(longest)
     return examples
+
+
+def _passage(file: BinaryIO, first: Range, source: int, later: Range, offset: int) -> Example:
+    """What is the same around these two offsets, within their splits."""
+    pairs = ((first, source), (later, offset))
+    before = min(LONGEST_COMPARED, *(at - split["offset"] for split, at in pairs))
+    after = min(LONGEST_COMPARED, *(split["offset"] + split["length"] - at for split, at in pairs))
+    theirs, ours = (
+        np.frombuffer(read(file, at - before, before + after), np.uint8) for _, at in pairs
+    )
+    differs = np.concatenate([[True], ours != theirs, [True]])
+    back, forward = int(differs[before::-1].argmax()), int(differs[before + 1 :].argmax())
+    excerpt = ours[before - back : before + forward][:EXCERPT].tobytes().hex()
+    return Example(
+        offset=offset - back, first_offset=source - back, length=back + forward, excerpt_hex=excerpt
+    )

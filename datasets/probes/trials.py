@@ -11,6 +11,7 @@ from bytewindows import VOCAB_SIZE, Loader
 from datasets.probes.base import read
 
 STEPS = 64
+MOST_TOKENS = 1 << 24
 MOST_WINDOWS = 1 << 20
 RANKS = 4
 ENOUGH_WINDOWS = 256
@@ -116,7 +117,8 @@ TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
 
 def _some_steps(loader: Loader) -> list[int]:
     """Spread from the first to the last."""
-    return sorted({n * (len(loader) - 1) // (STEPS - 1) for n in range(STEPS)})
+    count = min(max(MOST_TOKENS // (loader.batch_size * loader.split.seq_len), 2), STEPS)
+    return sorted({n * (len(loader) - 1) // (count - 1) for n in range(count)})
 
 
 def _by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:

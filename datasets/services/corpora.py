@@ -1,6 +1,7 @@
 """Registering a corpus, and keeping what is known of it true."""
 
 import secrets
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,18 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 from django.db import IntegrityError, transaction
-from django.db.models import F
+from django.db.models import F, Q
+from django.utils import timezone
 
 from core.access import is_admin
 from core.errors import Conflict
+from core.models import RunState
 from core.services import runs
 from datasets import child, files
 from datasets.models import Dataset, Survey
 from datasets.splits import USUAL, layout, understood
+
+RETRY_AFTER = timedelta(minutes=1)
 
 
 def may_manage(user: User, dataset: Dataset) -> bool:
@@ -87,33 +92,36 @@ def delete(dataset: Dataset, *, by: User) -> None:
 
 def look_into_changes() -> None:
     """A new stamp may be a `touch`, a `chmod` or a restored backup. The SHA-256 tells."""
-    for dataset in Dataset.objects.exclude(contents=None).defer("contents"):
-        now = files.stamp(dataset.path)
-        if isinstance(now, str) or now.size != dataset.size:
-            continue
-        is_known = list(now) in (dataset.stamp, dataset.doubted_stamp)
-        if not is_known and not dataset.surveys.filter(state__in=Survey.UNFINISHED).exists():
-            with transaction.atomic():
-                if Dataset.objects.filter(pk=dataset.pk).update(doubted_stamp=now):
-                    runs.start(Survey(dataset=dataset, version=dataset.version))
+    lately = timezone.now() - RETRY_AFTER
+    busy = Q(state__in=Survey.UNFINISHED) | (~Q(state=RunState.DONE) & Q(heard_at__gt=lately))
+    for dataset in Dataset.objects.exclude(pk__in=Survey.objects.filter(busy).values("dataset")):
+        if _is_worth_reading(dataset, files.stamp(dataset.path)):
+            runs.start(Survey(dataset=dataset, version=dataset.version))
 
 
 def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
-    dataset = run.dataset
-    stamp = files.stamp(dataset.path)
-    is_expected = list(stamp) in (dataset.stamp, dataset.doubted_stamp)
-    if run.version != dataset.version or not is_expected:
+    dataset, stamp = run.dataset, files.stamp(run.dataset.path)
+    if run.version != dataset.version or not _is_worth_reading(dataset, stamp):
         raise runs.RunFailed("The file changed before it could be read.")
-    found = child.probe(
-        "survey", progress, path=dataset.path, size=dataset.size, splits=dataset.layout
-    )
+    asked = {"path": dataset.path, "size": dataset.size, "splits": dataset.layout}
+    found = child.probe("survey", progress, **asked)
     if files.stamp(dataset.path) != stamp:
         raise runs.RunFailed("The file changed while it was being read.")
 
     same_version = Dataset.objects.filter(pk=dataset.pk, version=run.version)
     if dataset.contents is None or dataset.contents["sha256"] == found["sha256"]:
         same_version.update(contents=found, stamp=stamp)
+    else:
+        same_version.update(doubted_stamp=stamp)
     return {"result": {"sha256": found["sha256"]}}
+
+
+def _is_worth_reading(dataset: Dataset, now: files.Stamp | str) -> bool:
+    if dataset.contents is None:
+        return now == dataset.known_stamp
+    if isinstance(now, str) or list(now) in (dataset.stamp, dataset.doubted_stamp):
+        return False
+    return now.size == dataset.size and files.is_real(Path(dataset.path))
 
 
 def _stored(file: "File[Any]") -> Path:
@@ -121,6 +129,6 @@ def _stored(file: "File[Any]") -> Path:
     folder = settings.SHUNTER_DATASET_UPLOADS or settings.SHUNTER_HOME / "datasets"
     storage = FileSystemStorage(folder, file_permissions_mode=0o444)
     try:
-        return Path(storage.path(storage.save(secrets.token_hex(16), file)))
+        return Path(storage.path(storage.save(secrets.token_hex(16), file))).resolve()
     except OSError as error:
         raise ValidationError({"file": f"Cannot store it: {error.strerror}."}) from error

@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 
 from core.errors import Conflict
+from core.models import RunState
 from core.services import runs
 from datasets import child
 from datasets.models import Benchmark, Check, Dataset
@@ -51,11 +52,16 @@ def check(run: Check, progress: runs.Progress) -> dict[str, Any]:
 
 
 def take_verdict(run: Check) -> None:
-    """A check that met another file says nothing of the registered one."""
     run.refresh_from_db()
-    if run.result and run.result["checks"][0]["code"] != "unchanged":
+    later = run.dataset.checks.filter(pk__gt=run.pk, state=RunState.DONE)
+    if _has_a_verdict(run) and not any(map(_has_a_verdict, later)):
         same_version = Dataset.objects.filter(pk=run.dataset_id, version=run.version)
-        same_version.update(passed=run.result["passed"])
+        same_version.update(passed=run.result and run.result["passed"])
+
+
+def _has_a_verdict(run: Check) -> bool:
+    """A check that met another file says nothing of the registered one."""
+    return bool(run.result and run.result["checks"][0]["code"] != "unchanged")
 
 
 def start_benchmark(

@@ -26,8 +26,15 @@ def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     return specs
 
 
-def _about_dataset(name: str) -> dict[str, str]:
-    if not (name and (dataset := Dataset.objects.filter(name=name).defer("contents").first())):
+def _passed(name: str) -> Dataset | None:
+    """It may have been deleted or replaced since the job was placed."""
+    return (
+        Dataset.objects.filter(name=name, passed=True).defer("contents").first() if name else None
+    )
+
+
+def _about(dataset: Dataset | None) -> dict[str, str]:
+    if dataset is None:
         return {}
     splits = {each["name"]: [each["offset"], each["length"]] for each in dataset.layout}
     return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}
@@ -36,6 +43,7 @@ def _about_dataset(name: str) -> dict[str, str]:
 def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     job = attempt.job
     hosts = job.attempts.values_list("node_name", flat=True) if job.nodes > 1 else [node.name]
+    dataset = _passed(job.dataset)
     privileged = accounts.may_be_the_worker(node.pool, node.is_root)
     ours = {
         "SHUNTER_JOB_ID": job.pk,
@@ -45,7 +53,7 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         "SHUNTER_NODE_RANK": attempt.rank,
         "SHUNTER_NODELIST": fold(hosts),
         "SHUNTER_CPUS": job.cpus,
-        **_about_dataset(job.dataset),
+        **_about(dataset),
     }
     return Spec(
         job=job.pk,
@@ -61,4 +69,5 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         memory_mb=job.memory_mb,
         profile_interval_s=job.profile_interval_s,
         sample_backlog=settings.SHUNTER_SAMPLE_BACKLOG_MB << 20,
+        refusal=f"its dataset {job.dataset} was withdrawn" if job.dataset and not dataset else "",
     )

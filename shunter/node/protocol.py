@@ -31,6 +31,8 @@ class Spec(TypedDict):
     profile_interval_s: NotRequired[int | None]
     sample_backlog: NotRequired[int]
     """This many bytes of samples may wait on the node's disk."""
+    refusal: NotRequired[str]
+    """Why it must not start after all, if it must not."""
 
 
 class Ending(TypedDict):

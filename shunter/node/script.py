@@ -50,6 +50,8 @@ def inherited_environment() -> dict[str, str]:
 @contextmanager
 def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
     """Start the script in a session of its own. The caller reaps it."""
+    if refusal := spec.get("refusal"):
+        raise CannotStart(refusal)
     account = _account_for(spec)
     switches = account.pw_uid != os.geteuid()
     # The data folder is closed to other accounts, so the script cannot stand there.

@@ -83,13 +83,21 @@ def test_only_regular_files_inside_the_roots_are_taken(api, file, home, settings
     root, secret = file.parent, home / "secret"
     secret.write_bytes(NOISE)
     (root / "link").symlink_to(secret)
+    (root / "loop").symlink_to(root / "loop")
     (root / "empty").touch()
     os.mkfifo(root / "fifo")
 
     def refusal(path):
         return api.post("datasets/", {"name": "d", "path": str(path)}).json()["path"][0]
 
-    for outside in (secret, root / "link", f"{root}/../{home.name}/secret", f"{root}x/a", "/none"):
+    for outside in (
+        secret,
+        root / "loop/../link",
+        root / "link",
+        f"{root}/../{home.name}/secret",
+        f"{root}x/a",
+        "/none",
+    ):
         assert "must lie, links followed, inside" in refusal(outside)
     for name, cause in (
         ("fifo", "regular"),
@@ -145,6 +153,24 @@ def test_the_latest_check_by_a_manager_decides(api, file, outsider):
     assert state(api) == "passed"
     short = run(api, "check", seq_len=1)
     assert (short["state"], short["result"]["passed"], state(api)) == ("done", False, "failing")
+
+
+def test_an_earlier_check_that_finishes_late_does_not_decide(api, file):
+    register(api, file)
+    earlier = api.post("dataset-checks/", {"dataset": "d", "seq_len": 64}).json()
+    run(api, "check", seq_len=1)
+    tasks.check(earlier["id"])
+    assert state(api) == "failing"
+
+
+def test_a_survey_that_failed_is_tried_again_and_another_file_is_read_once(api, file):
+    register(api, file)
+    overwrite(file)
+    for state_then, surveys in (("failed", 2), ("queued", 3), ("queued", 3)):
+        tasks.watch()
+        Survey.objects.filter(state="queued").update(state=state_then, heard_at="2020-01-01T00:00Z")
+        survey()
+        assert Survey.objects.count() == surveys
 
 
 def overwrite(file):
@@ -205,6 +231,7 @@ def test_a_job_gets_its_datasets_path_once_that_has_passed(api, file, admin):
     assert '"val": [18000, 1000]' in environment["SHUNTER_DATASET_SPLITS"]
 
     api.delete("datasets/d/")
+    assert node.sync()[0]["spec"]["refusal"] == "its dataset d was withdrawn"
     assert (
         "has been deleted" in api.post(f"jobs/{other['id']}/release/").json()["reason"]["message"]
     )
@@ -286,5 +313,5 @@ def test_the_batch_that_is_shown_is_the_loaders(api, file):
         [w.hex() for w in windows],
         82,
     )
-    for wrong, cause in (("step=99999", "no step"), ("rank=1", "at most 0"), ("split=x", "choice")):
+    for wrong, cause in (("step=99999", "no step"), ("rank=1", "at most 0"), ("sead=4", "no such")):
         assert cause in api.get(f"datasets/d/batch/?{wrong}").text

@@ -235,6 +235,18 @@ def test_a_bad_argument_is_named(load, noise, wrong, cause):
         load(noise.split(0, 999, 10), **{"batch_size": 4} | wrong)
 
 
+def test_an_out_that_has_changed_since_the_last_batch_is_judged_again(load, noise):
+    loader, out = load(noise.split(0, 999, 10), 4), np.empty((2, 4, 10), np.int32)
+    loader.batch(0, out=out)
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="writable"):
+        loader.batch(1, out=out)
+    out.flags.writeable = True
+    out.resize(10**6, refcheck=False)
+    with pytest.raises(ValueError, match="shape"):
+        loader.batch(1, out=out)
+
+
 def test_the_seed_must_be_given_and_a_loader_cannot_be_changed(noise):
     with pytest.raises(TypeError, match="seed"):
         Loader(noise.split(0, 999, 10), 4)
@@ -313,7 +325,7 @@ def test_a_loader_is_pickled_into_a_worker_without_its_bytes(load, corpus_of):
         assert np.array_equal(pool.apply(operator.getitem, (loader, 7)), loader.batch(7))
     loader.split.corpus.close()
     corpus_of(NOISE[:-1])
-    with pytest.raises(ValueError, match="and now 32,767"):
+    with pytest.raises(ValueError, match="has changed since"):
         pickle.loads(pickled)
 
 

@@ -101,6 +101,12 @@ def test_d3_a_paragraph_in_two_splits_is_found_with_its_share_and_both_offsets(t
     assert checked(tmp_path, leaky, max_overlap=0.1)["passed"]
 
 
+def test_a_passage_is_found_whole_although_its_opening_also_stands_elsewhere(tmp_path):
+    data = NOISE[50_000:50_100] + NOISE[100:96_000] + NOISE[50_000:52_100] + NOISE[98_100:]
+    [example] = checked(tmp_path, data)["examples"]
+    assert (example["offset"], example["first_offset"], example["length"]) == (96_000, 50_000, 2100)
+
+
 def test_a_large_later_split_is_sampled_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(overlap, "MOST_WINDOWS", 1000)
     result = checked(tmp_path, NOISE[:97_500] + NOISE[:2500])

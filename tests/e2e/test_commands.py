@@ -36,6 +36,7 @@ def complaint(home, *arguments, **variables):
         ("SHUNTER_DEBUG", "maybe"),
         ("DATABASE_URL", "mysql://me:hush@127.0.0.1/x"),
         ("REDIS_URL", "redis://:hush@127.0.0.1:port"),
+        ("SHUNTER_PROFILE_TAGS", "cluster,partition"),
         ("SHUNTER_PLUGINS", "no.such.Plugin"),
     ],
 )
@@ -47,6 +48,10 @@ def test_a_malformed_variable_stops_start_up_and_is_named(tmp_path, name, value)
 def test_a_database_that_does_not_answer_is_named(tmp_path):
     url = f"postgresql://me@127.0.0.1:{free_port()}/x"
     assert "Cannot use the database" in complaint(tmp_path, "up", "--port=0", DATABASE_URL=url)
+
+
+def test_a_step_outside_a_job_says_so(tmp_path):
+    assert "only inside a job" in complaint(tmp_path, "step", "--", "true")
 
 
 def test_a_port_in_use_is_named(tmp_path):
@@ -88,6 +93,10 @@ def build_wheel(source, folder, **variables):
 
 
 def test_the_wheel_puts_only_two_packages_at_the_top_of_site_packages(source, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
+    subprocess.run(build, cwd=source, check=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.tar.gz")), tmp_path / "sdist")
+    [source] = (tmp_path / "sdist").iterdir()
     tops = {
         name.split("/")[0] for name in zipfile.ZipFile(build_wheel(source, tmp_path)).namelist()
     }

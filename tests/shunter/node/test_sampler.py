@@ -110,6 +110,11 @@ def test_without_an_interval_nothing_is_written_and_the_limit_still_holds(node):
     assert profiled(node, hold(200, 60), "out_of_memory", **fields).tasks == {}
 
 
+def test_a_job_that_the_server_withdraws_does_not_run(node):
+    ending, output = node.run("echo ran", refusal="it was withdrawn")
+    assert (ending["detail"], output) == ("could not start: it was withdrawn", "")
+
+
 def test_steps_are_numbered_and_not_counted_under_batch_or_each_other(node):
     profile = profiled(node, f"shunter step {hold(200, 2)}\nshunter step -n 2 {hold(60, 2)}")
     assert profile.tasks.keys() == {("batch", "0"), ("0", "0"), ("1", "0"), ("1", "1")}
