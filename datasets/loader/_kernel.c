@@ -93,7 +93,7 @@ typedef struct {
 
 typedef void Widen(Row row, int64_t size);
 
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define PREFETCH(address) __builtin_prefetch(address, 0, 3)
 
 INLINE void widen_some(char *restrict to, const uint8_t *restrict from, int64_t count, int64_t size)
 {

@@ -18,6 +18,7 @@ BUDGET_NEAR_LIMIT = 0.02
 RESERVE_S = 0.1
 """Saved for the moments after a fork or an exit, when an estimate is at its worst."""
 NEGLIGIBLE_KIB = 2048
+VFORK_FAULTS = 10
 
 
 class Measured(NamedTuple):
@@ -106,9 +107,9 @@ def _key(each: Process) -> tuple[int, int, bool]:
 def _is_vfork(child: Process, everyone: Mapping[int, Process]) -> bool:
     """Until it runs its program, such a child shows its parent's memory as all its own.
 
-    A true fork starts with no file mapped in, so the two hardly ever agree on that.
+    A true fork starts with no file mapped in, and faults on each page that it writes to.
     """
     parent = everyone.get(child.parent)
-    if parent is None or not child.is_fork:
+    if parent is None or not child.is_fork or child.faults > VFORK_FAULTS:
         return False
     return child.files == parent.files and math.isclose(child.held, parent.held, rel_tol=0.2)
