@@ -23,6 +23,7 @@ SHUNTER_PUBLIC_URL = env.url("SHUNTER_PUBLIC_URL", "https", "http").rstrip("/")
 SHUNTER_TICK_S = env.number("SHUNTER_TICK_S", 2)
 SHUNTER_HEARTBEAT_TIMEOUT_S = env.number("SHUNTER_HEARTBEAT_TIMEOUT_S", 60, least=2)
 SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, least=0)
+SHUNTER_FORECAST_DEPTH = env.number("SHUNTER_FORECAST_DEPTH", 1000)
 SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
 
 SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
@@ -101,6 +102,11 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             "task": "scheduler.tick",
             "schedule": SHUNTER_TICK_S,
             "options": {"expires": SHUNTER_TICK_S * 10},
+        },
+        "forecast": {
+            "task": "scheduler.forecast",
+            "schedule": SHUNTER_TICK_S,
+            "options": {"expires": SHUNTER_TICK_S, "queue": "forecasts"},
         },
         "resume": {"task": "core.resume_runs", "schedule": 10, "options": {"expires": 10}},
         **{
@@ -201,6 +207,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduler.models.JobState",
+        "Policy": "scheduler.models.Policy",
         "RunState": "core.models.RunState",
         "DatasetState": "datasets.models.DatasetState",
         "NodeState": "scheduler.models.NodeState",

@@ -45,3 +45,12 @@ def duration(seconds: float) -> str:
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (secs, "s")]
     first = next((n for n, (number, _) in enumerate(parts) if number))
     return " ".join(f"{n} {unit}" for n, unit in parts[first : first + 2] if n)
+
+
+def spelled(seconds: int) -> str:
+    """A limit, exactly and in full words: `1 hour 30 minutes`."""
+    parts = []
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1)):
+        number, seconds = divmod(seconds, length)
+        parts += [counted(number, unit)] if number else []
+    return " ".join(parts)

@@ -1,9 +1,11 @@
 """Which Unix account a job may run as. docs/access.md gives the reasons."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.contrib.auth.models import User
 
+from core.batches import batches
 from scheduler.engine import Standing
 from scheduler.models import Pool
 
@@ -15,8 +17,16 @@ class Submitter(NamedTuple):
 
 
 def submitter(user_id: int) -> Submitter:
-    users = User.objects.values_list("username", "is_superuser", "unix_account__name")
-    name, is_superuser, account = users.get(pk=user_id)
+    return submitters([user_id])[user_id]
+
+
+def submitters(user_ids: Iterable[int]) -> dict[int, Submitter]:
+    users = User.objects.values_list("pk", "username", "is_superuser", "unix_account__name")
+    rows = (row for some in batches(user_ids) for row in users.filter(pk__in=some))
+    return {row[0]: _submitter(*row[1:]) for row in rows}
+
+
+def _submitter(name: str, is_superuser: bool, account: str | None) -> Submitter:
     ordinary = Standing.MAPPED if account else Standing.UNMAPPED
     return Submitter(name, Standing.SUPERUSER if is_superuser else ordinary, account or "")
 

@@ -8,9 +8,10 @@ from django.utils.text import Truncator
 
 from core.access import user_of
 from core.admin import ServiceAdmin, service_action
+from core.services import runs
 from scheduler import models
 from scheduler.executors import lease
-from scheduler.services import jobs, nodes, pools
+from scheduler.services import arrays, jobs, nodes, pools, quotas, replays
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -83,6 +84,45 @@ class JobAdmin(ServiceAdmin):
         return Truncator(job.name).chars(30)
 
 
+@admin.register(models.JobArray)
+class JobArrayAdmin(ServiceAdmin):
+    list_display = ["id", "size", "cap"]
+    actions = [service_action(arrays.cancel, "Cancel")]
+
+
+@admin.register(models.Quota)
+class QuotaAdmin(ServiceAdmin):
+    list_display = ["__str__", "pool", *quotas.LIMITS]
+    list_select_related = ["pool", "user", "group"]
+    list_filter = ["pool"]
+    actions = [service_action(quotas.remove, "Remove")]
+
+
+@admin.register(models.Share)
+class ShareAdmin(ServiceAdmin):
+    list_display = ["user", "pool", "weight", "cpu_hours", "rank"]
+    list_filter = ["pool"]
+
+
+@admin.register(models.Forecast)
+class ForecastAdmin(ServiceAdmin):
+    list_display = ["pool", "made_at", "took_s", "is_cut"]
+    unread = ("starts", "notes")
+
+
+@admin.register(models.Outlook)
+class OutlookAdmin(ServiceAdmin):
+    list_display = ["__str__", "pool", "state", "made_at", "took_s"]
+    list_filter = ["state"]
+
+
+@admin.register(models.Replay)
+class ReplayAdmin(ServiceAdmin):
+    list_display = ["id", "name", "state", "by", "created_at"]
+    unread = ("trace", "result")
+    actions = [service_action(runs.cancel, "Cancel"), service_action(replays.delete, "Delete")]
+
+
 @admin.register(models.UnixAccount)
 class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
     list_display = ["user", "name"]
@@ -111,7 +151,16 @@ class JoinTokenAdmin(ServiceAdmin):
 
 @admin.register(models.Attempt)
 class AttemptAdmin(ServiceAdmin):
-    list_display = ["id", "job", "node_name", "delivery", "stop", "outcome", "ended_at"]
+    list_display = [
+        "id",
+        "job",
+        "try_number",
+        "node_name",
+        "delivery",
+        "stop",
+        "outcome",
+        "ended_at",
+    ]
     list_filter = ["delivery", "outcome"]
     search_fields = ["=job__id", "node_name"]
 

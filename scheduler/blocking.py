@@ -1,12 +1,15 @@
 """Who blocks whom, read from the reasons that the last cycle stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from django.db.models import Q
 
 from core.batches import batches
 from scheduler.models import Job, Reason
+from scheduler.models.jobs import share_rank
 
 
 @dataclass(frozen=True)
@@ -15,35 +18,57 @@ class Step:
 
     jobs: Sequence[Job]
     count: int
+    code: str
+    """Of the reason that names them."""
 
     @property
     def more(self) -> int:
         return self.count - len(self.jobs)
 
 
+class _Link(NamedTuple):
+    """A reason, without its lists of jobs."""
+
+    pk: int
+    pool_id: int
+    key: str
+    code: str
+    behind: list[str]
+    blocked_by_count: int
+
+
 def position(job: Job) -> int | None:
     """Its place in the pool's line, from 1. None if it is set aside, or not yet seen."""
     if not (job.reason and job.reason.in_line):
         return None
+    line = job.pool.jobs.in_line()
+    ahead = Q(queued_since__lt=job.queued_since) | Q(queued_since=job.queued_since, id__lt=job.pk)
+    if job.pool.fair_share:
+        share = job.pool.shares.filter(user=job.owner_id).first()
+        line, rank = line.alias(rank=share_rank(job.pool)), share.rank if share else 0
+        ahead = Q(rank__lt=rank) | (Q(rank=rank) & ahead)
     level = job.effective_priority
-    ahead = Q(effective_priority__gt=level) | Q(effective_priority=level, id__lt=job.pk)
-    return job.pool.jobs.in_line().filter(ahead).count() + 1
+    ahead = Q(effective_priority__gt=level) | (Q(effective_priority=level) & ahead)
+    return line.filter(ahead).count() + 1
 
 
 def blocker_ids(job: Job) -> list[int]:
-    if job.reason is None:
-        return []
-    return _union(Reason.objects.filter(pk=job.reason.pk).values_list(*Reason.LONG_FIELDS).first())
+    return _blockers([job.reason_id] if job.reason_id else [], *Reason.LONG_FIELDS)
 
 
 def root_blockers(job: Job) -> list[int]:
     """The running jobs that it ultimately waits for."""
-    return _blockers([r for level in _levels(job) for r in level], "running_blockers")
+    links = [link for level in _levels(job) for link in level]
+    ids = _blockers([link.pk for link in links], "running_blockers")
+    if not any(link.code == "dependency" for link in links):
+        return ids
+    queued = {pk for pk, _ in _queued_among(ids)}
+    return [job_id for job_id in ids if job_id not in queued]
 
 
 def chain(job: Job, *, most_steps: int = 5, most_jobs: int = 6) -> tuple[list[Step], int]:
     """Its blockers, theirs and so on, and how many steps are left out before the last two."""
-    levels = [level for level in _levels(job) if any(r.blocked_by_count for r in level)]
+    levels = [kept for level in _levels(job) if (kept := [n for n in level if n.blocked_by_count])]
     skipped = max(len(levels) - most_steps, 0)
     if skipped:
         levels = levels[: most_steps - 2] + levels[-2:]
@@ -52,42 +77,51 @@ def chain(job: Job, *, most_steps: int = 5, most_jobs: int = 6) -> tuple[list[St
         Job.objects.listed().active().in_bulk([n for ids, _ in blockers for n in ids[:most_jobs]])
     )
     steps = [
-        Step([jobs[n] for n in ids[:most_jobs] if n in jobs], total) for ids, total in blockers
+        Step([jobs[n] for n in ids[:most_jobs] if n in jobs], total, level[0].code)
+        for (ids, total), level in zip(blockers, levels, strict=True)
     ]
     return [step for step in steps if step.jobs], skipped
 
 
-def _levels(job: Job) -> list[list[Reason]]:
-    if job.reason is None:
-        return []
-    unvisited = {}
-    if job.reason.behind:
-        others = job.pool.reasons.exclude(pk=job.reason.pk).defer(*Reason.LONG_FIELDS)
-        unvisited = {reason.key: reason for reason in others}
-    levels, level = [], [job.reason]
+def _levels(job: Job) -> Iterator[list[_Link]]:
+    """Its reason, then those of the queued jobs that block it, and so on."""
+
+    @cache
+    def links_of(pool_id: int) -> dict[str, _Link]:
+        rows = Reason.objects.filter(pool=pool_id).values_list(*_Link._fields)
+        return {link.key: link for link in map(_Link._make, rows)}
+
+    level = [_Link._make(getattr(job.reason, name) for name in _Link._fields)] if job.reason else []
+    seen = {link.pk for link in level}
     while level:
-        levels.append(level)
-        level = [
-            unvisited.pop(key) for reason in level for key in reason.behind if key in unvisited
-        ]
-    return levels
+        yield level
+        keys = [(link.pool_id, key) for link in level for key in link.behind]
+        # A cycle sees one pool, so it has filed a job that is queued in another as running.
+        if awaiting := [link.pk for link in level if link.code == "dependency"]:
+            keys += [key for _, key in _queued_among(_blockers(awaiting, "running_blockers"))]
+        found = (links_of(pool_id).get(key) for pool_id, key in dict.fromkeys(keys))
+        level = [link for link in found if link and link.pk not in seen]
+        seen.update(link.pk for link in level)
 
 
-def _heads(level: Sequence[Reason]) -> tuple[list[int], int]:
+def _queued_among(ids: Iterable[int]) -> Iterator[tuple[int, tuple[int, str]]]:
+    for some in batches(ids):
+        rows = Job.objects.queued().filter(pk__in=some).values_list("pk", "pool", "reason__key")
+        yield from ((pk, (pool_id, key)) for pk, pool_id, key in rows)
+
+
+def _heads(level: Sequence[_Link]) -> tuple[list[int], int]:
     if len(level) == 1:
-        return level[0].blocked_by, level[0].blocked_by_count
-    ids = _blockers(level, *Reason.LONG_FIELDS)
+        return _blockers([level[0].pk], "blocked_by"), level[0].blocked_by_count
+    ids = _blockers([link.pk for link in level], *Reason.LONG_FIELDS)
     return ids, len(ids)
 
 
-def _blockers(reasons: Sequence[Reason], *fields: str) -> list[int]:
-    return _union(
+def _blockers(reason_ids: Sequence[int], *fields: str) -> list[int]:
+    lists = (
         ids
-        for batch in batches(reason.pk for reason in reasons)
-        for row in Reason.objects.filter(pk__in=batch).order_by("pk").values_list(*fields)
+        for some in batches(reason_ids)
+        for row in Reason.objects.filter(pk__in=some).order_by("pk").values_list(*fields)
         for ids in row
     )
-
-
-def _union(lists: Iterable[list[int]] | None) -> list[int]:
-    return list(dict.fromkeys(job_id for ids in lists or () for job_id in ids))
+    return list(dict.fromkeys(job_id for ids in lists for job_id in ids))

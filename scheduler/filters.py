@@ -27,6 +27,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     owner = django_filters.CharFilter("owner__username")
     reason = django_filters.CharFilter("reason__code", help_text="A reason's code.")
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
+    array = IntegerFilter("array_id", help_text="An array's id.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
     sort = SortFilter(SORTS)
 
@@ -43,9 +44,11 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         return jobs.filter(matches)
 
 
-class NodeFilter(django_filters.FilterSet):  # type: ignore[misc]
+class PoolFilter(django_filters.FilterSet):  # type: ignore[misc]
     pool = django_filters.CharFilter("pool__name")
 
+
+class NodeFilter(PoolFilter):
     class Meta:
         model = Node
         fields = ["name", "state", "drained"]

@@ -15,7 +15,8 @@ def read(job: Job, last: int | None = None) -> bytes:
     parts: list[bytes] = []
     for attempt in attempts:
         if len(attempts) > 1:
-            parts.append(b"\n" * bool(parts) + f"==> {attempt.node_name} <==\n".encode())
+            which = f"try {attempt.try_number} on " if job.try_number > 1 else ""
+            parts.append(b"\n" * bool(parts) + f"==> {which}{attempt.node_name} <==\n".encode())
         parts += _pieces(attempt, max(attempt.output_size - last, 0) if last else 0)
     return b"".join(parts)
 

@@ -14,6 +14,7 @@ from profiling.series.schema import Series
 from profiling.services import runs, summaries
 from scheduler.models import Job, JobState, Node
 
+RECENT_JOBS = 1000
 TOLD = ("pk", "name", "owner__username", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 
 
@@ -29,10 +30,10 @@ def begin(sluids: dict[int, str], now: datetime) -> None:
 
 def follow(job: Job) -> None:
     """After a job that has started changes its state."""
-    if job.state == JobState.QUEUED:
-        runs.withdraw(job.pk)
-    else:
+    if not job.is_queued:
         runs.conclude(job.pk, job.state, at=job.finished_at)
+    elif job.try_number == 1:
+        runs.withdraw(job.pk)
 
 
 def of(job: Job) -> ProfileRun | None:
@@ -43,6 +44,14 @@ def of(job: Job) -> ProfileRun | None:
 
 def advised_request(job: Job) -> dict[str, int]:
     return advice.better_request(run.advice) if (run := of(job)) else {}
+
+
+def advised_for_the_like_of(job: Job) -> dict[str, int]:
+    """From its owner's last job with the same name and command, if that was a recent one."""
+    ended = Job.objects.filter(owner=job.owner_id, state=JobState.SUCCEEDED)
+    recent = ended.order_by("-id").values("pk")[:RECENT_JOBS]
+    alike = Job.objects.filter(pk__in=recent, name=job.name, command=job.command)
+    return advised_request(last) if (last := alike.order_by("id").last()) else {}
 
 
 @dataclass(frozen=True)

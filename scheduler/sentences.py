@@ -2,10 +2,12 @@
 
 import signal
 from collections.abc import Sequence
+from typing import Any
 
 from django.contrib.humanize.templatetags.humanize import ordinal
 from django.db.models import Max
 from django.utils import timezone
+from django.utils.text import capfirst
 
 from core.words import counted, duration, listed
 from scheduler import snapshots
@@ -19,11 +21,14 @@ def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
     if (reason := job.reason) is None:
         return "It is queued, and the scheduler is about to look at it."
     if position is None:
+        if reason.code in ("dependency", "dependency_never", "not_before"):
+            return f"{capfirst(reason.message)}."
         opening = {"held": "It is", "never_fits": "It"}.get(reason.code, "It cannot start:")
         return f"{opening} {reason.message}."
     place = f"It is {_nth(position)} in line"
     if reason.code != "priority":
-        return f"{place}, but{'' if reason.code == 'resources' else ' waits:'} {reason.message}."
+        reads_on = reason.code in ("resources", "topology", "reservation", "turn")
+        return f"{place}, but{'' if reads_on else ' waits:'} {reason.message}."
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
     running = listed([f"job {job_id}" for job_id in roots], most=2)
     until = f", and ultimately waits for {running}" if roots else ""
@@ -35,7 +40,7 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
     start, end = job.started_at or job.submitted_at, job.finished_at or timezone.now()
     took = duration((end - start).total_seconds())
     detail = f": {job.detail}" if job.detail and with_detail else ""
-    where = fold(attempt.node_name for attempt in job.attempts.all())
+    where = fold(attempt.node_name for attempt in job.placement)
     match job.state:
         case JobState.RUNNING if job.pool.is_lease:
             return f"The lease on {where} has been granted for {took}."
@@ -109,8 +114,19 @@ def how_many(running: int, queued: int) -> str:
     return f"{runs} running, and {waits} waiting."
 
 
+def what_the_replay_found(rows: Sequence[dict[str, Any]]) -> str:
+    ranked = sorted((row for row in rows if row["jobs"]), key=lambda row: row["mean_wait_s"])
+    if not ranked:
+        return "None of its jobs could run on that machine."
+    waits = [duration(row["mean_wait_s"]) for row in ranked]
+    if len(set(waits)) == 1:
+        return f"The mean wait is {waits[0]}{' under each policy' * (len(waits) > 1)}."
+    best, worst = (row["label"] for row in (ranked[0], ranked[-1]))
+    return f"The mean wait runs from {waits[0]} ({best.lower()}) to {waits[-1]} ({worst.lower()})."
+
+
 def _stuck_on(job: Job) -> Node | None:
-    undelivered = job.attempts.filter(delivery=Delivery.SENT)
+    undelivered = job.attempts.current().filter(delivery=Delivery.SENT)
     return Node.objects.filter(attempts__in=undelivered).exclude(fault="").first()
 
 

@@ -1,26 +1,30 @@
 import logging
 import time
+from collections import defaultdict
 
 from celery import shared_task
 from celery.signals import worker_ready
 from django.db import close_old_connections
 
-from core.services import pulses
+from core.services import pulses, runs
+from scheduler import lookahead, snapshots
 from scheduler.executors import lease, worker
-from scheduler.services import cycles, wakeups
+from scheduler.models import Outlook, Replay
+from scheduler.services import cycles, forecasts, outlooks, replays, wakeups
 
 log = logging.getLogger(__name__)
 
 # A busy pool rests between cycles, so that a stream of submissions and endings is taken in lots.
 REST_S = 0.08
 _rested_at: dict[int, float] = {}
+_memories: defaultdict[int, snapshots.Memory] = defaultdict(snapshots.Memory)
 
 
 @shared_task(name=wakeups.CYCLE)
 def cycle(pool_id: int) -> None:
     close_old_connections()
     time.sleep(max(_rested_at.pop(pool_id, 0) - time.monotonic(), 0))
-    if wakeups.answer(pool_id) and cycles.run(pool_id):
+    if wakeups.answer(pool_id) and cycles.run(pool_id, _memories[pool_id]):
         _rested_at[pool_id] = time.monotonic() + REST_S
 
 
@@ -34,6 +38,23 @@ def tick() -> None:
             chore()
         except Exception:
             log.exception("%s failed", chore.__name__)
+
+
+@shared_task(name="scheduler.forecast")
+def forecast() -> None:
+    close_old_connections()
+    forecasts.refresh_those_due()
+    outlooks.forget_old()
+
+
+@shared_task(name=Outlook.TASK)
+def look_ahead(pk: int) -> None:
+    runs.perform(Outlook, pk, lambda outlook, _: lookahead.work_out(outlook))
+
+
+@shared_task(name=Replay.TASK)
+def replay(pk: int) -> None:
+    runs.perform(Replay, pk, replays.work)
 
 
 @worker_ready.connect

@@ -4,7 +4,7 @@ from core.validators import NAME_PATTERN
 from scheduler.executors import lease
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.views import jobs, pools
+from scheduler.views import jobs, limits, pools, replays, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -15,13 +15,26 @@ urlpatterns = [
     re_path(POOL + "settings/$", pools.change, name="pool-change"),
     re_path(POOL + "add-nodes/$", pools.add_nodes, name="pool-add-nodes"),
     re_path(POOL + "join/$", pools.join_line, name="pool-join"),
+    re_path(POOL + "limits/$", limits.detail, name="pool-limits"),
+    re_path(POOL + "limits/quota/$", limits.set_quota, name="pool-set-quota"),
+    re_path(POOL + "limits/share/$", limits.set_share, name="pool-set-share"),
+    path("quotas/<int:pk>/remove/", limits.remove_quota, name="quota-remove"),
+    path("nodes/<int:pk>/labels/", pools.label_node, name="node-labels"),
     path("nodes/<int:pk>/drain/", pools.act, {"service": node_services.drain}, "node-drain"),
     path("nodes/<int:pk>/resume/", pools.act, {"service": node_services.resume}, "node-resume"),
-    path("submit/", jobs.submit, name="submit"),
+    path("submit/", submitting.submit, name="submit"),
+    path("previews/", submitting.start_preview, name="preview-start"),
+    path("previews/<int:pk>/", submitting.preview, name="preview"),
+    path("replays/", replays.listing, name="replays"),
+    path("replays/<int:pk>/", replays.detail, name="replay"),
+    path("replays/<int:pk>/cancel/", replays.cancel, name="replay-cancel"),
+    path("replays/<int:pk>/delete/", replays.delete, name="replay-delete"),
     path("jobs/", jobs.listing, name="jobs"),
     path("jobs/<int:pk>/", jobs.detail, name="job"),
-    path("jobs/<int:pk>/change/", jobs.change, name="job-change"),
-    path("jobs/<int:pk>/priority/", jobs.set_priority, name="job-priority"),
+    path("jobs/<int:pk>/change/", submitting.change, name="job-change"),
+    path("jobs/<int:pk>/priority/", jobs.change_part, name="job-priority"),
+    path("jobs/<int:pk>/apply/", jobs.change_part, name="job-apply"),
+    path("jobs/<int:pk>/cancel-array/", jobs.cancel_array, name="job-cancel-array"),
     path("jobs/<int:pk>/resubmit/", jobs.resubmit, name="job-resubmit"),
     path("jobs/<int:pk>/cancel/", jobs.act, {"service": job_services.cancel}, "job-cancel"),
     path("jobs/<int:pk>/hold/", jobs.act, {"service": job_services.hold}, "job-hold"),

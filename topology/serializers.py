@@ -2,14 +2,11 @@ from typing import Any
 
 from rest_framework import serializers
 
-from core.api.serializers import ByName, RefusesUnknownFields
-from core.models import Run
+from core.api.serializers import RUN_FIELDS, ByName, RefusesUnknownFields, RunSerializer
 from core.validators import validate_name
 from topology.fabric import files
 from topology.fabric.model import Severity
 from topology.models import Revision, RouteCheck, Topology, WhatIf
-
-RUN_FIELDS = ("id", "state", "progress", "result", "error")
 
 
 class ImportSerializer(RefusesUnknownFields):
@@ -63,13 +60,6 @@ class WholeTopologySerializer(TopologySerializer):
 
     def get_route_check(self, revision: Revision) -> int | None:
         return revision.checks.order_by("pk").values_list("pk", flat=True).first()
-
-
-class RunSerializer(serializers.ModelSerializer[Any]):
-    error = serializers.SerializerMethodField()
-
-    def get_error(self, run: Run) -> str | None:
-        return run.error or None
 
 
 class WhatIfSerializer(RunSerializer):

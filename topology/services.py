@@ -7,11 +7,12 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, ProtectedError
 
 from core.access import is_admin
 from core.errors import Conflict
 from core.services import runs
+from core.words import listed
 from topology.fabric import files, route_log
 from topology.fabric.hostlist import HostlistError
 from topology.fabric.model import Finding, Severity
@@ -60,7 +61,11 @@ def import_file(*, by: User, name: str, text: str, nodes: str = "", filename: st
 
 def delete(topology: Topology, *, by: User) -> None:
     _require_owner(by, topology)
-    topology.delete()
+    try:
+        topology.delete()
+    except ProtectedError as error:
+        users = listed([str(each) for each in error.protected_objects])
+        raise Conflict(f"{topology} is in use by {users}. Change that pool's settings.") from None
 
 
 def start_check(revision: Revision, *, by: User, **question: Any) -> RouteCheck:

@@ -6,6 +6,17 @@ from django.db.models import Model, QuerySet
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from core.models import Run
+
+RUN_FIELDS = ("id", "state", "progress", "result", "error")
+
+
+class RunSerializer(serializers.ModelSerializer[Any]):
+    error = serializers.SerializerMethodField()
+
+    def get_error(self, run: Run) -> str | None:
+        return run.error or None
+
 
 class ChoiceField(serializers.ChoiceField):
     def fail(self, key: str, **kwargs: Any) -> NoReturn:
@@ -41,19 +52,20 @@ class ByName(serializers.RelatedField[Any, str, str]):
 
     queryset: QuerySet[Any]
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, column: str = "name", **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self._column = column
         self._found: dict[str, Model] = {}
 
     def to_representation(self, value: Any) -> str:
-        return str(value.name)
+        return str(getattr(value, self._column))
 
     def to_internal_value(self, data: Any) -> Model:
         if not isinstance(data, str):
             raise serializers.ValidationError("Give its name, as text.")
         if data not in self._found:
             name = serializers.CharField().run_validation(data)
-            if (row := self.queryset.filter(name=name).first()) is None:
+            if (row := self.queryset.filter(**{self._column: name}).first()) is None:
                 kind = self.queryset.model._meta.verbose_name
                 raise serializers.ValidationError(f"There is no {kind} called {name[:100]!r}.")
             self._found[data] = row

@@ -39,6 +39,11 @@ def duration(seconds: float) -> str:
 
 
 @register.filter
+def rounded(number: float | None) -> str:
+    return "–" if number is None else words.rounded(number)
+
+
+@register.filter
 def is_admin(user: User) -> bool:
     return access.is_admin(user)
 

@@ -18,11 +18,6 @@ def mib(amount: float | None) -> str:
 
 
 @register.filter
-def rounded(number: float | None) -> str:
-    return NONE if number is None else words.rounded(number)
-
-
-@register.filter
 def percent(share: float | None) -> str:
     return NONE if share is None else f"{share:,.0%}"
 

@@ -19,13 +19,15 @@ from scheduler.api.serializers import (
     FinishSerializer,
     JobSerializer,
     ResubmitSerializer,
+    TryPartSerializer,
     WhySerializer,
 )
 from scheduler.executors import lease
+from scheduler.expectations import Expectation
 from scheduler.filters import JobFilter
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
-from scheduler.services import jobs, submissions
+from scheduler.services import jobs, outlooks, rules, submissions
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -46,7 +48,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         if len(key) > 255:
             raise ValidationError({IDEMPOTENCY_KEY.name: ["Use at most 255 characters."]})
         if many := isinstance(request.data, list):
-            submissions.check_count(len(request.data))
+            rules.check_count(len(request.data))
         given = self.get_serializer(data=request.data, many=many)
         given.is_valid(raise_exception=True)
         items = given.validated_data if many else [given.validated_data]
@@ -56,7 +58,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         return Response(given.data, status.HTTP_201_CREATED)
 
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Change a queued job's name, request, priority or pool."""
+        """Change a queued job's name, request, priority, pool or dependencies."""
         given = self.get_serializer(self.get_managed(), data=request.data, partial=True)
         given.is_valid(raise_exception=True)
         return self.act(jobs.change, **given.validated_data)
@@ -105,10 +107,19 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     @extend_schema(responses=WhySerializer)
     @action(["get"], detail=True)
     def why(self, request: Request, pk: str) -> Response:
-        """Its reason, its place in line, and the running jobs that it ultimately waits for."""
+        """Who is in its way, when it is expected to start, and what would start it sooner."""
         job = self.get_object()
+        expected = vars(Expectation.of(job, outlooks.of(job)))
         found = {"position": blocking.position(job), "root_blockers": blocking.root_blockers(job)}
-        return Response(WhySerializer({"reason": job.reason, **found}).data)
+        return Response(WhySerializer({"reason": job.reason, **found, **expected}).data)
+
+    @extend_schema(responses=TryPartSerializer(many=True), filters=False)
+    @action(["get"], detail=True)
+    def attempts(self, request: Request, pk: str) -> Response:
+        """Each try's part on each node, the oldest first."""
+        attempts: Any = self.get_object().attempts.all()
+        page = self.paginate_queryset(attempts)
+        return self.get_paginated_response(TryPartSerializer(page, many=True).data)
 
     @extend_schema(responses={(200, "text/plain"): str})
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)

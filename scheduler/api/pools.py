@@ -19,7 +19,7 @@ from scheduler.services import nodes, pools
 
 
 class PoolViewSet(ModelViewSet[Pool]):
-    queryset = Pool.objects.prefetch_related("groups")
+    queryset = Pool.objects.select_related("topology").prefetch_related("groups")
     serializer_class = PoolSerializer
     permission_classes = [AdminsWrite]
     http_method_names = METHODS
@@ -66,7 +66,9 @@ class NodeViewSet(ModelViewSet[Node]):
         for name in ("pool", "name"):
             if size.pop(name, getattr(node, name)) != getattr(node, name):
                 raise ValidationError({name: ["This cannot change. Add another node."]})
+        labels = size.pop("labels", node.labels)
         nodes.resize(node, by=user_of(self.request), **size)
+        nodes.label(node, by=user_of(self.request), labels=labels)
         serializer.instance = self.get_object()
 
     def perform_destroy(self, instance: Node) -> None:

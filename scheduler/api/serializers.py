@@ -1,19 +1,50 @@
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
+from core.validators import LARGEST
 from scheduler.access import may_manage
 from scheduler.executors import lease
 from scheduler.models import Attempt, Job, Node, Pool, Reason
+from scheduler.models.jobs import RETRYABLE
+from scheduler.models.validators import validate_labels
 from scheduler.services import pools
 from scheduler.services.submissions import JobSpec
+from topology.models import Topology
+
+
+class LabelsField(serializers.ListField):
+    child = serializers.CharField()
+    default_validators = [validate_labels]
+
+
+class IdsField(serializers.ListField):
+    child = serializers.IntegerField(min_value=1, max_value=2**62)
+
+    def to_internal_value(self, data: Any) -> list[int]:
+        if isinstance(data, list) and len(data) > (limit := settings.SHUNTER_MAX_SUBMISSION):
+            raise serializers.ValidationError(f"Give at most {limit:,} ids.")
+        return sorted(set(super().to_internal_value(data)))
+
+
+@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "integer", "minimum": 1}]})
+class IndexesField(serializers.CharField):
+    """Text is a list of indexes, such as `0-99`. A number is how many, from 0."""
+
+    def to_internal_value(self, data: Any) -> str:
+        limit = settings.SHUNTER_MAX_SUBMISSION
+        if type(data) is int and not 0 < data <= limit:
+            raise serializers.ValidationError(f"An array holds from 1 to {limit:,} jobs.")
+        return f"0-{data - 1}" if type(data) is int else super().to_internal_value(data)
 
 
 class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     groups = ByName(queryset=Group.objects.all(), many=True, required=False)
+    topology = ByName(queryset=Topology.objects.all(), required=False, allow_null=True)
     always_shown = "cycled_at"
     serializer_choice_field = ChoiceField
 
@@ -30,12 +61,14 @@ class JoinTokenSerializer(serializers.Serializer[Any]):
 class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
     pool = ByName(queryset=Pool.objects.all())
     name = serializers.CharField(help_text="On creation, a hostlist makes many nodes.")
+    labels = LabelsField(required=False)
+    reported_labels = LabelsField(read_only=True, help_text="Those that its worker was given.")
 
     class Meta:
         model = Node
         fields = [
-            *("id", "pool", "name", "cpus", "memory_mb", "gpus"),
-            *("state", "drained", "fault", "last_seen_at"),
+            *("id", "pool", "name", "cpus", "memory_mb", "gpus", "labels", "reported_labels"),
+            *("address", "state", "drained", "fault", "last_seen_at"),
         ]
         validators: list[Any] = []
 
@@ -58,6 +91,22 @@ class PlacementSerializer(serializers.ModelSerializer[Attempt]):
         fields = ["node", "gpus"]
 
 
+class TryPartSerializer(PlacementSerializer):
+    """A try's part on one node."""
+
+    outcome = serializers.SerializerMethodField(help_text="Null while it runs.")
+
+    class Meta:
+        model = Attempt
+        fields = [
+            *("try_number", "rank", "node", "gpus", "started_at", "ended_at"),
+            *("outcome", "exit_code", "signal", "superseded"),
+        ]
+
+    def get_outcome(self, attempt: Attempt) -> str | None:
+        return attempt.outcome or None
+
+
 class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
 
@@ -67,6 +116,17 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     dataset = serializers.CharField(
         required=False, allow_null=True, allow_blank=True, max_length=64
     )
+    labels = LabelsField(required=False)
+    after = IdsField(required=False)
+    retry_on = serializers.ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
+    array = IndexesField(required=False, write_only=True)
+    array_cap = serializers.IntegerField(
+        required=False, allow_null=True, write_only=True, min_value=1, max_value=LARGEST
+    )
+    after_arrays = IdsField(required=False, write_only=True)
+    array_id = serializers.IntegerField(read_only=True, allow_null=True)
+    serializer_choice_field = ChoiceField
+
     owner = serializers.CharField(source="owner.username", read_only=True)
     reason = ReasonSerializer(read_only=True, allow_null=True)
     placement = PlacementSerializer(many=True, read_only=True)
@@ -76,11 +136,12 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         model = Job
         read_only_fields = [
             *("state", "effective_priority", "cancel_requested", "exit_code", "signal", "detail"),
-            *("submitted_at", "started_at", "finished_at"),
+            *("submitted_at", "queued_since", "started_at", "finished_at"),
+            *("try_number", "array_index"),
         ]
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
-            *("reason", "placement", "lease_expires_at"),
+            *("array_id", "reason", "placement", "lease_expires_at"),
         ]
         extra_kwargs = {
             "command": {"trim_whitespace": False, "allow_null": True},
@@ -105,12 +166,22 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         return shown
 
 
-class WhySerializer(serializers.Serializer[Any]):
+class SuggestionSerializer(serializers.Serializer[Any]):
+    change = serializers.DictField(help_text="A body for PATCH on the job.")
+    expected_start = serializers.DateTimeField()
+    message = serializers.CharField()
+
+
+class ExpectationSerializer(serializers.Serializer[Any]):
+    expected_start = serializers.DateTimeField(allow_null=True)
+    forecast_note = serializers.CharField(source="note", help_text="Why it has none, if so.")
+    suggestions = SuggestionSerializer(many=True, allow_null=True, help_text="Null: not ready.")
+
+
+class WhySerializer(ExpectationSerializer):
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)
     root_blockers = serializers.ListField(child=serializers.IntegerField())
-    expected_start = serializers.DateTimeField(allow_null=True, help_text="Null: no forecast.")
-    suggestions = serializers.ListField(child=serializers.DictField(), default=list)
 
 
 class ResubmitSerializer(RefusesUnknownFields):

@@ -1,12 +1,17 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import jobs, pools, workers
+from scheduler.api import arrays, futures, jobs, limits, pools, workers
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
 router.register("nodes", pools.NodeViewSet, "api-node")
 router.register("jobs", jobs.JobViewSet, "api-job")
+router.register("arrays", arrays.ArrayViewSet, "api-array")
+router.register("quotas", limits.QuotaViewSet, "api-quota")
+router.register("shares", limits.ShareViewSet, "api-share")
+router.register("previews", futures.PreviewViewSet, "api-preview")
+router.register("replays", futures.ReplayViewSet, "api-replay")
 
 urlpatterns = [
     *router.urls,

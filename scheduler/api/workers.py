@@ -21,7 +21,7 @@ from profiling.api import write
 from profiling.services.writers import Writer
 from scheduler.executors import worker
 from scheduler.models import JoinToken, Node, Pool
-from scheduler.models.validators import MOST_GPUS
+from scheduler.models.validators import MOST_GPUS, validate_labels
 from scheduler.profiles import NodeWriter
 from shunter.node.protocol import Outcome
 
@@ -56,6 +56,8 @@ class HardwareSerializer(serializers.Serializer[Any]):
     memory_mb = serializers.IntegerField(min_value=0, max_value=LARGEST)
     gpus = serializers.IntegerField(min_value=0, max_value=MOST_GPUS)
     is_root = serializers.BooleanField()
+    reported_labels = serializers.JSONField(required=False, validators=[validate_labels])
+    address = serializers.CharField(required=False, allow_blank=True, max_length=255)
 
 
 class JoinSerializer(serializers.Serializer[Any]):

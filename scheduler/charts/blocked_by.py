@@ -31,13 +31,13 @@ class Spot(NamedTuple):
 
 
 def blocked_by(queue: Queue) -> dict[str, Any] | None:
-    if not queue.tiers:
+    if not queue.layers:
         return None
-    holders, holder_count = _holders(queue.tiers[0])
+    holders, holder_count = _holders(queue.layers[0])
     running_url = f"{queue.pool.get_absolute_url()}?state=running#jobs"
     rows = [_row(0, holders, holder_count, running_url)] if holders else []
-    labels = ["Running"] * len(rows) + [tier.label for tier in queue.tiers]
-    for tier in queue.tiers:
+    labels = ["Running"] * len(rows) + [tier.label for tier in queue.layers]
+    for tier in queue.layers:
         rows.append(_row(len(rows), tier.jobs, tier.count, queue.url(tier)))
 
     running, waiting = rows[: bool(holders)], rows[bool(holders) :]

@@ -17,11 +17,13 @@ OFFSETS = (0, -0.22, 0.22, -0.11, 0.11)
 
 FIRST = ("Next to start", "diamond", charts.colour("queued"))
 BLOCKED = ("Blocked by the lane above", "circle-open", charts.colour("queued"))
+IN_LINE = ("In line", "circle-open", charts.colour("queued"))
 ASIDE = ("Blocks nobody", "x-thin", charts.MUTED)
 
 
 def lanes(queue: Queue) -> dict[str, Any] | None:
-    rows = [(tier, BLOCKED if n else FIRST) for n, tier in enumerate(queue.tiers)]
+    top, lower = (FIRST, BLOCKED) if queue.pool.is_strict else (IN_LINE, IN_LINE)
+    rows = [(tier, lower if n else top) for n, tier in enumerate(queue.tiers)]
     rows += [(queue.aside, ASIDE)] if queue.aside else []
     if not rows:
         return None

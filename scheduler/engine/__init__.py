@@ -5,19 +5,26 @@ The names below are the plugin protocol, which docs/plugins.md describes.
 
 from scheduler.engine.chain import Chain, PluginError
 from scheduler.engine.cycle import Decisions, run_cycle
-from scheduler.engine.protocol import Filtered, Plugin, Reason, Reservation
+from scheduler.engine.protocol import Aside, Filtered, Plugin, Reason, Reservation
 from scheduler.engine.snapshot import (
+    After,
+    Awaited,
     Job,
     Node,
     Placement,
     Pool,
+    Quota,
     Request,
     Running,
+    Share,
     Snapshot,
     Standing,
 )
 
 __all__ = [
+    "After",
+    "Aside",
+    "Awaited",
     "Chain",
     "Decisions",
     "Filtered",
@@ -27,10 +34,12 @@ __all__ = [
     "Plugin",
     "PluginError",
     "Pool",
+    "Quota",
     "Reason",
     "Request",
     "Reservation",
     "Running",
+    "Share",
     "Snapshot",
     "Standing",
     "run_cycle",

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from scheduler.engine.protocol import (
     Filtered,
     Filters,
+    Follows,
     Plugin,
     Prefilters,
     Reason,
@@ -15,7 +16,7 @@ from scheduler.engine.protocol import (
     Reservation,
     Reserves,
 )
-from scheduler.engine.snapshot import Job, Snapshot
+from scheduler.engine.snapshot import Job, Running, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +54,22 @@ class Chain:
         self._prefilters: Placed[Prefilters] = taking_part("prefilter")
         self._filters: Placed[Filters] = taking_part("filter")
         self._reserves: Placed[Reserves] = taking_part("reserve")
+        self._follows: Placed[Follows] = taking_part("follow")
+        self._starts_over = [pair for pair in self._refreshes if not hasattr(pair[1], "follow")]
+        self.has_filter: bool = any(getattr(p, "has_filter", True) for _, p in self._filters)
 
     def refresh(self, snapshot: Snapshot) -> None:
-        for place, plugin in self._refreshes:
+        _refresh(self._refreshes, snapshot)
+
+    def follow(
+        self, snapshot: Snapshot, started: Sequence[Running], ended: Sequence[Running]
+    ) -> None:
+        _refresh(self._starts_over, snapshot)
+        for place, plugin in self._follows:
             try:
-                plugin.refresh(snapshot)
+                plugin.follow(snapshot, started, ended)
             except Exception as error:
-                raise PluginError.blame("refresh", plugin, place, error) from error
+                raise PluginError.blame("follow", plugin, place, error) from error
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
         for place, plugin in self._prefilters:
@@ -93,6 +103,8 @@ class Chain:
             try:
                 if (answer := plugin.reserve(snapshot, job)) is None:
                     continue
+                if not made and isinstance(answer, Reason):
+                    return answer
                 _expect(answer, Reason, Reservation)
             except Exception as error:
                 _undo(made)
@@ -103,6 +115,14 @@ class Chain:
             made.append((place, plugin, answer))
         placements = [placement for *_, answer in made for placement in answer.placements]
         return Reservation(partial(_undo, made), placements)
+
+
+def _refresh(plugins: Placed[Refreshes], snapshot: Snapshot) -> None:
+    for place, plugin in plugins:
+        try:
+            plugin.refresh(snapshot)
+        except Exception as error:
+            raise PluginError.blame("refresh", plugin, place, error) from error
 
 
 def _expect(answer: object, *kinds: type) -> None:
@@ -120,14 +140,15 @@ def _account_for(given: Sequence[Job], answer: Filtered, plugin: Plugin) -> Filt
     _take((job for lot in answer.next_up for job in lot), dropped.copy())
     unsaid = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
     reasons = {job_id: answer.reasons.get(job_id, unsaid) for job_id in dropped}
-    for reason in reasons.values():
-        _expect(reason, Reason)
+    if not all(issubclass(kind, Reason) for kind in set(map(type, reasons.values()))):
+        for reason in reasons.values():
+            _expect(reason, Reason)
     return Filtered(survivors, reasons, answer.next_up)
 
 
 def _take(jobs: Iterable[Job], known: dict[int, Job]) -> None:
     for job in jobs:
-        if known.pop(job.id, None) != job:
+        if (given := known.pop(job.id, None)) is not job and given != job:
             raise ValueError(f"it added, changed or repeated job {job.id}")
 
 

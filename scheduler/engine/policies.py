@@ -1,23 +1,42 @@
 """Which plugins make up a pool's chain, and in what order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from scheduler.engine.chain import Chain
+from scheduler.engine.plugins.array import ArrayScheduler
+from scheduler.engine.plugins.backfill import BackfillScheduler
+from scheduler.engine.plugins.begin import BeginScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.plugins.dataset import DatasetScheduler
+from scheduler.engine.plugins.dependency import DependencyScheduler
+from scheduler.engine.plugins.fair_share import FairShareScheduler
+from scheduler.engine.plugins.fcfs import FcfsScheduler
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.plugins.hold import HoldScheduler
+from scheduler.engine.plugins.policy import Policy
 from scheduler.engine.plugins.priority import PriorityScheduler
+from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.protocol import Plugin
 
-POLICIES: dict[str, Callable[[], Plugin]] = {"strict": PriorityScheduler}
+POLICIES: dict[str, type[Policy]] = {
+    "strict": PriorityScheduler,
+    "backfill": BackfillScheduler,
+    "fcfs": FcfsScheduler,
+}
 
 
 def admission() -> list[Plugin]:
     """The plugins that judge a job by itself, and so can answer as it is submitted."""
-    return [HoldScheduler(), FitScheduler(), DatasetScheduler()]
+    return [HoldScheduler(), FitScheduler(), DatasetScheduler(), BeginScheduler()]
 
 
-def chain_for(policy: str, site_plugins: Iterable[Plugin] = ()) -> Chain:
-    # The policy comes after every plugin that drops jobs, so that those jobs block nobody.
-    return Chain([*admission(), *site_plugins, POLICIES[policy](), CapacityScheduler()], policy)
+class PoolChain(Chain):
+    def __init__(self, policy: str, site_plugins: Iterable[Plugin] = ()) -> None:
+        theirs, limits = list(site_plugins), (ArrayScheduler(), QuotaScheduler())
+        capacity, shares = CapacityScheduler(), FairShareScheduler()
+        self.policy = POLICIES[policy](capacity, shares, limits)
+        # A filter may want to see the whole queue, which a policy's walk would not show it.
+        self.may_walk = not Chain(theirs).has_filter
+        # The policy comes after every plugin that drops jobs, so that those jobs block nobody.
+        ours = [*admission(), DependencyScheduler(), *limits]
+        super().__init__([*ours, *theirs, shares, self.policy, capacity], policy)

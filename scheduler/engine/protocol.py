@@ -1,11 +1,11 @@
-"""What a plugin is, and what it may answer. It has a name and any of the four methods."""
+"""What a plugin is, and what it may answer. It has a name and any of the methods below."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from scheduler.engine.snapshot import Job, Placement, Snapshot
+from scheduler.engine.snapshot import Job, Placement, Running, Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,17 @@ class Reason:
             raise TypeError("blocked_by must hold job ids")
 
 
+class Aside(Reason):
+    """A refusal that takes the job out of the line even in `reserve`, so it blocks nobody."""
+
+    __slots__ = ()
+
+
+UNSAID = Reason("", "", "", in_line=True)
+UNSAID_ASIDE = Aside("", "", "")
+"""These do for any reason while the snapshot asks for none."""
+
+
 class Filtered(NamedTuple):
     survivors: Sequence[Job]
     reasons: Mapping[int, Reason] = {}
@@ -53,6 +64,14 @@ class Plugin(Protocol):
 @runtime_checkable
 class Refreshes(Plugin, Protocol):
     def refresh(self, snapshot: Snapshot, /) -> None: ...
+
+
+class Follows(Plugin, Protocol):
+    """In a simulation, this takes the place of each `refresh` but the first."""
+
+    def follow(
+        self, snapshot: Snapshot, started: Sequence[Running], ended: Sequence[Running], /
+    ) -> None: ...
 
 
 @runtime_checkable

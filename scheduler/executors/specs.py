@@ -14,6 +14,7 @@ from shunter.node.protocol import Spec
 from topology.fabric.hostlist import fold
 
 MOST_BYTES_PER_REPLY = 8 << 20
+PORTS = range(20_000, 30_000)
 
 
 def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
@@ -40,9 +41,26 @@ def _about(dataset: Dataset | None) -> dict[str, str]:
     return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}
 
 
+def _rendezvous(attempt: Attempt, leader: str) -> dict[str, str]:
+    """torchrun reads each of its options from a variable with `PET_` before the name."""
+    job = attempt.job
+    # A later try gets another port, since a superseded one may still hold the last.
+    port = PORTS[(job.pk + 1009 * attempt.try_number) % len(PORTS)]
+    plain = {
+        "MASTER_ADDR": leader,
+        "MASTER_PORT": str(port),
+        "NNODES": str(job.nodes),
+        "NODE_RANK": str(attempt.rank),
+        "NPROC_PER_NODE": str(job.gpus or 1),
+    }
+    return plain | {f"PET_{name}": job.env.get(name, value) for name, value in plain.items()}
+
+
 def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     job = attempt.job
-    hosts = job.attempts.values_list("node_name", flat=True) if job.nodes > 1 else [node.name]
+    hosts = [(node.name, node.address)]
+    if job.nodes > 1:
+        hosts = list(job.attempts.current().values_list("node_name", "node__address"))
     dataset = _passed(job.dataset)
     privileged = accounts.may_be_the_worker(node.pool, node.is_root)
     ours = {
@@ -51,15 +69,20 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         "SHUNTER_POOL": node.pool.name,
         "SHUNTER_NODE": node.name,
         "SHUNTER_NODE_RANK": attempt.rank,
-        "SHUNTER_NODELIST": fold(hosts),
+        "SHUNTER_NODELIST": fold(name for name, _ in hosts),
+        "SHUNTER_NODES": job.nodes,
         "SHUNTER_CPUS": job.cpus,
+        "SHUNTER_TRY": attempt.try_number,
         **_about(dataset),
     }
+    if job.array_id:
+        ours |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
+    usual = _rendezvous(attempt, hosts[0][1] or hosts[0][0]) if job.nodes > 1 else {}
     return Spec(
         job=job.pk,
         script=job.command,
         workdir=job.workdir,
-        env=job.env | {name: str(value) for name, value in ours.items()},
+        env=usual | job.env | {name: str(value) for name, value in ours.items()},
         gpus=attempt.gpus,
         time_limit_s=job.time_limit_s,
         grace_s=settings.SHUNTER_KILL_GRACE_S,

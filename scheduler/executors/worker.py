@@ -54,13 +54,16 @@ def sync(node: Node, report: Report) -> Reply:
         _hear_from(node, report)
 
         attempts = list(node.attempts.unsettled())
-        if any(_changes_state(each, reports) for each in attempts) or _shares_a_job(node, attempts):
+        if _shares_a_job(node, attempts):
+            lock_pools(node.pool_id)
+            attempts = list(node.attempts.unsettled())
+        elif any(_changes_state(each, reports) for each in attempts):
             lock_pools(node.pool_id)
         # Read only now, so that they are current if the lock was needed.
         prefetch_related_objects(attempts, "job")
         for attempt in attempts:
             if told := reports.get(attempt.key.hex):
-                _take_report(attempt, told, node_now=report["now"])
+                _take_report(node, attempt, told, node_now=report["now"])
             else:
                 _take_absence(attempt)
         _deliver([a for a in attempts if a.is_open and a.key.hex in reports], Delivery.RECEIVED)
@@ -108,12 +111,12 @@ def _shares_a_job(node: Node, attempts: list[Attempt]) -> bool:
     return bool(attempts) and node.attempts.unsettled().filter(job__nodes__gt=1).exists()
 
 
-def _take_report(attempt: Attempt, told: AttemptReport, node_now: float) -> None:
+def _take_report(node: Node, attempt: Attempt, told: AttemptReport, node_now: float) -> None:
     output.append(attempt, told["output_offset"], base64.b64decode(told["output"]))
     if ending := told["ending"]:
         _end(attempt, ending, seconds_ago=node_now - ending["at"])
     elif attempt.presumed_lost:
-        outdate_cycles(attempt.job.pool_id)
+        outdate_cycles(node.pool_id)
         _update(attempt, ended_at=None, outcome="", presumed_lost=False, detail="")
         transitions.settle(attempt)
 
@@ -149,7 +152,7 @@ def _deliver(attempts: list[Attempt], delivery: Delivery) -> None:
 def _end(attempt: Attempt, ending: Ending, seconds_ago: float) -> None:
     # Only the difference between two readings of a node's clock is trusted.
     now = timezone.now()
-    longest = (now - (attempt.job.started_at or now)).total_seconds()
+    longest = (now - attempt.started_at).total_seconds()
     _close(
         attempt,
         JobState(ending["outcome"]),
@@ -164,7 +167,7 @@ def _end(attempt: Attempt, ending: Ending, seconds_ago: float) -> None:
 def _mark_down(node: Node, why: str) -> None:
     nodes.record(node, EventKind.NODE_DOWN, state=NodeState.DOWN)
     for attempt in node.attempts.open().select_related("job"):
-        if attempt.delivery != Delivery.ASSIGNED or attempt.job.nodes > 1:
+        if attempt.superseded or attempt.delivery != Delivery.ASSIGNED or attempt.job.nodes > 1:
             _close(attempt, JobState.LOST, why, presumed_lost=True)
         elif attempt.stop:
             _close(attempt, JobState.CANCELLED, "")

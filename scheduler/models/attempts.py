@@ -3,6 +3,7 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 from scheduler.models.jobs import Job, JobState
 from scheduler.models.nodes import Node
@@ -20,17 +21,22 @@ class AttemptQuerySet(models.QuerySet["Attempt"]):
     def open(self) -> Self:
         return self.filter(ended_at=None)
 
+    def current(self) -> Self:
+        return self.filter(superseded=False)
+
     def unsettled(self) -> Self:
         """Those whose node has not had the last word."""
         return self.filter(UNSETTLED)
 
 
 class Attempt(models.Model):
-    """A started job's part on one node. While it is open, it holds the job's resources there."""
+    """A try's part on one node. While it is open, it holds the job's resources there."""
 
     key = models.UUIDField(default=uuid.uuid4, unique=True, help_text="Its name on the node.")
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
     sluid = models.CharField(max_length=14, blank=True, help_text="The same for each rank.")
+    try_number = models.IntegerField("try", default=1)
+    superseded = models.BooleanField(default=False, help_text="By a later try.")
     rank = models.IntegerField(default=0)
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="attempts")
     node_name = models.CharField(max_length=128)
@@ -40,6 +46,7 @@ class Attempt(models.Model):
     stop = models.BooleanField("told to stop", default=False)
     output_size = models.BigIntegerField(default=0)
 
+    started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=15, choices=JobState, blank=True)
     presumed_lost = models.BooleanField(default=False, help_text="Its node may yet say otherwise.")
@@ -56,7 +63,9 @@ class Attempt(models.Model):
             models.Index(name="attempt_unsettled", fields=["node"], condition=UNSETTLED),
         ]
         constraints = [
-            models.UniqueConstraint(name="attempt_once_per_rank", fields=["job", "rank"]),
+            models.UniqueConstraint(
+                name="attempt_once_per_try", fields=["job", "try_number", "rank"]
+            ),
             models.CheckConstraint(
                 name="attempt_open_on_a_node_or_ended",
                 condition=Q(ended_at=None, outcome="", node__isnull=False)

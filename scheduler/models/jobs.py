@@ -1,9 +1,10 @@
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
 
@@ -16,6 +17,7 @@ from scheduler.models.validators import (
     TEN_YEARS_S,
     validate_absolute,
     validate_environment,
+    validate_labels,
     validate_one_line,
 )
 
@@ -35,6 +37,39 @@ class JobState(models.TextChoices):
 
 
 ACTIVE = (JobState.QUEUED, JobState.RUNNING)
+RETRYABLE = (JobState.FAILED, JobState.LOST, JobState.TIMEOUT, JobState.OUT_OF_MEMORY)
+
+
+class Outcome(models.TextChoices):
+    SUCCESS = "success", "Succeed"
+    FAILURE = "failure", "Fail"
+    ANY = "any", "End in any way"
+
+
+def usual_retry_on() -> list[str]:
+    return [JobState.FAILED.value, JobState.LOST.value]
+
+
+def share_rank(pool: Pool) -> Coalesce:
+    return Coalesce(Subquery(pool.shares.filter(user=OuterRef("owner")).values("rank")), 0)
+
+
+def turn_order(pool: Pool) -> list[Any]:
+    """The engine's order, as of its last cycle."""
+    by_share = [share_rank(pool)] if pool.fair_share else []
+    return ["-effective_priority", *by_share, "queued_since", "id"]
+
+
+class JobArray(models.Model):
+    """Jobs that were submitted as one, and differ only in their index."""
+
+    size = models.IntegerField()
+    cap = models.IntegerField(
+        null=True, blank=True, validators=between(1), help_text="How many may run at once."
+    )
+
+    def __str__(self) -> str:
+        return f"array {self.pk}"
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -50,8 +85,8 @@ class JobQuerySet(models.QuerySet["Job"]):
     def in_line(self) -> Self:
         return self.queued().filter(reason__in_line=True)
 
-    def in_turn(self) -> Self:
-        return self.order_by("-effective_priority", "id")
+    def in_turn(self, pool: Pool) -> Self:
+        return self.order_by(*turn_order(pool))
 
     def described(self) -> Self:
         """With all that is shown beside a job, and none of the long lists of blockers."""
@@ -63,7 +98,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return [found[pk] for pk in ids if pk in found]
 
     def listed(self) -> Self:
-        return self.described().defer("command", "env")
+        return self.described().defer("command", "env", "after")
 
 
 class Job(models.Model):
@@ -97,6 +132,9 @@ class Job(models.Model):
         help_text="Per node. It is killed above this.",
     )
     gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MOST_GPUS))
+    labels = models.JSONField(
+        default=list, blank=True, validators=[validate_labels], help_text="Its nodes have them all."
+    )
     time_limit_s = models.IntegerField(
         "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
     )
@@ -112,7 +150,19 @@ class Job(models.Model):
         validators=between(1, 3600),
         help_text="Without one, it is not profiled.",
     )
+    not_before = models.DateTimeField(null=True, blank=True)
+    after = models.JSONField(default=list, blank=True, help_text="The ids of jobs to wait for.")
+    after_outcome = models.CharField(
+        "they must", max_length=10, choices=Outcome, default=Outcome.SUCCESS
+    )
+    retries = models.IntegerField(
+        default=0, validators=between(0, 100), help_text="More tries, after it fails or is lost."
+    )
+    retry_on = models.JSONField(default=usual_retry_on, blank=True)
+    array = models.ForeignKey(JobArray, models.PROTECT, null=True, related_name="jobs")
+    array_index = models.IntegerField(null=True)
 
+    try_number = models.IntegerField("try", default=1)
     state = models.CharField(max_length=15, choices=JobState, default=JobState.QUEUED)
     held = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
@@ -122,6 +172,10 @@ class Job(models.Model):
     last_edit = models.BigIntegerField(default=0)
 
     submitted_at = models.DateTimeField(default=timezone.now)
+    queued_since = models.DateTimeField(
+        default=timezone.now,
+        help_text="It ages from here: its submission, or its last enlargement.",
+    )
     renewed_at = models.DateTimeField(null=True, help_text="A lease holder's last sign of life.")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
@@ -133,7 +187,10 @@ class Job(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(name="job_turn", fields=["pool", "state", "-effective_priority", "id"]),
+            models.Index(
+                name="job_line",
+                fields=["pool", "state", "-effective_priority", "queued_since", "id"],
+            ),
             models.Index(name="job_state", fields=["state", "id"]),
             models.Index(name="job_owner_state", fields=["owner", "state"]),
         ]
@@ -158,7 +215,8 @@ class Job(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"#{self.pk} {self.name}".rstrip()
+        index = "" if self.array_index is None else f"[{self.array_index}]"
+        return f"#{self.pk} {self.name}{index}".rstrip()
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
@@ -177,12 +235,13 @@ class Job(models.Model):
 
     @property
     def placement(self) -> Sequence["Attempt"]:
-        return list(self.attempts.all()) if self.started_at else []
+        return [a for a in self.attempts.all() if not a.superseded] if self.started_at else []
 
     @property
     def may_return(self) -> bool:
         """Whether its silent node could still come back with the job running or finished."""
-        return self.state == JobState.LOST and self.attempts.filter(presumed_lost=True).exists()
+        silent = self.attempts.current().filter(presumed_lost=True)
+        return self.state == JobState.LOST and silent.exists()
 
 
 class Submission(models.Model):

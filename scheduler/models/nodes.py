@@ -3,7 +3,7 @@ from django.db.models import Q
 
 from core.validators import between, validate_name
 from scheduler.models.pools import Pool
-from scheduler.models.validators import MOST_GPUS
+from scheduler.models.validators import MOST_GPUS, validate_labels
 
 
 class NodeState(models.TextChoices):
@@ -19,6 +19,11 @@ class Node(models.Model):
     cpus = models.IntegerField("CPUs", default=1, validators=between(1))
     memory_mb = models.IntegerField("memory (MB)", default=0, validators=between(0))
     gpus = models.IntegerField("GPUs", default=0, validators=between(0, MOST_GPUS))
+    labels = models.JSONField(default=list, blank=True, validators=[validate_labels])
+    reported_labels = models.JSONField(default=list, editable=False, help_text="By its worker.")
+    address = models.CharField(
+        max_length=255, blank=True, editable=False, help_text="By which other nodes reach it."
+    )
     state = models.CharField(
         max_length=10, choices=NodeState, default=NodeState.DOWN, editable=False
     )
@@ -48,6 +53,10 @@ class Node(models.Model):
     @property
     def is_up(self) -> bool:
         return self.state == NodeState.UP
+
+    @property
+    def all_labels(self) -> list[str]:
+        return sorted({*self.labels, *self.reported_labels})
 
     @property
     def queue(self) -> str:

@@ -1,4 +1,5 @@
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -6,6 +7,7 @@ from django.utils import timezone
 
 from core.validators import between, validate_name
 from scheduler.models.validators import TEN_YEARS_S
+from topology.models import Topology
 
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
 
@@ -17,6 +19,8 @@ class Executor(models.TextChoices):
 
 class Policy(models.TextChoices):
     STRICT = "strict", "Strict priority"
+    BACKFILL = "backfill", "Backfill"
+    FCFS = "fcfs", "First come, first served"
 
 
 class Pool(models.Model):
@@ -49,6 +53,37 @@ class Pool(models.Model):
         blank=True,
         validators=between(1),
         help_text="Reserved for a job that asks for none.",
+    )
+    default_time_limit_s = models.IntegerField(
+        "default time limit (seconds)",
+        null=True,
+        blank=True,
+        validators=between(1, TEN_YEARS_S),
+        help_text="For a job that names none. Forecasts and backfill rest on limits.",
+    )
+    max_time_limit_s = models.IntegerField(
+        "longest time limit (seconds)",
+        null=True,
+        blank=True,
+        validators=between(1, TEN_YEARS_S),
+        help_text="It is also the default, if there is no other.",
+    )
+    fair_share = models.BooleanField(
+        default=False, help_text="Among equal priorities, users with less recent use go first."
+    )
+    fair_share_half_life_s = models.IntegerField(
+        "half-life of use (seconds)",
+        default=7 * 86_400,
+        validators=between(1, TEN_YEARS_S),
+        help_text="Under fair share, use that is this old counts half.",
+    )
+    topology = models.ForeignKey(
+        Topology,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="A job on several nodes then goes under the lowest switch that fits.",
     )
     groups = models.ManyToManyField(
         Group,
@@ -90,6 +125,14 @@ class Pool(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("pool", args=[self.name])
+
+    def clean(self) -> None:
+        if (self.default_time_limit_s or 0) > (self.max_time_limit_s or TEN_YEARS_S):
+            raise ValidationError({"default_time_limit_s": "This is over the longest time limit."})
+
+    @property
+    def is_strict(self) -> bool:
+        return self.policy == Policy.STRICT
 
     @property
     def is_lease(self) -> bool:

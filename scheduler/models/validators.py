@@ -5,6 +5,8 @@ from django.core.validators import RegexValidator
 
 TEN_YEARS_S = 10 * 365 * 86_400
 MOST_GPUS = 1024
+MOST_LABELS = 32
+LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
 LONGEST_VARIABLE = 128 * 1024 - 1
 
@@ -24,3 +26,13 @@ def validate_environment(variables: object) -> None:
             raise ValidationError(f"The value of {name[:50]} must be text, with no NUL in it.")
         if len(f"{name}={value}".encode()) > LONGEST_VARIABLE:
             raise ValidationError(f"{name[:50]} is over Linux's limit of 128 KB for a variable.")
+
+
+def validate_labels(labels: object) -> None:
+    if not isinstance(labels, list) or len(labels) > MOST_LABELS:
+        raise ValidationError(f"Give a list of at most {MOST_LABELS} labels.")
+    for label in labels:
+        if not isinstance(label, str) or not re.fullmatch(LABEL_PATTERN, label):
+            raise ValidationError(
+                f"{ascii(label)[:70]} is no label. Use up to 64 letters, digits and . _ - : = / +."
+            )

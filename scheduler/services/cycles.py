@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
@@ -14,10 +14,11 @@ from django.utils import timezone
 from core.batches import batches
 from scheduler import engine, profiles, snapshots
 from scheduler.engine.aging import effective_priority
-from scheduler.engine.policies import chain_for
+from scheduler.engine.plugins.fair_share import FairShareScheduler
+from scheduler.engine.policies import PoolChain
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
 from scheduler.plugins import site_plugins
-from scheduler.services import reasons, wakeups
+from scheduler.services import reasons, shares, wakeups
 from topology.fabric.hostlist import fold
 
 log = logging.getLogger(__name__)
@@ -34,16 +35,17 @@ class Plan:
     pool: Pool
     decisions: engine.Decisions
     drafts: reasons.Drafts
-    stored: Mapping[int, snapshots.Stored]
+    stored: snapshots.Stored
     priorities: Mapping[int, int]
+    fairness: FairShareScheduler
 
 
-def run(pool_id: int) -> int:
+def run(pool_id: int, memory: snapshots.Memory | None = None) -> int:
     """Returns how many queued jobs it decided on."""
     if (pool := Pool.objects.filter(pk=pool_id).first()) is None:
         return 0
     try:
-        commit(plan := think(pool))
+        commit(plan := think(pool, memory))
         return len(plan.stored)
     except Outdated:
         wakeups.wake_pool(pool_id)
@@ -53,12 +55,15 @@ def run(pool_id: int) -> int:
     return 0
 
 
-def think(pool: Pool) -> Plan:
+def think(pool: Pool, memory: snapshots.Memory | None = None) -> Plan:
     """The pool must have been read before anything else, for its version to vouch for the rest."""
-    snapshot, stored = snapshots.take(pool, timezone.now())
-    decisions = engine.run_cycle(chain_for(pool.policy, site_plugins()), snapshot)
-    priorities = {j.id: effective_priority(j, snapshot.pool, snapshot.now) for j in snapshot.queue}
-    return Plan(pool, decisions, reasons.Drafts(pool, decisions.waits), stored, priorities)
+    memory, now = memory or snapshots.Memory(), timezone.now()
+    queue, stored = memory.queue(pool)
+    snapshot = snapshots.around(pool, now, queue, memory.running(pool))
+    decisions = engine.run_cycle(chain := PoolChain(pool.policy, site_plugins()), snapshot)
+    priorities = {job.id: effective_priority(job, snapshot.pool, snapshot.now) for job in queue}
+    drafts = reasons.Drafts(pool, decisions.waits)
+    return Plan(pool, decisions, drafts, stored, priorities, chain.policy.shares)
 
 
 @transaction.atomic
@@ -75,22 +80,24 @@ def commit(plan: Plan) -> None:
     if plan.decisions.starts:
         _start(plan, as_seen, now)
     reasons.delete_unused(pool)
+    if plan.fairness.used:
+        shares.record(pool, plan.fairness.used, plan.fairness.ranks)
 
 
 def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
     reason_ids = {job_id: row.pk for job_id, row in plan.drafts.save().items()}
-    changed: defaultdict[snapshots.Stored, list[int]] = defaultdict(list)
-    for job_id, stored in plan.stored.items():
-        fresh = (reason_ids.get(job_id, stored.reason_id), plan.priorities[job_id])
-        if fresh != stored:
-            changed[snapshots.Stored(*fresh)].append(job_id)
+    changed: defaultdict[tuple[int | None, int], list[int]] = defaultdict(list)
+    for job_id, priority in plan.priorities.items():
+        stored = plan.stored[job_id]
+        if (fresh := (reason_ids.get(job_id, stored[0]), priority)) != stored:
+            changed[fresh].append(job_id)
     singly = []
     for values, job_ids in changed.items():
         if len(job_ids) < FEW:
             singly += [(*values, job_id, plan.pool.pk, plan.pool.edit_count) for job_id in job_ids]
             continue
         for batch in batches(job_ids):
-            as_seen.filter(pk__in=batch).update(**values._asdict())
+            as_seen.filter(pk__in=batch).update(reason_id=values[0], effective_priority=values[1])
     # With a priority for each job, the ORM would spend seconds on building these.
     with connection.cursor() as cursor:
         cursor.executemany(
@@ -100,23 +107,27 @@ def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
         )
 
 
-def _still_wanted(plan: Plan) -> dict[int, Sequence[engine.Placement]]:
-    """The planned starts, less the jobs that were cancelled, held or moved meanwhile.
+def _still_wanted(plan: Plan) -> dict[int, int]:
+    """The planned starts and their tries, less the jobs that were cancelled, held or moved.
 
     An edited job may still outrank those after it, so they all wait for the next cycle.
     """
     in_line = Job.objects.queued().filter(pool=plan.pool, held=False)
-    last_edits = {
-        job_id: last_edit
+    rows = {
+        row.pk: row
         for batch in batches(plan.decisions.starts)
-        for job_id, last_edit in in_line.filter(pk__in=batch).values_list("pk", "last_edit")
+        for row in in_line.filter(pk__in=batch).values_list(
+            "pk", "last_edit", "try_number", named=True
+        )
     }
-    left = (pair for pair in plan.decisions.starts.items() if pair[0] in last_edits)
-    return dict(takewhile(lambda pair: last_edits[pair[0]] <= plan.pool.edit_count, left))
+    left = (rows[job_id] for job_id in plan.decisions.starts if job_id in rows)
+    unedited = takewhile(lambda row: row.last_edit <= plan.pool.edit_count, left)
+    return {row.pk: row.try_number for row in unedited}
 
 
 def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
-    starts = _still_wanted(plan)
+    tries = _still_wanted(plan)
+    starts = {job_id: plan.decisions.starts[job_id] for job_id in tries}
     for batch in batches(starts):
         starting = as_seen.filter(pk__in=batch)
         if starting.update(state=JobState.RUNNING, started_at=now, reason=None) != len(batch):
@@ -134,6 +145,8 @@ def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
         Attempt(
             job_id=job_id,
             sluid=sluids.get(job_id, ""),
+            try_number=tries[job_id],
+            started_at=now,
             rank=rank,
             node=nodes[name],
             node_name=name,

@@ -1,5 +1,7 @@
 """What an owner or an admin can do with a job after submitting it."""
 
+import copy
+from collections.abc import Set
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -8,11 +10,12 @@ from django.db.models import F
 from django.utils import timezone
 
 from core.errors import Conflict
+from core.words import listed
 from scheduler import profiles, snapshots
 from scheduler.access import require_manager
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
-from scheduler.services import reasons, submissions, transitions, wakeups
+from scheduler.services import reasons, rules, submissions, transitions, wakeups
 from scheduler.services.locks import locked_job
 
 CHANGEABLE = (
@@ -25,14 +28,20 @@ CHANGEABLE = (
     "gpus",
     "time_limit_s",
     "profile_interval_s",
+    "retries",
+    "retry_on",
+    "labels",
     "dataset",
+    "not_before",
+    "after",
+    "after_outcome",
 )
 
 
 def change(job: Job, *, by: User, **wanted: Any) -> None:
     require_manager(by, job)
     with locked_job(job, wanted.get("pool", job.pool)) as job:
-        changes = {name: value for name, value in wanted.items() if value != getattr(job, name)}
+        changes = {name: to for name, to in wanted.items() if to != getattr(job, name, None)}
         if "held" in changes:
             raise ValidationError({"held": "Call hold/ or release/ to change this."})
         if fixed := changes.keys() - set(CHANGEABLE):
@@ -40,22 +49,23 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
         _require_queued(job, "changed")
         if not changes:
             return
+        if "pool" in changes and job.array_id:
+            raise ValidationError({"pool": "An array's jobs stay together in one pool."})
+        before = copy.copy(job)
         text = ", ".join(_describe(name, getattr(job, name), to) for name, to in changes.items())
         wakeups.wake_pool(job.pool_id)
         for name, value in changes.items():
             setattr(job, name, value)
-        changes["memory_mb"] = job.memory_mb = job.memory_mb or job.pool.default_memory_mb
+        rules.apply_defaults(job, CHANGEABLE if "pool" in changes else changes)
+        _check(job, changes.keys(), by)
 
+        fields = {name: getattr(job, name) for name in CHANGEABLE}
         if "pool" in changes and job.pool.is_lease:
-            changes["renewed_at"] = timezone.now()
-
-        submissions.check_may_submit(by, [job.pool])
-        submissions.check_datasets([job] if "dataset" in changes else [])
-        # An owner may go on editing a job whose priority an admin has raised.
-        asks_priority = bool(changes.keys() & {"priority", "pool"})
-        if found := submissions.faults(job, by, check_priority=asks_priority):
-            raise ValidationError(found)
-        _edit(job, EventKind.CHANGED, f"Changed {text}", by, **changes)
+            fields["renewed_at"] = timezone.now()
+        if rules.has_grown(before, job):
+            fields["queued_since"] = job.queued_since = timezone.now()
+            text += "; it is larger, so its aging starts again"
+        _edit(job, EventKind.CHANGED, f"Changed {text}", by, **fields)
 
 
 def hold(job: Job, *, by: User) -> None:
@@ -94,9 +104,19 @@ def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
     with locked_job(job) as job:
         if job.may_return:
             cancel(job, by=by)
-        copied = {name: getattr(job, name) for name in submissions.JobSpec.__annotations__}
-        copied.update(changes, held=False)
+        copied = {name: getattr(job, name) for name in submissions.STORED}
+        copied.update(changes, held=False, array=str(job.array_index) if job.array_id else "")
         return submissions.submit([submissions.JobSpec(**copied)], by=by)[0]
+
+
+def _check(job: Job, changed: Set[str], by: User) -> None:
+    rules.check_may_submit(by, [job.pool])
+    rules.check_datasets([job] if "dataset" in changed else [])
+    rules.check_dependencies([job] if "after" in changed else [])
+    found = rules.faults(job, by)
+    # An owner may go on editing a job after an admin has raised its priority or lowered a limit.
+    if found := {name: why for name, why in found.items() if changed & {name, "pool"}}:
+        raise ValidationError(found)
 
 
 def _set_held(job: Job, held: bool, kind: EventKind, by: User) -> None:
@@ -134,5 +154,10 @@ def _require_queued(job: Job, done: str) -> None:
 
 
 def _describe(name: str, old: object, new: object) -> str:
-    before, after = ("none" if value in (None, "") else value for value in (old, new))
-    return f"{name} from {before} to {after}"
+    return f"{name} from {_shown(old)} to {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return listed(list(map(str, value))) or "none"
+    return "none" if value in (None, "") else str(value)

@@ -16,7 +16,7 @@ from topology.fabric import hostlist
 SIZE = ("cpus", "memory_mb", "gpus")
 
 
-def add(*, by: User, pool: Pool, name: str, **size: int) -> list[Node]:
+def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
     """A node for each name in a hostlist. In a worker pool, each is down until its worker joins."""
     require_admin(by, "add nodes")
     names = _names(name)
@@ -40,6 +40,14 @@ def resize(node: Node, *, by: User, **size: int) -> None:
         if node.attempts.open().exists() and any(v < getattr(node, n) for n, v in changes.items()):
             raise Conflict(f"{node.name} cannot shrink under its jobs. Drain it first.")
         record(node, EventKind.NODE_CHANGED, by=by, **changes)
+
+
+def label(node: Node, *, by: User, labels: list[str]) -> None:
+    """Those that its worker reports stay."""
+    require_admin(by, "change a node")
+    with locked_node(node) as node:
+        if (labels := sorted(set(labels))) != node.labels:
+            record(node, EventKind.NODE_CHANGED, by=by, labels=labels)
 
 
 def drain(node: Node, *, by: User) -> None:

@@ -13,12 +13,14 @@ from core.access import require_admin
 from core.errors import Conflict
 from core.secrets import digest, new_secret
 from scheduler.models import JoinToken, Pool
-from scheduler.services import wakeups
+from scheduler.services import shares, wakeups
 from scheduler.services.locks import lock_pools, outdate_cycles
 
 SETTINGS = (
-    *("name", "description", "executor", "policy", "aging_step_s", "aging_cap", "lease_ttl_s"),
-    *("default_memory_mb", "max_priority", "groups", "trusted"),
+    *("name", "description", "executor", "policy", "topology"),
+    *("aging_step_s", "aging_cap", "max_priority"),
+    *("default_memory_mb", "default_time_limit_s", "max_time_limit_s"),
+    *("fair_share", "fair_share_half_life_s", "lease_ttl_s", "groups", "trusted"),
 )
 # Nodes' folders and tokens go by the name, and jobs were checked against the executor.
 FIXED = ("name", "executor")
@@ -53,6 +55,8 @@ def change(pool: Pool, *, by: User, groups: Iterable[Group] | None = None, **fie
     if "lease_ttl_s" in changes and pool.is_lease:
         # Holders have not heard of the new lifetime, so each gets a whole one.
         pool.jobs.active().update(renewed_at=timezone.now())
+    if pool.fair_share and changes.keys() & {"fair_share", "fair_share_half_life_s"}:
+        shares.recount(pool)
     outdate_cycles(pool.pk)
     wakeups.wake_pool(pool.pk)
     return pool

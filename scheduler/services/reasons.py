@@ -11,6 +11,7 @@ from django.utils import timezone
 from scheduler import engine, snapshots
 from scheduler.engine.policies import admission
 from scheduler.models import Job, Pool, Reason
+from scheduler.snapshots.networks import switches_of
 
 CONTENT = (
     *("scheduler", "code", "message", "figures", "in_line", "behind"),
@@ -55,6 +56,11 @@ class Drafts:
 
     def _row(self, key: str, reason: engine.Reason) -> Reason:
         blockers, waiting = list(reason.blocked_by), self.key_of_job
+        behind = set(map(waiting.get, blockers))
+        queued, others = (blockers, []) if None not in behind else ([], blockers)
+        if None in behind and len(behind) > 1:
+            queued = [job_id for job_id in blockers if job_id in waiting]
+            others = [job_id for job_id in blockers if job_id not in waiting]
         row = Reason(
             pool=self.pool,
             key=key,
@@ -65,9 +71,9 @@ class Drafts:
             in_line=reason.in_line,
             blocked_by=blockers[: Reason.SHOWN],
             blocked_by_count=len(blockers),
-            queued_blockers=[job_id for job_id in blockers if job_id in waiting],
-            running_blockers=[job_id for job_id in blockers if job_id not in waiting],
-            behind=sorted({waiting[job_id] for job_id in blockers if job_id in waiting}),
+            queued_blockers=queued,
+            running_blockers=others,
+            behind=sorted(filter(None, behind)),
         )
         row.fingerprint = _digest([getattr(row, name) for name in CONTENT])
         return row
@@ -81,6 +87,7 @@ def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
         snapshots.rules(pool),
         snapshots.nodes(pool),
         dataset_problems=snapshots.dataset_problems(seen),
+        switches=switches_of(pool) if any(job.nodes > 1 for job in jobs) else None,
     )
     chain = engine.Chain(admission())
     chain.refresh(snapshot)

@@ -1,5 +1,6 @@
-"""Submitting jobs, and the rules that a new or changed job must meet."""
+"""Submitting jobs and arrays."""
 
+import copy
 import hashlib
 import json
 from collections import defaultdict
@@ -9,17 +10,19 @@ from datetime import datetime
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from core.access import is_admin
 from core.errors import Conflict, ItemErrors
-from datasets.models import Dataset
-from scheduler import access
-from scheduler.models import Event, EventKind, Job, Pool, Submission
-from scheduler.services import reasons, wakeups
+from scheduler import arrays
+from scheduler.models import Event, EventKind, Job, JobArray, Pool, Submission
+from scheduler.models.jobs import usual_retry_on
+from scheduler.services import reasons, rules, wakeups
 from scheduler.services.locks import lock_pools
+
+MOST_DEPENDENCIES = 1_000_000
+"""In one submission, counting each job of an array."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +37,32 @@ class JobSpec:
     cpus: int = 1
     memory_mb: int | None = None
     gpus: int = 0
+    labels: list[str] = field(default_factory=list)
     time_limit_s: int | None = None
     profile_interval_s: int | None = 1
     dataset: str = ""
     held: bool = False
+    not_before: datetime | None = None
+    after: list[int] = field(default_factory=list)
+    after_outcome: str = "success"
+    retries: int = 0
+    retry_on: list[str] = field(default_factory=usual_retry_on)
+
+    array: str = ""
+    array_cap: int | None = None
+    after_arrays: list[int] = field(default_factory=list)
+
+
+EXPANDED = ("array", "array_cap", "after_arrays")
+STORED = tuple(name for name in JobSpec.__annotations__ if name not in EXPANDED)
+"""The fields of a spec that a job keeps as they are."""
 
 
 def submit(
     specs: Sequence[JobSpec], *, by: User, idempotency_key: str = "", at: datetime | None = None
 ) -> list[Job]:
-    """Queue all of the jobs or none."""
-    check_count(len(specs))
+    """Queue all of the jobs or none. An array's first job stands for it in the answer."""
+    rules.check_count(len(specs))
     with transaction.atomic():
         if not idempotency_key:
             return _queue(specs, by, at or timezone.now())
@@ -62,83 +80,90 @@ def submit(
         return jobs
 
 
-def check_count(count: int) -> None:
-    limit = settings.SHUNTER_MAX_SUBMISSION
-    if not 0 < count <= limit:
-        raise ValidationError(f"A submission holds from 1 to {limit:,} jobs, not {count:,}.")
-
-
-def check_may_submit(user: User, pools: Sequence[Pool]) -> None:
-    if is_admin(user):
-        return
-    allowed = set(access.pools_open_to(user).values_list("pk", flat=True))
-    for pool in pools:
-        if pool.pk not in allowed:
-            groups = ", ".join(group.name for group in pool.groups.all())
-            raise PermissionDenied(f"Only members of {groups} may submit to {pool.name}.")
-
-
-def check_datasets(jobs: Sequence[Job]) -> None:
-    if missing := {job.dataset for job in jobs if job.dataset}:
-        missing -= set(Dataset.objects.filter(name__in=missing).values_list("name", flat=True))
-    if wrong := {n: job.dataset for n, job in enumerate(jobs) if job.dataset in missing}:
-        hint = "There is no dataset called {!r}."
-        raise ItemErrors({n: {"dataset": hint.format(name)} for n, name in wrong.items()})
-
-
-def faults(job: Job, by: User, *, check_priority: bool = True) -> dict[str, str]:
-    found = {}
-    if job.pool.is_lease and job.command.strip():
-        found["command"] = f"{job.pool.name} is a lease pool, which runs no command."
-    if not job.pool.is_lease and not job.command.strip():
-        found["command"] = f"Say what to run: {job.pool.name} is a worker pool."
-    if check_priority and job.priority > job.pool.max_priority and not is_admin(by):
-        found["priority"] = f"The most that you may ask in {job.pool} is {job.pool.max_priority}."
-    return found
+def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
+    """A job for each spec, checked and unsaved."""
+    jobs, dependencies = [], 0
+    for number, spec in enumerate(specs):
+        jobs.append(job := _draft(number, spec, by, now))
+        _check_dependencies(dependencies := dependencies + len(job.after))
+    rules.check_may_submit(by, list({job.pool: None for job in jobs}))
+    if wrong := {n: found for n, job in enumerate(jobs) if (found := rules.faults(job, by))}:
+        raise ItemErrors(wrong)
+    rules.check_datasets(jobs)
+    rules.check_dependencies(jobs)
+    return jobs
 
 
 def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
-    jobs = [_draft(spec, by, now) for spec in specs]
+    firsts, indexes = drafts(specs, by, now), _indexes(specs)
+    sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
+    _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
+    rules.check_room(by, sum(sizes))
+
     by_pool: defaultdict[Pool, list[Job]] = defaultdict(list)
-    for job in jobs:
+    for job in firsts:
         by_pool[job.pool].append(job)
-
-    check_may_submit(by, list(by_pool))
-    if wrong := {n: found for n, job in enumerate(jobs) if (found := faults(job, by))}:
-        raise ItemErrors(wrong)
-    check_datasets(jobs)
-    _check_room(by, len(jobs))
-
     for pool in sorted(by_pool, key=lambda pool: pool.pk):
-        if (drafts := reasons.at_once(pool, by_pool[pool])).rows:
+        if (refusals := reasons.at_once(pool, by_pool[pool])).rows:
             lock_pools(pool.pk)
-            for index, reason in drafts.save().items():
+            for index, reason in refusals.save().items():
                 by_pool[pool][index].reason = reason
         wakeups.wake_pool(pool.pk)
+
+    jobs: list[Job] = []
+    for number, first in enumerate(firsts):
+        jobs += _array_of(first, indexes[number]) if number in indexes else [first]
     Job.objects.bulk_create(jobs)
     Event.objects.bulk_create(
         Event(job=job, at=now, kind=EventKind.SUBMITTED, by=by, text=f"Submitted to {job.pool}")
         for job in jobs
     )
-    return jobs
+    return firsts
 
 
-def _draft(spec: JobSpec, by: User, now: datetime) -> Job:
-    job = Job(**vars(spec), owner=by, submitted_at=now, effective_priority=spec.priority)
+def _draft(number: int, spec: JobSpec, by: User, now: datetime) -> Job:
+    job = Job(**{name: getattr(spec, name) for name in STORED}, owner=by)
+    job.submitted_at, job.queued_since, job.effective_priority = now, now, spec.priority
     # Browsers and Windows editors add these, and neither bash nor a shebang survives them.
     job.command = spec.command.removeprefix("\ufeff").replace("\r\n", "\n")
-    job.memory_mb = spec.memory_mb or spec.pool.default_memory_mb
     job.renewed_at = timezone.now() if spec.pool.is_lease else None
+    for array_id in set(spec.after_arrays):
+        if not (ids := list(Job.objects.filter(array=array_id).values_list("pk", flat=True))):
+            raise ItemErrors({number: {"after_arrays": f"There is no array {array_id}."}})
+        job.after = [*job.after, *ids]
+    rules.apply_defaults(job)
     return job
 
 
-def _check_room(user: User, more: int) -> None:
-    limit = settings.SHUNTER_MAX_QUEUED_PER_USER
-    if (
-        not is_admin(user)
-        and (queued := Job.objects.queued().filter(owner=user).count()) + more > limit
-    ):
-        raise ValidationError(f"You have {queued:,} jobs queued, and the limit is {limit:,}.")
+def _indexes(specs: Sequence[JobSpec]) -> dict[int, arrays.Indexes]:
+    found, count = {}, len(specs)
+    for number, spec in enumerate(specs):
+        if spec.array:
+            try:
+                numbers, cap = arrays.read(spec.array, limit=settings.SHUNTER_MAX_SUBMISSION)
+            except ValueError as error:
+                raise ItemErrors({number: {"array": str(error)}}) from None
+            found[number] = arrays.Indexes(numbers, spec.array_cap or cap)
+            rules.check_count(count := count + len(numbers) - 1)
+        elif spec.array_cap:
+            raise ItemErrors({number: {"array_cap": "Only an array has a cap. Give `array` too."}})
+    return found
+
+
+def _array_of(first: Job, indexes: arrays.Indexes) -> list[Job]:
+    first.array = JobArray.objects.create(size=len(indexes.numbers), cap=indexes.cap)
+    jobs = [first, *(copy.copy(first) for _ in indexes.numbers[1:])]
+    for job, index in zip(jobs, indexes.numbers, strict=True):
+        job.array_index = index
+    return jobs
+
+
+def _check_dependencies(count: int) -> None:
+    if count > MOST_DEPENDENCIES:
+        raise ValidationError(
+            f"A submission holds at most {MOST_DEPENDENCIES:,} dependencies. Let one job wait for "
+            "the many, and the others for that one."
+        )
 
 
 def _fingerprint(specs: Sequence[JobSpec]) -> str:

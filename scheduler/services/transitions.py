@@ -9,7 +9,7 @@ from django.utils import timezone
 from core.errors import Conflict
 from scheduler import profiles
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node
-from scheduler.services import wakeups
+from scheduler.services import shares, wakeups
 
 NOT_ENDED: dict[str, Any] = {"exit_code": None, "signal": None, "detail": ""}
 
@@ -18,10 +18,13 @@ def move(job: Job, kind: EventKind, text: str, *, by: User | None = None, **fiel
     """Change the job if it is still in the state that it was read in, and leave an event."""
     if not Job.objects.filter(pk=job.pk, state=job.state).update(**fields):
         raise Conflict(f"Job {job.pk} has just changed. Try again.")
-    had_started = job.started_at is not None
+    has_run = job.started_at is not None and "state" in fields
+    if has_run and job.state == JobState.LOST and fields["state"] != JobState.QUEUED:
+        shares.charge(job, -1)  # It had been charged up to the time that it was given up.
     for name, value in fields.items():
         setattr(job, name, value)
-    if had_started and "state" in fields:
+    if has_run:
+        shares.charge(job)
         profiles.follow(job)
     Event.objects.create(job=job, kind=kind, text=text, by=by)
     wakeups.wake_pool(job.pool_id)
@@ -55,8 +58,10 @@ def stop_attempts(job: Job) -> None:
 def settle(changed: Attempt) -> None:
     """Bring a job into line with its attempts, after one of them ended or was found again."""
     job = changed.job
-    attempts = list(job.attempts.all()) if job.nodes > 1 else [changed]
     wakeups.wake_pool(job.pool_id)
+    if changed.superseded:
+        return
+    attempts = list(job.attempts.current()) if job.nodes > 1 else [changed]
     is_going = any(attempt.is_open for attempt in attempts)
     if is_going and changed.outcome not in ("", JobState.SUCCEEDED):
         stop_attempts(job)
@@ -69,6 +74,20 @@ def settle(changed: Attempt) -> None:
             move(job, EventKind.FOUND, text, state=JobState.RUNNING, finished_at=None, **NOT_ENDED)
         return
 
+    _conclude(job, attempts)
+    if job.state in job.retry_on and job.try_number <= job.retries and not job.cancel_requested:
+        _retry(job)
+
+
+def _retry(job: Job) -> None:
+    """It keeps its place in the queue. A part that was only presumed lost is killed on sight."""
+    job.attempts.update(superseded=True, stop=True)
+    text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
+    afresh = NOT_ENDED | {"started_at": None, "finished_at": None, "try_number": job.try_number + 1}
+    move(job, EventKind.REQUEUED, text, state=JobState.QUEUED, **afresh)
+
+
+def _conclude(job: Job, attempts: list[Attempt]) -> None:
     cause = min(attempts, key=_blame)
     if cause.outcome == JobState.CANCELLED and cause.stop and not job.cancel_requested:
         end(job, JobState.LOST, detail="it was stopped because one of its nodes fell silent")

@@ -19,6 +19,14 @@ REASON_LABELS = {
     "unavailable": "Nodes unavailable",
     "account": "No account to run as",
     "dataset": "Waiting for its dataset",
+    "reservation": "Behind a reservation",
+    "turn": "Waiting its turn",
+    "topology": "Free nodes too scattered",
+    "quota": "Over a quota",
+    "array": "At its array's cap",
+    "dependency": "Waiting for other jobs",
+    "dependency_never": "Dependency can never be met",
+    "not_before": "Not due yet",
     "held": "Held",
     "error": "Scheduler error",
 }
@@ -40,6 +48,11 @@ def reason_label(code: str | None) -> str:
 @register.filter
 def span(start: datetime, end: datetime | None = None) -> str:
     return words.duration(((end or timezone.now()) - start).total_seconds())
+
+
+@register.filter
+def some_jobs(ids: list[int]) -> str:
+    return words.listed([f"job {job_id}" for job_id in ids], most=5)
 
 
 @register.filter

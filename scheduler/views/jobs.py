@@ -2,29 +2,30 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
-from django.forms import model_to_dict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from core.access import user_of
-from core.forms import refusals_shown_on
-from core.pages import form_page, refusals_as_messages, submitted
+from core.pages import refusals_as_messages
 from profiling.models import ProfileRun
 from profiling.views.runs import at_a_glance
 from scheduler import blocking, logs, sentences
-from scheduler.access import may_manage, require_manager
+from scheduler.access import may_manage
+from scheduler.charts.placement import on_the_switches
 from scheduler.executors import lease
-from scheduler.forms import ChangeForm, LeaseForm, PriorityForm, SubmitForm
-from scheduler.models import Job, Pool
-from scheduler.services import jobs, submissions
+from scheduler.expectations import Expectation
+from scheduler.forms.jobs import PartForm
+from scheduler.models import Job, JobArray, Pool, Share
+from scheduler.models.jobs import share_rank
+from scheduler.services import arrays, jobs, outlooks
 from scheduler.views.table import job_table
 
 OUTPUT_SHOWN = 64 * 1024
 
 
 def listing(request: HttpRequest) -> HttpResponse:
-    context = job_table(request, Job.objects.all(), usual_state="all")
+    context = job_table(request, None, usual_state="all")
     return render(request, "scheduler/jobs.html", context | {"pools": Pool.objects.all()})
 
 
@@ -39,11 +40,9 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "events": job.events.select_related("by"),
     }
     if job.is_queued:
-        position, roots = blocking.position(job), blocking.root_blockers(job)
-        context["headline"] = sentences.why_it_waits(job, position, roots)
-        context["aging"] = sentences.what_aging_will_do(job)
-        context["steps"], context["skipped"] = blocking.chain(job)
+        context |= _waiting(job, manages=manages)
     else:
+        context["network"] = on_the_switches(job)
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
         context |= at_a_glance(ProfileRun.objects.of_own_job(job.pk))
     if manages:
@@ -53,46 +52,21 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "scheduler/job.html", context)
 
 
-def submit(request: HttpRequest) -> HttpResponse:
-    user = user_of(request)
-    pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
-    initial = {"pool": pool.name if pool else "default"}
-    if (copy := request.GET.get("copy", "")).isdecimal():
-        original = get_object_or_404(Job, pk=copy[:20])
-        require_manager(user, original)
-        pool, initial = original.pool, _values(original)
-    submissions.check_may_submit(user, [pool] if pool else [])
-    is_lease = bool(pool and pool.is_lease)
-    form = (LeaseForm if is_lease else SubmitForm)(submitted(request), initial=initial, user=user)
+@require_POST
+def change_part(request: HttpRequest, pk: int) -> HttpResponse:
+    """A suggestion's button has its change in the URL, since all buttons share one form."""
+    form = PartForm(request.GET or request.POST)
     if form.is_valid():
-        with refusals_shown_on(form):
-            [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
-            return redirect(job)
-    return form_page(
-        request, form, heading="Ask for a lease" if is_lease else "Submit a job", button="Submit"
-    )
-
-
-def change(request: HttpRequest, pk: int) -> HttpResponse:
-    job, user = get_object_or_404(Job, pk=pk), user_of(request)
-    require_manager(user, job)
-    if not job.is_queued:
-        messages.error(request, "Only a queued job can be changed.")
-        return redirect(job)
-    form = ChangeForm(submitted(request), initial=_values(job), user=user)
-    if form.is_valid():
-        with refusals_shown_on(form):
-            jobs.change(job, by=user, **form.cleaned_data)
-            return redirect(job)
-    return form_page(request, form, heading=f"Change {job}", button="Save")
+        return act(request, pk, jobs.change, **form.cleaned_data)
+    for name, errors in form.errors.items():
+        messages.error(request, f"{form[name].label}: {errors[0]}")
+    return redirect("job", pk)
 
 
 @require_POST
-def set_priority(request: HttpRequest, pk: int) -> HttpResponse:
-    form = PriorityForm(request.POST)
-    if form.is_valid():
-        return act(request, pk, jobs.change, **form.cleaned_data)
-    messages.error(request, f"Priority: {form.errors['priority'][0]}")
+def cancel_array(request: HttpRequest, pk: int) -> HttpResponse:
+    with refusals_as_messages(request):
+        arrays.cancel(get_object_or_404(JobArray, jobs=pk), by=user_of(request))
     return redirect("job", pk)
 
 
@@ -111,5 +85,19 @@ def act(request: HttpRequest, pk: int, service: Callable[..., None], **given: An
     return redirect("job", pk)
 
 
-def _values(job: Job) -> dict[str, Any]:
-    return model_to_dict(job) | {"pool": job.pool.name}
+def _waiting(job: Job, *, manages: bool) -> dict[str, Any]:
+    position, roots = blocking.position(job), blocking.root_blockers(job)
+    steps, skipped = blocking.chain(job)
+    context = {
+        "headline": sentences.why_it_waits(job, position, roots),
+        "aging": sentences.what_aging_will_do(job),
+        "steps": steps,
+        "skipped": skipped,
+        "expectation": Expectation.of(job, outlooks.of(job) if manages else None),
+    }
+    if not job.pool.fair_share:
+        return context
+    share = job.pool.shares.filter(user=job.owner).first() or Share()
+    tier = job.pool.jobs.in_line().filter(effective_priority=job.effective_priority)
+    lighter = tier.alias(rank=share_rank(job.pool)).filter(rank__lt=share.rank)
+    return context | {"share": share, "lighter": lighter.values("owner").distinct().count()}

@@ -1,5 +1,6 @@
 import shlex
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlsplit
 
 from django.contrib import messages
@@ -18,7 +19,8 @@ from scheduler.access import pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
-from scheduler.forms import NodesForm, PoolForm
+from scheduler.charts.timeline import timeline
+from scheduler.forms.pools import LabelsForm, NodesForm, PoolForm
 from scheduler.models import Job, Node, Pool
 from scheduler.services import nodes, pools
 from scheduler.views.table import job_table
@@ -53,10 +55,11 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "first": queue.first,
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
+        "timeline": timeline(pool, pool_load.running),
         "waits": load.waits_by_reason(pool),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
-        **job_table(request, Job.objects.filter(pool=pool), usual_state="active"),
+        **job_table(request, pool, usual_state="active"),
     }
     return render(request, "scheduler/pool.html", context)
 
@@ -90,6 +93,15 @@ def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
             messages.success(request, f"Added {counted(len(added), 'node')}.")
             return redirect(pool)
     return form_page(request, form, heading=f"Add nodes to {name}", button="Add nodes")
+
+
+def label_node(request: HttpRequest, pk: int) -> HttpResponse:
+    require_admin(user_of(request), "change a node")
+    node = get_object_or_404(Node, pk=pk)
+    form = LabelsForm(submitted(request), initial={"labels": node.labels})
+    if form.is_valid():
+        return act(request, pk, partial(nodes.label, **form.cleaned_data))
+    return form_page(request, form, heading=f"Labels of {node}", button="Save")
 
 
 @require_POST

@@ -59,12 +59,18 @@ def worker(
     cpus: Cpus = None,
     memory_mb: Memory = None,
     gpus: Gpus = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="For jobs to require. Repeatable.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(help="By which other nodes reach it, if not the host's name.")
+    ] = None,
 ) -> None:
     """Join this machine to a pool. The first time, set SHUNTER_JOIN_TOKEN from the pool's page."""
     from shunter.cli.node import run
     from shunter.node.hardware import Machine
 
-    machine = Machine.detect(cpus, memory_mb, gpus)
+    machine = Machine.detect(cpus, memory_mb, gpus).known_as(label or [], address)
     run(url=url, pool=pool, name=node, broker=broker, machine=machine)
 
 
@@ -106,6 +112,27 @@ def check(
     raise typer.Exit(run(file, question, log, as_json=as_json))
 
 
+@app.command()
+def replay(
+    trace: Annotated[
+        typer.FileBinaryRead,
+        typer.Argument(help="In the Standard Workload Format, plain or gzip. - is standard input."),
+    ],
+    policy: Annotated[
+        Literal["strict", "backfill", "fcfs"] | None, typer.Option(help="Without one, all three.")
+    ] = None,
+    cpus: Annotated[int | None, typer.Option(min=1, help="In place of the trace's own.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Run a trace through the scheduler, and report its waits. Needs no server."""
+    from shunter import apps
+
+    apps.activate()
+    from shunter.cli.replay import run
+
+    run(trace, policy, cpus, as_json=as_json)
+
+
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
 
@@ -122,7 +149,8 @@ def manage(context: typer.Context) -> None:
 
 @app.command(hidden=True)
 def process(
-    role: Literal["web", "cycles", "background", "benchmarks", "beat"], listener: int = 0
+    role: Literal["web", "cycles", "forecasts", "background", "benchmarks", "beat"],
+    listener: int = 0,
 ) -> None:
     """One of the processes that `up` runs."""
     from shunter.cli import roles

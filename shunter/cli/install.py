@@ -43,6 +43,7 @@ def install(machine: Machine, *, with_demo: bool) -> Installed:
             demo.seed_leases(admin)
         if with_demo:
             topology_demo.seed(admin)
+            demo.seed_training(admin)
             profiling_demo.seed()
             datasets_demo.seed(admin)
         pool = Pool.objects.filter(name=POOL).first() or pools.create(

@@ -43,6 +43,7 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
                     ["process", "web", f"--listener={listener.fileno()}"], None, [listener.fileno()]
                 ),
                 Child(["process", "cycles"]),
+                Child(["process", "forecasts"]),
                 Child(["process", "background"]),
                 Child(["process", "benchmarks"]),
                 Child(["process", "beat"]),

@@ -1,7 +1,8 @@
 """What this machine offers to jobs."""
 
 import os
-from dataclasses import dataclass
+import socket
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Self
 
@@ -17,6 +18,8 @@ class Machine:
     memory_mb: int
     gpus: list[str]
     """What CUDA_VISIBLE_DEVICES calls each one."""
+    labels: list[str] = field(default_factory=list)
+    address: str = field(default_factory=socket.gethostname)
 
     @classmethod
     def detect(
@@ -32,9 +35,17 @@ class Machine:
             devices,
         )
 
+    def known_as(self, labels: list[str], address: str | None) -> Self:
+        return replace(self, labels=sorted(set(labels)), address=address or self.address)
+
     def hardware(self) -> Hardware:
         return Hardware(
-            cpus=self.cpus, memory_mb=self.memory_mb, gpus=len(self.gpus), is_root=os.geteuid() == 0
+            cpus=self.cpus,
+            memory_mb=self.memory_mb,
+            gpus=len(self.gpus),
+            is_root=os.geteuid() == 0,
+            reported_labels=self.labels,
+            address=self.address,
         )
 
     def gpu_environment(self, numbers: list[int]) -> dict[str, str]:

@@ -10,6 +10,8 @@ class Hardware(TypedDict):
     memory_mb: int
     gpus: int
     is_root: bool
+    reported_labels: NotRequired[list[str]]
+    address: NotRequired[str]
 
 
 class Spec(TypedDict):

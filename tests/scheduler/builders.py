@@ -73,7 +73,7 @@ class FakeNode:
         return response.json()["orders"]
 
     def runs(self, job, output=b"", offset=0):
-        key = Attempt.objects.get(job=job, node=self.row).key.hex
+        key = Attempt.objects.filter(job=job, node=self.row).last().key.hex
         encoded = base64.b64encode(output).decode()
         return {"id": key, "ending": None, "output_offset": offset, "output": encoded}
 

@@ -144,7 +144,7 @@ def test_a_refresh_error_shows_on_the_pools_page_until_it_is_mended(settings, la
     job = submit(lab, owner)
     page = browse(owner).get(lab.get_absolute_url()).text
     assert "The last cycle failed" in page
-    assert "InventoryIsDown (plugin 4) failed in refresh" in page
+    assert "InventoryIsDown (plugin 8) failed in refresh" in page
     assert "<b>does not</b>" not in page
 
     settings.SHUNTER_PLUGINS = []

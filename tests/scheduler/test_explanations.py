@@ -108,7 +108,7 @@ def test_a_long_chain_keeps_both_its_ends(lab, owner, browse):
     jobs = [queue(lab, owner, priority=n) for n in range(1, 13)]
     cycles.run(lab.pk)
     page = words(browse(owner), jobs[0])
-    assert re.search("priority 2 .*priority 4 .*7 more tiers.*priority 12 .*root owner", page)
+    assert re.search("priority 2 .*priority 4 .*7 more steps.*priority 12 .*root owner", page)
 
 
 def test_s9_a_long_history_is_filtered_and_paged_in_sql(lab, owner, outsider, browse):

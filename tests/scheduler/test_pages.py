@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from scheduler import demo
 from scheduler.models import Job, Pool, UnixAccount
-from scheduler.services import cycles, pools, submissions
+from scheduler.services import cycles, forecasts, outlooks, pools, submissions
 from tests.scheduler.builders import fresh, listened, queue, submit
 from tests.support.api import Api
 from topology import services as topology_services
@@ -95,7 +95,7 @@ def test_an_outsider_sees_the_queue_but_no_secret_and_no_button(
 def test_an_admin_sets_up_a_pool_on_the_pages(admin, browse):
     client = browse(admin)
     form = {"name": "rigs", "executor": "lease", "policy": "strict", "aging_step_s": 60}
-    form |= {"aging_cap": 5, "max_priority": 0}
+    form |= {"aging_cap": 5, "max_priority": 0, "fair_share_half_life_s": 60}
     client.post("/new-pool/", form)
     client.post("/pools/rigs/settings/", form | {"aging_cap": 6, "name": "ignored"})
     size = {"cpus": 2, "memory_mb": 0, "gpus": 0}
@@ -127,7 +127,7 @@ def test_charts_stay_small_however_long_the_queue(lab, owner, browse):
     specs = [submissions.JobSpec(pool=lab, priority=n % 20) for n in range(2000)]
     submissions.submit(specs, by=owner)
     cycles.run(lab.pk)
-    graph, lanes = figures(browse(owner), lab)
+    graph, lanes, _ = figures(browse(owner), lab)
     labels = [text for trace in graph["data"] for text in trace.get("text", [])]
     assert labels.count("<b>96 more jobs</b>") == 7
     assert len(labels) == 1 + 8 * 5
@@ -159,6 +159,9 @@ def test_the_admin_site_shows_every_model(farm, node, admin, browse):
     cycles.run(farm.pk)
     pools.issue_join_token(farm, by=admin)
     UnixAccount.objects.create(user=admin, name="alpha")
+    demo.seed_training(admin)
+    forecasts.refresh_those_due()
+    outlooks.of(Job.objects.queued().first())
     Api(admin)
     listened(1)
     revision = topology_services.import_file(by=admin, name="hall", text="SwitchName=a Nodes=n1")
@@ -187,6 +190,7 @@ def test_admin_actions_go_through_the_services(lab, admin, owner, browse):
 
 def test_the_admin_site_saves_a_pool_through_the_services(lab, admin, browse):
     form = {"policy": "strict", "aging_step_s": 5, "aging_cap": 1, "max_priority": 0}
+    form["fair_share_half_life_s"] = 60
     browse(admin).post("/admin/scheduler/pool/add/", form | {"name": "new", "executor": "worker"})
     version = fresh(lab).version
     browse(admin).post(f"/admin/scheduler/pool/{lab.pk}/change/", form)

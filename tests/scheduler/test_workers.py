@@ -71,7 +71,7 @@ def test_a_repeated_ending_counts_once(farm, node, owner):
 
 def test_the_time_of_an_ending_does_not_rest_on_the_nodes_clock(farm, node, owner):
     job = submit(farm, owner)
-    Job.objects.update(started_at=timezone.now() - timedelta(hours=2))
+    job.attempts.update(started_at=timezone.now() - timedelta(hours=2))
     node.sync(node.ended(job, at=5.0), now=3605.0)
     assert (timezone.now() - fresh(job).finished_at) // timedelta(minutes=1) == 60
 

@@ -89,6 +89,7 @@ def export(request: HttpRequest, name: str, form: str) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, name: str) -> HttpResponse:
-    services.delete(get_object_or_404(Topology, name=name), by=user_of(request))
-    messages.success(request, f"Deleted {name}.")
+    with refusals_as_messages(request):
+        services.delete(get_object_or_404(Topology, name=name), by=user_of(request))
+        messages.success(request, f"Deleted {name}.")
     return redirect("topologies")

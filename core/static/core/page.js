@@ -1,4 +1,4 @@
-// Small comforts on every page: local times, copy buttons, confirmations and the user's menu.
+// Small comforts on every page: local times, copy and fill buttons, confirmations and the user's menu.
 (() => {
   const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
@@ -17,9 +17,15 @@
     button.textContent = copied ? "Copied" : "Press Ctrl-C";
   }
 
+  function fill(form, query) {
+    for (const [name, value] of new URLSearchParams(query)) form.elements[name].value = value;
+    form.dispatchEvent(new Event("input"));
+  }
+
   document.addEventListener("click", (event) => {
     const { dataset } = event.target;
     if (dataset?.copy !== undefined) copy(event.target);
+    if (dataset?.fill) fill(event.target.form, dataset.fill);
     if (dataset?.confirm && !confirm(dataset.confirm)) event.preventDefault();
     if (!event.target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
   });

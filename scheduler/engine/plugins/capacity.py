@@ -1,19 +1,9 @@
-import heapq
 from collections.abc import Sequence
-from typing import TypedDict
 
-from core.words import listed
-from scheduler.engine.ledger import Ledger, Room
-from scheduler.engine.protocol import Reason, Reservation
-from scheduler.engine.snapshot import Job, Placement, Request, Snapshot
-from scheduler.engine.words import RESOURCES, amount, figure
-
-
-class Shortage(TypedDict):
-    resource: str
-    needs: int
-    free: int
-    short: int
+from scheduler.engine.ledger import Ledger
+from scheduler.engine.protocol import UNSAID, Reason, Reservation
+from scheduler.engine.shortage import Shortages
+from scheduler.engine.snapshot import Job, Running, Snapshot
 
 
 class CapacityScheduler:
@@ -21,94 +11,36 @@ class CapacityScheduler:
 
     name = "CapacityScheduler"
 
+    def __init__(self) -> None:
+        self._opening: tuple[Snapshot, Ledger] | None = None
+        self._shortages: Shortages | None = None
+
     def refresh(self, snapshot: Snapshot) -> None:
-        self._ledger = Ledger(snapshot)
-        self._refusals: dict[Request, Reason] = {}
+        # The search for suggestions comes back to one snapshot dozens of times.
+        if not (self._opening and self._opening[0] is snapshot):
+            self._opening = snapshot, Ledger(snapshot)
+        self.ledger, self._shortages = self._opening[1].copy(), None
+
+    def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
+        self.ledger.now, self._shortages = snapshot.now, None
+        for each in ended:
+            self.ledger.give_back(each.job.id)
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | Reservation:
-        request = job.request
-        if refusal := self._refusals.get(request):
-            return refusal
-        fitting = [room for room in self._ledger.rooms.values() if room.fits(request)]
-        if len(fitting) < request.nodes:
-            self._refusals[request] = self._refuse(request, placed=len(fitting))
-            return self._refusals[request]
-
-        # Best fit, GPUs first: whole nodes and GPU nodes are left to the jobs that need them.
-        best = heapq.nsmallest(request.nodes, fitting, key=lambda r: (r.gpus, r.cpus, r.memory_mb))
-        placements = [
-            Placement(room.node.name, tuple(sorted(room.gpu_numbers)[: request.gpus]))
-            for room in best
-        ]
-        self._ledger.take(job, placements)
-        self._refusals.clear()
+        if (rooms := self.ledger.place(job)) is None:
+            return self.refusal(snapshot, job)
+        placements = [room.placement(job.request) for room in rooms]
+        self.ledger.take(Running(job, placements, snapshot.now))
+        self._shortages = None
 
         def undo() -> None:
-            self._ledger.give_back(job, placements)
-            self._refusals.clear()
+            self.ledger.give_back(job.id)
+            self._shortages = None
 
         return Reservation(undo, placements)
 
-    def _refuse(self, request: Request, placed: int) -> Reason:
-        busy = [
-            (room, _shortages(room, request))
-            for room in self._ledger.rooms.values()
-            if room.node.suits(request) and not room.fits(request)
-        ]
-        busy.sort(key=lambda pair: sum(map(_severity, pair[1])))
-        blockers = {
-            job_id: None
-            for room, shortages in busy
-            for each in shortages
-            for job_id in _holdings(room, each["resource"])
-        }
-
-        clauses = []
-        figures: dict[str, object] = {"nodes_needed": request.nodes, "nodes_found": placed}
-        if request.nodes > 1 or not busy:
-            clauses.append(f"{placed:,} of {request.nodes:,} nodes could be placed")
-        if busy:
-            nearest, shortages = busy[0]
-            clauses.append(_describe(nearest, shortages, others=len(busy) > 1))
-            figures |= {"node": nearest.node.name, "shortages": shortages}
-        message = "; ".join(clauses)
-        return Reason(
-            self.name, "resources", message, list(blockers), figures, str(request), in_line=True
-        )
-
-
-def _shortages(room: Room, request: Request) -> list[Shortage]:
-    """The worst first."""
-    figures = ((r, getattr(request, r), max(getattr(room, r), 0)) for r in RESOURCES)
-    shortages = [
-        Shortage(resource=resource, needs=needs, free=free, short=needs - free)
-        for resource, needs, free in figures
-        if needs > free
-    ]
-    return sorted(shortages, key=_severity, reverse=True)
-
-
-def _severity(shortage: Shortage) -> float:
-    return shortage["short"] / shortage["needs"]
-
-
-def _holdings(room: Room, resource: str) -> dict[int, int]:
-    """How much of the resource each job holds, largest first."""
-    held = ((job_id, getattr(request, resource)) for job_id, request in room.holders.items())
-    return dict(sorted((pair for pair in held if pair[1]), key=lambda pair: (-pair[1], pair[0])))
-
-
-def _describe(room: Room, shortages: Sequence[Shortage], *, others: bool) -> str:
-    worst, *rest = shortages
-    resource, needs, free = worst["resource"], worst["needs"], worst["free"]
-    verb = "is" if free == 1 or resource == "memory_mb" else "are"
-    where = f"{room.node.name}, the nearest fit" if others else room.node.name
-    holders = [
-        f"job {job_id} holds {figure(resource, held)}"
-        for job_id, held in _holdings(room, resource).items()
-    ]
-    also = listed([amount(each["resource"], each["short"]) for each in rest])
-    return (
-        f"needs {amount(resource, needs)}, {figure(resource, free)} {verb} free on {where} "
-        f"({listed(holders)}){also and f'; it is also short of {also}'}"
-    )
+    def refusal(self, snapshot: Snapshot, job: Job) -> Reason:
+        if not snapshot.explain:
+            return UNSAID
+        self._shortages = self._shortages or Shortages(self.ledger, self.name)
+        return self._shortages.reason(job.request)

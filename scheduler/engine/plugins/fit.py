@@ -1,9 +1,14 @@
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from core.words import counted, listed
 from scheduler.engine.protocol import Reason
 from scheduler.engine.snapshot import Job, Node, Request, Snapshot, Standing
+from scheduler.engine.switches import Switches
 from scheduler.engine.words import RESOURCES, amount, figure
+
+Lots = list[list[Node]]
+"""Nodes, with those together that differ only in name."""
 
 
 class FitScheduler:
@@ -12,54 +17,91 @@ class FitScheduler:
     name = "FitScheduler"
 
     def __init__(self) -> None:
-        self._verdicts: dict[Request, Reason | None] = {}
+        self._nodes: Sequence[Node] | None = None
+        self._switches: Switches | None = None
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._verdicts.clear()
+        if snapshot.nodes is self._nodes and snapshot.switches is self._switches:
+            return
+        self._nodes, self._switches = snapshot.nodes, snapshot.switches
+        self._verdicts: dict[Request, Reason | None] = {}
+        lots: defaultdict[object, list[Node]] = defaultdict(list)
+        for node in snapshot.nodes:
+            lots[node[1:]].append(node)
+        self._lots = list(lots.values())
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
-        if job.request not in self._verdicts:
-            self._verdicts[job.request] = self._judge(job.request, snapshot.nodes)
-        return self._verdicts[job.request]
+        try:
+            return self._verdicts[job.request]
+        except KeyError:
+            return self._verdicts.setdefault(job.request, self._judge(job.request))
 
-    def _judge(self, request: Request, nodes: Sequence[Node]) -> Reason | None:
+    def _judge(self, request: Request) -> Reason | None:
         size = request._replace(standing=Standing.SUPERUSER)
-        large = [node for node in nodes if node.suits(size)]
-        if len(large) < request.nodes:
-            message = f"can never fit: {_too_large(request, nodes, len(large))}"
-            return self._refuse("never_fits", message, request, len(large))
+        large, _ = _split(self._lots, lambda node: node.suits(size))
+        if (found := sum(map(len, large))) < request.nodes:
+            message = f"can never fit: {_too_large(request, self._lots, found)}"
+            return self._refuse("never_fits", message, request, found)
+        if (found := self._connected(large, request)) < request.nodes:
+            message = (
+                f"can never fit: it needs {request.nodes:,} nodes that are connected, and no "
+                f"switch or block of the pool's topology has more than {found:,} that would do"
+            )
+            return self._refuse("never_fits", message, request, found)
 
-        suitable = [node for node in large if node.suits(request)]
-        if len(suitable) < request.nodes:
-            message = _no_account(request, [node for node in large if not node.suits(request)])
-            return self._refuse("account", message, request, len(suitable))
+        suitable, closed = _split(large, lambda node: node.suits(request))
+        if closed and (found := self._connected(suitable, request)) < request.nodes:
+            return self._refuse("account", _no_account(request, closed), request, found)
 
-        away = [node for node in suitable if not node.available]
-        if len(suitable) - len(away) < request.nodes:
-            states = [f"{node.name} is {'drained' if node.live else 'down'}" for node in away]
+        available, away = _split(suitable, lambda node: node.available)
+        if away and (found := self._connected(available, request)) < request.nodes:
+            states = [f"{node.name} is {_absence(node)}" for lot in away for node in lot]
             message = f"too few nodes that could run it are available: {listed(states)}"
-            return self._refuse("unavailable", message, request, len(suitable) - len(away))
+            return self._refuse("unavailable", message, request, found)
         return None
+
+    def _connected(self, lots: Lots, request: Request) -> int:
+        if self._switches is None or request.nodes == 1:
+            return sum(map(len, lots))
+        return self._switches.fullest(node.name for lot in lots for node in lot)[1]
 
     def _refuse(self, code: str, message: str, request: Request, found: int) -> Reason:
         figures = {"nodes_needed": request.nodes, "nodes_found": found}
         return Reason(self.name, code, message, figures=figures)
 
 
-def _too_large(request: Request, nodes: Sequence[Node], large: int) -> str:
-    if not nodes:
+def _split(lots: Lots, test: Callable[[Node], bool]) -> tuple[Lots, Lots]:
+    passed: Lots = []
+    failed: Lots = []
+    for lot in lots:
+        (passed if test(lot[0]) else failed).append(lot)
+    return passed, failed
+
+
+def _absence(node: Node) -> str:
+    return "down" if not node.live else "drained" if node.drained else "stopping a superseded try"
+
+
+def _too_large(request: Request, lots: Lots, large: int) -> str:
+    if not (nodes := [lot[0] for lot in lots]):
         return "the pool has no nodes"
+    for label in request.labels:
+        if not any(label in node.labels for node in nodes):
+            return f"no node has the label {label}"
     for resource in RESOURCES:
         needs, most = getattr(request, resource), max(getattr(n, resource) for n in nodes)
         if needs > most:
             has = f"the largest has {figure(resource, most)}" if most else "none has any"
             return f"it needs {amount(resource, needs)} on one node, and {has}"
-    each = listed([amount(r, getattr(request, r)) for r in RESOURCES if getattr(request, r)])
-    return f"it needs {counted(request.nodes, 'node')} with {each}, and the pool has {large:,}"
+    each = [amount(r, getattr(request, r)) for r in RESOURCES if getattr(request, r)]
+    each += [f"the label {label}" for label in request.labels]
+    nodes_with = f"{counted(request.nodes, 'node')} with {listed(each, most=6)}"
+    return f"it needs {nodes_with}, and the pool has {large:,}"
 
 
-def _no_account(request: Request, closed: Sequence[Node]) -> str:
-    if request.standing is Standing.UNMAPPED and any(Standing.MAPPED in n.admits for n in closed):
+def _no_account(request: Request, closed: Lots) -> str:
+    maps = any(Standing.MAPPED in lot[0].admits for lot in closed)
+    if request.standing is Standing.UNMAPPED and maps:
         return (
             "it would run as the worker's own account, root, because its submitter has no Unix "
             "account; an admin must map one to them"

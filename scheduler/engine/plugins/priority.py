@@ -1,33 +1,44 @@
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import filterfalse, groupby, pairwise
 
 from scheduler.engine.aging import effective_priority
+from scheduler.engine.plugins.policy import Offer, Policy
 from scheduler.engine.protocol import Filtered, Reason
-from scheduler.engine.snapshot import Job, Snapshot
+from scheduler.engine.snapshot import Job, Request, Snapshot
 
 
-class PriorityScheduler:
+class PriorityScheduler(Policy):
     """The strict policy: only the top tier passes, and each tier blocks the one below it."""
 
     name = "PriorityScheduler"
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        tiers: defaultdict[int, list[Job]] = defaultdict(list)
-        for job in jobs:
-            tiers[effective_priority(job, snapshot.pool, snapshot.now)].append(job)
-        levels = sorted(tiers, reverse=True)
+        level_of = partial(effective_priority, pool=snapshot.pool, now=snapshot.now)
+        tiers = {level: list(lot) for level, lot in groupby(self.in_turn(snapshot, jobs), level_of)}
+        ids = {level: [job.id for job in tier] for level, tier in tiers.items()}
 
         reasons: dict[int, Reason] = {}
-        for above, level in pairwise(levels):
+        for above, level in pairwise(tiers):
             reason = Reason(
                 self.name,
                 "priority",
                 f"blocked by high priority jobs, current priority: {level}",
-                blocked_by=[job.id for job in tiers[above]],
+                blocked_by=ids[above],
                 figures={"priority": level, "tier_above": above},
                 in_line=True,
             )
-            reasons.update((job.id, reason) for job in tiers[level])
-        top, *lower = [tiers[level] for level in levels] or [[]]
+            reasons |= dict.fromkeys(ids[level], reason)
+        top, *lower = list(tiers.values()) or [[]]
         return Filtered(top, reasons, next_up=lower)
+
+    def walk(
+        self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
+    ) -> None:
+        if (first := next(filterfalse(offer, line), None)) is None:
+            return
+        tier = effective_priority(first, snapshot.pool, snapshot.now)
+        for job in self.with_room(line, requests):
+            if effective_priority(job, snapshot.pool, snapshot.now) < tier:
+                return
+            offer(job)

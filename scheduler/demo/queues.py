@@ -1,4 +1,4 @@
-"""Demo data, made through the services as any user's would be."""
+"""A strict pool with tiers of leases, and real jobs for this machine."""
 
 from datetime import timedelta
 from typing import Any
@@ -61,6 +61,10 @@ SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
 ]
 
 
+def user_called(name: str) -> User:
+    return User.objects.filter(username=name).first() or User.objects.create_user(name)
+
+
 def exists() -> bool:
     return Pool.objects.filter(is_demo=True).exists()
 
@@ -90,7 +94,7 @@ def seed_leases(admin: User) -> None:
             size = {"cpus": cpus, "gpus": gpus, "memory_mb": cpus * 4096, **rest}
             submissions.submit(
                 [submissions.JobSpec(pool=pool, name=name, priority=priority, **size)],
-                by=User.objects.filter(username=owner).first() or User.objects.create_user(owner),
+                by=user_called(owner),
                 at=timezone.now() - timedelta(hours=hours),
             )
         cycles.run(pool.pk)

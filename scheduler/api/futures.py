@@ -1,0 +1,92 @@
+"""Previews and replays, which are both background runs."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers, status
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet, ReadOnlyModelViewSet
+
+from core.access import user_of
+from core.api.parsers import JSONParser
+from core.api.serializers import (
+    RUN_FIELDS,
+    ByName,
+    ChoiceField,
+    RefusesUnknownFields,
+    RunSerializer,
+)
+from core.services import runs
+from scheduler.api.serializers import ExpectationSerializer, JobSerializer
+from scheduler.expectations import Expectation
+from scheduler.models import Outlook, Policy, Pool, Replay
+from scheduler.services import outlooks, replays, submissions
+
+
+class PreviewSerializer(RunSerializer):
+    result = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Outlook
+        fields = read_only_fields = RUN_FIELDS
+
+    @extend_schema_field(ExpectationSerializer(allow_null=True))
+    def get_result(self, run: Outlook) -> dict[str, Any] | None:
+        return ExpectationSerializer(Expectation.of_outlook(run)).data if run.result else None
+
+
+class ReplaySerializer(RefusesUnknownFields, RunSerializer):
+    pool = ByName(queryset=Pool.objects.all(), required=False, allow_null=True)
+    days = serializers.IntegerField(
+        required=False, allow_null=True, min_value=1, max_value=replays.MOST_DAYS
+    )
+    file = serializers.FileField(required=False, write_only=True, help_text="In place of a pool.")
+    policies = serializers.ListField(child=ChoiceField(Policy.choices), required=False)
+
+    class Meta:
+        model = Replay
+        read_only_fields = [*RUN_FIELDS, "name", "created_at"]
+        fields = ["pool", "days", "file", "policies", *read_only_fields]
+
+
+class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[Outlook]):
+    queryset = Outlook.objects.filter(job=None)
+    serializer_class = PreviewSerializer
+
+    def get_queryset(self) -> QuerySet[Outlook]:
+        return super().get_queryset().filter(by=user_of(self.request))
+
+    @extend_schema(request=JobSerializer, responses={202: PreviewSerializer})
+    def create(self, request: Request) -> Response:
+        """When would this job start, and what would start it sooner? Nothing is submitted."""
+        given = JobSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        run = outlooks.preview(submissions.JobSpec(**given.validated_data), by=user_of(request))
+        return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
+
+
+class ReplayViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Replay]):
+    queryset = Replay.objects.select_related("pool").defer("trace").order_by("-id")
+    serializer_class = ReplaySerializer
+    parser_classes = [JSONParser, MultiPartParser]
+
+    @extend_schema(responses={202: ReplaySerializer})
+    def create(self, request: Request) -> Response:
+        """Run a pool's history, or a trace in the multipart field `file`, under each policy."""
+        given = self.get_serializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        given.instance = replays.start(by=user_of(request), **given.validated_data)
+        return Response(given.data, status.HTTP_202_ACCEPTED)
+
+    def perform_destroy(self, instance: Replay) -> None:
+        replays.delete(instance, by=user_of(self.request))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        runs.cancel(self.get_object(), by=user_of(request))
+        return self.retrieve(request)

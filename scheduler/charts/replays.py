@@ -1,0 +1,52 @@
+"""How long jobs waited, under each policy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from core import charts
+from core.words import duration
+from scheduler.models import Policy
+
+TICKS = {1: "0–1 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86_400: "1 d", 864_000: "10 d"}
+DASHES = {"strict": "dash", "backfill": "solid", "fcfs": "dashdot"}
+
+
+def named(policy: str) -> str:
+    return str(Policy(policy).label) if policy in Policy.values else "As it really ran"
+
+
+def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    traces = [_curve(row) for row in rows if row["jobs"]]
+    if not traces:
+        return None
+    return charts.figure(
+        traces,
+        height=360,
+        showlegend=True,
+        xaxis={
+            "type": "log",
+            "title": charts.title("Wait"),
+            "tickvals": list(TICKS),
+            "ticktext": list(TICKS.values()),
+            "autorangeoptions": {"include": [1, 60]},
+        },
+        yaxis={"range": [0, 102], "ticksuffix": "%", "title": charts.title("Jobs started by then")},
+    )
+
+
+def _curve(row: dict[str, Any]) -> go.Scatter:
+    policy, waits = row["policy"], row["wait_percentiles_s"]
+    number = Policy.values.index(policy) + 1 if policy in Policy.values else 0
+    # A log axis has no place for no wait, so the curve begins with the share that had none.
+    first = max((n for n, wait in enumerate(waits) if wait <= 1), default=0)
+    return go.Scatter(
+        x=[max(wait, 1) for wait in waits[first:]],
+        y=list(range(first, len(waits))),
+        mode="lines" if first < len(waits) - 1 else "markers",
+        name=named(policy),
+        line={"color": charts.series(number), "dash": DASHES.get(policy, "dot"), "width": 2},
+        hoverinfo="text",
+        hovertext=[f"{n}% within {duration(wait)}" for n, wait in enumerate(waits)][first:],
+    )

@@ -1,0 +1,54 @@
+"""When each waiting job will start, if every job runs to its limit and no other arrives."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from scheduler.engine.cycle import run_cycle
+from scheduler.engine.protocol import Reason
+from scheduler.engine.simulation import Simulation
+from scheduler.engine.snapshot import Job
+
+TOO_FAR = "it is too far ahead to be worked out in time"
+
+IsTimeUp = Callable[[], bool]
+
+
+class Forecast(NamedTuple):
+    starts: dict[int, float]
+    notes: dict[int, str]
+    """Why each of the others has no expected start."""
+
+
+def forecast(
+    simulation: Simulation, wanted: Collection[int], is_time_up: IsTimeUp = lambda: False
+) -> Forecast:
+    """Goes on from where the simulation stands, until the wanted jobs have started."""
+    simulation.cycle(simulation.now)
+    left, notes = list(wanted), {}
+    while left:
+        if left[-1] in simulation.starts:
+            left.pop()
+        elif is_time_up():
+            notes = {job_id: TOO_FAR for job_id in left if job_id not in simulation.starts}
+            break
+        elif not simulation.step():
+            waits = run_cycle(simulation.chain, simulation.snapshot()).waits
+            jobs = (simulation.line.by_id[job_id] for job_id in left if job_id in waits)
+            notes = {job.id: _note(job, waits, simulation) for job in jobs}
+            break
+    return Forecast({n: each.started_at or 0 for n, each in simulation.starts.items()}, notes)
+
+
+def _note(job: Job, waits: Mapping[int, Reason], simulation: Simulation) -> str:
+    """When nothing more can happen, whatever still runs has no limit."""
+    reason = waits[job.id]
+    if job.after and job.after.outcome == "failure" and reason.code == "dependency_never":
+        return f"it runs only if job {reason.figures['job']} fails"
+    seen, root = {job.id}, job.id
+    while root in waits and (blockers := waits[root].blocked_by) and blockers[0] not in seen:
+        seen.add(root := blockers[0])
+    if root in simulation.running:
+        return f"it waits for job {root}, which has no time limit"
+    if root != job.id:
+        return f"it waits for job {root}, for which there is no forecast"
+    return reason.message

@@ -1,0 +1,81 @@
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from scheduler.engine.booking import Booking
+from scheduler.engine.plugins.policy import Offer, Policy
+from scheduler.engine.protocol import UNSAID, Filtered, Reason
+from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
+
+
+class BackfillScheduler(Policy):
+    """EASY: the first job that does not fit gets a reservation, which no later job may delay."""
+
+    name = "BackfillScheduler"
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        self._last: Booking | None = None
+        self._held_back: dict[str, Reason] = {}
+
+    def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
+        if any(each.latest_end > snapshot.now for each in ended):
+            self._last = None
+
+    def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
+        self.capacity.ledger.claim = None
+        return Filtered(self.in_turn(snapshot, jobs))
+
+    def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
+        ledger = self.capacity.ledger
+        if not ledger.has_room(job.request):
+            return (
+                self.capacity.refusal(snapshot, job) if ledger.claim else self._book(snapshot, job)
+            )
+        if not (ledger.claim and self._last):
+            self._last = None
+            return None
+        if ledger.place(job) is None:
+            return self._hold_back(snapshot, self._last, "the room")
+        # The limits have counted this job by now. Past one, the booked job would lose its place.
+        if not all(limit.allows(self._last.job) for limit in self.limits):
+            return self._hold_back(snapshot, self._last, "the part of a quota or an array's cap")
+        return None
+
+    def walk(
+        self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
+    ) -> None:
+        ledger = self.capacity.ledger
+        ledger.claim = None
+        for job in line:
+            if not offer(job) and ledger.claim:
+                break
+        for job in self.with_room(line, requests):
+            if ledger.place(job):
+                offer(job)
+
+    def _book(self, snapshot: Snapshot, job: Job) -> Reason:
+        # Until a job ends early or starts unbooked, working it out again would give the same.
+        if not (self._last and self._last.job is job and self._last.at > snapshot.now):
+            self._last = Booking.earliest(self.capacity.ledger, job)
+        self.capacity.ledger.claim, at = self._last, self._last.at
+        if not snapshot.explain:
+            return UNSAID
+        self._held_back = {}
+        shortage = self.capacity.refusal(snapshot, job)
+        return replace(
+            shortage,
+            scheduler=self.name,
+            message=f"{shortage.message}; room is reserved for it as it comes free",
+            figures={**shortage.figures, "reserved_at": None if at == NEVER else at},
+            topic="reserved",
+        )
+
+    def _hold_back(self, snapshot: Snapshot, booking: Booking, what: str) -> Reason:
+        if not snapshot.explain:
+            return UNSAID
+        if what not in self._held_back:
+            message = f"it would use {what} that is reserved for job {booking.job.id}"
+            figures = {"reserved_at": None if booking.at == NEVER else booking.at}
+            self._held_back[what] = Reason(
+                self.name, "reservation", message, [booking.job.id], figures, what, in_line=True
+            )
+        return self._held_back[what]

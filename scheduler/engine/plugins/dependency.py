@@ -1,0 +1,90 @@
+from collections.abc import Sequence
+
+from core.words import listed
+from scheduler.engine.protocol import UNSAID, Reason
+from scheduler.engine.snapshot import After, Awaited, Job, Snapshot
+
+ACTIVE = ("queued", "running")
+VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
+ENDINGS = {
+    "cancelled": "was cancelled",
+    "timeout": "timed out",
+    "out_of_memory": "ran out of memory",
+    "lost": "was lost",
+}
+UNKNOWN = Awaited("queued")
+
+
+class DependencyScheduler:
+    """Keeps a job out of the line until the jobs that it comes after have ended as it asks."""
+
+    name = "DependencyScheduler"
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        self._reasons: dict[int, Reason | None] = {}
+        self._doomed: set[int] | None = None
+        self._holdouts: dict[int, int] = {}
+
+    def follow(self, snapshot: Snapshot, started: object, ended: Sequence[object]) -> None:
+        self._reasons, self._doomed = {}, None
+
+    def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
+        if (after := job.after) is None:
+            return None
+        if not snapshot.explain:
+            return None if self._is_met(snapshot, job.id, after) else UNSAID
+        # By identity: the jobs of an array share one, which may be long.
+        if id(after) not in self._reasons:
+            self._reasons[id(after)] = self._judge(snapshot, after)
+        return self._reasons[id(after)]
+
+    def _is_met(self, snapshot: Snapshot, job_id: int, after: After) -> bool:
+        """Goes on from the job that was in the way last time."""
+        for at in range(self._holdouts.get(job_id, 0), len(after.jobs)):
+            state = snapshot.awaited.get(after.jobs[at], UNKNOWN).state
+            if state in ACTIVE or _rules_out(state, after):
+                self._holdouts[job_id] = at
+                return False
+        return True
+
+    def _judge(self, snapshot: Snapshot, after: After) -> Reason | None:
+        if self._doomed is None:
+            self._doomed = _doomed(snapshot)
+        verb, figures = VERBS[after.outcome], {"outcome": after.outcome}
+        if (culprit := _culprit(snapshot, after, self._doomed)) is not None:
+            state = snapshot.awaited.get(culprit, UNKNOWN).state
+            fate = "can never start" if state in ACTIVE else ENDINGS.get(state, state)
+            message = f"its dependency can never be met: job {culprit} had to {verb}, and {fate}"
+            return Reason(self.name, "dependency_never", message, (), figures | {"job": culprit})
+        if left := [n for n in after.jobs if snapshot.awaited.get(n, UNKNOWN).state in ACTIVE]:
+            message = f"it waits for {listed([f'job {n}' for n in left])} to {verb}"
+            return Reason(self.name, "dependency", message, left, figures, topic=str(after))
+        return None
+
+
+def _doomed(snapshot: Snapshot) -> set[int]:
+    """A job comes only after older ones, so one sweep in order of id finds them all."""
+    doomed: set[int] = set()
+    verdicts: dict[int, bool] = {}
+    for job_id, after in sorted((job.id, job.after) for job in snapshot.queue if job.after):
+        if id(after) not in verdicts:
+            verdicts[id(after)] = _culprit(snapshot, after, doomed) is not None
+        if verdicts[id(after)]:
+            doomed.add(job_id)
+    return doomed
+
+
+def _culprit(snapshot: Snapshot, after: After, doomed: set[int]) -> int | None:
+    for job_id in after.jobs:
+        # One that cannot start can still be cancelled, which meets the other two outcomes.
+        if after.outcome == "success" and job_id in doomed:
+            return job_id
+        if _rules_out(snapshot.awaited.get(job_id, UNKNOWN).state, after):
+            return job_id
+    return None
+
+
+def _rules_out(state: str, after: After) -> bool:
+    if state in ACTIVE or after.outcome == "any":
+        return False
+    return (state == "succeeded") != (after.outcome == "success")

@@ -1,0 +1,58 @@
+"""What the three policies have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from scheduler.engine.aging import effective_priority
+from scheduler.engine.plugins.capacity import CapacityScheduler
+from scheduler.engine.plugins.fair_share import FairShareScheduler
+from scheduler.engine.protocol import Filtered
+from scheduler.engine.snapshot import Job, Request, Snapshot
+
+Offer = Callable[[Job], bool]
+"""Puts a job to the chain. False means that it stays in line."""
+
+
+class Limit(Protocol):
+    def allows(self, job: Job, /) -> bool: ...
+
+
+class Policy(ABC):
+    name: str
+
+    def __init__(
+        self, capacity: CapacityScheduler, shares: FairShareScheduler, limits: Sequence[Limit]
+    ) -> None:
+        self.capacity, self.shares, self.limits = capacity, shares, limits
+
+    def in_turn(self, snapshot: Snapshot, jobs: Iterable[Job]) -> list[Job]:
+        """By effective priority, then fair share, then as given."""
+        pool, now = snapshot.pool, snapshot.now
+        if pool.fair_share:
+            ranks = self.shares.ranks
+            jobs = sorted(jobs, key=lambda job: ranks.get(job.owner, 0))
+        return sorted(jobs, key=lambda job: -effective_priority(job, pool, now))
+
+    @abstractmethod
+    def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered: ...
+
+    @abstractmethod
+    def walk(
+        self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
+    ) -> None:
+        """Start what a pass over the line would, but offer only the jobs that have a chance."""
+
+    def with_room(self, line: Iterator[Job], requests: Iterable[Request]) -> Iterator[Job]:
+        """The jobs for which there is room as their turn comes."""
+        has_room = self.capacity.ledger.has_room
+        hopeful = set(filter(has_room, requests))
+        for job in line if hopeful else ():
+            if job.request not in hopeful:
+                continue
+            if has_room(job.request):
+                yield job
+            else:
+                hopeful.remove(job.request)
+                if not hopeful:
+                    return

@@ -1,0 +1,123 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from core.words import counted
+from scheduler.engine.protocol import UNSAID_ASIDE, Aside, Reservation
+from scheduler.engine.snapshot import Job, Quota, Request, Running, Snapshot
+
+NOUNS = {"jobs": "job", "cpus": "CPU", "gpus": "GPU"}
+
+
+@dataclass(eq=False, slots=True)
+class _Account:
+    """What runs under one quota. The quota for each user has an account for each."""
+
+    quota: Quota
+    holder: str
+    running: dict[int, Request] = field(default_factory=dict)
+    used: dict[str, int] = field(default_factory=lambda: dict.fromkeys(NOUNS, 0))
+
+    def charge(self, job: Job) -> None:
+        self.running[job.id] = job.request
+        for resource, amount in _needs(job.request).items():
+            self.used[resource] += amount
+
+    def release(self, job: Job) -> None:
+        for resource, amount in _needs(self.running.pop(job.id)).items():
+            self.used[resource] -= amount
+
+    def overrun(self, request: Request) -> str | None:
+        """A resource of which the request would take too much, if there is one."""
+        over = None
+        for resource, needs in _needs(request).items():
+            if needs and (most := getattr(self.quota, resource)) is not None:
+                if needs > most:
+                    return resource
+                if self.used[resource] + needs > most:
+                    over = over or resource
+        return over
+
+
+class QuotaScheduler:
+    """Keeps a job out of the line while it would take its owner, or a group, past a quota."""
+
+    name = "QuotaScheduler"
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        self._quotas = snapshot.quotas
+        self._groups = [_Account(q, f"the group {q.group}") for q in self._quotas if q.group]
+        self._accounts: dict[str, list[_Account]] = {}
+        self._verdicts: dict[tuple[str, Request, bool], Aside | None] = {}
+        for each in snapshot.running if self._quotas else ():
+            self._charge(each.job)
+
+    def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
+        for each in ended if self._quotas else ():
+            self._release(each.job)
+            self._verdicts.clear()
+
+    def allows(self, job: Job) -> bool:
+        return not any(account.overrun(job.request) for account in self._accounts_of(job.owner))
+
+    def prefilter(self, snapshot: Snapshot, job: Job) -> Aside | None:
+        if not self._quotas:
+            return None
+        if (key := (job.owner, job.request, snapshot.explain)) not in self._verdicts:
+            self._verdicts[key] = self._judge(snapshot, job)
+        return self._verdicts[key]
+
+    def reserve(self, snapshot: Snapshot, job: Job) -> Aside | Reservation | None:
+        if not self._quotas or not self._accounts_of(job.owner):
+            return None
+        if refusal := self._judge(snapshot, job):
+            return refusal
+        self._charge(job)
+        verdicts, self._verdicts = self._verdicts, {}
+        return Reservation(partial(self._undo, job, verdicts))
+
+    def _undo(self, job: Job, verdicts: dict[tuple[str, Request, bool], Aside | None]) -> None:
+        self._release(job)
+        self._verdicts = verdicts
+
+    def _judge(self, snapshot: Snapshot, job: Job) -> Aside | None:
+        for account in self._accounts_of(job.owner):
+            if resource := account.overrun(job.request):
+                return self._reason(account, resource, job) if snapshot.explain else UNSAID_ASIDE
+        return None
+
+    def _reason(self, account: _Account, resource: str, job: Job) -> Aside:
+        needs, most = _needs(job.request)[resource], getattr(account.quota, resource)
+        used, noun = account.used[resource], NOUNS[resource]
+        figures = {"resource": resource, "needs": needs, "used": used, "quota": most}
+        message = f"{account.holder} has a quota of {counted(most, noun)} at once"
+        if needs > most:
+            message += f", and it alone needs {needs:,}"
+            return Aside(self.name, "quota", message, (), figures)
+        message += f", with {used:,} {'running' if resource == 'jobs' else 'in use'}"
+        message += "" if resource == "jobs" else f", and it needs {needs:,} more"
+        holders = [
+            n for n, request in account.running.items() if resource != "gpus" or request.gpus
+        ]
+        topic = str((account.holder, resource, needs))
+        return Aside(self.name, "quota", message, holders, figures, topic)
+
+    def _accounts_of(self, owner: str) -> list[_Account]:
+        if owner not in self._accounts:
+            personal = {quota.user: quota for quota in self._quotas if not quota.group}
+            own = personal.get(owner) or personal.get("")
+            groups = [account for account in self._groups if owner in account.quota.members]
+            self._accounts[owner] = [_Account(own, owner), *groups] if own else groups
+        return self._accounts[owner]
+
+    def _charge(self, job: Job) -> None:
+        for account in self._accounts_of(job.owner):
+            account.charge(job)
+
+    def _release(self, job: Job) -> None:
+        for account in self._accounts_of(job.owner):
+            account.release(job)
+
+
+def _needs(request: Request) -> dict[str, int]:
+    return {"jobs": 1, "cpus": request.nodes * request.cpus, "gpus": request.nodes * request.gpus}

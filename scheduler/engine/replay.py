@@ -1,0 +1,84 @@
+"""A workload, run through a pool's chain to see how long its jobs would have waited."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+from scheduler.engine.policies import PoolChain
+from scheduler.engine.simulation import Simulation
+from scheduler.engine.snapshot import NEVER, Job, Snapshot
+
+SHORTEST_RUN_S = 10
+"""In a slowdown, a shorter run counts as this long."""
+
+
+class Workload(NamedTuple):
+    machine: Snapshot
+    jobs: Sequence[Job]
+    """In order of submission."""
+    run_times: Mapping[int, float]
+    skipped: int = 0
+
+
+class Figures(TypedDict):
+    jobs: int
+    skipped: int
+    mean_wait_s: float | None
+    mean_bounded_slowdown: float | None
+    utilisation: float | None
+    wait_percentiles_s: list[float]
+    """From the 0th to the 100th."""
+
+
+def replay(
+    chain: PoolChain, workload: Workload, progress: Callable[[float], None] = lambda share: None
+) -> Figures:
+    """The chain runs after each arrival and each ending, also where several come in one second."""
+    arrivals = [job.submitted_at or 0 for job in workload.jobs]
+    opening = replace(workload.machine, now=min(arrivals, default=0))
+    simulation = Simulation(chain, opening, workload.run_times)
+
+    def run(until: float) -> None:
+        progress(len(simulation.starts) / (len(arrivals) or 1))
+        while simulation.step(until, most_ends=1):
+            progress(len(simulation.starts) / len(arrivals))
+
+    for job, arrival in zip(workload.jobs, arrivals, strict=True):
+        run(arrival)
+        simulation.submit(job)
+        simulation.cycle(arrival)
+    run(NEVER)
+    return figures(workload, {n: each.started_at or 0 for n, each in simulation.starts.items()})
+
+
+def figures(workload: Workload, starts: Mapping[int, float]) -> Figures:
+    """A job that never started counts as skipped."""
+    jobs = [job for job in workload.jobs if job.id in starts]
+    found = Figures(
+        jobs=len(jobs),
+        skipped=workload.skipped + len(workload.jobs) - len(jobs),
+        mean_wait_s=None,
+        mean_bounded_slowdown=None,
+        utilisation=None,
+        wait_percentiles_s=[],
+    )
+    if not jobs:
+        return found
+
+    runs = [workload.run_times[job.id] for job in jobs]
+    waits = [starts[job.id] - max(job.submitted_at or 0, job.not_before or 0) for job in jobs]
+    found["mean_wait_s"] = statistics.fmean(waits)
+    found["mean_bounded_slowdown"] = statistics.fmean(
+        max(1, (wait + run) / max(SHORTEST_RUN_S, run))
+        for wait, run in zip(waits, runs, strict=True)
+    )
+    waits.sort()
+    found["wait_percentiles_s"] = [waits[round(n / 100 * (len(waits) - 1))] for n in range(101)]
+
+    pairs = list(zip(jobs, runs, strict=True))
+    span = max(starts[job.id] + run for job, run in pairs) - (jobs[0].submitted_at or 0)
+    used = sum(job.request.nodes * job.request.cpus * run for job, run in pairs)
+    offered = span * sum(node.cpus for node in workload.machine.nodes)
+    found["utilisation"] = used / offered if offered else None
+    return found

@@ -1,0 +1,89 @@
+"""Reading a trace in the Standard Workload Format, plain or gzip."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from typing import NamedTuple
+
+from scheduler.engine.replay import Workload
+from scheduler.engine.snapshot import Job, Node, Pool, Request, Snapshot
+
+FIELDS = 18
+LARGEST = 10**12
+MOST_BYTES = 256 << 20
+
+
+class BadTrace(ValueError):
+    pass
+
+
+class Record(NamedTuple):
+    """A line's first fields. An unknown one is -1."""
+
+    number: float
+    submitted: float
+    waited: float
+    ran: float
+    allocated: float
+    cpu_time: float
+    memory: float
+    requested: float
+    limit: float
+
+
+def read(content: bytes, *, most_bytes: int = MOST_BYTES, processors: int = 0) -> Workload:
+    """The machine is one node, and the jobs have one priority and do not age."""
+    sizes: dict[str, int] = {}
+    records = []
+    for number, line in enumerate(_text(content, most_bytes).splitlines(), start=1):
+        if (line := line.strip()).startswith(";"):
+            if size := re.match(r";\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]{1,9})\b", line):
+                sizes.setdefault(size[1], int(size[2]))
+        elif line:
+            records.append(_record(line, number))
+    if not records:
+        raise BadTrace("It has no job: every line is blank or a comment.")
+    if not (cpus := processors or sizes.get("MaxProcs") or sizes.get("MaxNodes")):
+        raise BadTrace("Its header does not say how large the machine is. Add “; MaxProcs: N”.")
+
+    jobs, run_times, requests = [], {}, dict[int, Request]()
+    for job_id, record in enumerate(sorted(records, key=lambda each: each.submitted), start=1):
+        width = int(record.requested if record.requested > 0 else record.allocated)
+        limit = int(record.limit)
+        if 0 < width <= cpus and record.ran > 0 and limit > 0:
+            request = requests.setdefault(width, Request(cpus=width))
+            jobs.append(Job(job_id, request, submitted_at=record.submitted, time_limit_s=limit))
+            run_times[job_id] = min(record.ran, limit)
+    machine = Snapshot(0, Pool("trace", aging_cap=0), [Node("machine", cpus)])
+    return Workload(machine, jobs, run_times, skipped=len(records) - len(jobs))
+
+
+def _text(content: bytes, most_bytes: int) -> str:
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(most_bytes + 1)
+        except (EOFError, OSError, zlib.error) as error:
+            raise BadTrace(
+                f"It begins as gzip does, but is damaged or cut short: {error}."
+            ) from None
+    if len(content) > most_bytes:
+        raise BadTrace(f"Unpacked, it is over the limit of {most_bytes >> 20} MB.")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    if b"\0" in content[:1000]:
+        raise BadTrace("It has NUL bytes, so it is not text, or is UTF-16 with no byte-order mark.")
+    return content.decode("utf-8-sig", "replace")
+
+
+def _record(line: str, number: int) -> Record:
+    if len(fields := line.partition(";")[0].split()) != FIELDS:
+        raise BadTrace(f"Line {number} should have {FIELDS} fields, and has {len(fields):,}.")
+    try:
+        record = Record._make(map(float, fields[: len(Record._fields)]))
+    except ValueError:
+        raise BadTrace(f"Line {number} has a field that is not a number.") from None
+    if not all(abs(value) < LARGEST for value in record):
+        raise BadTrace(f"Line {number} has a number that is out of range.")
+    return record

@@ -1,0 +1,77 @@
+"""What is expected of a waiting job, read from the forecast and from its own outlook."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlencode
+
+from django.utils import timezone
+
+from core.words import duration
+from scheduler.lookahead import TOO_DEEP
+from scheduler.models import Forecast, Job, Outlook
+from scheduler.snapshots.ahead import PASSING
+
+LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+TRUSTED_FOR = timedelta(minutes=5)
+SOON_S = 2
+
+
+class Suggestion(NamedTuple):
+    change: dict[str, Any]
+    expected_start: datetime
+    message: str
+
+    @property
+    def query(self) -> str:
+        return urlencode(self.change)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    expected_start: datetime | None = None
+    note: str = ""
+    """Why there is no expected start. Empty while it is being worked out."""
+    suggestions: list[Suggestion] | None = None
+
+    @classmethod
+    def of(cls, job: Job, outlook: Outlook | None) -> Self:
+        if not job.is_queued:
+            return cls(suggestions=[])
+        own = cls.of_outlook(outlook) if outlook else cls()
+        if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
+            return cls(None, job.reason.message, own.suggestions)
+        recent = outlook.made_at if outlook and (own.expected_start or own.note) else None
+        newer = Forecast.objects.filter(made_at__gt=recent or timezone.now() - TRUSTED_FOR)
+        if forecast := newer.filter(pool=job.pool_id, edit_count__gte=job.last_edit).first():
+            start, note = forecast.starts.get(str(job.pk)), forecast.notes.get(str(job.pk), "")
+            if start or note:
+                return cls(moment(start) if start else None, note, own.suggestions)
+            if forecast.is_cut and not recent:
+                return cls(None, TOO_DEEP, own.suggestions)
+        return own
+
+    @classmethod
+    def of_outlook(cls, outlook: Outlook) -> Self:
+        if (found := outlook.result) is None:
+            return cls()
+        suggestions = [
+            Suggestion(s["change"], at := moment(s["start"]), f"starts {when(at)} {s['words']}")
+            for s in found["suggestions"]
+        ]
+        return cls(found["start"] and moment(found["start"]), found["note"], suggestions)
+
+    @property
+    def when(self) -> str:
+        return when(self.expected_start) if self.expected_start else ""
+
+
+def moment(seconds: float) -> datetime:
+    return max(datetime.fromtimestamp(min(seconds, LATEST), UTC), timezone.now())
+
+
+def when(start: datetime) -> str:
+    seconds = (start - timezone.now()).total_seconds()
+    if seconds < SOON_S:
+        return "now"
+    return f"in {duration(seconds if seconds < 120 else round(seconds / 60) * 60)}"

@@ -1,0 +1,56 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+
+from scheduler import arrays
+from scheduler.models.validators import validate_labels
+
+
+class EnvironmentField(forms.CharField):
+    """A `NAME=value` on each line."""
+
+    widget = forms.Textarea(attrs={"rows": 3, "spellcheck": "false", "placeholder": "NAME=value"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map("=".join, value.items())) if isinstance(value, dict) else value
+
+    def clean(self, value: Any) -> dict[str, str]:
+        variables = {}
+        for number, line in enumerate(super().clean(value).splitlines(), start=1):
+            name, equals, text = line.strip().removeprefix("export ").partition("=")
+            if equals:
+                is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+                variables[name.strip()] = text[1:-1] if is_quoted else text
+            elif name:
+                raise forms.ValidationError(f"Line {number} has no “=”: write NAME=value.")
+        return variables
+
+
+class LabelsField(forms.CharField):
+    """Separated by commas or spaces."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        labels = sorted(set(super().clean(value).replace(",", " ").split()))
+        validate_labels(labels)
+        return labels
+
+
+class JobIdsField(forms.CharField):
+    """Ids and ranges: `12, 15-20`."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return arrays.write(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[int]:
+        if not (parts := super().clean(value).replace("#", "").replace(",", " ").split()):
+            return []
+        limit = settings.SHUNTER_MAX_SUBMISSION
+        try:
+            return arrays.read(",".join(parts), limit=limit).numbers
+        except ValueError:
+            hint = f"Give up to {limit:,} job ids, singly or as ranges: 12, 15-20."
+            raise forms.ValidationError(hint) from None

@@ -1,0 +1,109 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+
+from datasets.models import Dataset
+from scheduler.access import pools_open_to
+from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField
+from scheduler.models import Executor, Job, Pool
+from scheduler.models.jobs import RETRYABLE
+
+REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
+WAITS = ("not_before", "after", "after_outcome")
+RUNS = ("profile_interval_s", "retries", "retry_on")
+
+
+class ChangeForm(forms.ModelForm[Job]):
+    pool = forms.ModelChoiceField(Pool.objects.none(), to_field_name="name", empty_label=None)
+    labels = LabelsField(
+        label="Node labels", required=False, help_text="It runs only on nodes that have them all."
+    )
+    not_before = forms.DateTimeField(
+        label="Not before (UTC)",
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),
+    )
+    after = JobIdsField(label="After jobs", required=False, help_text="Such as 12, 15-20.")
+
+    executors = list(Executor)
+    folded = ("labels", *WAITS, "array", "array_cap", *RUNS)
+    """Shown under “More options”. A request that lacks one leaves it as it is."""
+
+    class Meta:
+        model = Job
+        fields = ["pool", "name", *REQUEST, "dataset", "labels", *WAITS, *RUNS]
+
+    def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        open_to_them = pools_open_to(user).filter(executor__in=self.executors)
+        self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
+        names = {*Dataset.objects.values_list("name", flat=True), self.initial.get("dataset") or ""}
+        choices = [(name, name or "None") for name in sorted(names | {""})]
+        self.fields["dataset"].widget = forms.Select(choices=choices)
+        if len(choices) == 1:
+            del self.fields["dataset"]
+        if "retry_on" in self.fields:
+            self.fields["retry_on"] = forms.MultipleChoiceField(
+                choices=[(state.value, state.label) for state in RETRYABLE],
+                widget=forms.CheckboxSelectMultiple,
+            )
+        for name in self.fields.keys() & self.folded:
+            self.fields[name].required &= name in self.data
+
+    def clean(self) -> dict[str, Any]:
+        lacking = set(self.folded) - self.data.keys()
+        cleaned = {name: to for name, to in self.cleaned_data.items() if name not in lacking}
+        # The field has no fraction of a second, which should not count as a change.
+        old = self.initial.get("not_before")
+        if old and cleaned.get("not_before") == old.replace(microsecond=0):
+            cleaned["not_before"] = old
+        return cleaned
+
+    @property
+    def is_unfolded(self) -> bool:
+        in_use = ("labels", "not_before", "after", "array")
+        has_errors = bool(self.errors.keys() & self.folded)
+        return has_errors or any(self[name].value() for name in in_use if name in self.fields)
+
+
+class LeaseForm(ChangeForm):
+    executors = [Executor.LEASE]
+
+    class Meta:
+        model = Job
+        fields = [name for name in ChangeForm.Meta.fields if name not in RUNS]
+
+
+class SubmitForm(ChangeForm):
+    command = forms.CharField(
+        required=False,
+        strip=False,
+        widget=forms.Textarea(attrs={"rows": 7, "spellcheck": "false"}),
+        help_text="A script, run by its shebang or else bash. Leave it empty in a lease pool.",
+    )
+    env = EnvironmentField(label="Environment", required=False)
+    array = forms.CharField(
+        required=False, help_text="A job for each index, such as 0-99, in SHUNTER_ARRAY_INDEX."
+    )
+    array_cap = forms.IntegerField(
+        label="At most so many at once", required=False, min_value=1, max_value=2**31 - 1
+    )
+
+    class Meta:
+        model = Job
+        fields = ["pool", "name", "command", *ChangeForm.Meta.fields[2:], "workdir", "env"]
+
+
+class PartForm(forms.ModelForm[Job]):
+    """Only the fields that are sent: a new priority, or a suggestion."""
+
+    pool = forms.ModelChoiceField(Pool.objects.all(), to_field_name="name")
+
+    class Meta:
+        model = Job
+        fields = ["pool", *REQUEST]
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.fields = {name: field for name, field in self.fields.items() if name in data}

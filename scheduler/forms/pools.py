@@ -1,0 +1,102 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import Group, User
+
+from scheduler.forms.fields import LabelsField
+from scheduler.models import Node, Policy, Pool, Quota, Share
+from scheduler.services import pools, quotas, replays
+
+LABELS_HELP = "For jobs to require, such as a100, infiniband."
+
+
+class PoolForm(forms.ModelForm[Pool]):
+    class Meta:
+        model = Pool
+        fields = pools.SETTINGS
+        widgets = {"groups": forms.CheckboxSelectMultiple}
+        help_texts = {
+            "policy": "Backfill lets a job go early if that cannot delay the first in line. It "
+            "works best where jobs have time limits."
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["topology"].empty_label = "None"  # type: ignore[attr-defined]
+        if self.instance.pk:
+            for name in pools.FIXED:
+                self.fields[name].disabled = True
+            del self.fields["trusted" if self.instance.is_lease else "lease_ttl_s"]
+
+
+class NodesForm(forms.ModelForm[Node]):
+    name = forms.CharField(label="Names", help_text="One name, or a hostlist such as rig[01-16].")
+    labels = LabelsField(required=False, help_text=LABELS_HELP)
+    field_order = ["name"]
+
+    class Meta:
+        model = Node
+        fields = ["cpus", "memory_mb", "gpus"]
+
+
+class LabelsForm(forms.Form):
+    labels = LabelsField(required=False, help_text=LABELS_HELP)
+
+
+def _user_field(**options: Any) -> "forms.ModelChoiceField[User]":
+    return forms.ModelChoiceField(
+        User.objects.all(),
+        to_field_name="username",
+        widget=forms.TextInput,
+        error_messages={"invalid_choice": "There is no such user."},
+        **options,
+    )
+
+
+class QuotaForm(forms.ModelForm[Quota]):
+    user = _user_field(required=False, help_text="With no user and no group, it is for each user.")
+    group = forms.ModelChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        empty_label="None",
+        help_text="For all of its members together.",
+    )
+    field_order = ["user", "group"]
+
+    class Meta:
+        model = Quota
+        fields = quotas.LIMITS
+
+
+class ShareForm(forms.ModelForm[Share]):
+    user = _user_field()
+    field_order = ["user"]
+
+    class Meta:
+        model = Share
+        fields = ["weight"]
+
+
+class ReplayForm(forms.Form):
+    pool = forms.ModelChoiceField(
+        Pool.objects.all(),
+        to_field_name="name",
+        required=False,
+        empty_label="None: a trace",
+        label="A pool's history",
+    )
+    days = forms.IntegerField(
+        label="Of the last (days)",
+        initial=replays.USUAL_DAYS,
+        required=False,
+        min_value=1,
+        max_value=replays.MOST_DAYS,
+    )
+    file = forms.FileField(
+        label="Or a trace",
+        required=False,
+        help_text="In the Standard Workload Format, plain or gzip.",
+    )
+    policies = forms.MultipleChoiceField(
+        choices=Policy.choices, initial=Policy.values, widget=forms.CheckboxSelectMultiple
+    )

@@ -1,0 +1,111 @@
+"""Working out one job's outlook: when it will start, and which allowed change would help."""
+
+import copy
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import Any, TypedDict
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from core.services.runs import RunFailed
+from core.validators import LARGEST
+from scheduler import engine, profiles, snapshots
+from scheduler.access import pools_open_to
+from scheduler.engine.forecast import TOO_FAR, IsTimeUp, forecast
+from scheduler.engine.snapshot import NEVER
+from scheduler.engine.suggestions import Elsewhere, suggest
+from scheduler.engine.trials import Trials
+from scheduler.models import Job, Outlook, Pool
+from scheduler.services import forecasts, rules
+from scheduler.snapshots.ahead import front
+
+DRAFTED = (
+    *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
+    *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries"),
+)
+DRAFT_ID = LARGEST**2
+PATIENCE_S = 4
+MOST_OTHER_POOLS = 8
+TOO_DEEP = "it is too far back in the queue for a forecast"
+
+
+class Found(TypedDict):
+    """Times are seconds since the epoch."""
+
+    start: float | None
+    note: str
+    suggestions: list[dict[str, Any]]
+
+
+def work_out(outlook: Outlook) -> dict[str, Any]:
+    """The fields to store."""
+    is_time_up, now = forecasts.timer(PATIENCE_S), timezone.now()
+    pool = Pool.objects.get(pk=outlook.job.pool_id if outlook.job else outlook.pool_id)
+    stamp = forecasts.start_stamp(pool)
+    job = Job.objects.get(pk=outlook.job_id) if outlook.job_id else _drafted(outlook, now)
+    found = _look(job, pool, now, is_time_up)
+    return {"result": found, "pool": pool, **stamp()}
+
+
+def _drafted(outlook: Outlook, now: datetime) -> Job:
+    if outlook.draft is None or outlook.by is None:
+        raise RunFailed("Whoever asked for it has been deleted.")
+    job = Job(**outlook.draft, pk=DRAFT_ID, pool=outlook.pool, owner=outlook.by)
+    job.queued_since = now
+    job.not_before = job.not_before and datetime.fromisoformat(str(job.not_before))
+    return job
+
+
+def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
+    trials, ours = _trials(job, pool, now, is_time_up, is_queued_there=True)
+    if not job.is_queued or ours.id not in trials.simulation.line.by_id:
+        return Found(start=None, note="", suggestions=[])
+    # Half of the time is kept for the suggestions.
+    patience = (lambda: True) if trials.is_cut else forecasts.timer(PATIENCE_S / 2)
+    starts, notes = forecast(trials.simulation, [ours.id], patience)
+    note = notes.get(ours.id, "")
+    # Against a start that is not known, only a start at once is sure to be sooner.
+    if is_unsure := note == TOO_FAR:
+        note, trials.is_cut = TOO_DEEP if trials.is_cut else note, True
+
+    elsewhere: dict[str, Elsewhere] = {
+        moved.pool.name: partial(_trials, moved, moved.pool, now, is_time_up)
+        for moved in _moves(job)
+    }
+    advised = profiles.advised_for_the_like_of(job)
+    found = suggest(trials, ours, starts.get(ours.id, NEVER), advised=advised, pools=elsewhere)
+    found = [each for each in found if each.start == trials.now or not is_unsure]
+    suggestions = [{"change": s.change, "start": s.start, "words": s.words} for s in found]
+    return Found(start=starts.get(ours.id), note=note, suggestions=suggestions)
+
+
+def _trials(
+    job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp, *, is_queued_there: bool = False
+) -> tuple[Trials, engine.Job]:
+    [ours] = snapshots.of_jobs([job])
+    snapshot, is_cut = front(pool, now, also=ours)
+    simulation = forecasts.simulation(pool, snapshot)
+    is_deep = ours not in simulation.line.jobs[: settings.SHUNTER_FORECAST_DEPTH]
+    if not is_queued_there:
+        others = [each for each in snapshot.queue if each.id != ours.id]
+        simulation = forecasts.simulation(pool, replace(snapshot, queue=others))
+    return Trials(simulation, is_time_up, is_cut=is_cut and is_deep), ours
+
+
+def _moves(job: Job) -> list[Job]:
+    """The job as it would be in each other pool to which its owner may move it."""
+    owner: User = job.owner
+    others = pools_open_to(owner).filter(executor=job.pool.executor).exclude(pk=job.pool_id)
+    moves = []
+    for pool in others if job.array_id is None else ():
+        moved = copy.copy(job)
+        moved.pool = pool
+        rules.apply_defaults(moved)
+        if rules.has_grown(job, moved):
+            moved.queued_since = timezone.now()
+        if not rules.faults(moved, owner):
+            moves.append(moved)
+    return moves[:MOST_OTHER_POOLS]

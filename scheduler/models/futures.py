@@ -1,0 +1,63 @@
+"""What the engine found by looking ahead. All but a replay can be worked out again."""
+
+from django.db import models
+from django.urls import reverse
+
+from core.models import Run
+from scheduler.models.jobs import Job
+from scheduler.models.pools import Pool
+
+QUEUE = "forecasts"
+
+
+class Dated(models.Model):
+    """When something was worked out, and from which state."""
+
+    made_at = models.DateTimeField(null=True)
+    took_s = models.FloatField(default=0)
+    last_event = models.BigIntegerField(default=0)
+    edit_count = models.BigIntegerField(default=0, help_text="Of the pool.")
+
+    class Meta:
+        abstract = True
+
+
+class Forecast(Dated):
+    pool = models.OneToOneField(Pool, models.CASCADE, related_name="forecast")
+    starts = models.JSONField(default=dict, help_text="By job id, in seconds since the epoch.")
+    notes = models.JSONField(default=dict, help_text="Why each of the others has none.")
+    is_cut = models.BooleanField(default=False, help_text="The queue was too long to take whole.")
+
+    def __str__(self) -> str:
+        return f"Forecast for {self.pool}"
+
+
+class Outlook(Dated, Run):
+    """When a job would start, and what would start it sooner. A preview has only a draft."""
+
+    TASK, QUEUE = "scheduler.look_ahead", QUEUE
+
+    job = models.OneToOneField(Job, models.CASCADE, null=True, related_name="+")
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="+")
+    draft = models.JSONField(null=True)
+
+    def __str__(self) -> str:
+        return f"Outlook for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
+
+
+class Replay(Run):
+    """A pool's history, or a trace, run under several policies."""
+
+    TASK, QUEUE = "scheduler.replay", "benchmarks"
+
+    name = models.CharField(max_length=200, help_text="Of the pool, or of the trace's file.")
+    pool = models.ForeignKey(Pool, models.SET_NULL, null=True, related_name="+")
+    days = models.IntegerField(null=True)
+    trace = models.BinaryField(null=True, help_text="As it was uploaded.")
+    policies = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"Replay {self.pk} of {self.name}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("replay", args=[self.pk])

@@ -1,0 +1,79 @@
+"""Each pool's forecast, kept fresh by a worker of its own."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import Exists, Max, OuterRef
+from django.utils import timezone
+
+from scheduler.engine import Snapshot
+from scheduler.engine.forecast import forecast
+from scheduler.engine.policies import PoolChain
+from scheduler.engine.simulation import Simulation
+from scheduler.models import Event, Forecast, Job, Pool
+from scheduler.models.futures import Dated
+from scheduler.plugins import site_plugins
+from scheduler.snapshots.ahead import front
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 10
+# Settings, quotas and time itself change without an event.
+STALE_S = 10
+RESTS_PER_TURN = 3
+
+
+def refresh_those_due() -> None:
+    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk")))
+    Forecast.objects.exclude(pool__in=Pool.objects.filter(has_queue)).delete()
+    known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
+    for pool in Pool.objects.filter(has_queue):
+        if pool.pk not in known or is_due(known[pool.pk]):
+            try:
+                refresh(pool)
+            except Exception as error:
+                # A broken plugin fails the cycle too, which logs it and shows it on the page.
+                (log.debug if pool.cycle_error else log.exception)("%s: %s", pool, error)
+                Forecast.objects.filter(pool=pool).delete()
+
+
+def refresh(pool: Pool) -> None:
+    """The pool must have been read before anything else."""
+    stamp = start_stamp(pool)
+    snapshot, is_cut = front(pool, timezone.now())
+    wanted = [job.id for job in snapshot.queue]
+    starts, notes = forecast(simulation(pool, snapshot), wanted, timer(PATIENCE_S))
+    found = {"starts": starts, "notes": notes, "is_cut": is_cut}
+    Forecast.objects.update_or_create(pool=pool, defaults=found | stamp())
+
+
+def simulation(pool: Pool, snapshot: Snapshot) -> Simulation:
+    return Simulation(PoolChain(pool.policy, site_plugins()), snapshot)
+
+
+def is_due(dated: Dated) -> bool:
+    """Work that took long rests longer, so that one large pool leaves time for the others."""
+    if dated.made_at is None:
+        return True
+    age_s = (timezone.now() - dated.made_at).total_seconds()
+    if age_s < (1 + RESTS_PER_TURN) * dated.took_s:
+        return False
+    return age_s > STALE_S or dated.last_event != _last_event()
+
+
+def start_stamp(pool: Pool) -> Callable[[], dict[str, Any]]:
+    """Call the result when the work is done, for the fields of a Dated."""
+    began = {"made_at": timezone.now(), "last_event": _last_event(), "edit_count": pool.edit_count}
+    clock = time.monotonic()
+    return lambda: began | {"took_s": time.monotonic() - clock}
+
+
+def timer(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() > deadline
+
+
+def _last_event() -> int:
+    return int(Event.objects.aggregate(last=Max("pk", default=0))["last"])

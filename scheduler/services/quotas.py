@@ -1,0 +1,36 @@
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from core.access import require_admin
+from scheduler.models import Pool, Quota
+from scheduler.services import wakeups
+from scheduler.services.locks import outdate_cycles
+
+LIMITS = ("max_jobs", "max_cpus", "max_gpus")
+
+
+@transaction.atomic
+def put(
+    *,
+    by: User,
+    pool: Pool,
+    user: User | None = None,
+    group: Group | None = None,
+    **most: int | None,
+) -> Quota:
+    """In place of any that the user or group has. Jobs that are already running go on."""
+    require_admin(by, "set a quota")
+    if user and group:
+        raise ValidationError({"group": "Name a user or a group, not both."})
+    outdate_cycles(pool.pk)
+    wakeups.wake_pool(pool.pk)
+    limits = dict.fromkeys(LIMITS) | most
+    return pool.quotas.update_or_create(user=user, group=group, defaults=limits)[0]
+
+
+@transaction.atomic
+def remove(quota: Quota, *, by: User) -> None:
+    require_admin(by, "remove a quota")
+    wakeups.wake_pool(quota.pool_id)
+    quota.delete()

@@ -1,0 +1,92 @@
+"""The rules that a new or changed job must meet."""
+
+import math
+from collections.abc import Container, Sequence
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied, ValidationError
+
+from core.access import is_admin
+from core.batches import batches
+from core.errors import ItemErrors
+from core.words import spelled
+from datasets.models import Dataset
+from scheduler import access
+from scheduler.models import Job, Pool
+
+SIZES = ("nodes", "cpus", "memory_mb", "gpus")
+
+
+def apply_defaults(job: Job, fields: Container[str] = ("memory_mb", "time_limit_s")) -> None:
+    pool = job.pool
+    if "memory_mb" in fields:
+        job.memory_mb = job.memory_mb or pool.default_memory_mb
+    if "time_limit_s" in fields:
+        job.time_limit_s = job.time_limit_s or pool.default_time_limit_s or pool.max_time_limit_s
+    job.labels, job.after = sorted(set(job.labels)), sorted(set(job.after))
+
+
+def has_grown(before: Job, job: Job) -> bool:
+    """If so, its aging starts again. Otherwise it could earn its place while it is small."""
+    longer = (job.time_limit_s or math.inf) > (before.time_limit_s or math.inf)
+    return longer or any((getattr(job, n) or 0) > (getattr(before, n) or 0) for n in SIZES)
+
+
+def check_count(count: int) -> None:
+    limit = settings.SHUNTER_MAX_SUBMISSION
+    if not 0 < count <= limit:
+        raise ValidationError(f"A submission holds from 1 to {limit:,} jobs, not {count:,}.")
+
+
+def check_room(user: User, more: int) -> None:
+    limit = settings.SHUNTER_MAX_QUEUED_PER_USER
+    if (
+        not is_admin(user)
+        and (queued := Job.objects.queued().filter(owner=user).count()) + more > limit
+    ):
+        raise ValidationError(f"You have {queued:,} jobs queued, and the limit is {limit:,}.")
+
+
+def check_may_submit(user: User, pools: Sequence[Pool]) -> None:
+    if is_admin(user):
+        return
+    allowed = set(access.pools_open_to(user).values_list("pk", flat=True))
+    for pool in pools:
+        if pool.pk not in allowed:
+            groups = ", ".join(group.name for group in pool.groups.all())
+            raise PermissionDenied(f"Only members of {groups} may submit to {pool.name}.")
+
+
+def check_datasets(jobs: Sequence[Job]) -> None:
+    if missing := {job.dataset for job in jobs if job.dataset}:
+        missing -= set(Dataset.objects.filter(name__in=missing).values_list("name", flat=True))
+    if wrong := {n: job.dataset for n, job in enumerate(jobs) if job.dataset in missing}:
+        hint = "There is no dataset called {!r}."
+        raise ItemErrors({n: {"dataset": hint.format(name)} for n, name in wrong.items()})
+
+
+def check_dependencies(jobs: Sequence[Job]) -> None:
+    missing = {job_id for job in jobs for job_id in job.after}
+    for some in list(batches(missing)):
+        missing -= set(Job.objects.filter(pk__in=some).values_list("pk", flat=True))
+    lacks = {n: missing.intersection(job.after) for n, job in enumerate(jobs) if missing}
+    if wrong := {n: {"after": f"There is no job {min(ids)}."} for n, ids in lacks.items() if ids}:
+        raise ItemErrors(wrong)
+
+
+def faults(job: Job, by: User) -> dict[str, str]:
+    pool, found = job.pool, {}
+    if pool.is_lease and job.command.strip():
+        found["command"] = f"{pool} is a lease pool, which runs no command."
+    if not pool.is_lease and not job.command.strip():
+        found["command"] = f"Say what to run: {pool} is a worker pool."
+    if pool.is_lease and job.retries:
+        found["retries"] = f"{pool} is a lease pool, so there is nothing to run again."
+    if job.priority > pool.max_priority and not is_admin(by):
+        found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
+    if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
+        found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({spelled(most)})."
+    if job.pk and job.after and job.after[-1] >= job.pk:
+        found["after"] = "A job can wait only for older ones, so that no circle can form."
+    return found

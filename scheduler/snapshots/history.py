@@ -1,0 +1,47 @@
+"""A pool's past jobs, as a workload to replay."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from django.utils import timezone
+
+from scheduler import engine
+from scheduler.engine.replay import Workload
+from scheduler.models import Job, Pool
+from scheduler.models.jobs import JobQuerySet
+from scheduler.snapshots.jobs import of_rows
+from scheduler.snapshots.pools import around
+
+MOST_JOBS = 200_000
+
+
+def finished_jobs(pool: Pool, days: int) -> JobQuerySet:
+    since = timezone.now() - timedelta(days=days)
+    ran = Job.objects.filter(pool=pool, started_at__isnull=False, finished_at__isnull=False)
+    return ran.filter(queued_since__gte=since)
+
+
+def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
+    """On the pool's nodes and rules as they are today. Also, when each job really started."""
+    latest = finished_jobs(pool, days).order_by("-id")[:MOST_JOBS]
+    starts, run_times = {}, {}
+    for pk, start, end in latest.values_list("pk", "started_at", "finished_at"):
+        if start and end:
+            starts[pk], run_times[pk] = start.timestamp(), (end - start).total_seconds()
+
+    def as_replayed(job: engine.Job) -> engine.Job:
+        """It did run, so whatever it waited for had only to end."""
+        left = tuple(n for n in job.after.jobs if n in starts) if job.after else ()
+        return job._replace(after=engine.After(left, "any") if left else None, dataset="")
+
+    jobs = [as_replayed(job) for job in of_rows(latest) if job.id in starts]
+    jobs.sort(key=lambda job: (job.submitted_at, job.id))
+    today = around(pool, timezone.now(), jobs)
+    machine = replace(
+        today,
+        nodes=[node._replace(live=True, drained=False, clearing=False) for node in today.nodes],
+        queue=(),
+        awaited={},
+        shares={user: engine.Share(share.weight) for user, share in today.shares.items()},
+    )
+    return Workload(machine, jobs, run_times), starts

@@ -1,0 +1,84 @@
+"""The forms that submit and change a job, and the preview of its start."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.forms import model_to_dict
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from core.access import user_of
+from core.errors import REFUSALS, wording
+from core.forms import refusals_shown_on
+from core.pages import submitted
+from scheduler.access import require_manager
+from scheduler.expectations import Expectation
+from scheduler.forms.jobs import ChangeForm, LeaseForm, SubmitForm
+from scheduler.models import Job, Outlook, Pool
+from scheduler.services import jobs, outlooks, rules, submissions
+
+
+def submit(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
+    initial = {"pool": pool.name if pool else "default"}
+    if (copy := request.GET.get("copy", "")).isdecimal():
+        original = get_object_or_404(Job, pk=copy[:20])
+        require_manager(user, original)
+        pool, initial = original.pool, _values(original)
+    rules.check_may_submit(user, [pool] if pool else [])
+    is_lease = bool(pool and pool.is_lease)
+    form = (LeaseForm if is_lease else SubmitForm)(submitted(request), initial=initial, user=user)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
+            return redirect(job)
+    heading = "Ask for a lease" if is_lease else "Submit a job"
+    context = {"form": form, "heading": heading, "button": "Submit", "has_preview": True}
+    return render(request, "scheduler/job_form.html", context)
+
+
+def change(request: HttpRequest, pk: int) -> HttpResponse:
+    job, user = get_object_or_404(Job, pk=pk), user_of(request)
+    require_manager(user, job)
+    if not job.is_queued:
+        messages.error(request, "Only a queued job can be changed.")
+        return redirect(job)
+    form = ChangeForm(submitted(request), initial=_values(job), user=user)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            jobs.change(job, by=user, **form.cleaned_data)
+            return redirect(job)
+    context = {"form": form, "heading": f"Change {job}", "button": "Save"}
+    return render(request, "scheduler/job_form.html", context)
+
+
+@require_POST
+def start_preview(request: HttpRequest) -> HttpResponse:
+    form = SubmitForm(request.POST, user=user_of(request))
+    if not form.is_valid():
+        name, errors = next(iter(form.errors.items()))
+        return _preview(request, refusal=f"{form[name].label}: {errors[0]}")
+    given = form.cleaned_data
+    # When it starts does not depend on the script, which may not have been typed yet.
+    given["command"] = "" if given["pool"].is_lease else given["command"].strip() or "true"
+    try:
+        outlook = outlooks.preview(submissions.JobSpec(**given), by=user_of(request))
+    except REFUSALS as refusal:
+        return _preview(request, refusal=wording(refusal))
+    return _preview(request, outlook=outlook)
+
+
+def preview(request: HttpRequest, pk: int) -> HttpResponse:
+    outlook = get_object_or_404(Outlook, pk=pk, job=None, by=user_of(request))
+    return _preview(request, outlook=outlook, expectation=Expectation.of_outlook(outlook))
+
+
+def _preview(request: HttpRequest, **context: Any) -> HttpResponse:
+    return render(request, "scheduler/_preview.html", context)
+
+
+def _values(job: Job) -> dict[str, Any]:
+    array = "" if job.array_index is None else job.array_index
+    return model_to_dict(job) | {"pool": job.pool.name, "array": array}
