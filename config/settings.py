@@ -67,7 +67,7 @@ _sqlite = {
     "OPTIONS": {
         # A deferred transaction fails at once, without waiting, when it turns out to write.
         "transaction_mode": "IMMEDIATE",
-        "init_command": "PRAGMA journal_mode=WAL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536",
         "timeout": 30,
     },
 }

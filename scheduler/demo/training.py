@@ -38,13 +38,16 @@ def seed_training(admin: User) -> None:
         is_demo=True,
     )
     for hosts, model in (("gpu[01-08]", "h100"), ("gpu[09-12]", "a100")):
-        size = {"cpus": 64, "memory_mb": 512 * 1024, "gpus": 8}
-        nodes.add(by=admin, pool=pool, name=hosts, labels=[model], **size)
+        nodes.add(by=admin, pool=pool, name=hosts, labels=[model], cpus=64, memory_mb=2**19, gpus=8)
     quotas.put(by=admin, pool=pool, user=user_called("demo-student"), max_gpus=12)
     shares.put(by=admin, pool=pool, user=user_called("demo-research"), weight=4)
 
     def submit(name: str, owner: str, hours: float, gpus: int = 8, **rest: Any) -> Job:
-        size = {"gpus": gpus, "cpus": 8 * gpus or 4, "time_limit_s": int(hours * HOUR)}
+        size: dict[str, Any] = {
+            "gpus": gpus,
+            "cpus": 8 * gpus or 4,
+            "time_limit_s": int(hours * HOUR),
+        }
         spec = submissions.JobSpec(pool=pool, name=name, **size | rest)
         [job] = submissions.submit([spec], by=user_called(f"demo-{owner}"))
         cycles.run(pool.pk)

@@ -1,14 +1,24 @@
 """Aging: a job left at the default priority gains a point for each whole step that it waits."""
 
+from collections.abc import Iterable
+
 from scheduler.engine.snapshot import Job, Pool
 
 DEFAULT_PRIORITY = 0
 
 
+def effective_priorities(jobs: Iterable[Job], pool: Pool, now: float) -> list[int]:
+    step_s, cap = pool.aging_step_s, pool.aging_cap
+    return [
+        job.priority
+        if job.priority != DEFAULT_PRIORITY or (since := job.submitted_at) is None or since > now
+        else min(int((now - since) // step_s), cap)
+        for job in jobs
+    ]
+
+
 def effective_priority(job: Job, pool: Pool, now: float) -> int:
-    if job.priority != DEFAULT_PRIORITY or job.submitted_at is None or job.submitted_at > now:
-        return job.priority
-    return job.priority + min(int((now - job.submitted_at) // pool.aging_step_s), pool.aging_cap)
+    return effective_priorities([job], pool, now)[0]
 
 
 def reaches_at(job: Job, pool: Pool, priority: int) -> float | None:

@@ -54,12 +54,18 @@ class Chain:
         self._prefilters: Placed[Prefilters] = taking_part("prefilter")
         self._filters: Placed[Filters] = taking_part("filter")
         self._reserves: Placed[Reserves] = taking_part("reserve")
+        self._per_job: tuple[Placed[Any], ...] = self._prefilters, self._reserves
         self._follows: Placed[Follows] = taking_part("follow")
         self._starts_over = [pair for pair in self._refreshes if not hasattr(pair[1], "follow")]
         self.has_filter: bool = any(getattr(p, "has_filter", True) for _, p in self._filters)
 
     def refresh(self, snapshot: Snapshot) -> None:
         _refresh(self._refreshes, snapshot)
+        # A pool without quotas should not pay for asking about them once for each job.
+        self._prefilters, self._reserves = (
+            [pair for pair in plugins if not getattr(pair[1], "has_no_work", False)]
+            for plugins in self._per_job
+        )
 
     def follow(
         self, snapshot: Snapshot, started: Sequence[Running], ended: Sequence[Running]
@@ -88,9 +94,12 @@ class Chain:
             if not jobs:
                 break
             try:
-                jobs, dropped, next_up = _account_for(jobs, plugin.filter(snapshot, jobs), plugin)
+                answer = plugin.filter(snapshot, jobs)
+                if not getattr(plugin, "is_proven", False):
+                    answer = _account_for(jobs, answer, plugin)
             except Exception as error:
                 raise PluginError.blame("filter", plugin, place, error) from error
+            jobs, dropped, next_up = answer
             reasons.update(dropped)
             if log.isEnabledFor(logging.DEBUG):
                 ids = [job.id for job in jobs]
@@ -140,15 +149,14 @@ def _account_for(given: Sequence[Job], answer: Filtered, plugin: Plugin) -> Filt
     _take((job for lot in answer.next_up for job in lot), dropped.copy())
     unsaid = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
     reasons = {job_id: answer.reasons.get(job_id, unsaid) for job_id in dropped}
-    if not all(issubclass(kind, Reason) for kind in set(map(type, reasons.values()))):
-        for reason in reasons.values():
-            _expect(reason, Reason)
+    for reason in reasons.values():
+        _expect(reason, Reason)
     return Filtered(survivors, reasons, answer.next_up)
 
 
 def _take(jobs: Iterable[Job], known: dict[int, Job]) -> None:
     for job in jobs:
-        if (given := known.pop(job.id, None)) is not job and given != job:
+        if known.pop(job.id, None) != job:
             raise ValueError(f"it added, changed or repeated job {job.id}")
 
 

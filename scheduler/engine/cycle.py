@@ -32,7 +32,7 @@ def run_cycle(chain: Chain, snapshot: Snapshot) -> Decisions:
         if isinstance(chain, PoolChain):
             # Each start would outdate the reasons so far, so none is worded until all are made.
             line = chain.policy.in_turn(snapshot, snapshot.queue)
-            requests = {job.request for job in line}
+            requests = {job.request for job in snapshot.queue}
             start_what_can(chain, replace(snapshot, explain=False), line, requests, reserved)
         cycle.make_passes()
     except PluginError as error:
@@ -103,7 +103,7 @@ class _Cycle:
         return gone
 
     def reserve(self, job: Job) -> bool:
-        if job.id in self.failed:
+        if self.failed and job.id in self.failed:
             return False
         try:
             answer = self.chain.reserve(self.snapshot, job)
@@ -114,10 +114,10 @@ class _Cycle:
             self.reserved[job.id] = answer
             self.waits.pop(job.id, None)
             return True
-        steps_aside = isinstance(answer, Aside)
-        is_right = answer.in_line or steps_aside
-        self.waits[job.id] = answer if is_right else replace(answer, in_line=True)
-        return steps_aside
+        if not (answer.in_line or isinstance(answer, Aside)):
+            answer = replace(answer, in_line=True)
+        self.waits[job.id] = answer
+        return not answer.in_line
 
     def abandon(self, error: PluginError) -> Decisions:
         for reservation in reversed(self.reserved.values()):

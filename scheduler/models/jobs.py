@@ -159,7 +159,9 @@ class Job(models.Model):
         default=0, validators=between(0, 100), help_text="More tries, after it fails or is lost."
     )
     retry_on = models.JSONField(default=usual_retry_on, blank=True)
-    array = models.ForeignKey(JobArray, models.PROTECT, null=True, related_name="jobs")
+    array = models.ForeignKey(
+        JobArray, models.PROTECT, null=True, related_name="jobs", db_index=False
+    )
     array_index = models.IntegerField(null=True)
 
     try_number = models.IntegerField("try", default=1)
@@ -168,7 +170,9 @@ class Job(models.Model):
     cancel_requested = models.BooleanField(default=False)
     effective_priority = models.IntegerField(default=0, help_text="As of the last cycle.")
     # Only unused reasons are deleted, and the database's own constraint makes sure of it.
-    reason = models.ForeignKey(Reason, models.DO_NOTHING, null=True, related_name="jobs")
+    reason = models.ForeignKey(
+        Reason, models.DO_NOTHING, null=True, related_name="jobs", db_index=False
+    )
     last_edit = models.BigIntegerField(default=0)
 
     submitted_at = models.DateTimeField(default=timezone.now)
@@ -191,6 +195,8 @@ class Job(models.Model):
                 name="job_line",
                 fields=["pool", "state", "-effective_priority", "queued_since", "id"],
             ),
+            models.Index(name="job_reason", fields=["reason"], condition=Q(reason__isnull=False)),
+            models.Index(name="job_array", fields=["array"], condition=Q(array__isnull=False)),
             models.Index(name="job_state", fields=["state", "id"]),
             models.Index(name="job_owner_state", fields=["owner", "state"]),
         ]

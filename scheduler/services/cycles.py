@@ -2,18 +2,18 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
 from django.db import connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from core.batches import batches
 from scheduler import engine, profiles, snapshots
-from scheduler.engine.aging import effective_priority
+from scheduler.engine.aging import effective_priorities
 from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.engine.policies import PoolChain
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
@@ -22,8 +22,8 @@ from scheduler.services import reasons, shares, wakeups
 from topology.fabric.hostlist import fold
 
 log = logging.getLogger(__name__)
-
-FEW = 50
+NEIGHBOURS = 5000
+"""Rows are written in runs of so many, so that each page of the table is visited once."""
 
 
 class Outdated(Exception):
@@ -35,8 +35,9 @@ class Plan:
     pool: Pool
     decisions: engine.Decisions
     drafts: reasons.Drafts
-    stored: snapshots.Stored
-    priorities: Mapping[int, int]
+    queue: Sequence[engine.Job]
+    priorities: Sequence[int]
+    memory: snapshots.Memory
     fairness: FairShareScheduler
 
 
@@ -46,7 +47,7 @@ def run(pool_id: int, memory: snapshots.Memory | None = None) -> int:
         return 0
     try:
         commit(plan := think(pool, memory))
-        return len(plan.stored)
+        return len(plan.queue)
     except Outdated:
         wakeups.wake_pool(pool_id)
     except Exception as error:
@@ -58,16 +59,21 @@ def run(pool_id: int, memory: snapshots.Memory | None = None) -> int:
 def think(pool: Pool, memory: snapshots.Memory | None = None) -> Plan:
     """The pool must have been read before anything else, for its version to vouch for the rest."""
     memory, now = memory or snapshots.Memory(), timezone.now()
-    queue, stored = memory.queue(pool)
-    snapshot = snapshots.around(pool, now, queue, memory.running(pool))
+    queue = memory.queue(pool)
+    snapshot = snapshots.around(pool, now, queue, memory.running(pool), memory.nodes(pool))
     decisions = engine.run_cycle(chain := PoolChain(pool.policy, site_plugins()), snapshot)
-    priorities = {job.id: effective_priority(job, snapshot.pool, snapshot.now) for job in queue}
+    priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
     drafts = reasons.Drafts(pool, decisions.waits)
-    return Plan(pool, decisions, drafts, stored, priorities, chain.policy.shares)
+    return Plan(pool, decisions, drafts, queue, priorities, memory, chain.policy.shares)
+
+
+def commit(plan: Plan) -> None:
+    written = _write(plan)
+    plan.memory.note_commit(plan.pool, written, plan.decisions.starts)
 
 
 @transaction.atomic
-def commit(plan: Plan) -> None:
+def _write(plan: Plan) -> dict[int, snapshots.Stored]:
     pool, now = plan.pool, timezone.now()
     unchanged = Pool.objects.filter(pk=pool.pk, version=pool.version)
     if not unchanged.update(
@@ -75,36 +81,39 @@ def commit(plan: Plan) -> None:
     ):
         raise Outdated
     # Submissions and edits of other jobs leave the version alone, so they cannot starve a cycle.
-    as_seen = Job.objects.queued().filter(pool=pool, last_edit__lte=pool.edit_count)
-    _explain(plan, as_seen)
+    written = _explain(plan)
     if plan.decisions.starts:
-        _start(plan, as_seen, now)
+        _start(plan, now)
     reasons.delete_unused(pool)
     if plan.fairness.used:
         shares.record(pool, plan.fairness.used, plan.fairness.ranks)
+    return written
 
 
-def _explain(plan: Plan, as_seen: QuerySet[Job]) -> None:
-    reason_ids = {job_id: row.pk for job_id, row in plan.drafts.save().items()}
-    changed: defaultdict[tuple[int | None, int], list[int]] = defaultdict(list)
-    for job_id, priority in plan.priorities.items():
-        stored = plan.stored[job_id]
-        if (fresh := (reason_ids.get(job_id, stored[0]), priority)) != stored:
-            changed[fresh].append(job_id)
-    singly = []
-    for values, job_ids in changed.items():
-        if len(job_ids) < FEW:
-            singly += [(*values, job_id, plan.pool.pk, plan.pool.edit_count) for job_id in job_ids]
-            continue
-        for batch in batches(job_ids):
-            as_seen.filter(pk__in=batch).update(reason_id=values[0], effective_priority=values[1])
-    # With a priority for each job, the ORM would spend seconds on building these.
+def _explain(plan: Plan) -> dict[int, snapshots.Stored]:
+    """Write to the jobs whose reason or priority has changed, and return those."""
+    reason_ids, stored = plan.drafts.save(), plan.memory.stored
+    ids = [job.id for job in plan.queue]
+    fresh = zip(map(reason_ids.get, ids), plan.priorities, strict=True)
+    changed = {n: values for n, values in zip(ids, fresh, strict=True) if values != stored[n]}
+
+    # The ORM would spend seconds on building these. `+ 0` keeps SQLite off the pool's index.
+    as_seen = f"pool_id + 0 = %s AND last_edit <= %s AND state = '{JobState.QUEUED}'"
     with connection.cursor() as cursor:
-        cursor.executemany(
-            f"UPDATE {Job._meta.db_table} SET reason_id = %s, effective_priority = %s "
-            f"WHERE id = %s AND pool_id = %s AND last_edit <= %s AND state = '{JobState.QUEUED}'",
-            singly,
-        )
+        for neighbours in batches(changed, NEIGHBOURS):
+            alike: defaultdict[tuple[int | None, ...], list[int]] = defaultdict(list)
+            for job_id in neighbours:
+                # Setting the priority rewrites an index entry, even if it is the same.
+                values = changed[job_id]
+                alike[values[:1] if values[1] == stored[job_id][1] else values].append(job_id)
+            for written, job_ids in alike.items():
+                columns = ", ".join(["reason_id = %s", "effective_priority = %s"][: len(written)])
+                cursor.execute(
+                    f"UPDATE {Job._meta.db_table} SET {columns} "
+                    f"WHERE id IN ({', '.join(map(str, job_ids))}) AND {as_seen}",
+                    [*written, plan.pool.pk, plan.pool.edit_count],
+                )
+    return changed
 
 
 def _still_wanted(plan: Plan) -> dict[int, int]:
@@ -125,7 +134,8 @@ def _still_wanted(plan: Plan) -> dict[int, int]:
     return {row.pk: row.try_number for row in unedited}
 
 
-def _start(plan: Plan, as_seen: QuerySet[Job], now: datetime) -> None:
+def _start(plan: Plan, now: datetime) -> None:
+    as_seen = Job.objects.queued().filter(pool=plan.pool, last_edit__lte=plan.pool.edit_count)
     tries = _still_wanted(plan)
     starts = {job_id: plan.decisions.starts[job_id] for job_id in tries}
     for batch in batches(starts):

@@ -9,10 +9,13 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from scheduler import engine, snapshots
+from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.policies import admission
+from scheduler.engine.words import RESOURCES
 from scheduler.models import Job, Pool, Reason
 from scheduler.snapshots.networks import switches_of
 
+SAMPLE = 50
 CONTENT = (
     *("scheduler", "code", "message", "figures", "in_line", "behind"),
     *("blocked_by", "blocked_by_count", "queued_blockers", "running_blockers"),
@@ -36,8 +39,8 @@ class Drafts:
             self.key_of_job[job_id] = key
         self.rows = [self._row(key, reason) for key, reason in shared.items()]
 
-    def save(self) -> dict[int, Reason]:
-        """Write the rows that differ. Returns each job's row."""
+    def save(self) -> dict[int, int]:
+        """Write the rows that differ. Returns the id of each job's row."""
         if not self.rows:
             return {}
         stored = list(self.pool.reasons.values_list("key", "fingerprint", "pk"))
@@ -51,8 +54,12 @@ class Drafts:
         ids = {key: pk for key, _, pk in stored} | {row.key: row.pk for row in written}
         for row in self.rows:
             row.pk = ids[row.key]
-        rows = {row.key: row for row in self.rows}
-        return {job_id: rows[key] for job_id, key in self.key_of_job.items()}
+        return {job_id: ids[key] for job_id, key in self.key_of_job.items()}
+
+    def save_whole(self) -> dict[int, Reason]:
+        """The same, but returns the rows themselves."""
+        ids, rows = self.save(), {row.pk: row for row in self.rows}
+        return {job_id: rows[pk] for job_id, pk in ids.items()}
 
     def _row(self, key: str, reason: engine.Reason) -> Reason:
         blockers, waiting = list(reason.blocked_by), self.key_of_job
@@ -81,18 +88,24 @@ class Drafts:
 
 def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
     """The reasons that need no cycle, such as `held` and `never_fits`, by index in `jobs`."""
-    seen = snapshots.of_jobs(jobs)
-    snapshot = engine.Snapshot(
-        timezone.now().timestamp(),
-        snapshots.rules(pool),
-        snapshots.nodes(pool),
-        dataset_problems=snapshots.dataset_problems(seen),
-        switches=switches_of(pool) if any(job.nodes > 1 for job in jobs) else None,
-    )
-    chain = engine.Chain(admission())
-    chain.refresh(snapshot)
-    answers = (chain.prefilter(snapshot, job) for job in seen)
-    return Drafts(pool, {index: reason for index, reason in enumerate(answers) if reason})
+    seen, now = snapshots.of_jobs(jobs), timezone.now().timestamp()
+    problems = snapshots.dataset_problems(seen)
+    switches = switches_of(pool) if any(job.nodes > 1 for job in jobs) else None
+
+    def refusals(nodes: Sequence[engine.Node]) -> dict[int, engine.Reason]:
+        rules, chain = snapshots.rules(pool), engine.Chain(admission())
+        snapshot = engine.Snapshot(now, rules, nodes, dataset_problems=problems, switches=switches)
+        chain.refresh(snapshot)
+        answers = (chain.prefilter(snapshot, job) for job in seen)
+        return {index: reason for index, reason in enumerate(answers) if reason}
+
+    # A few large nodes nearly always show that the jobs fit, and spare reading thousands.
+    largest = {f"{name}__gte": max(getattr(j.request, name) for j in seen) for name in RESOURCES}
+    few = pool.nodes.filter(**largest)[: SAMPLE + max(job.nodes for job in jobs)]
+    found = refusals(snapshots.nodes(pool, few))
+    if any(reason.scheduler == FitScheduler.name for reason in found.values()):
+        found = refusals(snapshots.nodes(pool))
+    return Drafts(pool, found)
 
 
 def delete_unused(pool: Pool) -> None:

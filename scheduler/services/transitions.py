@@ -83,8 +83,8 @@ def _retry(job: Job) -> None:
     """It keeps its place in the queue. A part that was only presumed lost is killed on sight."""
     job.attempts.update(superseded=True, stop=True)
     text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
-    afresh = NOT_ENDED | {"started_at": None, "finished_at": None, "try_number": job.try_number + 1}
-    move(job, EventKind.REQUEUED, text, state=JobState.QUEUED, **afresh)
+    afresh = {"started_at": None, "finished_at": None, "try_number": job.try_number + 1}
+    move(job, EventKind.REQUEUED, text, by=None, state=JobState.QUEUED, **afresh, **NOT_ENDED)
 
 
 def _conclude(job: Job, attempts: list[Attempt]) -> None:

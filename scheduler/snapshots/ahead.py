@@ -12,7 +12,8 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
-from scheduler.snapshots.jobs import Memory, of_rows
+from scheduler.snapshots.jobs import of_rows
+from scheduler.snapshots.memory import Memory
 from scheduler.snapshots.pools import around
 
 # Time, or the end of another job, lifts these reasons.

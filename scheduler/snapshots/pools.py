@@ -7,24 +7,28 @@ from datetime import datetime
 from functools import cache
 
 from django.contrib.auth.models import User
-from django.db.models import Q, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from core.batches import batches
 from datasets.models import Dataset
 from scheduler import accounts, engine
 from scheduler.engine.usage import faded
-from scheduler.models import Attempt, Job, JobArray, NodeState, Pool
+from scheduler.models import Attempt, Job, JobArray, Node, NodeState, Pool
 from scheduler.snapshots.networks import switches_of
 
 
 def around(
-    pool: Pool, now: datetime, queue: Sequence[engine.Job], running: Sequence[engine.Running] = ()
+    pool: Pool,
+    now: datetime,
+    queue: Sequence[engine.Job],
+    running: Sequence[engine.Running] = (),
+    known_nodes: Sequence[engine.Node] = (),
 ) -> engine.Snapshot:
     return engine.Snapshot(
         now.timestamp(),
         rules(pool),
-        nodes(pool),
+        known_nodes or nodes(pool),
         running,
         queue,
         dataset_problems(queue),
@@ -41,16 +45,20 @@ def rules(pool: Pool) -> engine.Pool:
     return engine.Pool(pool.name, *aging, pool.fair_share, pool.fair_share_half_life_s)
 
 
-def nodes(pool: Pool) -> list[engine.Node]:
+def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
     @cache
     def nature(is_root: bool, *lists: str) -> tuple[frozenset[engine.Standing], frozenset[str]]:
         return accounts.admitted(pool, is_root), frozenset().union(*map(json.loads, lists))
 
     superseded = Attempt.objects.open().filter(superseded=True)
     clearing = set(superseded.values_list("node", flat=True))
-    rows = pool.nodes.annotate(live=Q(state=NodeState.UP, fault="")).values_list(
-        *("pk", "name", "cpus", "memory_mb", "gpus", "live", "drained", "is_root"),
-        *(Cast(name, TextField()) for name in ("labels", "reported_labels")),
+    rows = (
+        (pool.nodes.all() if only is None else only)
+        .annotate(live=Q(state=NodeState.UP, fault=""))
+        .values_list(
+            *("pk", "name", "cpus", "memory_mb", "gpus", "live", "drained", "is_root"),
+            *(Cast(name, TextField()) for name in ("labels", "reported_labels")),
+        )
     )
     return [engine.Node._make((*row[1:7], *nature(*row[7:]), row[0] in clearing)) for row in rows]
 

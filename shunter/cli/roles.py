@@ -43,7 +43,7 @@ class Web(BaseApplication):  # type: ignore[misc]
 
 
 def web(listener: int) -> None:
-    _load(views=True)  # Once, before the workers are forked.
+    load(views=True)  # Once, before the workers are forked.
     Web(listener).run()
 
 
@@ -63,14 +63,14 @@ def beat() -> None:
 
 def _celery(*arguments: str) -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # `up` has run them, and they import every view.
-    _load(views=False)
+    load(views=False)
     current_app.start(["--quiet", *arguments])
 
 
-def _load(*, views: bool) -> None:
+def load(*, views: bool) -> None:
     apps.activate()
     django.setup()
     if views:
         get_resolver().check()
     gc.freeze()  # Or each full collection would walk all of Django again.
-    gc.set_threshold(20_000)  # Snapshots and relay trees are many small objects, and no garbage.
+    gc.set_threshold(200_000)  # Snapshots and relay trees are many small objects, and no garbage.

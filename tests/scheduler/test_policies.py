@@ -1,5 +1,6 @@
 """The policies, from a request down to the rows. The engine's tests have their rules."""
 
+import copy
 from datetime import timedelta
 
 import pytest
@@ -256,8 +257,12 @@ def test_a_cycle_that_remembers_the_queue_sees_every_change(farm, node, admin, o
 
     def agrees():
         cycles.run(farm.pk, memory)
-        new = snapshots.Memory()
-        return (memory.queue(farm), memory.running(farm)) == (new.queue(farm), new.running(farm))
+        kept, pool = copy.deepcopy(memory), fresh(farm)
+        ours, anew = (
+            (m.queue(pool), m.running(pool), m.nodes(pool), m.stored)
+            for m in (kept, snapshots.Memory())
+        )
+        return ours == anew
 
     first, *others = [queue(farm, owner, cpus=2, retries=1) for _ in range(6)]
     changes = [
@@ -266,6 +271,12 @@ def test_a_cycle_that_remembers_the_queue_sees_every_change(farm, node, admin, o
         lambda: jobs.cancel(others[2], by=owner),
         lambda: queue(farm, owner, waited=timedelta(hours=1)),
         lambda: node.sync(node.ended(first, "failed", 1)),
+        lambda: (
+            jobs.cancel(others[3], by=owner),
+            queue(farm, owner, priority=3),
+            cycles.run(farm.pk),
+        ),
+        lambda: FakeNode(farm, "n2"),
         lambda: UnixAccount.objects.create(user=owner, name="alpha"),
     ]
     assert agrees()

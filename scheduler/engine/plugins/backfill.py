@@ -21,14 +21,26 @@ class BackfillScheduler(Policy):
             self._last = None
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        self.capacity.ledger.claim = None
-        return Filtered(self.in_turn(snapshot, jobs))
+        ledger, line = self.capacity.ledger, self.in_turn(snapshot, jobs)
+        booked, ledger.claim = self._last if ledger.claim else None, None
+        if not (snapshot.explain and booked and booked.job in line):
+            return Filtered(line)
+        # Behind the booked job, those without room can be told so in bulk.
+        cut = line.index(booked.job) + 1
+        requests = {job.request: None for job in line[cut - 1 :]}
+        refusals = {
+            r: self.capacity.refusal(snapshot, r) for r in requests if not ledger.has_room(r)
+        }
+        reasons = {job.id: reason for job in line[cut:] if (reason := refusals.get(job.request))}
+        return Filtered([job for job in line if job.id not in reasons], reasons)
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
         ledger = self.capacity.ledger
         if not ledger.has_room(job.request):
             return (
-                self.capacity.refusal(snapshot, job) if ledger.claim else self._book(snapshot, job)
+                self.capacity.refusal(snapshot, job.request)
+                if ledger.claim
+                else self._book(snapshot, job)
             )
         if not (ledger.claim and self._last):
             self._last = None
@@ -60,7 +72,7 @@ class BackfillScheduler(Policy):
         if not snapshot.explain:
             return UNSAID
         self._held_back = {}
-        shortage = self.capacity.refusal(snapshot, job)
+        shortage = self.capacity.refusal(snapshot, job.request)
         return replace(
             shortage,
             scheduler=self.name,

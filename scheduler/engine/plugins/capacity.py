@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.protocol import UNSAID, Reason, Reservation
 from scheduler.engine.shortage import Shortages
-from scheduler.engine.snapshot import Job, Running, Snapshot
+from scheduler.engine.snapshot import Job, Request, Running, Snapshot
 
 
 class CapacityScheduler:
@@ -28,7 +28,7 @@ class CapacityScheduler:
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | Reservation:
         if (rooms := self.ledger.place(job)) is None:
-            return self.refusal(snapshot, job)
+            return self.refusal(snapshot, job.request)
         placements = [room.placement(job.request) for room in rooms]
         self.ledger.take(Running(job, placements, snapshot.now))
         self._shortages = None
@@ -39,8 +39,8 @@ class CapacityScheduler:
 
         return Reservation(undo, placements)
 
-    def refusal(self, snapshot: Snapshot, job: Job) -> Reason:
+    def refusal(self, snapshot: Snapshot, request: Request) -> Reason:
         if not snapshot.explain:
             return UNSAID
         self._shortages = self._shortages or Shortages(self.ledger, self.name)
-        return self._shortages.reason(job.request)
+        return self._shortages.reason(request)

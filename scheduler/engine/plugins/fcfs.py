@@ -9,25 +9,34 @@ class FcfsScheduler(Policy):
     """First come, first served: the first job that does not fit ends the pass."""
 
     name = "FcfsScheduler"
-    _behind: Reason | None = None
+    _first: Job | None = None
+    _behind = UNSAID
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        self._first = None
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        self._behind = None
-        return Filtered(self.in_turn(snapshot, jobs))
+        line, first, self._first = self.in_turn(snapshot, jobs), self._first, None
+        if not (snapshot.explain and first and first in line):
+            return Filtered(line)
+        # It had no room in the pass before, so those behind it can be told in bulk.
+        cut = line.index(first) + 1
+        return Filtered(line[:cut], dict.fromkeys([j.id for j in line[cut:]], self._reason(first)))
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
-        if self._behind:
+        if self._first:
             return self._behind
         if not self.capacity.ledger.has_room(job.request):
+            self._first = job
             self._behind = self._reason(job) if snapshot.explain else UNSAID
         return None
 
     def walk(
         self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
     ) -> None:
-        self._behind = None
+        self._first = None
         for job in line:
-            if not offer(job) and self._behind:
+            if not offer(job) and self._first:
                 return
 
     def _reason(self, first: Job) -> Reason:

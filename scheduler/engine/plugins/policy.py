@@ -1,10 +1,12 @@
 """What the three policies have in common."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Protocol
 
-from scheduler.engine.aging import effective_priority
+from scheduler.engine.aging import effective_priorities
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.engine.protocol import Filtered
@@ -20,19 +22,27 @@ class Limit(Protocol):
 
 class Policy(ABC):
     name: str
+    is_proven = True
+    """The chain need not check each answer of its filter. Property tests do."""
 
     def __init__(
         self, capacity: CapacityScheduler, shares: FairShareScheduler, limits: Sequence[Limit]
     ) -> None:
         self.capacity, self.shares, self.limits = capacity, shares, limits
 
-    def in_turn(self, snapshot: Snapshot, jobs: Iterable[Job]) -> list[Job]:
-        """By effective priority, then fair share, then as given."""
-        pool, now = snapshot.pool, snapshot.now
-        if pool.fair_share:
-            ranks = self.shares.ranks
-            jobs = sorted(jobs, key=lambda job: ranks.get(job.owner, 0))
-        return sorted(jobs, key=lambda job: -effective_priority(job, pool, now))
+    def tiers(self, snapshot: Snapshot, jobs: Sequence[Job]) -> dict[int, list[Job]]:
+        """By effective priority, from the top. Each is in order of fair share, then as given."""
+        tiers: defaultdict[int, list[Job]] = defaultdict(list)
+        levels = effective_priorities(jobs, snapshot.pool, snapshot.now)
+        for level, job in zip(levels, jobs, strict=True):
+            tiers[level].append(job)
+        if ranks := self.shares.ranks:
+            for tier in tiers.values():
+                tier.sort(key=lambda job: ranks.get(job.owner, 0))
+        return {level: tiers[level] for level in sorted(tiers, reverse=True)}
+
+    def in_turn(self, snapshot: Snapshot, jobs: Sequence[Job]) -> list[Job]:
+        return list(chain.from_iterable(self.tiers(snapshot, jobs).values()))
 
     @abstractmethod
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered: ...

@@ -1,6 +1,5 @@
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import filterfalse, groupby, pairwise
+from itertools import filterfalse, pairwise
 
 from scheduler.engine.aging import effective_priority
 from scheduler.engine.plugins.policy import Offer, Policy
@@ -14,8 +13,7 @@ class PriorityScheduler(Policy):
     name = "PriorityScheduler"
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        level_of = partial(effective_priority, pool=snapshot.pool, now=snapshot.now)
-        tiers = {level: list(lot) for level, lot in groupby(self.in_turn(snapshot, jobs), level_of)}
+        tiers = self.tiers(snapshot, jobs)
         ids = {level: [job.id for job in tier] for level, tier in tiers.items()}
 
         reasons: dict[int, Reason] = {}

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,6 +8,8 @@ from scheduler.engine.protocol import UNSAID_ASIDE, Aside, Reservation
 from scheduler.engine.snapshot import Job, Quota, Request, Running, Snapshot
 
 NOUNS = {"jobs": "job", "cpus": "CPU", "gpus": "GPU"}
+
+Verdicts = dict[str, dict[tuple[Request, bool], Aside | None]]
 
 
 @dataclass(eq=False, slots=True)
@@ -45,40 +48,44 @@ class QuotaScheduler:
     name = "QuotaScheduler"
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._quotas = snapshot.quotas
+        self._quotas, self.has_no_work = snapshot.quotas, not snapshot.quotas
         self._groups = [_Account(q, f"the group {q.group}") for q in self._quotas if q.group]
         self._accounts: dict[str, list[_Account]] = {}
-        self._verdicts: dict[tuple[str, Request, bool], Aside | None] = {}
+        self._verdicts: Verdicts = defaultdict(dict)
         for each in snapshot.running if self._quotas else ():
             self._charge(each.job)
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
         for each in ended if self._quotas else ():
             self._release(each.job)
-            self._verdicts.clear()
+            self._forget(each.job.owner)
 
     def allows(self, job: Job) -> bool:
         return not any(account.overrun(job.request) for account in self._accounts_of(job.owner))
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Aside | None:
-        if not self._quotas:
-            return None
-        if (key := (job.owner, job.request, snapshot.explain)) not in self._verdicts:
-            self._verdicts[key] = self._judge(snapshot, job)
-        return self._verdicts[key]
+        known = self._verdicts[job.owner]
+        if (key := (job.request, snapshot.explain)) not in known:
+            known[key] = self._judge(snapshot, job)
+        return known[key]
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Aside | Reservation | None:
-        if not self._quotas or not self._accounts_of(job.owner):
+        if not self._accounts_of(job.owner):
             return None
-        if refusal := self._judge(snapshot, job):
+        if refusal := self.prefilter(snapshot, job):
             return refusal
         self._charge(job)
-        verdicts, self._verdicts = self._verdicts, {}
-        return Reservation(partial(self._undo, job, verdicts))
+        return Reservation(partial(self._undo, job, self._forget(job.owner)))
 
-    def _undo(self, job: Job, verdicts: dict[tuple[str, Request, bool], Aside | None]) -> None:
+    def _undo(self, job: Job, earlier: Verdicts) -> None:
         self._release(job)
-        self._verdicts = verdicts
+        self._forget(job.owner)
+        self._verdicts |= earlier
+
+    def _forget(self, owner: str) -> Verdicts:
+        """Drop, and return, the verdicts on everyone who shares a quota with the owner."""
+        peers = {owner}.union(*(account.quota.members for account in self._accounts_of(owner)))
+        return {user: self._verdicts.pop(user) for user in peers if user in self._verdicts}
 
     def _judge(self, snapshot: Snapshot, job: Job) -> Aside | None:
         for account in self._accounts_of(job.owner):

@@ -1,0 +1,138 @@
+"""A full pool with a varied queue, in the database that Django has been set up with."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.db import transaction
+from django.utils import timezone
+
+from benchmarks.figure import Figure
+from scheduler import snapshots
+from scheduler.executors import lease
+from scheduler.models import Attempt, Forecast, Job, Reason
+from scheduler.services import cycles, forecasts, locks, nodes, pools, quotas, submissions
+
+USERS, ROUNDS, HOUR = 200, 7, 3600
+LIMITS = [n * HOUR // 2 for n in (1, 2, 4, 8, 12, 16, 24, 48, 96)]
+SHAPES = [
+    *({"cpus": c, "memory_mb": c * m} for c in (8, 16, 32, 48, 64) for m in (1024, 2048, 4096)),
+    *({"cpus": 8 * g, "gpus": g, "memory_mb": g * m} for g in (1, 2, 4, 8) for m in (16384, 65536)),
+    *({"nodes": n, "cpus": 64} for n in (2, 8)),
+    {"nodes": 4, "cpus": 64, "gpus": 8},
+]
+
+
+class BusyPool:
+    def __init__(self, jobs: int, node_count: int) -> None:
+        call_command("migrate", verbosity=0)
+        self.chance, self.memory = random.Random(0), snapshots.Memory()
+        self.admin = User.objects.create_superuser("admin")
+        self.users = [User.objects.create_user(f"user{n}") for n in range(USERS)]
+        self.pool = pools.create(
+            by=self.admin, name="large", executor="lease", lease_ttl_s=None, max_priority=9
+        )
+        with_gpus = node_count // 5
+        for name, size in (
+            (f"cpu[1-{node_count - with_gpus}]", {"memory_mb": 256 << 10}),
+            (f"gpu[1-{with_gpus}]", {"memory_mb": 512 << 10, "gpus": 8}),
+        ):
+            nodes.add(by=self.admin, pool=self.pool, name=name, cpus=64, **size)
+        self._fill(node_count)
+        self.submit(jobs - self.pool.jobs.queued().count())
+        self.size = f"{jobs:,} queued, {node_count:,} nodes"
+
+    def figures(self, *, has_targets: bool) -> Iterator[Figure]:
+        one, all_new, ahead = (1, 3, 5) if has_targets else (None, None, None)
+        yield Figure(f"{self.size}; jobs running", self.pool.jobs.running().count(), "")
+        for policy in ("strict", "fcfs", "backfill"):
+            self.pool = pools.change(self.pool, by=self.admin, policy=policy)
+            self.cycle()
+            took = self._median(self._turn_over, self.cycle)
+            yield Figure(f"  {policy}: a cycle after an end and an arrival", took, at_most=one)
+            took = self._median(self._forget_reasons, self.cycle, rounds=3)
+            yield Figure(f"  {policy}: every reason new", took, at_most=all_new)
+            took = self._median(self._restart, self.cycle, rounds=3)
+            yield Figure(f"  {policy}: the same in a new worker", took, at_most=all_new)
+            assert not self.pool.jobs.queued().filter(reason=None).exists()
+
+            took = self._median(lambda: None, lambda: forecasts.refresh(self.pool), rounds=3)
+            assert set(map(str, self.line()[:1000])) <= Forecast.objects.get().starts.keys()
+            yield Figure(f"  {policy}: forecasts for the first 1,000", took, at_most=ahead)
+
+        if has_targets:
+            yield from self._with_every_rule()
+
+    def _with_every_rule(self) -> Iterator[Figure]:
+        quota = quotas.put(by=self.admin, pool=self.pool, max_cpus=4096)
+        self.pool = pools.change(self.pool, by=self.admin, fair_share=True)
+        self.cycle()
+        took = self._median(self._turn_over, self.cycle, rounds=3)
+        yield Figure("  backfill, fair share and a quota for each user: a cycle", took)
+        took = self._median(lambda: None, lambda: forecasts.refresh(self.pool), rounds=1)
+        yield Figure("  the same: forecasts", took)
+        quotas.remove(quota, by=self.admin)
+        self.pool = pools.change(self.pool, by=self.admin, fair_share=False)
+        self.cycle()
+
+    def line(self) -> list[int]:
+        return list(self.pool.jobs.in_line().in_turn(self.pool).values_list("pk", flat=True))
+
+    def cycle(self) -> None:
+        assert cycles.run(self.pool.pk, self.memory)
+
+    def submit(self, count: int) -> None:
+        for done in range(0, count, 100):
+            specs = [self._spec() for _ in range(min(count - done, 100))]
+            submissions.submit(specs, by=self.chance.choice(self.users))
+
+    def _spec(self) -> submissions.JobSpec:
+        return submissions.JobSpec(
+            pool=self.pool,
+            priority=self.chance.randrange(10),
+            time_limit_s=self.chance.choice(LIMITS),
+            **self.chance.choice(SHAPES),  # type: ignore[arg-type]
+        )
+
+    def _fill(self, node_count: int) -> None:
+        """Each running job is then put at a random point in the first nine tenths of its limit."""
+        self.pool = pools.change(self.pool, by=self.admin, policy="backfill")
+        self.submit(5 * node_count)
+        self.cycle()
+        with transaction.atomic():
+            for pk, limit in list(self.pool.jobs.running().values_list("pk", "time_limit_s")):
+                began = timezone.now() - timedelta(
+                    seconds=(limit or 0) * self.chance.uniform(0, 0.9)
+                )
+                Job.objects.filter(pk=pk).update(started_at=began)
+                Attempt.objects.filter(job=pk).update(started_at=began)
+        self.memory = snapshots.Memory()
+
+    def _turn_over(self) -> None:
+        running = list(self.pool.jobs.running().values_list("pk", flat=True))
+        lease.finish(Job.objects.get(pk=self.chance.choice(running)), by=self.admin)
+        self.submit(1)
+
+    def _forget_reasons(self) -> None:
+        locks.outdate_cycles(self.pool.pk)
+        Job.objects.update(reason=None)
+        Reason.objects.all().delete()
+
+    def _restart(self) -> None:
+        self._forget_reasons()
+        self.memory = snapshots.Memory()
+
+    def _median(
+        self, prepare: Callable[[], None], work: Callable[[], None], rounds: int = ROUNDS
+    ) -> float:
+        times = []
+        for _ in range(rounds):
+            prepare()
+            began = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - began)
+        return statistics.median(times)

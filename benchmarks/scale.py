@@ -1,0 +1,61 @@
+"""A very long queue on a very large pool. docs/performance.md gives the method."""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.figure import Figure
+from tests.support.service import Service, clean_environment
+
+JOBS, NODES = 100_000, 10_000
+WARM_UP_S = 10
+POSITIONS = (1, 10, 500, 1000, 50_000)
+
+
+def measure() -> Iterator[Figure]:
+    for jobs, nodes in ((JOBS // 10, NODES // 10), (JOBS, NODES)):
+        with tempfile.TemporaryDirectory() as folder:
+            # Django reads its data folder once, so each pool needs a process of its own.
+            with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+                figures, line = apart.submit(_cycles, Path(folder, "home"), jobs, nodes).result()
+            yield from figures
+            if jobs == JOBS:
+                with Service(Path(folder)) as service:
+                    yield from _asking(service, [line[place - 1] for place in POSITIONS])
+
+
+def _cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[int]]:
+    for name in os.environ.keys() - clean_environment().keys():
+        del os.environ[name]
+    os.environ["SHUNTER_HOME"] = str(home)
+    from shunter.cli import roles
+
+    roles.load(views=False)
+    from benchmarks.busy_pool import BusyPool
+
+    pool = BusyPool(jobs, nodes)
+    return list(pool.figures(has_targets=jobs == JOBS)), pool.line()
+
+
+def _asking(service: Service, job_ids: list[int]) -> Iterator[Figure]:
+    """Through the server, while it cycles and forecasts the same pool."""
+    whys, readies = [], []
+    time.sleep(WARM_UP_S)
+    for job_id in job_ids:
+        began = time.perf_counter()
+        while True:
+            asked = time.perf_counter()
+            answer = service.get(f"jobs/{job_id}/why/")
+            whys.append(time.perf_counter() - asked)
+            if answer["suggestions"] is not None:
+                break
+            time.sleep(0.4)
+        readies.append(time.perf_counter() - began)
+    yield Figure("`why` through the server, median", statistics.median(whys), at_most=0.5)
+    yield Figure("  slowest", max(whys))
+    yield Figure(f"Its suggestions, slowest of {len(readies)} jobs", max(readies), at_most=5)
