@@ -1,5 +1,6 @@
 """How long jobs waited, under each policy."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     traces = [_curve(row) for row in rows if row["jobs"]]
     if not traces:
         return None
+    longest = max(60, *(trace.x[-1] for trace in traces))
     return charts.figure(
         traces,
         height=360,
@@ -30,7 +32,7 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
             "title": charts.title("Wait"),
             "tickvals": list(TICKS),
             "ticktext": list(TICKS.values()),
-            "autorangeoptions": {"include": [1, 60]},
+            "range": [-0.05, math.log10(longest) + 0.1],
         },
         yaxis={"range": [0, 102], "ticksuffix": "%", "title": charts.title("Jobs started by then")},
     )

@@ -49,7 +49,7 @@ def reclaim() -> None:
             for job in pool.jobs.active().filter(renewed_at__lt=cutoff):
                 _reclaim_silent(job, cutoff, pool.lease_ttl_s)
         for job in pool.jobs.running().exclude(time_limit_s=None):
-            if _is_overdue(job):
+            if job.latest_end and job.latest_end <= timezone.now():
                 with suppress(Conflict), locked_job(job) as current:
                     if current.is_running:
                         transitions.end(current, JobState.TIMEOUT)
@@ -62,12 +62,6 @@ def _reclaim_silent(job: Job, cutoff: datetime, ttl_s: int) -> None:
         if silent.select_for_update(no_key=True).first():
             detail = f"its holder did not renew it for {duration(ttl_s)}"
             transitions.end(job, JobState.LOST, detail=detail)
-
-
-def _is_overdue(job: Job) -> bool:
-    assert job.started_at
-    assert job.time_limit_s
-    return timezone.now() >= job.started_at + timedelta(seconds=job.time_limit_s)
 
 
 def _require_lease(job: Job, by: User) -> None:

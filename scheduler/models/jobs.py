@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from django.contrib.auth.models import User
@@ -238,6 +239,12 @@ class Job(models.Model):
     @property
     def is_active(self) -> bool:
         return self.state in ACTIVE
+
+    @property
+    def latest_end(self) -> datetime | None:
+        if self.started_at and self.time_limit_s:
+            return self.started_at + timedelta(seconds=self.time_limit_s)
+        return None
 
     @property
     def placement(self) -> Sequence["Attempt"]:

@@ -1,7 +1,9 @@
 import re
+from collections import defaultdict
 from datetime import datetime
 
 from django import template
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html
@@ -9,6 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from core import words
 from scheduler.models import Job
+from topology.fabric.hostlist import fold
 
 register = template.Library()
 
@@ -48,6 +51,23 @@ def reason_label(code: str | None) -> str:
 @register.filter
 def span(start: datetime, end: datetime | None = None) -> str:
     return words.duration(((end or timezone.now()) - start).total_seconds())
+
+
+@register.filter
+def time_left(end: datetime) -> str:
+    return span(timezone.now(), end)
+
+
+@register.filter
+def places(job: Job) -> list[str]:
+    """A line for all of its nodes on which it has the same GPUs."""
+    hosts = defaultdict(list)
+    for attempt in job.placement:
+        hosts[tuple(attempt.gpus)].append(attempt.node_name)
+    return [
+        fold(names) + (f", GPU{pluralize(gpus)} {', '.join(map(str, gpus))}" if gpus else "")
+        for gpus, names in hosts.items()
+    ]
 
 
 @register.filter

@@ -171,7 +171,36 @@ def test_a_click_drills_down_into_ten_thousand_nodes(page, demo):
     expect(page.locator("#trail")).to_contain_text("Controller › cn0000")
 
 
-def test_every_page_fits_a_phone(page):
+def test_a_click_applies_a_suggestion_and_the_job_starts_in_the_gap(page):
+    page.goto("/pools/training/")
+    timeline = page.locator("#timeline + .chart")
+    expect(timeline).to_contain_text(re.compile("pretrain-7b.*scale-up.*evaluate"))
+    page.locator("#job-table").get_by_role("link", name="distil").click()
+    expect(page.locator(".lead")).to_contain_text("it would use the room that is reserved for")
+    page.get_by_role("button", name="Apply: it starts now with a limit of 5 hours").click()
+    expect(page.locator("#heading .badge")).to_have_text("Running")
+    expect(page.locator("#network + .chart")).to_contain_text("leaf3 · 2 of 4 nodes")
+
+
+def test_the_submit_form_previews_the_start_and_fills_in_a_suggestion(page):
+    page.goto("/submit/?pool=training")
+    expect(page.locator("#preview")).to_contain_text("It would")
+    page.get_by_label("Time limit").fill("600")
+    page.get_by_label("GPUs per node").fill("9")
+    expect(page.locator("#preview")).to_contain_text("can never")
+    page.get_by_role("button", name="Use: it starts now with 8 GPUs").click()
+    expect(page.get_by_label("GPUs per node")).to_have_value("8")
+    expect(page.locator("#preview")).to_contain_text("It would start now")
+
+
+def test_a_replay_draws_each_policy_up_to_the_longest_wait(page):
+    page.goto("/replays/1/")
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(3)
+    expect(page.locator(".chart .xaxislayer-above")).to_contain_text(re.compile("1 min.*1 h.*1 d"))
+
+
+def test_every_page_fits_a_phone(page, demo):
+    check = demo.get("topologies/demo-campus/")["route_check"]
     page.set_viewport_size({"width": 390, "height": 800})
     pools = [
         "/",
@@ -180,13 +209,19 @@ def test_every_page_fits_a_phone(page):
         "/pools/default/settings/",
         "/new-pool/",
     ]
-    topology = ["/topologies/", "/topologies/demo-campus/", "/route-checks/6/", "/import-topology/"]
+    topology = [
+        "/topologies/",
+        "/topologies/demo-campus/",
+        f"/route-checks/{check}/",
+        "/import-topology/",
+    ]
     for path in [
         *pools,
         "/jobs/",
         "/jobs/1/",
         "/jobs/12/",
-        "/jobs/26/",
+        *("/jobs/25/", "/jobs/36/", "/jobs/43/", "/replays/", "/replays/1/"),
+        *("/pools/training/", "/pools/training/limits/"),
         *(f"/profiles/{page}" for page in ("", "1/", "waste/", "compare/?run=2&run=3")),
         *(f"/datasets/{page}" for page in ("", "demo-yard-log/", "demo-yard-log/batch/")),
         *("/dataset-checks/2/", "/dataset-benchmarks/1/"),

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 
 import psutil
 import pytest
@@ -207,3 +208,28 @@ def test_an_outage_of_redis_loses_nothing(tmp_path):
         queued = service.submit("true")
         redis.enter_context(servers.redis(port))
         service.wait_for(queued, "succeeded")
+
+
+def test_an_array_a_retry_and_a_dependency_run_in_order(service, tmp_path):
+    script = """
+        echo $SHUNTER_ARRAY_INDEX.$SHUNTER_TRY >> order
+        [ $SHUNTER_ARRAY_INDEX.$SHUNTER_TRY != 1.1 ]
+    """
+    here = {"workdir": str(tmp_path)}
+    first = service.submit(script, array="0-2%1", retries=1, **here)
+    last = service.submit("cat order", after=[first, first + 1, first + 2], **here)
+    service.wait_for(last, "succeeded")
+    assert service.output(last).split() == ["0.1", "1.1", "1.2", "2.1"]
+
+
+def test_the_forecasts_worker_finds_a_change_that_starts_the_job(service):
+    blocker = service.submit("sleep 600", time_limit_s=600)
+    started_at = datetime.fromisoformat(service.wait_for(blocker, "running")["started_at"])
+    waiter = service.submit("true", cpus=2)
+    [suggestion] = until(lambda: service.get(f"jobs/{waiter}/why/")["suggestions"])
+    expected = datetime.fromisoformat(service.get(f"jobs/{waiter}/why/")["expected_start"])
+    assert (expected - started_at).total_seconds() == pytest.approx(600, abs=0.01)
+    service.api.patch(f"jobs/{waiter}/", json=suggestion["change"]).raise_for_status()
+    assert service.wait_for(waiter, "succeeded")["cpus"] == 1
+    service.post(f"jobs/{blocker}/cancel/")
+    service.wait_for(blocker, "cancelled")

@@ -57,10 +57,10 @@ class BackfillScheduler(Policy):
     ) -> None:
         ledger = self.capacity.ledger
         ledger.claim = None
-        for job in line:
+        for job in self.within_limits(snapshot, line):
             if not offer(job) and ledger.claim:
                 break
-        for job in self.with_room(line, requests):
+        for job in self.within_limits(snapshot, self.with_room(line, requests)):
             if ledger.place(job):
                 offer(job)
 

@@ -35,7 +35,7 @@ class FcfsScheduler(Policy):
         self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
     ) -> None:
         self._first = None
-        for job in line:
+        for job in self.within_limits(snapshot, line):
             if not offer(job) and self._first:
                 return
 

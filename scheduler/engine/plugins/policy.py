@@ -3,20 +3,23 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from functools import partial
+from itertools import chain, filterfalse
 from typing import Protocol
 
 from scheduler.engine.aging import effective_priorities
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
-from scheduler.engine.protocol import Filtered
+from scheduler.engine.protocol import Filtered, Prefilters
 from scheduler.engine.snapshot import Job, Request, Snapshot
 
 Offer = Callable[[Job], bool]
 """Puts a job to the chain. False means that it stays in line."""
 
 
-class Limit(Protocol):
+class Limit(Prefilters, Protocol):
+    has_no_work: bool
+
     def allows(self, job: Job, /) -> bool: ...
 
 
@@ -52,6 +55,13 @@ class Policy(ABC):
         self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
     ) -> None:
         """Start what a pass over the line would, but offer only the jobs that have a chance."""
+
+    def within_limits(self, snapshot: Snapshot, line: Iterator[Job]) -> Iterator[Job]:
+        """A forecast meets the same jobs over their quota at each step, and this way is cheap."""
+        for limit in self.limits:
+            if not limit.has_no_work:
+                line = filterfalse(partial(limit.prefilter, snapshot), line)
+        return line
 
     def with_room(self, line: Iterator[Job], requests: Iterable[Request]) -> Iterator[Job]:
         """The jobs for which there is room as their turn comes."""

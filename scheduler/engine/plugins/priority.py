@@ -33,7 +33,7 @@ class PriorityScheduler(Policy):
     def walk(
         self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
     ) -> None:
-        if (first := next(filterfalse(offer, line), None)) is None:
+        if (first := next(filterfalse(offer, self.within_limits(snapshot, line)), None)) is None:
             return
         tier = effective_priority(first, snapshot.pool, snapshot.now)
         for job in self.with_room(line, requests):
