@@ -21,6 +21,11 @@ def read(job: Job, last: int | None = None) -> bytes:
     return b"".join(parts)
 
 
+def read_on(attempt: Attempt, offset: int) -> bytes:
+    """From the offset up to the attempt's `output_size`, for whoever follows a job."""
+    return b"".join(_pieces(attempt, offset))
+
+
 def as_on_a_terminal(output: bytes) -> str:
     """Without colour codes, and with only the last state of each progress bar."""
     lines = _ESCAPES.sub("", output.decode(errors="replace")).split("\n")
@@ -28,12 +33,13 @@ def as_on_a_terminal(output: bytes) -> str:
 
 
 def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
-    chunks = attempt.chunks.filter(end__gt=position).order_by("start")
+    size = attempt.output_size  # More may come while this reads.
+    chunks = attempt.chunks.filter(end__gt=position, start__lt=size).order_by("start")
     for start, end, data in chunks.values_list("start", "end", "data"):
         if start > position:
             yield (
                 f"\n[{start - position:,} bytes are left out here. The whole output is on "
                 f"{attempt.node_name}, under {attempt.key.hex} in the worker's folder.]\n"
             ).encode()
-        yield bytes(data)[max(position - start, 0) :]
+        yield bytes(data)[max(position - start, 0) : size - start]
         position = end

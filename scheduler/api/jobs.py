@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import status
 from rest_framework.decorators import action
@@ -18,6 +19,7 @@ from scheduler.access import require_manager
 from scheduler.api.serializers import (
     FinishSerializer,
     JobSerializer,
+    LogQuerySerializer,
     ResubmitSerializer,
     TryPartSerializer,
     WhySerializer,
@@ -29,6 +31,7 @@ from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
 from scheduler.services import jobs, outlooks, rules, submissions
 
+TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
     location=OpenApiParameter.HEADER,
@@ -121,11 +124,17 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         page = self.paginate_queryset(attempts)
         return self.get_paginated_response(TryPartSerializer(page, many=True).data)
 
-    @extend_schema(responses={(200, "text/plain"): str})
+    @extend_schema(responses={(200, "text/plain"): str}, parameters=[LogQuerySerializer])
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)
     def log(self, request: Request, pk: str) -> HttpResponse:
-        """What the job has printed so far."""
-        return HttpResponse(logs.read(self.get_managed()), "text/plain; charset=utf-8")
+        """What the job has printed so far, or what one attempt has from an offset on."""
+        job, asked = self.get_managed(), LogQuerySerializer(data=request.query_params)
+        asked.is_valid(raise_exception=True)
+        if "attempt" not in asked.validated_data:
+            return HttpResponse(logs.read(job), TEXT)
+        attempt = get_object_or_404(job.attempts, pk=asked.validated_data["attempt"])
+        output = logs.read_on(attempt, asked.validated_data["offset"])
+        return HttpResponse(output, TEXT, headers={"Shunter-Output-Size": attempt.output_size})
 
     @extend_schema(responses=ProfileSerializer)
     @action(["get"], detail=True)

@@ -99,8 +99,8 @@ class TryPartSerializer(PlacementSerializer):
     class Meta:
         model = Attempt
         fields = [
-            *("try_number", "rank", "node", "gpus", "started_at", "ended_at"),
-            *("outcome", "exit_code", "signal", "superseded"),
+            *("id", "try_number", "rank", "node", "gpus", "started_at", "ended_at"),
+            *("outcome", "exit_code", "signal", "superseded", "output_size"),
         ]
 
     def get_outcome(self, attempt: Attempt) -> str | None:
@@ -182,6 +182,18 @@ class WhySerializer(ExpectationSerializer):
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)
     root_blockers = serializers.ListField(child=serializers.IntegerField())
+
+
+class LogQuerySerializer(serializers.Serializer[Any]):
+    attempt = serializers.IntegerField(required=False, min_value=1, max_value=2**62)
+    offset = serializers.IntegerField(default=0, min_value=0, max_value=2**62)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["offset"] and "attempt" not in attrs:
+            raise serializers.ValidationError(
+                {"attempt": "An offset is into one attempt's output."}
+            )
+        return attrs
 
 
 class ResubmitSerializer(RefusesUnknownFields):

@@ -149,7 +149,7 @@ def manage(context: typer.Context) -> None:
 
 @app.command(hidden=True)
 def process(
-    role: Literal["web", "cycles", "forecasts", "background", "benchmarks", "beat"],
+    role: Literal["web", "cycles", "forecasts", "slurm", "background", "benchmarks", "beat"],
     listener: int = 0,
 ) -> None:
     """One of the processes that `up` runs."""
