@@ -1,6 +1,5 @@
 """A very long queue on a very large pool. docs/performance.md gives the method."""
 
-import os
 import statistics
 import tempfile
 import time
@@ -9,8 +8,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from benchmarks.apart import set_up_django
 from benchmarks.figure import Figure
-from tests.support.service import Service, clean_environment
+from tests.support.service import Service
 
 JOBS, NODES = 100_000, 10_000
 WARM_UP_S = 10
@@ -20,7 +20,6 @@ POSITIONS = (1, 10, 500, 1000, 50_000)
 def measure() -> Iterator[Figure]:
     for jobs, nodes in ((JOBS // 10, NODES // 10), (JOBS, NODES)):
         with tempfile.TemporaryDirectory() as folder:
-            # Django reads its data folder once, so each pool needs a process of its own.
             with ProcessPoolExecutor(1, get_context("spawn")) as apart:
                 figures, line = apart.submit(_cycles, Path(folder, "home"), jobs, nodes).result()
             yield from figures
@@ -30,12 +29,7 @@ def measure() -> Iterator[Figure]:
 
 
 def _cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[int]]:
-    for name in os.environ.keys() - clean_environment().keys():
-        del os.environ[name]
-    os.environ["SHUNTER_HOME"] = str(home)
-    from shunter.cli import roles
-
-    roles.load(views=False)
+    set_up_django(home)
     from benchmarks.busy_pool import BusyPool
 
     pool = BusyPool(jobs, nodes)

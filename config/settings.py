@@ -25,6 +25,8 @@ SHUNTER_HEARTBEAT_TIMEOUT_S = env.number("SHUNTER_HEARTBEAT_TIMEOUT_S", 60, leas
 SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, least=0)
 SHUNTER_FORECAST_DEPTH = env.number("SHUNTER_FORECAST_DEPTH", 1000)
 SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
+SHUNTER_SLURM_POLL_S = env.number("SHUNTER_SLURM_POLL_S", 5)
+SHUNTER_SLURM_TIMEOUT_S = env.number("SHUNTER_SLURM_TIMEOUT_S", 30)
 
 SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
 SHUNTER_MAX_UPLOAD_MB = env.number("SHUNTER_MAX_UPLOAD_MB", 2048)
@@ -103,18 +105,15 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             "schedule": SHUNTER_TICK_S,
             "options": {"expires": SHUNTER_TICK_S * 10},
         },
-        "forecast": {
-            "task": "scheduler.forecast",
-            "schedule": SHUNTER_TICK_S,
-            "options": {"expires": SHUNTER_TICK_S, "queue": "forecasts"},
-        },
         "resume": {"task": "core.resume_runs", "schedule": 10, "options": {"expires": 10}},
         **{
-            task: {"task": task, "schedule": s, "options": {"expires": s, "queue": "background"}}
-            for task, s in (
-                ("profiling.summarise", 5),
-                ("profiling.tidy", 600),
-                ("datasets.watch", 10),
+            task: {"task": task, "schedule": s, "options": {"expires": s, "queue": queue}}
+            for task, s, queue in (
+                ("scheduler.forecast", SHUNTER_TICK_S, "forecasts"),
+                ("scheduler.watch_clusters", SHUNTER_TICK_S, "slurm"),
+                ("profiling.summarise", 5, "background"),
+                ("profiling.tidy", 600, "background"),
+                ("datasets.watch", 10, "background"),
             )
         },
     },

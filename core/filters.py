@@ -27,5 +27,5 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
         name = self.columns[sort.removeprefix("-")]
         order = F(name).desc if sort.startswith("-") else F(name).asc
         # Saying so where there can be no null would keep PostgreSQL from using an index.
-        may_be_null = "__" not in name and rows.model._meta.get_field(name).null
+        may_be_null = any(field.null for field in rows.model._meta.fields if field.name == name)
         return rows.order_by(order(nulls_last=may_be_null or None), "id")

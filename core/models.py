@@ -63,5 +63,9 @@ class Run(models.Model):
         abstract = True
 
     @property
+    def queue(self) -> str:
+        return self.QUEUE
+
+    @property
     def is_unfinished(self) -> bool:
         return self.state in self.UNFINISHED

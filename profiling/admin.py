@@ -22,6 +22,11 @@ class ProfileRunAdmin(ServiceAdmin):
     inlines = [StepInline]
 
 
+@admin.register(models.PrivateCluster)
+class PrivateClusterAdmin(ServiceAdmin):
+    list_display = ["name"]
+
+
 @admin.register(models.StepSummary)
 class StepSummaryAdmin(ServiceAdmin):
     list_display = ["id", "run", *STEP_COLUMNS]

@@ -25,7 +25,8 @@ TAGS = ("cluster", "job", "step", "host", "task")
 
 def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
     names = ["cluster", *Start._fields, "outcome", "started_at", *Use._fields, *Waste._fields]
-    return csv_response("profiles.csv", chain([names], runs.values_list(*names).iterator()))
+    columns = [f"shown_{name}" if name in ("name", "user") else name for name in names]
+    return csv_response("profiles.csv", chain([names], runs.values_list(*columns).iterator()))
 
 
 def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:

@@ -15,7 +15,7 @@ Runs = QuerySet[ProfileRun]
 SORTS = {
     "id": "id",
     "started": "started_at",
-    "user": "user",
+    "user": "shown_user",
     "cpu_time": "cpu_time_s",
     "peak_rss": "peak_rss_kib",
     **{name: name for name in ("cpu_efficiency", "memory_efficiency", "gpu_efficiency")},
@@ -32,10 +32,12 @@ class BelowFilter(django_filters.NumberFilter):  # type: ignore[misc]
 
 
 class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """For runs that are `seen_by` someone."""
+
     cluster = django_filters.CharFilter()
     job = IntegerFilter()
-    user = django_filters.CharFilter()
-    name = django_filters.CharFilter()
+    user = django_filters.CharFilter(method="named")
+    name = django_filters.CharFilter(method="named")
     outcome = django_filters.CharFilter()
     q = django_filters.CharFilter(
         method="search", help_text="A job's id, or part of a name or user."
@@ -48,10 +50,13 @@ class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
     gpu_efficiency_below = BelowFilter("gpu_efficiency")
     sort = SortFilter(SORTS)
 
+    def named(self, runs: Runs, column: str, text: str) -> Runs:
+        return runs.filter(**{column: text, f"shown_{column}": text})  # The first has an index.
+
     def search(self, runs: Runs, _: str, text: str) -> Runs:
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             return runs.filter(job=int(number))
-        return runs.filter(Q(name__icontains=text) | Q(user__icontains=text))
+        return runs.filter(Q(shown_name__icontains=text) | Q(shown_user__icontains=text))
 
     def recent(self, runs: Runs, _: str, days: int) -> Runs:
         return runs.filter(started_at__gte=timezone.now() - timedelta(days=days))

@@ -1,13 +1,16 @@
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.validators import RegexValidator
 from django.db import models
+from django.db.models import Case, F, Q, Value, When
 from django.urls import reverse
 from django.utils import timezone
 
+from core.access import is_admin
 from core.models import Run
 from profiling.series import advice
 from profiling.series.lines import CLUSTER
@@ -52,6 +55,22 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
     def of_own_job(self, job_id: int) -> Self:
         return self.filter(cluster=settings.SHUNTER_CLUSTER, job=job_id)
 
+    def of_jobs(self, job_ids: Any) -> Self:
+        """By the scheduler's ids, wherever they ran. The latest first."""
+        own = Q(cluster=settings.SHUNTER_CLUSTER, job__in=job_ids)
+        return self.filter(own | Q(scheduled_as__in=job_ids)).order_by("-id")
+
+    def seen_by(self, viewer: User) -> Self:
+        """With the names that they may see. Others' private runs have none."""
+        hidden = Q(private=True) & ~Q(owner=viewer)
+        shown = {
+            f"shown_{name}": F(name)
+            if is_admin(viewer)
+            else Case(When(hidden, Value("")), default=name)
+            for name in ("name", "user")
+        }
+        return self.annotate(**shown)
+
     def in_full(self) -> Self:
         return self.prefetch_related("steps", "gaps")
 
@@ -64,6 +83,9 @@ class ProfileRun(Use):
     sluid = models.CharField(max_length=128, blank=True)
     name = models.CharField(max_length=200, blank=True)
     user = models.CharField(max_length=150, blank=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    private = models.BooleanField(default=False, help_text="Anonymous to all but owner and admins.")
+    scheduled_as = models.BigIntegerField(null=True, help_text="Shunter's id for Slurm's job.")
 
     nodes = models.IntegerField(default=1)
     cpus = models.IntegerField("CPUs", null=True, help_text="Per node. Null if it is not known.")
@@ -95,6 +117,7 @@ class ProfileRun(Use):
         constraints = [models.UniqueConstraint(name="run_once_per_job", fields=["job", "cluster"])]
         indexes = [
             models.Index(name="run_cluster", fields=["cluster", "id"]),
+            models.Index(name="run_scheduled_as", fields=["scheduled_as"]),
             models.Index(name="run_user", fields=["user", "id"]),
             models.Index(name="run_started", fields=["started_at"]),
             models.Index(name="run_cpu_efficiency", fields=["cpu_efficiency"]),
@@ -104,10 +127,23 @@ class ProfileRun(Use):
 
     def __str__(self) -> str:
         where = "" if self.is_own else f"{self.cluster} "
-        return f"{where}#{self.job} {self.name}".rstrip()
+        return f"{where}#{self.job} {self.shown_name}".rstrip()
 
     def get_absolute_url(self) -> str:
         return reverse("profile", args=[self.pk])
+
+    @cached_property
+    def shown_name(self) -> str:
+        """`seen_by` sets this and the next for a viewer. Without one, a private run has neither."""
+        return "" if self.private else self.name
+
+    @cached_property
+    def shown_user(self) -> str:
+        return "" if self.private else self.user
+
+    @property
+    def local_job(self) -> int | None:
+        return self.job if self.is_own else self.scheduled_as
 
     @property
     def key(self) -> JobKey:
@@ -148,6 +184,15 @@ class ProfileRun(Use):
     def advice(self) -> list[advice.Advice]:
         facts: dict[str, Any] = {name: getattr(self, name) for name in advice.Case.__annotations__}
         return advice.advise(advice.Case(**facts))
+
+
+class PrivateCluster(models.Model):
+    """Its runs are private from their first sample, which may come before the scheduler's word."""
+
+    name = models.CharField(max_length=64, primary_key=True)
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class StepSummary(Use):

@@ -27,7 +27,10 @@ def by_job(runs: QuerySet[ProfileRun], resource: str) -> QuerySet[ProfileRun]:
     return ranked.filter(idle__gt=0).order_by("-idle", "id")
 
 
-def by_user(runs: QuerySet[ProfileRun], resource: str) -> QuerySet[ProfileRun, dict[str, Any]]:
+def by_user(runs: QuerySet[Any], resource: str) -> QuerySet[Any, dict[str, Any]]:
+    """For runs that are `seen_by` someone. All that are anonymous count as one user's."""
     sums = {name: Sum(each.idle) for name, each in RESOURCES.items()}
-    users = runs.exclude(idle_cpu_hours=None).values("user").annotate(jobs=Count("pk"), **sums)
-    return users.order_by(F(resource).desc(nulls_last=True), "user")
+    users: QuerySet[Any, dict[str, Any]] = (
+        runs.exclude(idle_cpu_hours=None).values("shown_user").annotate(jobs=Count("pk"), **sums)
+    )
+    return users.order_by(F(resource).desc(nulls_last=True), "shown_user")

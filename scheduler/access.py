@@ -5,6 +5,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 
 from core.access import is_admin
+from core.errors import Conflict
 from scheduler.models import Job, Pool
 
 
@@ -12,6 +13,11 @@ def pools_open_to(user: User) -> QuerySet[Pool]:
     if is_admin(user):
         return Pool.objects.all()
     return Pool.objects.filter(Q(groups=None) | Q(groups__user=user)).distinct()
+
+
+def shares_open_to(user: User) -> Q:
+    """A share tells how much its user has run."""
+    return Q() if is_admin(user) else Q(pool__private=False) | Q(user=user)
 
 
 def may_manage(user: User, job: Job) -> bool:
@@ -22,3 +28,12 @@ def may_manage(user: User, job: Job) -> bool:
 def require_manager(user: User, job: Job) -> None:
     if not may_manage(user, job):
         raise PermissionDenied(f"Only its owner and admins may do that with job {job.pk}.")
+
+
+def require_changeable(user: User, job: Job) -> None:
+    require_manager(user, job)
+    if job.is_mirrored:
+        raise Conflict(
+            f"Job {job.pk} was submitted straight to Slurm, and is read-only here. Use scancel or "
+            f"scontrol on {job.slurm.label}."
+        )

@@ -16,8 +16,11 @@ class Submitter(NamedTuple):
     account: str
 
 
-def submitter(user_id: int) -> Submitter:
-    return submitters([user_id])[user_id]
+NOBODY = Submitter("", Standing.UNMAPPED, "")
+
+
+def submitter(user_id: int | None) -> Submitter:
+    return submitters([user_id])[user_id] if user_id else NOBODY
 
 
 def submitters(user_ids: Iterable[int]) -> dict[int, Submitter]:
@@ -38,7 +41,7 @@ def may_be_the_worker(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
 
 def admitted(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
     """Whose jobs a node of this pool may take."""
-    if pool.is_lease:
+    if pool.is_lease or pool.is_slurm:
         return frozenset(Standing)
     switched_to = {Standing.MAPPED} if worker_is_root else set()
     return may_be_the_worker(pool, worker_is_root) | switched_to

@@ -69,7 +69,8 @@ class JobAdmin(ServiceAdmin):
         "submitted_at",
     ]
     list_filter = ["state", "held", "pool"]
-    search_fields = ["=id", "name", "owner__username"]
+    list_select_related = ["pool", "owner"]
+    search_fields = ["=id", "name", "owner__username", "=slurm__label"]
     inlines = [EventInline]
     actions = [
         service_action(jobs.cancel, "Cancel"),
@@ -82,6 +83,25 @@ class JobAdmin(ServiceAdmin):
     @admin.display(description="name", ordering="name")
     def short_name(self, job: models.Job) -> str:
         return Truncator(job.name).chars(30)
+
+
+@admin.register(models.Cluster)
+class ClusterAdmin(ServiceAdmin):
+    list_display = ["__str__", "version", "conf", "seen_at", "error"]
+
+
+@admin.register(models.Discovery)
+class DiscoveryAdmin(ServiceAdmin):
+    list_display = ["id", "conf", "state", "by", "created_at"]
+    actions = [service_action(runs.cancel, "Cancel")]
+
+
+@admin.register(models.SlurmJob)
+class SlurmJobAdmin(ServiceAdmin):
+    list_display = ["job", "cluster", "label", "account", "mirrored", "gone_at"]
+    list_select_related = ["job__pool", "cluster"]
+    list_filter = ["mirrored", "refused"]
+    search_fields = ["=label"]
 
 
 @admin.register(models.JobArray)
@@ -175,7 +195,7 @@ class ReasonAdmin(ServiceAdmin):
 @admin.register(models.Event)
 class EventAdmin(ServiceAdmin):
     list_display = ["at", "kind", "job", "node", "by", "text"]
-    list_select_related = ["job", "node", "by"]
+    list_select_related = ["job__pool", "node", "by"]
     list_filter = ["kind"]
     ordering = ["-id"]
 

@@ -1,15 +1,17 @@
 """Who blocks whom, read from the reasons that the last cycle stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from django.contrib.auth.models import User
 from django.db.models import Q
 
 from core.batches import batches
 from scheduler.models import Job, Reason
 from scheduler.models.jobs import share_rank
+from scheduler.slurm.reasons import NAME as SLURM
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Step:
     count: int
     code: str
     """Of the reason that names them."""
+    inferred: bool
 
     @property
     def more(self) -> int:
@@ -32,9 +35,16 @@ class _Link(NamedTuple):
     pk: int
     pool_id: int
     key: str
+    scheduler: str
     code: str
+    figures: dict[str, object]
     behind: list[str]
     blocked_by_count: int
+
+    @property
+    def is_crossing(self) -> bool:
+        """Whoever wrote it saw one pool, or one side of Slurm, and filed all else as running."""
+        return self.scheduler == SLURM or self.code in ("dependency", "window", "quota", "array")
 
 
 def position(job: Job) -> int | None:
@@ -49,6 +59,8 @@ def position(job: Job) -> int | None:
         ahead = Q(rank__lt=rank) | (Q(rank=rank) & ahead)
     level = job.effective_priority
     ahead = Q(effective_priority__gt=level) | (Q(effective_priority=level) & ahead)
+    if job.pool.is_slurm:
+        ahead = _ahead_in_slurm(job, ahead)
     return line.filter(ahead).count() + 1
 
 
@@ -60,27 +72,43 @@ def root_blockers(job: Job) -> list[int]:
     """The running jobs that it ultimately waits for."""
     links = [link for level in _levels(job) for link in level]
     ids = _blockers([link.pk for link in links], "running_blockers")
-    if not any(link.code == "dependency" for link in links):
+    if not any(link.is_crossing for link in links):
         return ids
     queued = {pk for pk, _ in _queued_among(ids)}
     return [job_id for job_id in ids if job_id not in queued]
 
 
-def chain(job: Job, *, most_steps: int = 5, most_jobs: int = 6) -> tuple[list[Step], int]:
+def chain(
+    job: Job, viewer: User, *, most_steps: int = 5, most_jobs: int = 6
+) -> tuple[list[Step], int]:
     """Its blockers, theirs and so on, and how many steps are left out before the last two."""
     levels = [kept for level in _levels(job) if (kept := [n for n in level if n.blocked_by_count])]
     skipped = max(len(levels) - most_steps, 0)
     if skipped:
         levels = levels[: most_steps - 2] + levels[-2:]
-    blockers = [_heads(level) for level in levels]
-    jobs = (
-        Job.objects.listed().active().in_bulk([n for ids, _ in blockers for n in ids[:most_jobs]])
-    )
+    blockers: list[tuple[list[int], int]] = []
+    for level in levels:
+        blockers.append(_heads(level, but={n for ids, _ in blockers for n in ids}))
+    shown = [n for ids, _ in blockers for n in ids[:most_jobs]]
+    jobs = Job.objects.listed().seen_by(viewer).active().in_bulk(shown)
     steps = [
-        Step([jobs[n] for n in ids[:most_jobs] if n in jobs], total, level[0].code)
+        Step(
+            [jobs[n] for n in ids[:most_jobs] if n in jobs],
+            total,
+            level[0].code,
+            any(n.figures.get("inferred") for n in level),
+        )
         for (ids, total), level in zip(blockers, levels, strict=True)
     ]
     return [step for step in steps if step.jobs], skipped
+
+
+def _ahead_in_slurm(job: Job, ahead_here: Q) -> Q:
+    link = job.in_slurm
+    if link is None or link.priority is None:
+        return Q(slurm__priority__isnull=False) | ahead_here
+    earlier = Q(slurm__number__lt=link.number) | Q(slurm__number=link.number, id__lt=job.pk)
+    return Q(slurm__priority__gt=link.priority) | (Q(slurm__priority=link.priority) & earlier)
 
 
 def _levels(job: Job) -> Iterator[list[_Link]]:
@@ -96,8 +124,7 @@ def _levels(job: Job) -> Iterator[list[_Link]]:
     while level:
         yield level
         keys = [(link.pool_id, key) for link in level for key in link.behind]
-        # A cycle sees one pool, so it has filed a job that is queued in another as running.
-        if awaiting := [link.pk for link in level if link.code == "dependency"]:
+        if awaiting := [link.pk for link in level if link.is_crossing]:
             keys += [key for _, key in _queued_among(_blockers(awaiting, "running_blockers"))]
         found = (links_of(pool_id).get(key) for pool_id, key in dict.fromkeys(keys))
         level = [link for link in found if link and link.pk not in seen]
@@ -110,10 +137,11 @@ def _queued_among(ids: Iterable[int]) -> Iterator[tuple[int, tuple[int, str]]]:
         yield from ((pk, (pool_id, key)) for pk, pool_id, key in rows)
 
 
-def _heads(level: Sequence[_Link]) -> tuple[list[int], int]:
+def _heads(level: Sequence[_Link], but: Set[int]) -> tuple[list[int], int]:
     if len(level) == 1:
         return _blockers([level[0].pk], "blocked_by"), level[0].blocked_by_count
-    ids = _blockers([link.pk for link in level], *Reason.LONG_FIELDS)
+    # In Slurm's line each job is behind all before it, so most would be named again.
+    ids = [n for n in _blockers([link.pk for link in level], *Reason.LONG_FIELDS) if n not in but]
     return ids, len(ids)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from core.words import duration
-from scheduler.lookahead import TOO_DEEP
+from scheduler.lookahead import NOT_YET_WITH_SLURM, TOO_DEEP
 from scheduler.models import Forecast, Job, Outlook
 from scheduler.snapshots.ahead import PASSING
 
@@ -33,11 +33,14 @@ class Expectation:
     note: str = ""
     """Why there is no expected start. Empty while it is being worked out."""
     suggestions: list[Suggestion] | None = None
+    by_slurm: bool = False
 
     @classmethod
     def of(cls, job: Job, outlook: Outlook | None) -> Self:
         if not job.is_queued:
-            return cls(suggestions=[])
+            return cls(suggestions=[], by_slurm=job.pool.is_slurm)
+        if job.pool.is_slurm:
+            return cls._of_slurm(job)
         own = cls.of_outlook(outlook) if outlook else cls()
         if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
             return cls(None, job.reason.message, own.suggestions)
@@ -59,7 +62,26 @@ class Expectation:
             Suggestion(s["change"], at := moment(s["start"]), f"starts {when(at)} {s['words']}")
             for s in found["suggestions"]
         ]
-        return cls(found["start"] and moment(found["start"]), found["note"], suggestions)
+        return cls(
+            found["start"] and moment(found["start"]),
+            found["note"],
+            suggestions,
+            outlook.pool.is_slurm,
+        )
+
+    @classmethod
+    def _of_slurm(cls, job: Job) -> Self:
+        forecast = Forecast.objects.filter(pool=job.pool_id).first() or Forecast()
+        if start := forecast.starts.get(str(job.pk)):
+            return cls(moment(start), "", [], by_slurm=True)
+        note = "Slurm gives no estimate for it" if job.in_slurm else NOT_YET_WITH_SLURM
+        if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
+            note = (job.shown_reason or job.reason).message
+        return cls(None, note, [], by_slurm=True)
+
+    @property
+    def estimated_by(self) -> str:
+        return "slurm" if self.by_slurm else "shunter"
 
     @property
     def when(self) -> str:

@@ -1,6 +1,7 @@
 """Filters and sorting for lists of jobs and nodes, the same on pages and in the API."""
 
 import django_filters
+from django.contrib.auth.models import User
 from django.db.models import Q
 
 from core.filters import IntegerFilter, SortFilter
@@ -9,8 +10,8 @@ from scheduler.models.jobs import JobQuerySet
 
 SORTS = {
     "id": "id",
-    "name": "name",
-    "owner": "owner__username",
+    "name": "name_shown",
+    "owner": "owner_shown",
     "priority": "effective_priority",
     "cpus": "cpus",
     "submitted": "submitted_at",
@@ -18,13 +19,16 @@ SORTS = {
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
+    """For jobs that are `seen_by` someone."""
+
     pool = django_filters.CharFilter("pool__name")
     state = django_filters.ChoiceFilter(
         choices=[("active", "Queued or running"), ("all", "Any state"), *JobState.choices],
         error_messages={"invalid_choice": f"Choose active, all, {', '.join(JobState.values)}."},
         method="by_state",
     )
-    owner = django_filters.CharFilter("owner__username")
+    owner = django_filters.CharFilter(method="by_owner", help_text="Or an account of nobody's.")
+    slurm_id = django_filters.CharFilter("slurm__label", help_text="Such as 12, or 7_3.")
     reason = django_filters.CharFilter("reason__code", help_text="A reason's code.")
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
@@ -36,9 +40,15 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
             return jobs
         return jobs.active() if state == "active" else jobs.filter(state=state)
 
+    def by_owner(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
+        user = User.objects.filter(username=name).first()
+        return jobs.filter(Q(owner=user, owner_shown=name))
+
     def search(self, jobs: JobQuerySet, _: str, text: str) -> JobQuerySet:
         # Never the command: matching on it would let anyone spell it out.
-        matches = Q(name__icontains=text) | Q(owner__username__icontains=text)
+        matches = (
+            Q(name_shown__icontains=text) | Q(owner_shown__icontains=text) | Q(slurm__label=text)
+        )
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
         return jobs.filter(matches)

@@ -45,6 +45,9 @@ def of_pools(pools: Sequence[Pool]) -> list[Load]:
     nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
     totals = _sums(nodes, "pool", **{name: Sum(name, filter=up) for name in RESOURCES})
     used = _held(Attempt.objects.filter(node__pool__in=pools), "node__pool")
+    if in_slurm := [pool for pool in pools if pool.is_slurm]:
+        taken = {name: Sum(f"taken_{name}") for name in RESOURCES}
+        used |= _sums(nodes.filter(pool__in=in_slurm), "pool", **taken)
     node_counts = _sums(
         nodes,
         "pool",
@@ -73,7 +76,8 @@ def of_pools(pools: Sequence[Pool]) -> list[Load]:
 
 def of_nodes(nodes: Sequence[Node]) -> list[tuple[Node, list[Gauge]]]:
     used = _held(Attempt.objects.filter(node__in=nodes), "node")
-    return [(node, _gauges(used.get(node.pk, {}), vars(node))) for node in nodes]
+    taken = {n.pk: {name: getattr(n, f"taken_{name}") for name in RESOURCES} for n in nodes}
+    return [(node, _gauges(used.get(node.pk) or taken[node.pk], vars(node))) for node in nodes]
 
 
 def waits_by_reason(pool: Pool) -> list[dict[str, Any]]:

@@ -37,9 +37,13 @@ def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
     chunks = attempt.chunks.filter(end__gt=position, start__lt=size).order_by("start")
     for start, end, data in chunks.values_list("start", "end", "data"):
         if start > position:
-            yield (
-                f"\n[{start - position:,} bytes are left out here. The whole output is on "
-                f"{attempt.node_name}, under {attempt.key.hex} in the worker's folder.]\n"
-            ).encode()
+            gap = f"{start - position:,} bytes are left out here"
+            yield f"\n[{gap}. The whole output is {_where(attempt)}.]\n".encode()
         yield bytes(data)[max(position - start, 0) : size - start]
         position = end
+
+
+def _where(attempt: Attempt) -> str:
+    if attempt.in_slurm:
+        return "in Slurm's file, in the job's working folder"
+    return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, TypedDict
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.utils import timezone
 
 from core.services.runs import RunFailed
@@ -18,18 +17,20 @@ from scheduler.engine.forecast import TOO_FAR, IsTimeUp, forecast
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import Elsewhere, suggest
 from scheduler.engine.trials import Trials
+from scheduler.executors.slurm import submission
 from scheduler.models import Job, Outlook, Pool
 from scheduler.services import forecasts, rules
 from scheduler.snapshots.ahead import front
 
 DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
-    *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries"),
+    *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
 )
 DRAFT_ID = LARGEST**2
 PATIENCE_S = 4
 MOST_OTHER_POOLS = 8
 TOO_DEEP = "it is too far back in the queue for a forecast"
+NOT_YET_WITH_SLURM = "only Slurm could tell, and Slurm gets it later"
 
 
 class Found(TypedDict):
@@ -46,7 +47,7 @@ def work_out(outlook: Outlook) -> dict[str, Any]:
     pool = Pool.objects.get(pk=outlook.job.pool_id if outlook.job else outlook.pool_id)
     stamp = forecasts.start_stamp(pool)
     job = Job.objects.get(pk=outlook.job_id) if outlook.job_id else _drafted(outlook, now)
-    found = _look(job, pool, now, is_time_up)
+    found = _ask_slurm(job) if pool.is_slurm else _look(job, pool, now, is_time_up)
     return {"result": found, "pool": pool, **stamp()}
 
 
@@ -57,6 +58,14 @@ def _drafted(outlook: Outlook, now: datetime) -> Job:
     job.queued_since = now
     job.not_before = job.not_before and datetime.fromisoformat(str(job.not_before))
     return job
+
+
+def _ask_slurm(job: Job) -> Found:
+    """Slurm knows nothing of what the job would wait for here."""
+    if job.held or job.after or job.not_before:
+        return Found(start=None, note=NOT_YET_WITH_SLURM, suggestions=[])
+    start, note = submission.estimate(job)
+    return Found(start=start, note=note, suggestions=[])
 
 
 def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
@@ -97,7 +106,8 @@ def _trials(
 
 def _moves(job: Job) -> list[Job]:
     """The job as it would be in each other pool to which its owner may move it."""
-    owner: User = job.owner
+    owner = job.owner
+    assert owner
     others = pools_open_to(owner).filter(executor=job.pool.executor).exclude(pk=job.pool_id)
     moves = []
     for pool in others if job.array_id is None else ():

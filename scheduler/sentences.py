@@ -14,12 +14,16 @@ from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.load import Load
 from scheduler.models import Delivery, Job, JobState, Node
+from scheduler.slurm.reasons import NAME as SLURM
 from topology.fabric.hostlist import fold
 
 
 def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
-    if (reason := job.reason) is None:
+    if (reason := job.shown_reason) is None:
         return "It is queued, and the scheduler is about to look at it."
+    if reason.scheduler == SLURM:
+        place = f"It is {_nth(position)} in line: " if position else ""
+        return f"{place}{reason.message}." if place else f"{capfirst(reason.message)}."
     if position is None:
         if reason.code in ("dependency", "dependency_never", "not_before"):
             return f"{capfirst(reason.message)}."
@@ -27,7 +31,7 @@ def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
         return f"{opening} {reason.message}."
     place = f"It is {_nth(position)} in line"
     if reason.code != "priority":
-        reads_on = reason.code in ("resources", "topology", "reservation", "turn")
+        reads_on = reason.code in ("resources", "topology", "reservation", "turn", "window")
         return f"{place}, but{'' if reads_on else ' waits:'} {reason.message}."
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
     running = listed([f"job {job_id}" for job_id in roots], most=2)
@@ -39,7 +43,7 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
     """For a job that has left the queue. The detail may quote its command or its folder."""
     start, end = job.started_at or job.submitted_at, job.finished_at or timezone.now()
     took = duration((end - start).total_seconds())
-    detail = f": {job.detail}" if job.detail and with_detail else ""
+    detail = f": {job.detail}" if job.detail and (with_detail or job.is_mirrored) else ""
     where = fold(attempt.node_name for attempt in job.placement)
     match job.state:
         case JobState.RUNNING if job.pool.is_lease:
@@ -59,16 +63,16 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
         case JobState.FAILED:
             return f"It failed with exit code {job.exit_code} after {took}{detail}."
         case JobState.CANCELLED if job.started_at:
-            return f"It was cancelled after running for {took}."
+            return f"It was cancelled after running for {took}{detail}."
         case JobState.CANCELLED:
-            return f"It was cancelled after waiting for {took}."
+            return f"It was cancelled after waiting for {took}{detail}."
         case JobState.TIMEOUT:
             return f"It was stopped at its time limit of {duration(job.time_limit_s or 0)}."
         case JobState.OUT_OF_MEMORY:
             return f"It was killed for its memory after {took}{detail}."
         case JobState.LOST if job.pool.is_lease:
             return f"The lease was reclaimed{detail}."
-        case JobState.LOST if job.may_return:
+        case JobState.LOST if job.may_return and not job.pool.is_slurm:
             return f"It is lost{detail}. If the node returns, its word will replace this."
         case JobState.LOST:
             return f"It is lost{detail}."
@@ -77,6 +81,8 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
 
 def what_aging_will_do(job: Job) -> str:
     pool, now = job.pool, timezone.now().timestamp()
+    if job.in_slurm:
+        return ""
     if job.priority != DEFAULT_PRIORITY:
         return "Only a job at priority 0 ages, so this one stays where it is."
     [seen], rules = snapshots.of_jobs([job]), snapshots.rules(pool)
@@ -97,7 +103,12 @@ def what_aging_will_do(job: Job) -> str:
 
 def how_the_pool_stands(load: Load, first: Job | None) -> str:
     if not load.nodes:
-        return "It has no nodes yet, so no job can start."
+        unseen = load.pool.cluster and not load.pool.cluster.seen_at
+        return (
+            "Slurm has not been read yet."
+            if unseen
+            else "It has no nodes yet, so no job can start."
+        )
     counts = how_many(load.running, load.queued)
     if first:
         return f"{counts} First in line is job {first.pk}."

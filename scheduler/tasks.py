@@ -9,8 +9,9 @@ from django.db import close_old_connections
 from core.services import pulses, runs
 from scheduler import lookahead, snapshots
 from scheduler.executors import lease, worker
-from scheduler.models import Outlook, Replay
-from scheduler.services import cycles, forecasts, outlooks, replays, wakeups
+from scheduler.executors.slurm import discovery, watch
+from scheduler.models import Discovery, Outlook, Replay
+from scheduler.services import clusters, cycles, forecasts, outlooks, replays, wakeups
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,23 @@ def look_ahead(pk: int) -> None:
 @shared_task(name=Replay.TASK)
 def replay(pk: int) -> None:
     runs.perform(Replay, pk, replays.work)
+
+
+@shared_task(name="scheduler.watch_clusters")
+def watch_clusters() -> None:
+    close_old_connections()
+    watch.attend_to_those_due()
+
+
+@shared_task(name=clusters.ATTEND)
+def attend_cluster(pk: int) -> None:
+    close_old_connections()
+    watch.attend(pk)
+
+
+@shared_task(name=Discovery.TASK)
+def discover(pk: int) -> None:
+    runs.perform(Discovery, pk, lambda run, _: discovery.discover(run))
 
 
 @worker_ready.connect

@@ -4,7 +4,7 @@ from core.validators import NAME_PATTERN
 from scheduler.executors import lease
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.views import jobs, limits, pools, replays, submitting
+from scheduler.views import clusters, jobs, limits, pools, replays, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -22,6 +22,8 @@ urlpatterns = [
     path("nodes/<int:pk>/labels/", pools.label_node, name="node-labels"),
     path("nodes/<int:pk>/drain/", pools.act, {"service": node_services.drain}, "node-drain"),
     path("nodes/<int:pk>/resume/", pools.act, {"service": node_services.resume}, "node-resume"),
+    path("slurm/", clusters.listing, name="clusters"),
+    path("slurm/discoveries/<int:pk>/", clusters.discovery, name="discovery"),
     path("submit/", submitting.submit, name="submit"),
     path("previews/", submitting.start_preview, name="preview-start"),
     path("previews/<int:pk>/", submitting.preview, name="preview"),

@@ -37,7 +37,7 @@ class _Superseded(Exception):
 
 def start(run: R) -> R:
     run.save()
-    transaction.on_commit(partial(broker.send, run.TASK, run.pk, queue=run.QUEUE))
+    transaction.on_commit(partial(broker.send, run.TASK, run.pk, queue=run.queue))
     return run
 
 
@@ -91,8 +91,8 @@ def resume() -> None:
         dead.filter(tries__gte=MOST_TRIES).update(state=RunState.FAILED, error=why)
         dead.update(state=RunState.QUEUED, progress=0)
         waiting = _rows(model).filter(state=RunState.QUEUED, heard_at__lt=now - REMIND_AFTER)
-        for pk in list(waiting.order_by("pk").values_list("pk", flat=True)[:100]):
-            broker.send(model.TASK, pk, queue=model.QUEUE)
+        for run in waiting.order_by("pk").only("pk")[:100]:
+            broker.send(run.TASK, run.pk, queue=run.queue)
 
 
 def _rows(model: type[Run]) -> Any:

@@ -9,11 +9,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
+from core.access import user_of
 from core.api.views import AnyAccept
 from profiling import downloads, ranking, stores
 from profiling.api.serializers import ProfileSerializer, UserWasteSerializer
 from profiling.filters import ProfileFilter
-from profiling.models import ProfileRun
+from profiling.models import ProfileRun, ProfileRunQuerySet
 from profiling.series.schema import MEASUREMENTS, TASK
 from profiling.services import summaries
 
@@ -30,8 +31,10 @@ class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
     filterset_class = ProfileFilter
     lookup_value_regex = "[0-9]{1,18}"
 
-    def filter_queryset(self, queryset: QuerySet[ProfileRun]) -> QuerySet[ProfileRun]:  # type: ignore[override]
-        runs: QuerySet[ProfileRun] = super().filter_queryset(queryset)
+    def filter_queryset(self, queryset: ProfileRunQuerySet) -> QuerySet[ProfileRun]:  # type: ignore[override]
+        runs: QuerySet[ProfileRun] = super().filter_queryset(
+            queryset.seen_by(user_of(self.request))
+        )
         if self.detail:
             summaries.catch_up(runs.filter(pk=self.kwargs["pk"]))
         elif self.request.query_params.keys() & {"cluster", "job"}:

@@ -28,6 +28,9 @@ class AdviceSerializer(serializers.Serializer[Any]):
 
 
 class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
+    name = serializers.CharField(source="shown_name", read_only=True)
+    user = serializers.CharField(source="shown_user", read_only=True)
+    local_job = serializers.IntegerField(read_only=True, allow_null=True, help_text="In jobs/.")
     steps = StepSerializer(source="ordered_steps", many=True, read_only=True)
     gaps = GapSerializer(many=True, read_only=True)
     advice = AdviceSerializer(many=True, read_only=True)
@@ -35,13 +38,13 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
     class Meta:
         model = ProfileRun
         fields = [
-            *("id", "cluster", *Start._fields, "outcome", "started_at", "finished_at"),
+            *("id", "cluster", "local_job", *Start._fields, "outcome", "started_at", "finished_at"),
             *(*Use._fields, *Waste._fields, "steps", "gaps", "advice"),
         ]
 
 
 class UserWasteSerializer(serializers.Serializer[Any]):
-    user = serializers.CharField()
+    user = serializers.CharField(source="shown_user")
     jobs = serializers.IntegerField()
     idle_cpu_hours = serializers.FloatField(source="cpu", allow_null=True)
     idle_memory_gb_hours = serializers.FloatField(source="memory", allow_null=True)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from core.batches import batches
 from profiling import stores
-from profiling.models import Arrival, Gap, ProfileRun
+from profiling.models import Arrival, Gap, PrivateCluster, ProfileRun
 from profiling.series.digests import window_of
 from profiling.series.lines import Fault, Parsed
 from profiling.series.schema import Batch, JobKey, Series
@@ -113,11 +113,13 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
 
     if len(found := stored()) == len(jobs):
         return found
+    private = set(PrivateCluster.objects.values_list("name", flat=True))
     new = (
         ProfileRun(
             **key._asdict(),
             sluid=jobs[key].sluid,
             user=jobs[key].user,
+            private=key.cluster in private,
             started_at=_moment(min(times[key])),
         )
         for key in sorted(jobs.keys() - found.keys())

@@ -1,7 +1,10 @@
+from typing import Any
+
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from core.access import user_of
 from profiling import ranking
 from profiling.charts.waste import bars
 from profiling.filters import ProfileFilter
@@ -18,7 +21,8 @@ PERIODS = {
 
 
 def listing(request: HttpRequest) -> HttpResponse:
-    filters = ProfileFilter(request.GET, ProfileRun.objects.defer("signs").order_by("-id"))
+    runs = ProfileRun.objects.seen_by(user_of(request))
+    filters = ProfileFilter(request.GET, runs.defer("signs").order_by("-id"))
     context = {
         "filters": filters.form,
         "page": Paginator(filters.qs, ROWS).get_page(request.GET.get("page")),
@@ -31,9 +35,14 @@ def listing(request: HttpRequest) -> HttpResponse:
 def waste(request: HttpRequest) -> HttpResponse:
     days = asked if (asked := request.GET.get("days", "")) in PERIODS else "30"
     name = asked if (asked := request.GET.get("of", "")) in ranking.RESOURCES else "cpu"
-    runs = ProfileFilter(request.GET.dict() | {"days": days}, ProfileRun.objects.all()).qs
+    seen = ProfileRun.objects.seen_by(user_of(request))
+    runs = ProfileFilter(request.GET.dict() | {"days": days}, seen).qs
     resource = ranking.RESOURCES[name]
-    users = [each for each in ranking.by_user(runs, name) if each[name]]
+    users: list[dict[str, Any]] = [
+        each | {"user": each["shown_user"] or "anonymous"}
+        for each in ranking.by_user(runs, name)
+        if each[name]
+    ]
     context = {
         "resources": ranking.RESOURCES,
         "resource": resource,

@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from core.access import user_of
 from core.charts import SERIES
 from profiling import sentences, timelines
 from profiling.charts.comparison import comparison
@@ -39,7 +40,7 @@ def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     summaries.catch_up(ProfileRun.objects.filter(pk=pk))
-    run = get_object_or_404(ProfileRun.objects.in_full(), pk=pk)
+    run = get_object_or_404(ProfileRun.objects.seen_by(user_of(request)).in_full(), pk=pk)
     view = ViewForm(request.GET)
     view.is_valid()
     by, start, end = (view.cleaned_data.get(name) for name in ("by", "start", "end"))
@@ -58,7 +59,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 def compare(request: HttpRequest) -> HttpResponse:
     ids = [int(each) for each in request.GET.getlist("run") if each.isdecimal() and len(each) < 19]
-    chosen = ProfileRun.objects.filter(pk__in=ids[:SERIES])
+    chosen = ProfileRun.objects.seen_by(user_of(request)).filter(pk__in=ids[:SERIES])
     summaries.catch_up(chosen)
     runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
     label, level = COMPARED.get(shown, COMPARED["memory"])

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -40,9 +41,14 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 
 class JobViewSet(ReadOnlyModelViewSet[Job]):
-    queryset: JobQuerySet = Job.objects.described().prefetch_related("attempts").order_by("-id")
+    queryset: JobQuerySet = (
+        Job.objects.described().prefetch_related("attempts", "slurm__cluster").order_by("-id")
+    )
     serializer_class = JobSerializer
     filterset_class = JobFilter
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return super().filter_queryset(queryset.seen_by(user_of(self.request)))
 
     @extend_schema(parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
@@ -57,6 +63,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         items = given.validated_data if many else [given.validated_data]
         specs = [submissions.JobSpec(**item) for item in items]
         queued = submissions.submit(specs, by=user_of(request), idempotency_key=key)
+        prefetch_related_objects([job for job in queued if job.pool.is_slurm], "slurm")
         given.instance = queued if many else queued[0]
         return Response(given.data, status.HTTP_201_CREATED)
 
@@ -112,9 +119,10 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def why(self, request: Request, pk: str) -> Response:
         """Who is in its way, when it is expected to start, and what would start it sooner."""
         job = self.get_object()
-        expected = vars(Expectation.of(job, outlooks.of(job)))
+        expectation = Expectation.of(job, outlooks.of(job))
+        expected = vars(expectation) | {"estimated_by": expectation.estimated_by}
         found = {"position": blocking.position(job), "root_blockers": blocking.root_blockers(job)}
-        return Response(WhySerializer({"reason": job.reason, **found, **expected}).data)
+        return Response(WhySerializer({"reason": job.shown_reason, **found, **expected}).data)
 
     @extend_schema(responses=TryPartSerializer(many=True), filters=False)
     @action(["get"], detail=True)
@@ -140,8 +148,8 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     @action(["get"], detail=True)
     def profile(self, request: Request, pk: str) -> Response:
         """What it has used, by step, with advice."""
-        if (run := profiles.of(self.get_object())) is None:
-            raise NotFound("It has no profile: it has not started, is a lease, or asked for none.")
+        if (run := profiles.of(self.get_object(), user_of(request))) is None:
+            raise NotFound("It has no profile: it has not started, is a lease, or is not sampled.")
         return Response(ProfileSerializer(run).data)
 
     @extend_schema(request=ResubmitSerializer, responses={201: JobSerializer})

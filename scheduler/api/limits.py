@@ -9,6 +9,7 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 from core.access import user_of
 from core.api.serializers import ByName, RefusesUnknownFields
 from core.api.views import AdminsWrite
+from scheduler.access import shares_open_to
 from scheduler.filters import PoolFilter
 from scheduler.models import Pool, Quota, Share
 from scheduler.services import quotas, shares
@@ -58,6 +59,9 @@ class ShareViewSet(mixins.CreateModelMixin, ReadOnlyModelViewSet[Share]):
     serializer_class = ShareSerializer
     permission_classes = [AdminsWrite]
     filterset_class = PoolFilter
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return super().filter_queryset(queryset.filter(shares_open_to(user_of(self.request))))
 
     def perform_create(self, serializer: Any) -> None:
         serializer.instance = shares.put(by=user_of(self.request), **serializer.validated_data)

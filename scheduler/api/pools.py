@@ -19,7 +19,7 @@ from scheduler.services import nodes, pools
 
 
 class PoolViewSet(ModelViewSet[Pool]):
-    queryset = Pool.objects.select_related("topology").prefetch_related("groups")
+    queryset = Pool.objects.select_related("topology", "cluster").prefetch_related("groups")
     serializer_class = PoolSerializer
     permission_classes = [AdminsWrite]
     http_method_names = METHODS

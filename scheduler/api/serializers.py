@@ -9,7 +9,7 @@ from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
 from core.validators import LARGEST
 from scheduler.access import may_manage
 from scheduler.executors import lease
-from scheduler.models import Attempt, Job, Node, Pool, Reason
+from scheduler.models import Attempt, Cluster, Job, Node, Pool, Reason, SlurmJob
 from scheduler.models.jobs import RETRYABLE
 from scheduler.models.validators import validate_labels
 from scheduler.services import pools
@@ -45,12 +45,14 @@ class IndexesField(serializers.CharField):
 class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     groups = ByName(queryset=Group.objects.all(), many=True, required=False)
     topology = ByName(queryset=Topology.objects.all(), required=False, allow_null=True)
+    cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
     always_shown = "cycled_at"
     serializer_choice_field = ChoiceField
 
     class Meta:
         model = Pool
         fields = [*pools.SETTINGS, "is_demo", "cycled_at", "cycle_error"]
+        validators: list[Any] = []
 
 
 class JoinTokenSerializer(serializers.Serializer[Any]):
@@ -107,6 +109,23 @@ class TryPartSerializer(PlacementSerializer):
         return attempt.outcome or None
 
 
+class SlurmJobSerializer(serializers.ModelSerializer[SlurmJob]):
+    cluster = serializers.CharField(source="cluster.name")
+    id = serializers.CharField(source="label", allow_null=True, help_text="Such as 12, or 7_3.")
+    account = serializers.CharField(allow_null=True, help_text="Its Unix account.")
+
+    class Meta:
+        model = SlurmJob
+        fields = ["cluster", "id", "account", "priority", "mirrored"]
+
+    def to_representation(self, instance: SlurmJob) -> dict[str, Any]:
+        account = None if instance.job.veiled else instance.account or None
+        return super().to_representation(instance) | {
+            "id": instance.label or None,
+            "account": account,
+        }
+
+
 class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
 
@@ -127,8 +146,9 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
     array_id = serializers.IntegerField(read_only=True, allow_null=True)
     serializer_choice_field = ChoiceField
 
-    owner = serializers.CharField(source="owner.username", read_only=True)
-    reason = ReasonSerializer(read_only=True, allow_null=True)
+    owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
+    slurm = SlurmJobSerializer(source="in_slurm", read_only=True, allow_null=True)
+    reason = ReasonSerializer(source="shown_reason", read_only=True, allow_null=True)
     placement = PlacementSerializer(many=True, read_only=True)
     lease_expires_at = serializers.SerializerMethodField()
 
@@ -141,7 +161,7 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         ]
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
-            *("array_id", "reason", "placement", "lease_expires_at"),
+            *("array_id", "reason", "placement", "lease_expires_at", "slurm"),
         ]
         extra_kwargs = {
             "command": {"trim_whitespace": False, "allow_null": True},
@@ -160,10 +180,11 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         return serializers.DateTimeField().to_representation(when) if when else None
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
+        manages = may_manage(self.context["request"].user, instance)
+        instance.veiled = instance.pool.private and not manages
         shown = super().to_representation(instance) | {"dataset": instance.dataset or None}
-        if not may_manage(self.context["request"].user, instance):
-            shown.update(dict.fromkeys(self.PRIVATE))
-        return shown
+        shown |= {} if manages else dict.fromkeys(self.PRIVATE)
+        return shown | {"name": "", "owner": None} if instance.veiled else shown
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
@@ -174,6 +195,7 @@ class SuggestionSerializer(serializers.Serializer[Any]):
 
 class ExpectationSerializer(serializers.Serializer[Any]):
     expected_start = serializers.DateTimeField(allow_null=True)
+    estimated_by = serializers.ChoiceField(["shunter", "slurm"])
     forecast_note = serializers.CharField(source="note", help_text="Why it has none, if so.")
     suggestions = SuggestionSerializer(many=True, allow_null=True, help_text="Null: not ready.")
 

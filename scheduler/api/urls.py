@@ -1,11 +1,13 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, futures, jobs, limits, pools, workers
+from scheduler.api import arrays, clusters, futures, jobs, limits, pools, workers
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
 router.register("nodes", pools.NodeViewSet, "api-node")
+router.register("clusters", clusters.ClusterViewSet, "api-cluster")
+router.register("discoveries", clusters.DiscoveryViewSet, "api-discovery")
 router.register("jobs", jobs.JobViewSet, "api-job")
 router.register("arrays", arrays.ArrayViewSet, "api-array")
 router.register("quotas", limits.QuotaViewSet, "api-quota")

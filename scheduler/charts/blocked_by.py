@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
+from django.contrib.auth.models import User
 
 from core import charts
 from core.words import counted
@@ -33,7 +34,7 @@ class Spot(NamedTuple):
 def blocked_by(queue: Queue) -> dict[str, Any] | None:
     if not queue.layers:
         return None
-    holders, holder_count = _holders(queue.layers[0])
+    holders, holder_count = _holders(queue.layers[0], queue.viewer)
     running_url = f"{queue.pool.get_absolute_url()}?state=running#jobs"
     rows = [_row(0, holders, holder_count, running_url)] if holders else []
     labels = ["Running"] * len(rows) + [tier.label for tier in queue.layers]
@@ -75,10 +76,10 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
     )
 
 
-def _holders(top: Tier) -> tuple[list[Job], int]:
+def _holders(top: Tier, viewer: User) -> tuple[list[Job], int]:
     reasons = list({job.reason: None for job in top.jobs if job.reason})
     ids = list({job_id: None for reason in reasons for job_id in reason.blocked_by})
-    found = Job.objects.listed().running().in_bulk(ids[:MOST_ACROSS])
+    found = Job.objects.listed().seen_by(viewer).running().in_bulk(ids[:MOST_ACROSS])
     count = max([len(ids), *(reason.blocked_by_count for reason in reasons)])
     return [found[job_id] for job_id in ids if job_id in found], count
 

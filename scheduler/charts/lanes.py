@@ -22,7 +22,7 @@ ASIDE = ("Blocks nobody", "x-thin", charts.MUTED)
 
 
 def lanes(queue: Queue) -> dict[str, Any] | None:
-    top, lower = (FIRST, BLOCKED) if queue.pool.is_strict else (IN_LINE, IN_LINE)
+    top, lower = (FIRST, BLOCKED) if queue.is_tiered else (IN_LINE, IN_LINE)
     rows = [(tier, lower if n else top) for n, tier in enumerate(queue.tiers)]
     rows += [(queue.aside, ASIDE)] if queue.aside else []
     if not rows:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from django.contrib.auth.models import User
 from django.db.models import Count, Max, Min
 
 from core import charts
@@ -32,6 +33,7 @@ class Tier:
 @dataclass(frozen=True)
 class Queue:
     pool: Pool
+    viewer: User
     tiers: Sequence[Tier]
     """From the top. If there are too many, the last stands for all the lower ones."""
     aside: Tier | None
@@ -39,8 +41,9 @@ class Queue:
     """Each blocks the next. Under the strict policy, these are the tiers."""
 
     @classmethod
-    def of(cls, pool: Pool) -> Self:
-        line = Job.objects.filter(pool=pool).in_line()
+    def of(cls, pool: Pool, viewer: User) -> Self:
+        queued = Job.objects.filter(pool=pool).queued().seen_by(viewer)
+        line = queued.in_line().filter(slurm=None) if pool.is_slurm else queued.in_line()
         found = line.order_by("-effective_priority").values_list("effective_priority", flat=True)
         levels = list(found.distinct()[: MOST_TIERS + 1])
         tiers = [
@@ -57,10 +60,18 @@ class Queue:
             tiers.append(
                 _tier(pool, f"{level} or less", "", line.filter(effective_priority__lte=level))
             )
-        aside = Job.objects.filter(pool=pool).queued().filter(reason__in_line=False)
+        aside = _tier(pool, "Set aside", "", queued.filter(reason__in_line=False))
         found_tiers = list(filter(None, tiers))
         layers = found_tiers if pool.is_strict else _first_and_held_back(pool, line)
-        return cls(pool, found_tiers, _tier(pool, "Set aside", "", aside), layers)
+        if pool.is_slurm:
+            in_slurm = _in_slurm(pool, queued.in_line().filter(slurm__isnull=False))
+            found_tiers = layers = in_slurm + found_tiers
+        return cls(pool, viewer, found_tiers, aside, layers)
+
+    @property
+    def is_tiered(self) -> bool:
+        """Whether no job may start before those of the tier above."""
+        return self.pool.is_strict and not self.pool.is_slurm
 
     @property
     def first(self) -> Job | None:
@@ -71,8 +82,8 @@ class Queue:
 
 
 def hover(job: Job) -> str:
-    lines = [f"{job.owner.username}, {size(job)}"]
-    lines += textwrap.wrap(job.reason.message, 48, max_lines=4) if job.reason else []
+    lines = [f"{job.shown_owner}, {size(job)}"]
+    lines += textwrap.wrap(why.message, 48, max_lines=4) if (why := job.shown_reason) else []
     return "<br>".join([f"<b>{charts.text(str(job), 48)}</b>", *map(charts.text, lines)])
 
 
@@ -81,6 +92,13 @@ def _first_and_held_back(pool: Pool, line: JobQuerySet) -> list[Tier]:
     first = line.filter(pk__in=list(line.in_turn(pool).values_list("pk", flat=True)[:1]))
     behind = _tier(pool, "Held back", f"reason={code}", line.filter(reason__code=code))
     return list(filter(None, [_tier(pool, "First in line", "", first), behind]))
+
+
+def _in_slurm(pool: Pool, line: JobQuerySet) -> list[Tier]:
+    """Slurm's priorities may all differ, so its line is parted by what its jobs wait for."""
+    first = _tier(pool, "Next in Slurm", "reason=resources", line.filter(reason__code="resources"))
+    rest = _tier(pool, "Later in Slurm", "", line.exclude(reason__code="resources"))
+    return list(filter(None, [first, rest]))
 
 
 def _tier(pool: Pool, label: str, query: str, jobs: JobQuerySet) -> Tier | None:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
+from django.contrib.auth.models import User
 from django.db.models import Case, DurationField, ExpressionWrapper, F, When
 from django.utils import timezone
 
@@ -34,8 +35,8 @@ class Timeline(NamedTuple):
     example: str = ""
 
 
-def timeline(pool: Pool, running_count: int) -> Timeline:
-    now, jobs = timezone.now().timestamp(), Job.objects.filter(pool=pool).listed()
+def timeline(pool: Pool, viewer: User, running_count: int) -> Timeline:
+    now, jobs = timezone.now().timestamp(), Job.objects.filter(pool=pool).listed().seen_by(viewer)
     forecast = Forecast.objects.filter(pool=pool).first() or Forecast()
     limit = ExpressionWrapper(F("time_limit_s") * timedelta(seconds=1), DurationField())
     end = Case(When(time_limit_s__isnull=False, then=F("started_at") + limit))
@@ -110,5 +111,5 @@ def _hover(bar: Bar) -> str:
     job = bar.job
     when = f"{'Running for' if job.is_running else 'Expected in'} {duration(abs(bar.start))}"
     limit = f"limit {duration(job.time_limit_s)}" if job.time_limit_s else "no limit"
-    about = charts.text(f"{job.owner.username}, {size(job)}")
+    about = charts.text(f"{job.shown_owner}, {size(job)}")
     return f"<b>{charts.text(str(job), 48)}</b><br>{about}<br>{when}, {limit}"

@@ -1,6 +1,6 @@
 """Which plugins make up a pool's chain, and in what order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scheduler.engine.chain import Chain
 from scheduler.engine.plugins.array import ArrayScheduler
@@ -16,6 +16,7 @@ from scheduler.engine.plugins.hold import HoldScheduler
 from scheduler.engine.plugins.policy import Policy
 from scheduler.engine.plugins.priority import PriorityScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
+from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.protocol import Plugin
 
 POLICIES: dict[str, type[Policy]] = {
@@ -25,9 +26,10 @@ POLICIES: dict[str, type[Policy]] = {
 }
 
 
-def admission() -> list[Plugin]:
+def admission(*, places: bool = True) -> list[Plugin]:
     """The plugins that judge a job by itself, and so can answer as it is submitted."""
-    return [HoldScheduler(), FitScheduler(), DatasetScheduler(), BeginScheduler()]
+    fit = [FitScheduler()] if places else []
+    return [HoldScheduler(), *fit, DatasetScheduler(), BeginScheduler()]
 
 
 class PoolChain(Chain):
@@ -40,3 +42,14 @@ class PoolChain(Chain):
         # The policy comes after every plugin that drops jobs, so that those jobs block nobody.
         ours = [*admission(), DependencyScheduler(), *limits]
         super().__init__([*ours, *theirs, shares, self.policy, capacity], policy)
+
+
+class SlurmChain(Chain):
+    """Decides which jobs go to Slurm next. Whether and where they fit is for Slurm to say."""
+
+    def __init__(self, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]) -> None:
+        shares, limits = FairShareScheduler(), (ArrayScheduler(), QuotaScheduler())
+        self.policy = PriorityScheduler(CapacityScheduler(), shares, limits)
+        ours = [*admission(places=False), DependencyScheduler(), *limits]
+        last: list[Plugin] = [shares, self.policy, WindowScheduler(window, waiting)]
+        super().__init__([*ours, *site_plugins, *last], "slurm")

@@ -134,6 +134,8 @@ class Pool(NamedTuple):
     aging_cap: int = 14
     fair_share: bool = False
     half_life_s: int = 7 * 86_400
+    private: bool = False
+    """If so, a reason should name no user: everyone can read it."""
 
 
 @dataclass(frozen=True, slots=True)

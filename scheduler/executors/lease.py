@@ -67,7 +67,9 @@ def _reclaim_silent(job: Job, cutoff: datetime, ttl_s: int) -> None:
 def _require_lease(job: Job, by: User) -> None:
     require_manager(by, job)
     if not job.pool.is_lease:
-        raise Conflict(f"Job {job.pk} is not a lease: {job.pool.name} is a worker pool.")
+        raise Conflict(
+            f"Job {job.pk} is not a lease: {job.pool.name} is a {job.pool.executor} pool."
+        )
 
 
 def _over(job: Job) -> Conflict:

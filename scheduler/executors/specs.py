@@ -8,7 +8,7 @@ from django.conf import settings
 
 from datasets.models import Dataset
 from scheduler import accounts
-from scheduler.models import Attempt, Node
+from scheduler.models import Attempt, Job, Node, Pool
 from scheduler.services import output
 from shunter.node.protocol import Spec
 from topology.fabric.hostlist import fold
@@ -25,6 +25,22 @@ def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
         if (size := size + len(repr(specs[attempt]))) > MOST_BYTES_PER_REPLY:
             break
     return specs
+
+
+def variables(job: Job, pool: Pool) -> dict[str, str]:
+    """What a job is told of itself, wherever it runs."""
+    told: dict[str, object] = {
+        "SHUNTER_JOB_ID": job.pk,
+        "SHUNTER_JOB_NAME": job.name,
+        "SHUNTER_POOL": pool.name,
+        "SHUNTER_NODES": job.nodes,
+        "SHUNTER_CPUS": job.cpus,
+        "SHUNTER_TRY": job.try_number,
+        **_about(_passed(job.dataset)),
+    }
+    if job.array_id:
+        told |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
+    return {name: str(value) for name, value in told.items()}
 
 
 def _passed(name: str) -> Dataset | None:
@@ -61,28 +77,20 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     hosts = [(node.name, node.address)]
     if job.nodes > 1:
         hosts = list(job.attempts.current().values_list("node_name", "node__address"))
-    dataset = _passed(job.dataset)
     privileged = accounts.may_be_the_worker(node.pool, node.is_root)
-    ours = {
-        "SHUNTER_JOB_ID": job.pk,
-        "SHUNTER_JOB_NAME": job.name,
-        "SHUNTER_POOL": node.pool.name,
+    ours = variables(job, node.pool) | {
         "SHUNTER_NODE": node.name,
-        "SHUNTER_NODE_RANK": attempt.rank,
+        "SHUNTER_NODE_RANK": str(attempt.rank),
         "SHUNTER_NODELIST": fold(name for name, _ in hosts),
-        "SHUNTER_NODES": job.nodes,
-        "SHUNTER_CPUS": job.cpus,
-        "SHUNTER_TRY": attempt.try_number,
-        **_about(dataset),
+        "SHUNTER_TRY": str(attempt.try_number),
     }
-    if job.array_id:
-        ours |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
+    is_withdrawn = job.dataset and "SHUNTER_DATASET" not in ours
     usual = _rendezvous(attempt, hosts[0][1] or hosts[0][0]) if job.nodes > 1 else {}
     return Spec(
         job=job.pk,
         script=job.command,
         workdir=job.workdir,
-        env=usual | job.env | {name: str(value) for name, value in ours.items()},
+        env=usual | job.env | ours,
         gpus=attempt.gpus,
         time_limit_s=job.time_limit_s,
         grace_s=settings.SHUNTER_KILL_GRACE_S,
@@ -92,5 +100,5 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         memory_mb=job.memory_mb,
         profile_interval_s=job.profile_interval_s,
         sample_backlog=settings.SHUNTER_SAMPLE_BACKLOG_MB << 20,
-        refusal=f"its dataset {job.dataset} was withdrawn" if job.dataset and not dataset else "",
+        refusal=f"its dataset {job.dataset} was withdrawn" if is_withdrawn else "",
     )

@@ -25,8 +25,8 @@ from shunter.node.protocol import AttemptReport, Ending, Hardware, Order, Reply,
 @transaction.atomic
 def join(*, pool: Pool, name: str, hardware: Hardware, replace: bool = False) -> str:
     """Register a machine, and return its token. It gets no job until it has reported."""
-    if pool.is_lease:
-        raise ValidationError({"pool": f"{pool.name} is a lease pool, so no worker joins it."})
+    if pool.executor != Executor.WORKER:
+        raise ValidationError({"pool": f"{pool} is a {pool.executor} pool, so no worker joins it."})
     with locked_node(Node.objects.get_or_create(pool=pool, name=name)[0]) as node:
         if node.is_up and not replace:
             raise Conflict(

@@ -36,7 +36,7 @@ class ChangeForm(forms.ModelForm[Job]):
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        open_to_them = pools_open_to(user).filter(executor__in=self.executors)
+        open_to_them = pools_open_to(user).filter(executor__in=self.executors, read_only=False)
         self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
         names = {*Dataset.objects.values_list("name", flat=True), self.initial.get("dataset") or ""}
         choices = [(name, name or "None") for name in sorted(names | {""})]

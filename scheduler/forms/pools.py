@@ -4,10 +4,16 @@ from django import forms
 from django.contrib.auth.models import Group, User
 
 from scheduler.forms.fields import LabelsField
-from scheduler.models import Node, Policy, Pool, Quota, Share
+from scheduler.models import Discovery, Node, Policy, Pool, Quota, Share
 from scheduler.services import pools, quotas, replays
 
 LABELS_HELP = "For jobs to require, such as a100, infiniband."
+SLURM_ONLY = ("cluster", "partition", "read_only", "max_pending")
+UNUSED = {
+    "worker": ("lease_ttl_s", *SLURM_ONLY),
+    "lease": ("trusted", *SLURM_ONLY),
+    "slurm": ("lease_ttl_s", "policy"),
+}
 
 
 class PoolForm(forms.ModelForm[Pool]):
@@ -26,7 +32,16 @@ class PoolForm(forms.ModelForm[Pool]):
         if self.instance.pk:
             for name in pools.FIXED:
                 self.fields[name].disabled = True
-            del self.fields["trusted" if self.instance.is_lease else "lease_ttl_s"]
+        # Slurm's pools come from a discovery, or else take the partition of their own name.
+        unused = UNUSED[self.instance.executor] if self.instance.pk else SLURM_ONLY
+        for name in unused:
+            del self.fields[name]
+
+
+class DiscoveryForm(forms.ModelForm[Discovery]):
+    class Meta:
+        model = Discovery
+        fields = ["conf", "read_only"]
 
 
 class NodesForm(forms.ModelForm[Node]):

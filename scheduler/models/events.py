@@ -11,6 +11,8 @@ class EventKind(models.TextChoices):
     CHANGED = "changed"
     HELD = "held"
     RELEASED = "released"
+    HANDED_OVER = "handed_over"
+    REFUSED = "refused"
     STARTED = "started"
     REQUEUED = "requeued"
     STOPPING = "stopping"

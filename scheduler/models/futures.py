@@ -4,6 +4,7 @@ from django.db import models
 from django.urls import reverse
 
 from core.models import Run
+from scheduler.models import clusters
 from scheduler.models.jobs import Job
 from scheduler.models.pools import Pool
 
@@ -43,6 +44,10 @@ class Outlook(Dated, Run):
 
     def __str__(self) -> str:
         return f"Outlook for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
+
+    @property
+    def queue(self) -> str:
+        return clusters.QUEUE if self.pool.is_slurm else self.QUEUE
 
 
 class Replay(Run):

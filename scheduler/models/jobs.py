@@ -1,14 +1,18 @@
+import copy
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
 
+from core.access import is_admin
 from core.batches import batches
 from core.validators import between
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
@@ -21,9 +25,11 @@ from scheduler.models.validators import (
     validate_labels,
     validate_one_line,
 )
+from topology.fabric import hostlist
 
 if TYPE_CHECKING:
     from scheduler.models.attempts import Attempt
+    from scheduler.models.slurm_jobs import SlurmJob
 
 
 class JobState(models.TextChoices):
@@ -47,6 +53,20 @@ class Outcome(models.TextChoices):
     ANY = "any", "End in any way"
 
 
+class Place(NamedTuple):
+    """A node on which Slurm has put a job. It does not tell which GPUs the job has there."""
+
+    node_name: str
+    gpus: tuple[int, ...] = ()
+
+
+def names_in(hosts: str) -> list[str]:
+    try:
+        return hostlist.expand(hosts, limit=settings.SHUNTER_MAX_HOSTLIST)
+    except hostlist.HostlistError:
+        return [hosts]
+
+
 def usual_retry_on() -> list[str]:
     return [JobState.FAILED.value, JobState.LOST.value]
 
@@ -56,9 +76,10 @@ def share_rank(pool: Pool) -> Coalesce:
 
 
 def turn_order(pool: Pool) -> list[Any]:
-    """The engine's order, as of its last cycle."""
+    """The engine's order, as of its last cycle. Jobs that Slurm has go first, in its order."""
+    by_slurm = [F("slurm__priority").desc(nulls_last=True), "slurm__number"] * pool.is_slurm
     by_share = [share_rank(pool)] if pool.fair_share else []
-    return ["-effective_priority", *by_share, "queued_since", "id"]
+    return [*by_slurm, "-effective_priority", *by_share, "queued_since", "id"]
 
 
 class JobArray(models.Model):
@@ -89,10 +110,18 @@ class JobQuerySet(models.QuerySet["Job"]):
     def in_turn(self, pool: Pool) -> Self:
         return self.order_by(*turn_order(pool))
 
+    def seen_by(self, viewer: User) -> Self:
+        """Sets `veiled`, and offers names to search and sort by that give nothing away."""
+        hidden = Q(pool__in=Pool.objects.filter(private=True)) & ~Q(owner=viewer)
+        hidden = Q(pk=None) if is_admin(viewer) else hidden
+        names = {"name": F("name"), "owner": Coalesce("owner__username", "slurm__account")}
+        shown = {f"{k}_shown": Case(When(hidden, Value("")), default=v) for k, v in names.items()}
+        return self.annotate(veiled=Case(When(hidden, True), default=False)).alias(**shown)
+
     def described(self) -> Self:
         """With all that is shown beside a job, and none of the long lists of blockers."""
         long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
-        return self.select_related("pool", "owner", "reason").defer(*long_lists)
+        return self.select_related("pool", "owner", "reason", "slurm").defer(*long_lists)
 
     def in_order_of(self, ids: Sequence[int]) -> list["Job"]:
         found = {job.pk: job for batch in batches(ids) for job in self.filter(pk__in=batch)}
@@ -106,7 +135,8 @@ class Job(models.Model):
     """A script to run or, in a lease pool, a claim on resources."""
 
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
-    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+    # None for a job that was submitted straight to Slurm, by an account that is nobody's here.
+    owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=200, blank=True, validators=[validate_one_line])
     command = models.TextField(blank=True, help_text="A script, run by its shebang or else bash.")
     workdir = models.CharField(
@@ -223,10 +253,42 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         index = "" if self.array_index is None else f"[{self.array_index}]"
-        return f"#{self.pk} {self.name}{index}".rstrip()
+        return f"#{self.pk} {self.shown_name}{index}".rstrip()
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
+
+    @cached_property
+    def veiled(self) -> bool:
+        """Whether its name and owner are hidden. In a private pool, only `seen_by` lifts that."""
+        return self.pool.private
+
+    @property
+    def shown_name(self) -> str:
+        return "" if self.veiled else self.name
+
+    @property
+    def shown_owner(self) -> str:
+        if self.veiled:
+            return "anonymous"
+        return self.owner.username if self.owner else self.slurm.account
+
+    @property
+    def shown_reason(self) -> Reason | None:
+        """A site's own refusals may well address the user by name."""
+        if self.veiled and self.reason and self.reason.code == "refused":
+            reason = copy.copy(self.reason)
+            reason.message = "Slurm refused it"
+            return reason
+        return self.reason
+
+    @property
+    def in_slurm(self) -> "SlurmJob | None":
+        return getattr(self, "slurm", None) if self.pool.is_slurm else None
+
+    @property
+    def is_mirrored(self) -> bool:
+        return bool(self.in_slurm and self.in_slurm.mirrored)
 
     @property
     def is_queued(self) -> bool:
@@ -247,7 +309,9 @@ class Job(models.Model):
         return None
 
     @property
-    def placement(self) -> Sequence["Attempt"]:
+    def placement(self) -> Sequence["Attempt | Place"]:
+        if self.in_slurm:
+            return list(map(Place, names_in(self.in_slurm.hosts))) if self.started_at else []
         return [a for a in self.attempts.all() if not a.superseded] if self.started_at else []
 
     @property

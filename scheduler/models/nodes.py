@@ -29,6 +29,11 @@ class Node(models.Model):
     )
     drained = models.BooleanField(default=False, editable=False)
 
+    # What Slurm has allocated, to jobs of any partition. Elsewhere, open attempts tell this.
+    taken_cpus = models.IntegerField(default=0, editable=False)
+    taken_memory_mb = models.IntegerField(default=0, editable=False)
+    taken_gpus = models.IntegerField(default=0, editable=False)
+
     token_digest = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
     is_root = models.BooleanField("worker is root", default=False, editable=False)
     listens = models.BooleanField("takes wake-ups", default=False, editable=False)

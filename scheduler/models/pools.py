@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.validators import between, validate_name
+from scheduler.models.clusters import Cluster
 from scheduler.models.validators import TEN_YEARS_S
 from topology.models import Topology
 
@@ -15,6 +16,7 @@ PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
 class Executor(models.TextChoices):
     WORKER = "worker", "Workers: its nodes run the jobs"
     LEASE = "lease", "Leases: it admits an outside holder, and runs nothing"
+    SLURM = "slurm", "Slurm: it stands for a partition"
 
 
 class Policy(models.TextChoices):
@@ -102,6 +104,24 @@ class Pool(models.Model):
         help_text="Let anyone's job run as the worker's own account, where that is not root. "
         "Such a job can read the worker's files, its token included.",
     )
+    private = models.BooleanField(
+        default=False, help_text="Users see others' jobs without their names and owners."
+    )
+    cluster = models.ForeignKey(
+        Cluster, models.PROTECT, null=True, blank=True, related_name="pools"
+    )
+    partition = models.CharField(
+        max_length=128, blank=True, help_text="Slurm's. By default, the pool's name."
+    )
+    read_only = models.BooleanField(
+        default=False, help_text="It shows Slurm's queue, and hands Slurm no job."
+    )
+    max_pending = models.IntegerField(
+        "most jobs waiting in Slurm",
+        default=50,
+        validators=between(1, 100_000),
+        help_text="Of Shunter's own. The rest wait here, where priority and aging order them.",
+    )
     is_demo = models.BooleanField(default=False, editable=False)
 
     # Raised by whatever makes a cycle's view of the capacity stale. See services/cycles.py.
@@ -117,7 +137,12 @@ class Pool(models.Model):
         constraints = [
             models.CheckConstraint(
                 name="pool_ages_forward", condition=Q(aging_step_s__gte=1, aging_cap__gte=0)
-            )
+            ),
+            models.UniqueConstraint(
+                name="partition_once",
+                fields=["cluster", "partition"],
+                violation_error_message="That partition already has a pool.",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -129,6 +154,11 @@ class Pool(models.Model):
     def clean(self) -> None:
         if (self.default_time_limit_s or 0) > (self.max_time_limit_s or TEN_YEARS_S):
             raise ValidationError({"default_time_limit_s": "This is over the longest time limit."})
+        if self.is_slurm and not self.is_strict:
+            raise ValidationError({"policy": "Slurm places these jobs, so this must be strict."})
+        for name in () if self.is_slurm else ("cluster", "partition", "read_only"):
+            if getattr(self, name):
+                raise ValidationError({name: "Only a Slurm pool has this."})
 
     @property
     def is_strict(self) -> bool:
@@ -137,6 +167,10 @@ class Pool(models.Model):
     @property
     def is_lease(self) -> bool:
         return self.executor == Executor.LEASE
+
+    @property
+    def is_slurm(self) -> bool:
+        return self.executor == Executor.SLURM
 
 
 class JoinToken(models.Model):

@@ -15,10 +15,10 @@ from core.batches import batches
 from scheduler import engine, profiles, snapshots
 from scheduler.engine.aging import effective_priorities
 from scheduler.engine.plugins.fair_share import FairShareScheduler
-from scheduler.engine.policies import PoolChain
+from scheduler.engine.policies import PoolChain, SlurmChain
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
 from scheduler.plugins import site_plugins
-from scheduler.services import reasons, shares, wakeups
+from scheduler.services import handovers, reasons, shares, wakeups
 from topology.fabric.hostlist import fold
 
 log = logging.getLogger(__name__)
@@ -61,10 +61,17 @@ def think(pool: Pool, memory: snapshots.Memory | None = None) -> Plan:
     memory, now = memory or snapshots.Memory(), timezone.now()
     queue = memory.queue(pool)
     snapshot = snapshots.around(pool, now, queue, memory.running(pool), memory.nodes(pool))
-    decisions = engine.run_cycle(chain := PoolChain(pool.policy, site_plugins()), snapshot)
+    decisions = engine.run_cycle(chain := _chain(pool), snapshot)
     priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
     drafts = reasons.Drafts(pool, decisions.waits)
     return Plan(pool, decisions, drafts, queue, priorities, memory, chain.policy.shares)
+
+
+def _chain(pool: Pool) -> PoolChain | SlurmChain:
+    if pool.is_slurm:
+        window = 0 if pool.read_only else pool.max_pending
+        return SlurmChain(window, handovers.waiting(pool), site_plugins())
+    return PoolChain(pool.policy, site_plugins())
 
 
 def commit(plan: Plan) -> None:
@@ -82,7 +89,9 @@ def _write(plan: Plan) -> dict[int, snapshots.Stored]:
         raise Outdated
     # Submissions and edits of other jobs leave the version alone, so they cannot starve a cycle.
     written = _explain(plan)
-    if plan.decisions.starts:
+    if plan.decisions.starts and pool.is_slurm:
+        handovers.begin(pool, _still_wanted(plan))
+    elif plan.decisions.starts:
         _start(plan, now)
     reasons.delete_unused(pool)
     if plan.fairness.used:

@@ -12,7 +12,7 @@ from scheduler.engine import Snapshot
 from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
-from scheduler.models import Event, Forecast, Job, Pool
+from scheduler.models import Event, Executor, Forecast, Job, Pool
 from scheduler.models.futures import Dated
 from scheduler.plugins import site_plugins
 from scheduler.snapshots.ahead import front
@@ -27,9 +27,10 @@ RESTS_PER_TURN = 3
 
 def refresh_those_due() -> None:
     has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk")))
-    Forecast.objects.exclude(pool__in=Pool.objects.filter(has_queue)).delete()
+    ours = Pool.objects.exclude(executor=Executor.SLURM)  # Slurm makes its own estimates.
+    Forecast.objects.filter(pool__in=ours.exclude(has_queue)).delete()
     known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
-    for pool in Pool.objects.filter(has_queue):
+    for pool in ours.filter(has_queue):
         if pool.pk not in known or is_due(known[pool.pk]):
             try:
                 refresh(pool)

@@ -12,10 +12,18 @@ from django.utils import timezone
 from core.errors import Conflict
 from core.words import listed
 from scheduler import profiles, snapshots
-from scheduler.access import require_manager
+from scheduler.access import require_changeable
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
-from scheduler.services import reasons, rules, submissions, transitions, wakeups
+from scheduler.services import (
+    clusters,
+    handovers,
+    reasons,
+    rules,
+    submissions,
+    transitions,
+    wakeups,
+)
 from scheduler.services.locks import locked_job
 
 CHANGEABLE = (
@@ -39,7 +47,7 @@ CHANGEABLE = (
 
 
 def change(job: Job, *, by: User, **wanted: Any) -> None:
-    require_manager(by, job)
+    require_changeable(by, job)
     with locked_job(job, wanted.get("pool", job.pool)) as job:
         changes = {name: to for name, to in wanted.items() if to != getattr(job, name, None)}
         if "held" in changes:
@@ -51,6 +59,8 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
             return
         if "pool" in changes and job.array_id:
             raise ValidationError({"pool": "An array's jobs stay together in one pool."})
+        if not handovers.take_back(job):
+            raise Conflict(f"Slurm already has job {job.pk}. Cancel it, and submit another.")
         before = copy.copy(job)
         text = ", ".join(_describe(name, getattr(job, name), to) for name, to in changes.items())
         wakeups.wake_pool(job.pool_id)
@@ -77,10 +87,15 @@ def release(job: Job, *, by: User) -> None:
 
 
 def cancel(job: Job, *, by: User) -> None:
-    """A running job stays `running`, and keeps its resources, until its processes are gone."""
-    require_manager(by, job)
+    """A running job stays `running`, and keeps its resources, until its processes are gone.
+
+    Likewise, one that waits in Slurm stays `queued` until Slurm has said that it is cancelled.
+    """
+    require_changeable(by, job)
     with locked_job(job) as job:
-        if job.is_running and not job.pool.is_lease:
+        if (job.is_running and not job.pool.is_lease) or (
+            job.is_queued and not handovers.take_back(job)
+        ):
             if not job.cancel_requested:
                 transitions.move(
                     job, EventKind.STOPPING, "Told to stop", by=by, cancel_requested=True
@@ -98,6 +113,8 @@ def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
     # Another's script would run with the admin's account and rights.
     if job.owner_id != by.pk:
         raise PermissionDenied("Only its owner may resubmit a job.")
+    if job.is_mirrored:
+        raise Conflict(f"Job {job.pk} was submitted straight to Slurm, so its script is not here.")
     changes = profiles.advised_request(job) if advised else {}
     if advised and not changes:
         raise Conflict(f"The profile of job {job.pk} advises no other request.")
@@ -120,12 +137,17 @@ def _check(job: Job, changed: Set[str], by: User) -> None:
 
 
 def _set_held(job: Job, held: bool, kind: EventKind, by: User) -> None:
-    require_manager(by, job)
+    require_changeable(by, job)
     with locked_job(job) as job:
         _require_queued(job, kind.value)
-        if job.held != held:
-            job.held = held
+        if job.held == held:
+            return
+        job.held = held
+        if handovers.take_back(job):
             _edit(job, kind, kind.label, by, held=held)
+        else:
+            transitions.move(job, kind, kind.label, by=by, held=held)
+            clusters.wake(job.pool.cluster_id)
 
 
 def _edit(job: Job, kind: EventKind, text: str, by: User, /, **fields: Any) -> None:

@@ -18,7 +18,7 @@ SIZE = ("cpus", "memory_mb", "gpus")
 
 def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
     """A node for each name in a hostlist. In a worker pool, each is down until its worker joins."""
-    require_admin(by, "add nodes")
+    _require_control(by, pool, "add nodes")
     names = _names(name)
     state = NodeState.UP if pool.is_lease else NodeState.DOWN
     with transaction.atomic():
@@ -30,7 +30,7 @@ def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
 
 
 def resize(node: Node, *, by: User, **size: int) -> None:
-    require_admin(by, "change a node")
+    _require_control(by, node.pool, "change a node")
     with locked_node(node) as node:
         if not (changes := {name: to for name, to in size.items() if to != getattr(node, name)}):
             return
@@ -44,7 +44,7 @@ def resize(node: Node, *, by: User, **size: int) -> None:
 
 def label(node: Node, *, by: User, labels: list[str]) -> None:
     """Those that its worker reports stay."""
-    require_admin(by, "change a node")
+    _require_control(by, node.pool, "change a node")
     with locked_node(node) as node:
         if (labels := sorted(set(labels))) != node.labels:
             record(node, EventKind.NODE_CHANGED, by=by, labels=labels)
@@ -61,7 +61,7 @@ def resume(node: Node, *, by: User) -> None:
 
 def remove(node: Node, *, by: User) -> None:
     """Its token stops working. Its past jobs keep their placement."""
-    require_admin(by, "remove a node")
+    _require_control(by, node.pool, "remove a node")
     with locked_node(node) as node:
         outdate_cycles(node.pool_id)
         if node.attempts.open().exists():
@@ -83,8 +83,14 @@ def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any
     wakeups.wake_pool(node.pool_id)
 
 
+def _require_control(by: User, pool: Pool, to: str) -> None:
+    require_admin(by, to)
+    if pool.is_slurm:
+        raise Conflict(f"The nodes of {pool} are Slurm's. Change them there, and this will follow.")
+
+
 def _set_drained(node: Node, drained: bool, kind: EventKind, by: User) -> None:
-    require_admin(by, "drain or resume a node")
+    _require_control(by, node.pool, "drain or resume a node")
     with locked_node(node) as node:
         if node.drained != drained:
             record(node, kind, by=by, drained=drained)

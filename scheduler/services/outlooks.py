@@ -21,7 +21,7 @@ KEPT_FOR = timedelta(hours=1)
 
 def of(job: Job) -> Outlook | None:
     """The last one, if it still holds. Has it worked out afresh if that is due."""
-    if not job.is_queued:
+    if not job.is_queued or job.pool.is_slurm:
         return None
     outlook, is_new = Outlook.objects.get_or_create(job=job, defaults={"pool": job.pool})
     holds = bool(
@@ -31,7 +31,7 @@ def of(job: Job) -> Outlook | None:
         and timezone.now() - outlook.made_at < GOOD_FOR
     )
     if is_new or (not outlook.is_unfinished and _is_due(outlook, holds) and _requeue(outlook)):
-        transaction.on_commit(partial(broker.send, outlook.TASK, outlook.pk, queue=outlook.QUEUE))
+        transaction.on_commit(partial(broker.send, outlook.TASK, outlook.pk, queue=outlook.queue))
     return outlook if holds else None
 
 

@@ -9,11 +9,12 @@ MERGE_BELOW = 32 * 1024
 
 
 def limit_for(attempt: Attempt) -> int:
-    return max(int(settings.SHUNTER_MAX_OUTPUT_MB * 2**20) // attempt.job.nodes, 1024)
+    parts = 1 if attempt.in_slurm else attempt.job.nodes
+    return max(int(settings.SHUNTER_MAX_OUTPUT_MB * 2**20) // parts, 1024)
 
 
 def append(attempt: Attempt, start: int, data: bytes) -> None:
-    """Bytes that are already stored count once. The caller holds the node's lock."""
+    """Bytes that are already stored count once. The caller locks the node or cluster."""
     known = max(attempt.output_size - start, 0)
     start, data = start + known, data[known:]
     if not data:

@@ -93,7 +93,7 @@ def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
     switches = switches_of(pool) if any(job.nodes > 1 for job in jobs) else None
 
     def refusals(nodes: Sequence[engine.Node]) -> dict[int, engine.Reason]:
-        rules, chain = snapshots.rules(pool), engine.Chain(admission())
+        rules, chain = snapshots.rules(pool), engine.Chain(admission(places=not pool.is_slurm))
         snapshot = engine.Snapshot(now, rules, nodes, dataset_problems=problems, switches=switches)
         chain.refresh(snapshot)
         answers = (chain.prefilter(snapshot, job) for job in seen)

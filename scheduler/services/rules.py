@@ -80,7 +80,9 @@ def faults(job: Job, by: User) -> dict[str, str]:
     if pool.is_lease and job.command.strip():
         found["command"] = f"{pool} is a lease pool, which runs no command."
     if not pool.is_lease and not job.command.strip():
-        found["command"] = f"Say what to run: {pool} is a worker pool."
+        found["command"] = f"Say what to run: {pool} is a {pool.executor} pool."
+    if pool.read_only:
+        found["pool"] = f"{pool} only shows Slurm's queue. Use sbatch, or ask an admin to open it."
     if pool.is_lease and job.retries:
         found["retries"] = f"{pool} is a lease pool, so there is nothing to run again."
     if job.priority > pool.max_priority and not is_admin(by):

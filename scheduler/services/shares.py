@@ -30,7 +30,7 @@ def put(*, by: User, pool: Pool, user: User, weight: int = 1) -> Share:
 
 def charge(job: Job, sign: int = 1) -> None:
     """For the time that it ran, once it has ended. A sign of -1 takes that back."""
-    if not (job.started_at and job.finished_at and job.pool.fair_share):
+    if not (job.started_at and job.finished_at and job.pool.fair_share and job.owner_id):
         return
     pool, now = job.pool, timezone.now()
     rate = _tariff(pool).rate(engine.Request(job.nodes, job.cpus, job.memory_mb or 0, job.gpus))

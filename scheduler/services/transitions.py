@@ -1,15 +1,18 @@
 """A job's changes of state. The caller holds the pool's lock."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.utils import timezone
 
+from core import rows
+from core.batches import batches
 from core.errors import Conflict
 from scheduler import profiles
-from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node
-from scheduler.services import shares, wakeups
+from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, SlurmJob
+from scheduler.services import clusters, shares, wakeups
 
 NOT_ENDED: dict[str, Any] = {"exit_code": None, "signal": None, "detail": ""}
 
@@ -26,8 +29,16 @@ def move(job: Job, kind: EventKind, text: str, *, by: User | None = None, **fiel
     if has_run:
         shares.charge(job)
         profiles.follow(job)
-    Event.objects.create(job=job, kind=kind, text=text, by=by)
+    note(job, kind, text, by=by)
     wakeups.wake_pool(job.pool_id)
+
+
+def note(job: Job, kind: EventKind, text: str, *, by: User | None = None) -> None:
+    Event.objects.create(job=job, kind=kind, text=text, by=by)
+
+
+def how_it_ended(state: JobState, exit_code: int | None = None) -> str:
+    return f"{state.label} with exit code {exit_code}" if exit_code else state.label
 
 
 def end(
@@ -44,15 +55,32 @@ def end(
     at = at or timezone.now()
     if job.is_running and job.pool.is_lease:
         job.attempts.open().update(ended_at=at, outcome=state, exit_code=exit_code)
-    text = f"{state.label} with exit code {exit_code}" if exit_code else state.label
+    text = how_it_ended(state, exit_code)
     ending = {"finished_at": at, "exit_code": exit_code, "signal": signal, "detail": detail}
     move(job, EventKind.ENDED, text, by=by, state=state, reason=None, held=False, **ending)
+
+
+def end_many(
+    job_ids: Sequence[int],
+    state: JobState,
+    *,
+    at: datetime,
+    by: User | None = None,
+    detail: str = "",
+) -> None:
+    """For active jobs that have no attempt. The caller wakes the pool."""
+    ending = {"state": state, "finished_at": at, "detail": detail, "reason": None, "held": False}
+    for some in batches(job_ids):
+        Job.objects.filter(pk__in=some).update(**ending)
+    event = {"at": at, "kind": EventKind.ENDED.value, "by_id": by and by.pk, "text": state.label}
+    rows.insert(Event, [{"job_id": job_id, **event} for job_id in job_ids])
 
 
 def stop_attempts(job: Job) -> None:
     """Tell the job's nodes to stop it, also those that are silent now but may return."""
     job.attempts.update(stop=True)
     wakeups.wake_nodes(Node.objects.filter(attempts__in=job.attempts.open()))
+    clusters.wake(job.pool.cluster_id)
 
 
 def settle(changed: Attempt) -> None:
@@ -65,7 +93,9 @@ def settle(changed: Attempt) -> None:
     is_going = any(attempt.is_open for attempt in attempts)
     if is_going and changed.outcome not in ("", JobState.SUCCEEDED):
         stop_attempts(job)
-    if job.state not in (JobState.RUNNING, JobState.LOST):
+    if job.state not in (JobState.RUNNING, JobState.LOST) and not (
+        changed.in_slurm and job.is_queued
+    ):
         return
 
     if is_going:
@@ -82,6 +112,7 @@ def settle(changed: Attempt) -> None:
 def _retry(job: Job) -> None:
     """It keeps its place in the queue. A part that was only presumed lost is killed on sight."""
     job.attempts.update(superseded=True, stop=True)
+    SlurmJob.objects.filter(job=job).delete()
     text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
     afresh = {"started_at": None, "finished_at": None, "try_number": job.try_number + 1}
     move(job, EventKind.REQUEUED, text, by=None, state=JobState.QUEUED, **afresh, **NOT_ENDED)

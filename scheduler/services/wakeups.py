@@ -37,7 +37,7 @@ def wake_pool(pool_id: int) -> None:
 
 
 def wake_waiting_pools() -> None:
-    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk")))
+    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk"), slurm=None))
     due = Pool.objects.filter(has_queue | Q(woken=True) | ~Q(cycle_error=""))
     for pool_id in list(due.values_list("pk", flat=True)):
         Pool.objects.filter(pk=pool_id).update(woken=True)

@@ -49,9 +49,12 @@ class Maker:
 
     def _request(self, columns: Sequence[Any]) -> tuple[str, engine.Request]:
         owner_id, nodes, cpus, memory_mb, gpus, labels = columns
-        if owner_id not in self.owners:
+        if owner_id and owner_id not in self.owners:
             self.owners |= accounts.submitters([owner_id])
-        owner, size = self.owners[owner_id], (nodes, cpus, memory_mb or 0, gpus)
+        owner, size = (
+            self.owners.get(owner_id, accounts.NOBODY),
+            (nodes, cpus, memory_mb or 0, gpus),
+        )
         request = engine.Request(*size, owner.standing, tuple(json.loads(labels)))
         return owner.name, self._requests.setdefault(request, request)
 

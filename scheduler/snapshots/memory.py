@@ -41,7 +41,7 @@ class Memory:
         """The oldest first. The pool must have been read just before."""
         if accounts.submitters(self._maker.owners) != self._maker.owners:
             self._forget()
-        queued = pool.jobs.queued()
+        queued = pool.jobs.queued().filter(slurm=None) if pool.is_slurm else pool.jobs.queued()
         lots: list[QuerySet[Job]] = [queued]
         if self._jobs:
             # Only a cycle or an edit changes a queued job's row, and each raises a count.
@@ -72,6 +72,9 @@ class Memory:
     def running(self, pool: Pool) -> list[engine.Running]:
         """A job's request cannot change while it has the same attempts."""
         current = Attempt.objects.open().filter(node__pool=pool, superseded=False)
+        if pool.is_slurm:  # A job counts against quotas and caps from when it is handed over.
+            handed = Attempt.objects.open().filter(in_slurm=True, job__slurm__refused=False)
+            current = handed.filter(job__pool=pool)
         keys: defaultdict[int, tuple[int, ...]] = defaultdict(tuple)
         for job_id, pk in sorted(current.values_list("job_id", "pk")):
             keys[job_id] += (pk,)

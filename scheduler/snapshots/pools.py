@@ -42,7 +42,8 @@ def around(
 
 def rules(pool: Pool) -> engine.Pool:
     aging = pool.aging_step_s, pool.aging_cap
-    return engine.Pool(pool.name, *aging, pool.fair_share, pool.fair_share_half_life_s)
+    shares = pool.fair_share, pool.fair_share_half_life_s
+    return engine.Pool(pool.name, *aging, *shares, pool.private)
 
 
 def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:

@@ -20,7 +20,7 @@ REASON_LABELS = {
     "resources": "Waiting for resources",
     "never_fits": "Can never fit",
     "unavailable": "Nodes unavailable",
-    "account": "No account to run as",
+    "account": "No account that it may use",
     "dataset": "Waiting for its dataset",
     "reservation": "Behind a reservation",
     "turn": "Waiting its turn",
@@ -31,6 +31,10 @@ REASON_LABELS = {
     "dependency_never": "Dependency can never be met",
     "not_before": "Not due yet",
     "held": "Held",
+    "window": "Waiting to go to Slurm",
+    "handover": "Being handed to Slurm",
+    "refused": "Refused by Slurm",
+    "slurm": "Waiting in Slurm",
     "error": "Scheduler error",
 }
 

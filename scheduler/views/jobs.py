@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -16,7 +17,7 @@ from scheduler.charts.placement import on_the_switches
 from scheduler.executors import lease
 from scheduler.expectations import Expectation
 from scheduler.forms.jobs import PartForm
-from scheduler.models import Job, JobArray, Pool, Share
+from scheduler.models import Cluster, Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
 from scheduler.services import arrays, jobs, outlooks
 from scheduler.views.table import job_table
@@ -26,25 +27,29 @@ OUTPUT_SHOWN = 64 * 1024
 
 def listing(request: HttpRequest) -> HttpResponse:
     context = job_table(request, None, usual_state="all")
-    return render(request, "scheduler/jobs.html", context | {"pools": Pool.objects.all()})
+    more = {"pools": Pool.objects.all(), "clusters": Cluster.objects.exclude(pools=None)}
+    return render(request, "scheduler/jobs.html", context | more)
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job.objects.described().prefetch_related("attempts"), pk=pk)
-    manages = may_manage(user_of(request), job)
+    viewer = user_of(request)
+    seen = Job.objects.described().seen_by(viewer)
+    job = get_object_or_404(seen.prefetch_related("attempts"), pk=pk)
+    manages = may_manage(viewer, job) and not job.is_mirrored
     context: dict[str, Any] = {
         "job": job,
         "manages": manages,
+        "clusters": [job.pool.cluster] * (job.pool.is_slurm and job.is_active),
         "aged": job.effective_priority - job.priority,
         "expires_at": lease.expires_at(job),
         "events": job.events.select_related("by"),
     }
     if job.is_queued:
-        context |= _waiting(job, manages=manages)
+        context |= _waiting(job, viewer, manages=manages)
     else:
         context["network"] = on_the_switches(job)
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
-        context |= at_a_glance(ProfileRun.objects.of_own_job(job.pk))
+        context |= at_a_glance(ProfileRun.objects.of_jobs([job.pk]).seen_by(viewer))
     if manages:
         context["environment"] = sorted(job.env.items())
         context["output"] = logs.as_on_a_terminal(logs.read(job, last=OUTPUT_SHOWN))
@@ -85,9 +90,9 @@ def act(request: HttpRequest, pk: int, service: Callable[..., None], **given: An
     return redirect("job", pk)
 
 
-def _waiting(job: Job, *, manages: bool) -> dict[str, Any]:
+def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
     position, roots = blocking.position(job), blocking.root_blockers(job)
-    steps, skipped = blocking.chain(job)
+    steps, skipped = blocking.chain(job, viewer)
     context = {
         "headline": sentences.why_it_waits(job, position, roots),
         "aging": sentences.what_aging_will_do(job),
@@ -95,7 +100,7 @@ def _waiting(job: Job, *, manages: bool) -> dict[str, Any]:
         "skipped": skipped,
         "expectation": Expectation.of(job, outlooks.of(job) if manages else None),
     }
-    if not job.pool.fair_share:
+    if not job.pool.fair_share or job.veiled or job.in_slurm:
         return context
     share = job.pool.shares.filter(user=job.owner).first() or Share()
     tier = job.pool.jobs.in_line().filter(effective_priority=job.effective_priority)

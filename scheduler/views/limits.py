@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, submitted
+from scheduler.access import shares_open_to
 from scheduler.forms.pools import QuotaForm, ShareForm
 from scheduler.models import Pool, Quota
 from scheduler.services import quotas, shares
@@ -20,7 +21,8 @@ ROWS = 50
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
-    users = Paginator(pool.shares.select_related("user"), ROWS).get_page(request.GET.get("page"))
+    shown = pool.shares.filter(shares_open_to(user_of(request))).select_related("user")
+    users = Paginator(shown, ROWS).get_page(request.GET.get("page"))
     context = {"pool": pool, "quotas": pool.quotas.select_related("user", "group"), "shares": users}
     return render(request, "scheduler/limits.html", context)
 

@@ -30,13 +30,14 @@ RECENT_JOBS = 12
 
 
 def overview(request: HttpRequest) -> HttpResponse:
-    loads = load.of_pools(list(Pool.objects.all()))
+    loads = load.of_pools(list(Pool.objects.select_related("cluster")))
     running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
     context = {
         "loads": loads,
+        "clusters": list({each.pool.cluster: None for each in loads if each.pool.cluster}),
         "headline": sentences.how_many(running, queued),
         "mine": Job.objects.active().filter(owner=user_of(request)).count(),
-        "jobs": Job.objects.listed().order_by("-id")[:RECENT_JOBS],
+        "jobs": Job.objects.listed().seen_by(user_of(request)).order_by("-id")[:RECENT_JOBS],
     }
     return render(request, "scheduler/overview.html", context)
 
@@ -44,18 +45,19 @@ def overview(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
     [pool_load] = load.of_pools([pool])
-    queue = Queue.of(pool)
+    queue = Queue.of(pool, user_of(request))
     troubled_first = pool.nodes.order_by("state", "-drained", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
         "pool": pool,
         "may_submit": pools_open_to(user_of(request)).filter(pk=pool.pk).exists(),
         "load": pool_load,
+        "clusters": [pool.cluster] * pool.is_slurm,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
         "first": queue.first,
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
-        "timeline": timeline(pool, pool_load.running),
+        "timeline": timeline(pool, user_of(request), pool_load.running),
         "waits": load.waits_by_reason(pool),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),

@@ -4,6 +4,7 @@ from django.core.paginator import Paginator
 from django.db.models import F
 from django.http import HttpRequest
 
+from core.access import user_of
 from scheduler.filters import JobFilter
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import turn_order
@@ -22,6 +23,6 @@ def job_table(request: HttpRequest, pool: Pool | None, *, usual_state: str) -> d
         jobs = jobs.order_by("-state", in_line, *turn_order(pool or Pool()))
     else:
         jobs = jobs.order_by("-id")
-    filters = JobFilter(query, jobs.listed())
+    filters = JobFilter(query, jobs.listed().seen_by(user_of(request)))
     page = Paginator(filters.qs, ROWS).get_page(query.get("page"))
     return {"filters": filters.form, "page": page}

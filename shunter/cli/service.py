@@ -19,6 +19,7 @@ from shunter.cli.children import Child
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 
+QUEUES = ("cycles", "forecasts", "background", "benchmarks", "slurm")
 SERVER_ONLY = (
     *("DATABASE_URL", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
     *("SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN"),
@@ -42,11 +43,7 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
                 Child(
                     ["process", "web", f"--listener={listener.fileno()}"], None, [listener.fileno()]
                 ),
-                Child(["process", "cycles"]),
-                Child(["process", "forecasts"]),
-                Child(["process", "background"]),
-                Child(["process", "benchmarks"]),
-                Child(["process", "beat"]),
+                *(Child(["process", role]) for role in (*QUEUES, "beat")),
                 _node(url, POOL, installed.node, machine),
             ],
         )

@@ -127,6 +127,11 @@ def own_account() -> pwd.struct_passwd:
         return pwd.struct_passwd((str(os.geteuid()), "", os.geteuid(), os.getegid(), "", "/", ""))
 
 
+def identity(account: pwd.struct_passwd) -> dict[str, str]:
+    name, shell = account.pw_name, account.pw_shell or "/bin/sh"
+    return {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
+
+
 def _switch_to(account: pwd.struct_passwd, workdir: str) -> dict[str, Any]:
     return {
         "user": account.pw_uid,
@@ -141,8 +146,7 @@ def _environment(account: pwd.struct_passwd, switches: bool) -> dict[str, str]:
     environment = inherited_environment()
     if switches or "PATH" not in environment:
         environment["PATH"] = SYSTEM_PATH
-    name, shell = account.pw_name, account.pw_shell or "/bin/sh"
-    return environment | {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
+    return environment | identity(account)
 
 
 def _offer_shunter(folder: Path) -> Path:

@@ -155,7 +155,7 @@ def test_a_process_that_dies_is_started_again(service):
         if "web" not in child.cmdline():
             child.kill()
     service.wait_for(service.submit("true"), "succeeded")
-    until(lambda: len(psutil.Process(service.process.pid).children()) == 7)
+    until(lambda: len(psutil.Process(service.process.pid).children()) == 8)
 
 
 def test_a_second_node_joins_over_http_and_runs_a_job(service, tmp_path):

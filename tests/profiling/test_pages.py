@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from profiling import demo, stores
 from profiling.models import ProfileRun
-from profiling.services import imports, intake, writers
+from profiling.services import imports, intake, runs, writers
 from tests.profiling.builders import CAPTURES, T, known_run, line, own_lines, parse, take, write
 from tests.support.api import Api
 from tests.support.service import free_port
@@ -130,6 +130,7 @@ def test_the_demo_shows_each_kind_of_advice_and_the_admin_site_each_model(admin,
     }
     intake.take(parse(line("RSS=1i,Skipped=3i,Interval=4")), writers.ClusterWriter())
     writers.issue(["c"], by=admin)
+    runs.guard("c", private=True)
     imports.start(ContentFile(b"", "f"), "c", by=admin)
     for model in apps.get_app_config("profiling").get_models():
         name, row = f"admin:profiling_{model._meta.model_name}", model.objects.first()

@@ -8,8 +8,9 @@ from django.urls import reverse
 
 from scheduler import demo
 from scheduler.models import Job, Pool, UnixAccount
-from scheduler.services import cycles, forecasts, outlooks, pools, submissions
+from scheduler.services import clusters, cycles, forecasts, outlooks, pools, submissions
 from tests.scheduler.builders import fresh, listened, queue, submit
+from tests.scheduler.slurm.recorded import look, recorded_cluster
 from tests.support.api import Api
 from topology import services as topology_services
 
@@ -164,6 +165,8 @@ def test_the_admin_site_shows_every_model(farm, node, admin, browse):
     outlooks.of(Job.objects.queued().first())
     Api(admin)
     listened(1)
+    clusters.discover(by=admin)
+    look(recorded_cluster(admin))
     revision = topology_services.import_file(by=admin, name="hall", text="SwitchName=a Nodes=n1")
     topology_services.start_what_if(revision.checks.get())
     for model in (
@@ -190,7 +193,7 @@ def test_admin_actions_go_through_the_services(lab, admin, owner, browse):
 
 def test_the_admin_site_saves_a_pool_through_the_services(lab, admin, browse):
     form = {"policy": "strict", "aging_step_s": 5, "aging_cap": 1, "max_priority": 0}
-    form["fair_share_half_life_s"] = 60
+    form |= {"fair_share_half_life_s": 60, "max_pending": 50}
     browse(admin).post("/admin/scheduler/pool/add/", form | {"name": "new", "executor": "worker"})
     version = fresh(lab).version
     browse(admin).post(f"/admin/scheduler/pool/{lab.pk}/change/", form)

@@ -90,14 +90,20 @@ class QuotaScheduler:
     def _judge(self, snapshot: Snapshot, job: Job) -> Aside | None:
         for account in self._accounts_of(job.owner):
             if resource := account.overrun(job.request):
-                return self._reason(account, resource, job) if snapshot.explain else UNSAID_ASIDE
+                return (
+                    self._reason(snapshot, account, resource, job)
+                    if snapshot.explain
+                    else UNSAID_ASIDE
+                )
         return None
 
-    def _reason(self, account: _Account, resource: str, job: Job) -> Aside:
+    def _reason(self, snapshot: Snapshot, account: _Account, resource: str, job: Job) -> Aside:
         needs, most = _needs(job.request)[resource], getattr(account.quota, resource)
         used, noun = account.used[resource], NOUNS[resource]
         figures = {"resource": resource, "needs": needs, "used": used, "quota": most}
-        message = f"{account.holder} has a quota of {counted(most, noun)} at once"
+        nameless = "one of its owner's groups" if account.quota.group else "its owner"
+        holder = nameless if snapshot.pool.private else account.holder
+        message = f"{holder} has a quota of {counted(most, noun)} at once"
         if needs > most:
             message += f", and it alone needs {needs:,}"
             return Aside(self.name, "quota", message, (), figures)

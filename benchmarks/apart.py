@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+from tests.support.service import clean_environment
+
+
+def set_up_django(home: Path) -> None:
+    """As a worker does. Django reads its data folder once, so this needs a process of its own."""
+    for name in os.environ.keys() - clean_environment().keys():
+        del os.environ[name]
+    os.environ["SHUNTER_HOME"] = str(home)
+    from shunter.cli import roles
+
+    roles.load(views=False)

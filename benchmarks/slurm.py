@@ -1,0 +1,54 @@
+"""Mirroring a long queue of a real Slurm. docs/performance.md gives the method."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.apart import set_up_django
+from benchmarks.figure import Figure
+from tests.support.slurm import Slurm
+from tests.support.waiting import until
+
+JOBS, ROUNDS = 10_000, 5
+SHAPES = [(f"-n{cpus}", f"-t{minutes}") for cpus in (1, 2, 4, 8) for minutes in (10, 60, 240)]
+
+
+def measure() -> Iterator[Figure]:
+    with Slurm() as slurm, tempfile.TemporaryDirectory() as folder:
+        slurm.sbatch("sleep 3600", "-N2", "-n16")
+        until(lambda: slurm.run("squeue", "-h", "-t", "running"), "the nodes to be full")
+        with ThreadPoolExecutor(4) as several:
+            options = ((*SHAPES[n % len(SHAPES)], f"-Jjob{n}") for n in range(JOBS))
+            list(several.map(lambda each: slurm.sbatch("true", *each), options))
+        until(lambda: "None" not in slurm.run("squeue", "-h", "-t", "pending", "-o", "%r"))
+        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+            yield from apart.submit(_looks, Path(folder, "home"), str(slurm.conf)).result()
+
+
+def _looks(home: Path, conf: str) -> list[Figure]:
+    set_up_django(home)
+    from benchmarks.mirrored import Mirrored
+
+    mirrored, figures = Mirrored(conf), []
+    for label, prepare in (
+        (f"Mirroring {JOBS:,} pending jobs anew, beyond squeue's time", mirrored.forget),
+        ("  with the first in line cancelled", mirrored.cancel_the_first),
+        ("  with the queue unchanged", lambda: None),
+    ):
+        looks = []
+        for _ in range(ROUNDS):
+            prepare()
+            time.sleep(0.2)
+            looks.append(mirrored.look())
+        beyond = statistics.median(each.took_s - each.squeue_s for each in looks)
+        figures.append(Figure(label, beyond, at_most=1))
+        figures.append(
+            Figure("    jobs whose rows were updated", max(each.written for each in looks), "")
+        )
+    assert figures[-1].value == 0
+    assert mirrored.explained() == JOBS - ROUNDS
+    return [*figures, Figure("squeue's own time", statistics.median(x.squeue_s for x in looks))]

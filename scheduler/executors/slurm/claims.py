@@ -1,0 +1,71 @@
+"""One worker at a time attends to a cluster. One that stalls is overtaken, and writes no more."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from scheduler.executors.slurm.commands import Commands
+from scheduler.models import Cluster, Pool
+from scheduler.services.locks import lock_pools
+
+BEYOND_A_COMMAND_S = 15
+
+
+class Overtaken(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Claim:
+    cluster: Cluster
+
+    @property
+    def commands(self) -> Commands:
+        return Commands(self.cluster.conf, self.renew)
+
+    @property
+    def row(self) -> QuerySet[Cluster]:
+        return Cluster.objects.filter(pk=self.cluster.pk, claim=self.cluster.claim)
+
+    def renew(self, **fields: object) -> None:
+        """The fields are stored too."""
+        if not self.row.update(claimed_until=_deadline(), **fields):
+            raise Overtaken
+        for name, value in fields.items():
+            setattr(self.cluster, name, value)
+
+    @contextmanager
+    def writing(self) -> Iterator[dict[int, Pool]]:
+        """A transaction that holds the claim, and the locks of the pools that it yields."""
+        with transaction.atomic():
+            self.renew()
+            yield lock_pools(*self.cluster.pools.values_list("pk", flat=True))
+
+
+@contextmanager
+def claimed(cluster_id: int) -> Iterator[Claim | None]:
+    """None if another worker has it."""
+    free = Cluster.objects.filter(pk=cluster_id, claimed_until__lte=timezone.now())
+    if cluster := free.first():
+        cluster.claim += 1
+    if not cluster or not free.filter(claim=cluster.claim - 1).update(
+        claim=cluster.claim, claimed_until=_deadline()
+    ):
+        yield None
+        return
+    try:
+        yield (claim := Claim(cluster))
+    except Overtaken:
+        pass
+    finally:
+        claim.row.update(claimed_until=timezone.now())
+
+
+def _deadline() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S + BEYOND_A_COMMAND_S)

@@ -1,0 +1,105 @@
+"""Running Slurm's own commands, each with a timeout and an environment of our making."""
+
+import os
+import pwd
+import secrets
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from django.conf import settings
+
+from scheduler.slurm import config, hosts, layout, queue
+
+T = TypeVar("T")
+Account = pwd.struct_passwd
+
+PASSED_ON = ("PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
+FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "LC_ALL": "C"}
+
+
+class SlurmError(Exception):
+    """A command failed. The text is fit for a page."""
+
+
+class NotRun(SlurmError):
+    """It was never started, so it has had no effect."""
+
+
+class NoAnswer(SlurmError):
+    def __init__(self, program: str, words: str) -> None:
+        super().__init__(f"{program} gave no answer within {settings.SHUNTER_SLURM_TIMEOUT_S} s")
+        self.words = words
+
+
+@dataclass(frozen=True)
+class Commands:
+    conf: str
+    before_each: Callable[[], object] = lambda: None
+
+    def config(self) -> config.Config:
+        return self._read(config.read, "scontrol", "show", "config")
+
+    def topology(self) -> str:
+        return self._read(str, "scontrol", "show", "topology")
+
+    def queue(self) -> list[queue.Entry]:
+        token, most = secrets.token_hex(6), settings.SHUNTER_MAX_SUBMISSION
+        options = "-a", "-h", "-t", "all", "-O", layout.option(queue.COLUMNS, token)
+        return self._read(lambda text: queue.read(text, token, most_tasks=most), "squeue", *options)
+
+    def hosts(self) -> list[hosts.Host]:
+        token = secrets.token_hex(6)
+        options = "-a", "-N", "-h", "-O", layout.option(hosts.COLUMNS, token)
+        return self._read(lambda text: hosts.read(text, token), "sinfo", *options)
+
+    def run(
+        self, command: Sequence[str], account: Account | None = None, **options: Any
+    ) -> "subprocess.CompletedProcess[bytes]":
+        """As the account, if that is not the worker's own."""
+        self.before_each()
+        environment = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | FORMATS
+        environment |= {"SLURM_CONF": self.conf} if self.conf else {}
+        # Slurm's commands would look for it again and again, for a minute.
+        if (conf := environment.get("SLURM_CONF")) and not Path(conf).is_file():
+            raise NotRun(f"there is no file {conf}")
+        options.setdefault("input", b"")
+        if account and account.pw_uid != os.geteuid():
+            groups = os.getgrouplist(account.pw_name, account.pw_gid)
+            options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+        try:
+            return subprocess.run(
+                command,
+                capture_output=True,
+                cwd="/",
+                env=environment,
+                timeout=settings.SHUNTER_SLURM_TIMEOUT_S,
+                check=False,
+                **options,
+            )
+        except subprocess.TimeoutExpired as expired:
+            raise NoAnswer(command[0], words(expired.stderr or b"")) from None
+        except FileNotFoundError:
+            raise NotRun(f"{command[0]} is not on the PATH of Shunter's `slurm` worker") from None
+        except OSError as error:
+            raise NotRun(f"{command[0]} cannot be run: {error.strerror}") from None
+
+    def _read(self, read: Callable[[str], T], *command: str) -> T:
+        done = self.run(command)
+        # With an unknown column, Slurm says this, prints the column empty, and exits with 0.
+        if done.returncode or b"format specification" in done.stderr:
+            said = words(done.stderr or done.stdout) or f"exit status {done.returncode}"
+            raise SlurmError(f"{command[0]} failed: {said}")
+        try:
+            return read(done.stdout.decode(errors="replace"))
+        except layout.Unreadable as error:
+            raise SlurmError(f"{command[0]} cannot be read: {error}") from None
+
+
+def words(output: bytes) -> str:
+    """What a command said, on one line, without the prefix that each of its lines has."""
+    lines = output.decode(errors="replace").replace("\0", "").splitlines()
+    bare = (line.rpartition("error: ")[2].strip() for line in lines)
+    return "; ".join(dict.fromkeys(filter(None, bare)))[:1000].rstrip(".")

@@ -1,0 +1,116 @@
+"""Finding out what a cluster has, and making a pool of each of its partitions."""
+
+import re
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from core.errors import REFUSALS, wording
+from core.services.runs import RunFailed
+from core.words import spelled
+from scheduler import profiles
+from scheduler.executors.slurm.commands import Commands, SlurmError
+from scheduler.models import Cluster, Discovery, Executor, Pool
+from scheduler.services import clusters, pools
+from scheduler.slurm.config import Config
+from shunter.node.script import own_account
+from topology import services as topologies
+from topology.models import Topology
+
+LEAST_MEMORY_S = 60
+
+
+def discover(run: Discovery) -> dict[str, Any]:
+    """Running it again adds what is new, and leaves the pools' settings alone."""
+    if run.by is None:
+        raise RunFailed("Whoever asked for it has been deleted.")
+    slurm = Commands(run.conf)
+    try:
+        config, hosts = slurm.config(), slurm.hosts()
+    except SlurmError as error:
+        raise RunFailed(f"Slurm cannot be read: {error}.") from None
+    notes = _notes(config)
+    topology = _topology(slurm, config.name, run.by, notes)
+    with transaction.atomic():
+        same = Cluster.objects.filter(Q(conf=run.conf) | Q(name=config.name[:64]))
+        cluster = same.filter(conf=run.conf).first() or same.first() or Cluster()
+        cluster.conf, cluster.due_at = run.conf, timezone.now()
+        cluster.save(update_fields=["conf", "due_at"] if cluster.pk else None)
+        try:
+            configure(cluster, config)
+        except SlurmError as error:
+            raise RunFailed(f"It cannot be added: {error}.") from None
+        partitions = dict.fromkeys(host.partition for host in hosts)
+        found = [_pool(cluster, name, topology, run) for name in partitions]
+        clusters.wake(cluster.pk)
+    result: dict[str, Any] = {"cluster": cluster.name, "version": cluster.version, "notes": notes}
+    result |= {"pools": [pool.name for pool in found], "topology": topology and topology.name}
+    return {"result": result | {"nodes": len({host.name for host in hosts})}}
+
+
+@transaction.atomic
+def configure(cluster: Cluster, config: Config) -> None:
+    """Before any job is mirrored, so that none is ever shown that Slurm would hide."""
+    if Cluster.objects.filter(name=config.name[:64]).exclude(pk=cluster.pk).exists():
+        raise SlurmError(f"another slurm.conf already stands for the cluster {config.name}")
+    begins_to_hide = config.hides_jobs and not cluster.hides_jobs
+    fields = {"name": config.name[:64], "version": config.version[:32]}
+    fields["profile_database"] = config.profile_database[:64]
+    stored = {**fields, "hides_jobs": config.hides_jobs, "configured_at": timezone.now()}
+    Cluster.objects.filter(pk=cluster.pk).update(**stored)
+    cluster.refresh_from_db(fields=list(stored))
+    for pool in cluster.pools.filter(private=False) if begins_to_hide else ():
+        pool.private = True
+        pool.save(update_fields=["private"])
+        profiles.follow_privacy(pool)
+    profiles.guard(cluster)
+
+
+def _pool(cluster: Cluster, partition: str, topology: Topology | None, run: Discovery) -> Pool:
+    assert run.by
+    if pool := cluster.pools.filter(partition=partition).first():
+        return pool
+    names = map(_as_name, [partition, f"{cluster}-{partition}"])
+    if not (name := next((n for n in names if not Pool.objects.filter(name=n).exists()), None)):
+        raise RunFailed(f"The names for a pool of the partition {partition} are both taken.")
+    return pools.create(
+        by=run.by,
+        name=name,
+        executor=Executor.SLURM,
+        cluster=cluster,
+        partition=partition,
+        topology=topology,
+        read_only=run.read_only,
+    )
+
+
+def _topology(slurm: Commands, cluster: str, by: User, notes: list[str]) -> Topology | None:
+    name = _as_name(f"slurm-{cluster}")
+    try:
+        if "Name=" not in (text := slurm.topology()):
+            return None
+        if (known := Topology.objects.filter(name=name).first()) and known.latest().text == text:
+            return known
+        return topologies.import_file(by=by, name=name, text=text).topology
+    except (SlurmError, *REFUSALS) as error:
+        notes.append(f"Its topology was left out. {wording(error)}")
+        return None
+
+
+def _notes(config: Config) -> list[str]:
+    notes, account = [], own_account().pw_name
+    if config.hides_jobs:
+        notes.append("Its PrivateData hides jobs, so its pools are private.")
+    if config.hides_jobs and account not in ("root", config.slurm_user):
+        notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
+    if 0 < config.forgets_after_s < LEAST_MEMORY_S:
+        age = spelled(config.forgets_after_s)
+        notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
+    return notes
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", text).lstrip("_.-")[:64] or "slurm"

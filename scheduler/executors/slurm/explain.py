@@ -1,0 +1,49 @@
+"""Storing why each job waits in Slurm, and when Slurm expects it to start."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from django.utils import timezone
+
+from core.batches import batches
+from scheduler import engine
+from scheduler.executors.slurm.claims import Claim
+from scheduler.models import Forecast, Job, Pool
+from scheduler.models.jobs import names_in
+from scheduler.services import reasons
+from scheduler.slurm.hosts import Host
+from scheduler.slurm.queue import Entry
+from scheduler.slurm.reasons import explain
+
+
+def store(claim: Claim, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
+    """Only the worker that has the claim changes these jobs, so it can think without a lock."""
+    why, drafts, stored = explain(jobs, hosts, cache(names_in)), {}, {}
+    for pool in claim.cluster.pools.all():
+        rows = pool.jobs.queued().filter(slurm__isnull=False).values_list("pk", "reason")
+        stored[pool.pk] = {pk: reason_id for pk, reason_id in rows if pk in why}
+        waits: dict[int, engine.Reason] = {pk: why[pk] for pk in stored[pool.pk]}
+        drafts[pool.pk] = reasons.Drafts(pool, waits)
+
+    with claim.writing() as pools:
+        for pool in filter(lambda each: each.pk in drafts, pools.values()):
+            _point(drafts[pool.pk].save(), stored[pool.pk])
+            reasons.delete_unused(pool)
+            _estimate(pool, {str(n): at for n in stored[pool.pk] if (at := jobs[n].estimate)})
+
+
+def _point(wanted: Mapping[int, int], stored: Mapping[int, int | None]) -> None:
+    moved = defaultdict(list)
+    for job_id, reason_id in wanted.items():
+        if reason_id != stored[job_id]:
+            moved[reason_id].append(job_id)
+    for reason_id, job_ids in moved.items():
+        for some in batches(job_ids):
+            Job.objects.filter(pk__in=some).update(reason=reason_id)
+
+
+def _estimate(pool: Pool, starts: Mapping[str, int]) -> None:
+    if starts != (pool_starts := Forecast.objects.filter(pool=pool).first() or Forecast()).starts:
+        pool_starts.pool, pool_starts.starts, pool_starts.made_at = pool, starts, timezone.now()
+        pool_starts.save()

@@ -1,0 +1,59 @@
+"""A partition's nodes, as its pool's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from core import rows
+from core.batches import batches
+from scheduler.engine.words import RESOURCES
+from scheduler.models import Event, EventKind, Node, NodeState, Pool
+from scheduler.services.locks import outdate_cycles
+from scheduler.slurm.hosts import Host
+
+TAKEN = tuple(f"taken_{name}" for name in RESOURCES)
+MIRRORED = (*RESOURCES, *TAKEN, "state", "drained", "reported_labels", "fault")
+EVENTS = {
+    ("state", NodeState.UP): EventKind.NODE_UP,
+    ("state", NodeState.DOWN): EventKind.NODE_DOWN,
+    ("drained", True): EventKind.NODE_DRAINED,
+    ("drained", False): EventKind.NODE_RESUMED,
+}
+
+
+def mirror(pools: Iterable[Pool], hosts: Sequence[Host]) -> None:
+    """The pools are locked. Only the nodes that differ are written."""
+    partitions: defaultdict[str, dict[str, Host]] = defaultdict(dict)
+    for host in hosts:
+        partitions[host.partition][host.name[:128]] = host
+    for pool in pools:
+        _mirror(pool, {name: _row(host) for name, host in partitions[pool.partition].items()})
+
+
+def _mirror(pool: Pool, listed: dict[str, dict[str, Any]]) -> None:
+    changed, gone, events = {}, [], []
+    for stored in pool.nodes.values("pk", "name", *MIRRORED):
+        pk = stored.pop("pk")
+        if (row := listed.pop(stored.pop("name"), None)) is None:
+            gone.append(pk)
+        elif row != stored:
+            changed[pk] = row
+            events += [
+                Event(node_id=pk, kind=kind, text=row["fault"])
+                for (name, value), kind in EVENTS.items()
+                if row[name] == value != dict(stored)[name]
+            ]
+    rows.update(Node, changed)
+    rows.insert(Node, [{"pool_id": pool.pk, "name": name, **row} for name, row in listed.items()])
+    for some in batches(gone):
+        Node.objects.filter(pk__in=some).delete()
+    Event.objects.bulk_create(events)
+    if listed or gone:
+        outdate_cycles(pool.pk)
+
+
+def _row(host: Host) -> dict[str, Any]:
+    state = NodeState.DOWN if host.is_down else NodeState.UP
+    fault = "" if host.is_available else host.note
+    values = (*host.size, *host.taken, state.value, host.is_drained, list(host.features), fault)
+    return dict(zip(MIRRORED, values, strict=True))

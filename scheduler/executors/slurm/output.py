@@ -1,0 +1,55 @@
+"""Reading jobs' output files. Always as the job's account, so that a link leads nowhere new."""
+
+import pwd
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from core.batches import batches
+from scheduler.executors.slurm.claims import Claim
+from scheduler.executors.slurm.commands import Account, SlurmError
+from scheduler.executors.slurm.submission import folder_of
+from scheduler.models import Attempt
+from scheduler.services import output
+from scheduler.slurm.sbatch import OUTPUT
+
+FILES_AT_ONCE = 200
+
+
+def collect(claim: Claim, started: Sequence[tuple[Attempt, int]]) -> None:
+    """Each attempt comes with Slurm's number for it."""
+    by_account = defaultdict(list)
+    for attempt, number in started:
+        by_account[attempt.job.slurm.account].append((attempt, number))
+    for name, attempts in by_account.items():
+        # Output that cannot be read must not keep the jobs' states from following.
+        with suppress(KeyError, SlurmError):
+            account = pwd.getpwnam(name)
+            paths = {
+                str(PurePosixPath(folder_of(attempt.job, account), OUTPUT.format(number))): attempt
+                for attempt, number in attempts
+            }
+            for path, size in _sizes(claim, account, list(paths)):
+                _catch_up(claim, account, paths[path], path, size)
+
+
+def _sizes(claim: Claim, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Of those that are regular files."""
+    for some in batches(paths, FILES_AT_ONCE):
+        command = ["find", *some, "-maxdepth", "0", "-type", "f", "-printf", r"%s %p\0"]
+        for line in claim.commands.run(command, account).stdout.decode().split("\0")[:-1]:
+            size, _, path = line.partition(" ")
+            yield path, int(size)
+
+
+def _catch_up(claim: Claim, account: Account, attempt: Attempt, path: str, size: int) -> None:
+    """The middle of a large file would not be kept, so it is not read."""
+    half = output.limit_for(attempt) // 2
+    for start, end in ((0, min(half, size)), (max(half, size - half), size)):
+        if (start := max(start, attempt.output_size)) < end:
+            span = f"skip={start}", f"count={end - start}"
+            command = ["dd", f"if={path}", *span, "bs=1M", "iflag=skip_bytes,count_bytes,nonblock"]
+            data = claim.commands.run(command, account).stdout
+            with claim.writing():
+                output.append(attempt, start, data)

@@ -1,0 +1,102 @@
+"""Calling sbatch for one job, as the account that it may run as."""
+
+import os
+import pwd
+import subprocess
+
+from scheduler import accounts, snapshots
+from scheduler.executors import specs
+from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
+from scheduler.models import Cluster, Job
+from scheduler.slurm import sbatch
+from shunter import directives
+from shunter.node.script import SYSTEM_PATH, identity, own_account
+
+
+class NoAccount(Exception):
+    """Its text is a reason."""
+
+
+def account_for(job: Job) -> Account:
+    """By the rules for a node, with the `slurm` worker in the place of the node's."""
+    submitter, is_root = accounts.submitter(job.owner_id), os.geteuid() == 0
+    if submitter.account and (is_root or submitter.account == own_account().pw_name):
+        try:
+            account = pwd.getpwnam(submitter.account)
+        except KeyError:
+            raise NoAccount("its submitter's Unix account is unknown where sbatch runs") from None
+        if account.pw_uid == 0:
+            raise NoAccount("its submitter's Unix account is root")
+        return account
+    if submitter.standing in accounts.may_be_the_worker(job.pool, is_root):
+        return own_account()
+    if is_root:
+        raise NoAccount("its submitter has no Unix account; an admin must map one to them")
+    raise NoAccount(
+        "it would go to Slurm under Shunter's own account; an admin must mark the pool as "
+        "trusted, or run the `slurm` worker as root and map accounts"
+    )
+
+
+def folder_of(job: Job, account: Account) -> str:
+    return job.workdir or account.pw_dir
+
+
+def submit(
+    commands: Commands, cluster: Cluster, job: Job, account: Account, marker: str
+) -> "subprocess.CompletedProcess[bytes]":
+    """Neither the script nor the environment goes into arguments, which any account can read."""
+    options = _options(cluster, job, account)
+    environment = _environment(job, account) | sbatch.variables(options)
+    with os.fdopen(os.memfd_create("environment"), "w+b") as variables:
+        variables.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
+        variables.seek(0)
+        ours = {"comment": marker, "export-file": variables.fileno()}
+        command = ["sbatch", *sbatch.arguments(options | ours)]
+        return commands.run(command, account, input=_script(job), pass_fds=[variables.fileno()])
+
+
+def estimate(job: Job) -> tuple[int | None, str]:
+    """When Slurm would start a job that is only a draft, or else why it would not."""
+    cluster = job.pool.cluster
+    assert cluster
+    try:
+        options = sbatch.arguments(_options(cluster, job, account := account_for(job)))
+        command = ["sbatch", "--test-only", *options]
+        said = words(Commands(cluster.conf).run(command, account, input=_script(job)).stderr)
+    except (NoAccount, SlurmError) as error:
+        return None, str(error)
+    if start := sbatch.estimate(said):
+        return start, ""
+    return None, f"Slurm says “{said.replace('allocation failure: ', '')}”"
+
+
+def _script(job: Job) -> bytes:
+    header = directives.header(job.command)
+    return sbatch.script(header, job.command.split("\n")[len(header) :]).encode()
+
+
+def _options(cluster: Cluster, job: Job, account: Account) -> dict[str, object]:
+    [seen] = snapshots.of_jobs([job])
+    written = directives.read(job.command)
+    passed_on = {each.option: each.value for each in written if each.option in directives.PASSED_ON}
+    interval_s = cluster.profile_database and job.profile_interval_s
+    return sbatch.size_options(seen.request, passed_on) | {
+        "partition": job.pool.partition,
+        "job-name": job.name or f"shunter-{job.pk}",
+        "time": sbatch.minutes(job.time_limit_s),
+        "chdir": folder_of(job, account),
+        "output": sbatch.OUTPUT.format("%j"),
+        "profile": interval_s and "task",
+        "acctg-freq": interval_s and f"task={interval_s}",
+        # Only Shunter runs a job again, and only where that was asked for.
+        "no-requeue": True,
+        "ignore-pbs": True,
+        "parsable": True,
+    }
+
+
+def _environment(job: Job, account: Account) -> dict[str, str]:
+    # A job that was submitted from within another would otherwise take on that one's allocation.
+    own = {name: value for name, value in job.env.items() if not name.startswith("SLURM_")}
+    return {"PATH": SYSTEM_PATH} | identity(account) | own | specs.variables(job, job.pool)

@@ -1,0 +1,81 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from core.models import Run
+from scheduler.models.validators import validate_absolute
+
+QUEUE = "slurm"
+
+
+def _conf_field(*, unique: bool) -> "models.CharField[str, str]":
+    return models.CharField(
+        "slurm.conf",
+        max_length=1024,
+        blank=True,
+        unique=unique,
+        validators=[validate_absolute],
+        help_text="Its path on the machine that runs Slurm's commands. Empty for the usual one.",
+    )
+
+
+class Cluster(models.Model):
+    """A Slurm cluster. It is read once for all of its pools."""
+
+    name = models.CharField(max_length=64, blank=True, help_text="Empty until Slurm has said it.")
+    conf = _conf_field(unique=True)
+    version = models.CharField(max_length=32, blank=True)
+    hides_jobs = models.BooleanField(default=False, help_text="By its PrivateData.")
+    profile_database = models.CharField(max_length=64, blank=True)
+    configured_at = models.DateTimeField(null=True, help_text="When the above were last read.")
+    owners = models.JSONField(default=dict, help_text="The account mapping as last applied.")
+
+    seen_at = models.DateTimeField(null=True, help_text="When Slurm last listed its queue.")
+    error = models.TextField(blank=True, help_text="Why the last look failed.")
+    due_at = models.DateTimeField(default=timezone.now, help_text="Of the next look.")
+    claim = models.BigIntegerField(default=0, help_text="Counts the workers' turns.")
+    claimed_until = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(name="cluster_once", fields=["name"], condition=~Q(name=""))
+        ]
+
+    def __str__(self) -> str:
+        return self.name or "Slurm"
+
+    @property
+    def profile_names(self) -> list[str]:
+        """What its samples may be filed under."""
+        return list({self.name, self.profile_database} - {"", settings.SHUNTER_CLUSTER})
+
+    @property
+    def is_stale(self) -> bool:
+        """Without an error, this means that no worker is looking."""
+        patience = timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S)
+        return bool(self.error) or timezone.now() > self.due_at + patience
+
+
+class Discovery(Run):
+    """Finds a cluster's partitions, nodes and topology, and makes a pool of each partition."""
+
+    TASK, QUEUE = "scheduler.discover", QUEUE
+
+    conf = _conf_field(unique=False)
+    read_only = models.BooleanField(
+        default=True, help_text="Only show Slurm's queue. Each pool's settings can change this."
+    )
+
+    class Meta:
+        verbose_name_plural = "discoveries"
+
+    def __str__(self) -> str:
+        return f"Discovery {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("discovery", args=[self.pk])

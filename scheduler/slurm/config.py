@@ -1,0 +1,34 @@
+"""What Shunter needs of `scontrol show config`."""
+
+import re
+from typing import NamedTuple
+
+from scheduler.slurm import values
+from scheduler.slurm.layout import Unreadable
+
+
+class Config(NamedTuple):
+    name: str
+    version: str
+    hides_jobs: bool
+    profile_database: str
+    """Empty unless the InfluxDB plugin is in use. Its samples may name no other cluster."""
+    slurm_user: str
+    forgets_after_s: int
+    """How long a job that has ended is still listed. 0 is for ever."""
+
+
+def read(text: str) -> Config:
+    lines = re.findall(r"^(\w+) *= *(.*?) *$", text, re.MULTILINE)
+    found = {key.lower(): values.text(value) for key, value in lines}
+    if not found.get("clustername"):
+        raise Unreadable("it names no cluster")
+    profiles = "influxdb" in found.get("acctgatherprofiletype", "")
+    return Config(
+        name=found["clustername"],
+        version=found.get("slurm_version", ""),
+        hides_jobs="jobs" in found.get("privatedata", "").split(","),
+        profile_database=found.get("profileinfluxdbdatabase", "") if profiles else "",
+        slurm_user=found.get("slurmuser", "").partition("(")[0],
+        forgets_after_s=values.count(found.get("minjobage", "")),
+    )

@@ -1,0 +1,81 @@
+"""A job as `sbatch` takes it, and what sbatch's answer means."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+
+from scheduler.engine import Request
+
+OUTPUT = "slurm-{}.out"
+"""In the job's working folder, under its number."""
+
+_MARKER = re.compile("shunter:([0-9a-f]{32})")
+_NEVER_SENT = ("(connect failure)", "Could not establish a configuration source")
+_BROKEN_OFF = re.compile(
+    "timed out|zero bytes|connection|communication|unexpected (missing|message)|unable to contact",
+    re.IGNORECASE,
+)
+
+
+class Failure(Enum):
+    NEVER_SENT = auto()
+    UNSURE = auto()
+    REFUSED = auto()
+
+
+def marker(key: str) -> str:
+    """It goes into the job's comment, by which the job is found if sbatch's answer is lost."""
+    return f"shunter:{key}"
+
+
+def key_in(comment: str) -> str | None:
+    return found[1] if (found := _MARKER.search(comment)) else None
+
+
+def size_options(request: Request, passed_on: Mapping[str, str]) -> dict[str, object]:
+    """The script's own options come first, and so cannot enlarge what Shunter admitted."""
+    asked = passed_on.get("ntasks-per-node", "")
+    tasks = min(int(asked[:9]), request.cpus) or 1 if asked.isdecimal() else 1
+    return {
+        **{option: value or True for option, value in passed_on.items()},
+        "nodes": request.nodes,
+        "ntasks-per-node": tasks,
+        "cpus-per-task": request.cpus // tasks,
+        "mem": request.memory_mb and f"{request.memory_mb}M",
+        "gres": request.gpus and f"gpu:{request.gpus}",
+        "constraint": "&".join(request.labels),
+    }
+
+
+def minutes(limit_s: int | None) -> int | None:
+    return limit_s and math.ceil(limit_s / 60)
+
+
+def arguments(options: Mapping[str, object]) -> list[str]:
+    """Each value is joined to its option, so that none can be taken for another."""
+    return [f"--{k}" if v is True else f"--{k}={v}" for k, v in options.items() if v]
+
+
+def variables(options: Mapping[str, object]) -> dict[str, str]:
+    """What sbatch sets for the job's srun to read, except when it is given an export file."""
+    given = (name for name in ("job-name", "profile", "acctg-freq", "hint") if options.get(name))
+    return {f"SLURM_{name.upper().replace('-', '_')}": str(options[name]) for name in given}
+
+
+def script(header: Iterable[str], body: Iterable[str]) -> str:
+    """With a shebang, and with no directive that sbatch would act on."""
+    lines = [re.sub(r"^\s*#(SBATCH|SLURM)", r"##\1", line) for line in header]
+    shebang = [] if lines and lines[0].startswith("#!") else ["#!/bin/bash"]
+    return "\n".join([*shebang, *lines, *body])
+
+
+def failure(words: str) -> Failure:
+    if any(sign in words for sign in _NEVER_SENT):
+        return Failure.NEVER_SENT
+    return Failure.UNSURE if _BROKEN_OFF.search(words) else Failure.REFUSED
+
+
+def estimate(words: str) -> int | None:
+    """From `sbatch --test-only`."""
+    return int(found[1]) if (found := re.search(r"to start at ([0-9]+) ", words)) else None

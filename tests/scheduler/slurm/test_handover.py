@@ -1,0 +1,265 @@
+"""Against a real Slurm, with each look made by the test."""
+
+import os
+import pwd
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.utils import timezone
+
+from scheduler import logs, lookahead
+from scheduler.executors.slurm import discovery, follow, submission, watch
+from scheduler.models import Cluster, Job, Pool, SlurmJob, UnixAccount
+from scheduler.services import arrays, clusters, cycles, jobs, outlooks, pools, quotas, submissions
+from tests.scheduler.builders import fresh, queue
+from tests.support.api import Api
+from tests.support.slurm import Slurm
+from tests.support.waiting import until
+
+pytestmark = [pytest.mark.django_db, pytest.mark.xdist_group("slurm")]
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
+WHOLE = {"nodes": 2, "cpus": 8}
+
+
+class Crash(BaseException):
+    pass
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    with Slurm("PrivateData=jobs") as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def slurm(daemons):
+    yield daemons
+    daemons.clear()
+
+
+@pytest.fixture
+def main(slurm, admin):
+    discovery.discover(clusters.discover(by=admin, conf=str(slurm.conf), read_only=False))
+    return Pool.objects.get(name="main")
+
+
+@pytest.fixture
+def send(main, slurm, admin):
+    def send(command="sleep 600", by=admin, **fields):
+        return queue(main, by, command=command, **{"workdir": str(slurm.work)} | fields)
+
+    return send
+
+
+def turn():
+    for pool in Pool.objects.all():
+        cycles.run(pool.pk)
+    Cluster.objects.update(due_at=timezone.now())
+    watch.attend_to_those_due()
+
+
+def when(job, state=None, code=None):
+    def check():
+        turn()
+        now = fresh(job)
+        return (
+            now if now.state == state or (code and now.reason and now.reason.code == code) else None
+        )
+
+    return until(check, f"{job} to be {state or code}", patience_s=30, every_s=0.15)
+
+
+def copies_of(slurm, job):
+    comments = slurm.run("squeue", "-h", "-t", "all", "-o", "%k").split()
+    return sum(comments.count(f"shunter:{each.key.hex}") for each in job.attempts.all())
+
+
+def crash(*args, **kwargs):
+    raise Crash
+
+
+def test_discovery_makes_private_pools_with_the_topology_and_can_be_repeated(main, slurm, admin):
+    pools.change(main, by=admin, max_pending=7)
+    found = discovery.discover(clusters.discover(by=admin, conf=str(slurm.conf)))["result"]
+    assert (found["cluster"], sorted(found["pools"])) == ("lab", ["gpu", "main", "short"])
+    assert (fresh(main).max_pending, main.private, main.topology.revisions.count()) == (7, True, 1)
+    turn()
+    [gpu1] = Api(admin).get("nodes/?pool=gpu").json()["results"]
+    assert (gpu1["cpus"], gpu1["gpus"], gpu1["reported_labels"]) == (8, 2, ["nvlink"])
+
+
+def test_only_a_superuser_names_a_configuration(django_user_model):
+    staff = Api(django_user_model.objects.create_user("staff", is_staff=True))
+    assert staff.post("discoveries/", {"conf": "/tmp/slurm.conf"}).status_code == 403
+    assert staff.post("discoveries/", {}).status_code == 202
+
+
+def test_a_job_gets_its_request_and_environment_and_no_secret(send, slurm, monkeypatch):
+    monkeypatch.setenv("SHUNTER_SECRET_KEY", "hush")
+    script = "#SBATCH --nodes=2 --ntasks-per-node=2\nenv; pwd; exit 3"
+    job = when(send(script, cpus=4, memory_mb=700, time_limit_s=61, env={"A": "x,y\nz"}), "failed")
+    output = logs.read(job).decode()
+    assert {
+        *("SLURM_JOB_NUM_NODES=1", "SLURM_NTASKS=2", "SLURM_CPUS_PER_TASK=2", "A=x,y", "z"),
+        *("SLURM_MEM_PER_NODE=700", f"SHUNTER_JOB_ID={job.pk}", str(slurm.work)),
+    } <= set(output.splitlines())
+    assert "hush" not in output
+    assert (job.exit_code, job.time_limit_s, len(job.placement)) == (3, 120, 1)
+    assert [event.kind for event in job.events.all()] == [
+        *("submitted", "handed_over", "started", "ended")
+    ]
+
+
+@as_root
+def test_a_job_runs_as_the_mapped_account_and_output_is_read_as_it(send, owner, tmp_path):
+    (secret := tmp_path / "secret").write_text("root's own")
+    job = when(
+        send(f"id -un; ln -s {secret} x; mv x slurm-$SLURM_JOB_ID.out", owner), code="account"
+    )
+    assert "an admin must map one" in job.reason.message
+    UnixAccount.objects.create(user=owner, name="daemon")
+    SlurmJob.objects.update(due_at=timezone.now())
+    job = when(job, "succeeded")
+    assert b"root's own" not in logs.read(job)
+    assert logs.read(when(send("id -un", owner), "succeeded")) == b"daemon\n"
+    assert (
+        Path(job.workdir, f"slurm-{job.slurm.label}.out").lstat().st_uid
+        == pwd.getpwnam("daemon").pw_uid
+    )
+
+
+def test_a_refusal_is_the_reason_until_the_job_is_changed(send, admin, outsider):
+    job = when(send("true", memory_mb=999_999), code="refused")
+    assert "Slurm refused it: Memory specification can not be satisfied" in job.reason.message
+    assert Api(outsider).get(f"jobs/{job.pk}/").json()["reason"]["message"] == "Slurm refused it"
+    jobs.change(job, by=admin, memory_mb=100)
+    when(job, "succeeded")
+
+
+def test_a_missing_folder_fails_the_job_and_is_named_as_the_likely_cause(send):
+    job = when(send("true", workdir="/no/such/folder"), "failed")
+    assert (job.exit_code, "working folder" in job.detail) == (None, True)
+
+
+def test_the_window_keeps_shunters_order_and_orders_follow_through(send, main, slurm, admin):
+    pools.change(main, by=admin, max_pending=1)
+    running = when(send(**WHOLE), "running")
+    pending = when(send(), code="resources")
+    low, high = send(), send(priority=5)
+    assert when(high, code="window").reason.blocked_by == [pending.pk]
+    why = Api(admin).get(f"jobs/{low.pk}/why/").json()
+    assert (why["reason"]["code"], why["position"]) == ("priority", 3)
+    assert why["root_blockers"] == [running.pk]
+    assert Api(admin).patch(f"jobs/{pending.pk}/", {"cpus": 2}).status_code == 409
+
+    jobs.hold(pending, by=admin)
+    when(pending, code="held")
+    assert (when(high, code="resources").slurm.label != "", fresh(low).in_slurm) == (True, None)
+    jobs.cancel(high, by=admin)
+    assert when(high, "cancelled").started_at is None
+    jobs.cancel(running, by=admin)
+    assert when(running, "cancelled").signal == 15
+    jobs.release(pending, by=admin)
+    when(pending, "running")
+
+
+def test_quotas_dependencies_and_arrays_are_kept_here(send, main, admin):
+    quotas.put(by=admin, pool=main, max_jobs=2)
+    first = send(array="1-3")
+    after = send("true", after=[first.pk], after_outcome="any")
+    when(first, "running")
+    assert [job.reason.code for job in Job.objects.queued().filter(slurm=None)] == [
+        *("quota", "dependency")
+    ]
+    arrays.cancel(first.array, by=admin)
+    when(after, "succeeded")
+    assert set(first.array.jobs.values_list("state", flat=True)) <= {"cancelled", "running"}
+
+
+def test_a_retry_is_another_job_in_slurm_and_the_same_one_here(send, slurm):
+    job = when(send("echo try $SHUNTER_TRY; [ $SHUNTER_TRY = 2 ]", retries=1), "succeeded")
+    turn()
+    assert [line for line in logs.read(job).split(b"\n") if line.startswith(b"try")] == [
+        b"try 1",
+        b"try 2",
+    ]
+    assert (
+        copies_of(slurm, job),
+        Job.objects.filter(name=f"shunter-{job.pk}", started_at__gte=job.submitted_at).count(),
+    ) == (2, 0)
+
+
+def test_a_crash_after_sbatch_submits_nothing_twice(send, slurm, monkeypatch):
+    job = send("echo once")
+    with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
+        patched.setattr(follow, "receive", crash)
+        turn()
+    assert fresh(job).slurm.label == ""
+    assert (logs.read(when(job, "succeeded")), copies_of(slurm, job)) == (b"once\n", 1)
+
+
+def test_a_submission_that_cannot_be_confirmed_is_lost_until_it_shows_up(send, slurm, monkeypatch):
+    job = send()
+    with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
+        patched.setattr(submission, "submit", crash)
+        turn()
+    turn()
+    assert (fresh(job).reason.code, copies_of(slurm, job)) == ("handover", 0)
+    SlurmJob.objects.update(due_at=timezone.now() - timedelta(seconds=1))
+    assert "may or may not have run" in when(job, "lost").detail
+    slurm.sbatch("true", f"--comment=shunter:{job.attempts.get().key.hex}")
+    when(job, "succeeded")
+
+
+@as_root
+def test_a_marker_on_anothers_job_means_nothing(send, slurm, monkeypatch):
+    job = send()
+    with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
+        patched.setattr(submission, "submit", crash)
+        turn()
+    number = slurm.sbatch("true", f"--comment=shunter:{job.attempts.get().key.hex}", account="bin")
+    turn()
+    assert (fresh(job).slurm.label, SlurmJob.objects.get(number=number).mirrored) == ("", True)
+
+
+def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
+    settings.SHUNTER_MAX_OUTPUT_MB = 0.01
+    output = logs.read(when(send("seq 100000"), "succeeded"))
+    assert (output[:4], output[-7:], len(output) < 11_000) == (b"1\n2\n", b"100000\n", True)
+    assert b"The whole output is in Slurm's file" in output
+
+
+def test_a_preview_asks_slurm_and_submits_nothing(main, slurm, admin):
+    def preview(**fields):
+        spec = submissions.JobSpec(pool=main, command="true", **fields)
+        return lookahead.work_out(outlooks.preview(spec, by=admin))["result"]
+
+    assert preview()["start"] == pytest.approx(timezone.now().timestamp(), abs=60)
+    assert "configuration is not available" in preview(memory_mb=999_999)["note"]
+    assert slurm.run("squeue", "-h") == ""
+
+
+def test_a_read_only_pool_takes_no_job(main, admin):
+    pools.change(main, by=admin, read_only=True)
+    refusal = Api(admin).post("jobs/", {"pool": "main", "command": "true"})
+    assert "only shows Slurm's queue" in refusal.json()["pool"][0]
+
+
+def test_a_command_that_hangs_or_is_missing_leaves_the_last_state(
+    send, admin, browse, settings, tmp_path, monkeypatch
+):
+    job = when(send(), "running")
+    (tmp_path / "squeue").write_text("#!/bin/sh\nexec /bin/sleep 60\n")
+    (tmp_path / "squeue").chmod(0o755)
+    settings.SHUNTER_SLURM_TIMEOUT_S = 0.2
+    for path, cause in (
+        (tmp_path, "gave no answer within"),
+        (tmp_path / "none", "is not on the PATH"),
+    ):
+        with monkeypatch.context() as patched:
+            patched.setenv("PATH", str(path))
+            turn()
+        page = browse(admin).get(job.get_absolute_url()).text
+        assert ("What is shown of lab is" in page, f"squeue {cause}" in page) == (True, True)
+        assert fresh(job).is_running
