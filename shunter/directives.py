@@ -31,6 +31,7 @@ SHORT = {
     "w": "nodelist",
     "x": "exclude",
 }
+OLDER_NAMES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
 PASSED_ON = frozenset(
     {"account", "qos", "reservation", "licenses", "wckey", "mail-type", "mail-user", "signal"}
     | {"ntasks-per-node", "nodelist", "exclude", "exclusive", "distribution", "hint"}
@@ -74,4 +75,4 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
             continue
         if not is_given and words and not words[0].startswith("-"):
             value = words.pop(0)
-        yield option, value
+        yield OLDER_NAMES.get(option, option), value

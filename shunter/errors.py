@@ -1,4 +1,26 @@
+from collections.abc import Mapping
+
+
 class ShunterError(Exception):
     """A fault that the user can mend. Commands print it as one line, without a traceback."""
 
     exit_status = 1
+
+
+class BadInput(ShunterError):
+    """A command was called wrongly, and has sent nothing."""
+
+    exit_status = 2
+
+
+class Unreachable(ShunterError):
+    """The server gave no answer, or is unwell. Worth trying again."""
+
+
+class Refused(ShunterError):
+    """The server said no. `faults` has a message for each field that it found wrong."""
+
+    def __init__(self, message: str, status: int = 400, faults: Mapping[str, str] = {}) -> None:
+        super().__init__(message)
+        self.status = status
+        self.faults = dict(faults)

@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 import typer
 
 from shunter import __version__
+from shunter.cli.group import Commands
 from shunter.errors import ShunterError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Cpus = Annotated[int | None, typer.Option(min=1, help="Offer this many CPUs, not all.")]
 Memory = Annotated[int | None, typer.Option(min=1, help="Offer this much memory, not all.")]
@@ -169,5 +170,7 @@ def main() -> None:
     try:
         app(prog_name="shunter")
     except ShunterError as error:
-        print(f"shunter: {error}", file=sys.stderr)
+        from shunter.cli.terminal import complain
+
+        complain(error)
         sys.exit(error.exit_status)

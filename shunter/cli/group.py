@@ -1,0 +1,53 @@
+"""Loads a client command only when it is called, as Typer takes a millisecond for each option."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from shunter import apps
+
+MODULES = {
+    "submit": "submit",
+    "queue": "queue",
+    "why": "why",
+    "logs": "logs",
+    "profile": "profile",
+    "change": "control",
+    "cancel": "control",
+    "hold": "control",
+    "release": "control",
+    "lease": "lease",
+}
+RUN_A_COMMAND = ("submit", "lease")
+
+
+class Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys([*MODULES, *self.commands]))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.commands:
+            # For a typing mistake all are loaded, so that the nearest can be suggested.
+            for name in [cmd_name] if cmd_name in MODULES else MODULES:
+                self.add_command(_load(name))
+        return self.commands.get(cmd_name)
+
+
+def _load(name: str) -> Any:
+    _reach_the_apps()
+    function = getattr(import_module(f"shunter.cli.jobs.{MODULES[name]}"), name)
+    single = typer.Typer(add_completion=False)
+    settings = {"allow_interspersed_args": name not in RUN_A_COMMAND}
+    single.command(context_settings=settings, rich_help_panel="Jobs")(function)
+    return typer.main.get_command(single)
+
+
+def _reach_the_apps() -> None:
+    """For their pure modules. What the server sets in the environment must not reach a job."""
+    callers = os.environ.copy()
+    apps.activate()
+    os.environ.clear()
+    os.environ.update(callers)

@@ -1,0 +1,78 @@
+"""Following a job to its end, through retries and outages."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from shunter.cli import terminal
+from shunter.cli.jobs import wording
+from shunter.cli.jobs.outages import Outages
+from shunter.cli.jobs.output import Output
+from shunter.client import Client
+from shunter.client.shapes import ACTIVE, Attempt, Job
+
+STATUSES = {"succeeded": 0, "timeout": 124, "lost": 125, "out_of_memory": 137, "cancelled": 143}
+QUICKEST_S, SLOWEST_S = 0.1, 1.5
+Sink = Callable[[Job, Attempt, bytes], None]
+
+
+def follow(client: Client, job_id: int, sink: Sink) -> Job:
+    offsets: Counter[int] = Counter()
+    outages, told, pause_s = Outages(), "", QUICKEST_S
+    while True:
+        with outages.endured():
+            # The state is read first: once it has ended, the stored output is whole.
+            job = client.job(job_id)
+            if job["reason"] and told != (told := job["reason"]["code"]):
+                terminal.note(f"Job {job_id} waits: {wording.reason(job)}.")
+            for attempt in client.attempts(job_id):
+                if attempt["output_size"] > offsets[key := attempt["id"]]:
+                    data, offsets[key] = client.log_from(job_id, key, offsets[key])
+                    sink(job, attempt, data)
+                    pause_s = QUICKEST_S
+            if job["state"] not in ACTIVE:
+                return job
+        time.sleep(pause_s := min(pause_s * 1.2, SLOWEST_S))
+
+
+def stream(client: Client, job_id: int, output: Output) -> Job:
+    def write(job: Job, attempt: Attempt, data: bytes) -> None:
+        output.write(data, attempt["id"], _heading(job, attempt))
+
+    try:
+        job = follow(client, job_id, write)
+    finally:
+        output.settle()
+    terminal.note(
+        terminal.Styled(f"Job {job_id} {wording.standing(job)}.", wording.state(job).style)
+    )
+    return job
+
+
+def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
+    """An array's jobs are streamed in turn, and the highest status counts."""
+    output, array = Output(sys.stderr if as_json else sys.stdout), submitted["array_id"]
+    try:
+        jobs = [stream(client, job_id, output) for job_id in _ids_of(client, submitted)]
+    except KeyboardInterrupt:
+        terminal.note(f"\nIt goes on. `shunter cancel {wording.handle(submitted)}` stops it.")
+        raise
+    if as_json:
+        terminal.show_json(jobs if array else jobs[0])
+    return max(STATUSES.get(job["state"], job["exit_code"] or 1) for job in jobs)
+
+
+def _ids_of(client: Client, submitted: Job) -> list[int]:
+    outages = Outages()
+    while submitted["array_id"]:
+        with outages.endured():
+            return [job["id"] for job in client.jobs(array=submitted["array_id"], sort="id")]
+        time.sleep(SLOWEST_S)
+    return [submitted["id"]]
+
+
+def _heading(job: Job, attempt: Attempt) -> str:
+    if attempt["try_number"] > 1:
+        return f"try {attempt['try_number']} on {attempt['node']}"
+    return attempt["node"] if len(job["placement"]) > 1 else ""

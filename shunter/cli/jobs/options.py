@@ -1,0 +1,134 @@
+"""The options that several commands share, and their way into the API's fields."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, TypeVar, cast
+
+import typer
+
+from core.words import listed
+from shunter.cli.jobs import amounts
+from shunter.client import Client
+from shunter.client.shapes import JobFields, Pool
+from shunter.errors import BadInput, Refused, ShunterError
+
+T = TypeVar("T")
+FLAGS = {
+    "memory_mb": "--mem",
+    "time_limit_s": "--time",
+    "workdir": "--chdir",
+    "labels": "--label",
+    "not_before": "--begin",
+    "after_arrays": "--after",
+    "Idempotency-Key": "--key",
+    "owner": "--user",
+    "command": "the command",
+}
+READERS: dict[str, Callable[[str], object]] = {
+    "memory_mb": amounts.megabytes,
+    "time_limit_s": amounts.seconds,
+    "not_before": amounts.moment,
+}
+COMPLETION_TIMEOUT_S = 2
+
+
+def _pool_names() -> list[str]:
+    with suppress(ShunterError):
+        return [pool["name"] for pool in Client(timeout_s=COMPLETION_TIMEOUT_S).pools()]
+    return []
+
+
+def _job_ids() -> list[str]:
+    with suppress(ShunterError):
+        return [str(job["id"]) for job in Client(timeout_s=COMPLETION_TIMEOUT_S).jobs(limit=50)]
+    return []
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JobId = Annotated[str, typer.Argument(metavar="ID", help="The job.", autocompletion=_job_ids)]
+Ids = Annotated[
+    list[str],
+    typer.Argument(metavar="ID...", help="Jobs, or a3 for array 3.", autocompletion=_job_ids),
+]
+PoolName = Annotated[
+    str | None,
+    typer.Option("--pool", "-p", metavar="NAME", help="The pool.", autocompletion=_pool_names),
+]
+Name = Annotated[str | None, typer.Option("--name", "-J", metavar="TEXT", help="The job's name.")]
+Nodes = Annotated[
+    int | None, typer.Option("--nodes", "-N", min=1, metavar="N", help="How many nodes.")
+]
+Cpus = Annotated[int | None, typer.Option("--cpus", "-c", min=1, metavar="N", help="Per node.")]
+Gpus = Annotated[int | None, typer.Option("--gpus", min=0, metavar="N", help="Per node.")]
+Memory = Annotated[str | None, typer.Option("--mem", metavar="SIZE", help="Per node: 512M, 4G.")]
+Time = Annotated[
+    str | None,
+    typer.Option("--time", "-t", metavar="TIME", help="Its limit: 1h30m, 1-12:00:00."),
+]
+Priority = Annotated[int | None, typer.Option(metavar="N", help="Higher goes first.")]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="LABEL", help="Its nodes must have it. Repeatable."),
+]
+Begin = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Not before: now+2h, 18:30, 2030-01-31T08:00.")
+]
+
+
+def flag(field: str) -> str:
+    return FLAGS.get(field, f"--{field.replace('_', '-')}")
+
+
+def fields(**typed: Any) -> JobFields:
+    """Those that were given, with their sizes and times read."""
+    given = {name: value for name, value in typed.items() if value is not None}
+    for name in given.keys() & READERS:
+        given[name] = read(READERS[name], given[name], flag(name))
+    return cast(JobFields, given)
+
+
+def read(reader: Callable[[str], T], text: str, option: str = "") -> T:
+    try:
+        return reader(text)
+    except ValueError as error:
+        raise BadInput(f"{option}: {error}" if option else str(error)) from None
+
+
+def job_id(text: str) -> int:
+    first, *others = read(amounts.ids, text)
+    if first.is_array:
+        raise BadInput(f"Name one job. `shunter queue --array {text}` lists those of the array.")
+    if others:
+        raise BadInput("Name one job.")
+    return first.number
+
+
+@contextmanager
+def faults_by_option() -> Iterator[None]:
+    """The server names its fields, where the user has typed options."""
+    try:
+        yield
+    except Refused as refusal:
+        if not refusal.faults:
+            raise
+        said = " ".join(f"{flag(field)}: {text}" for field, text in refusal.faults.items())
+        raise Refused(said, refusal.status, refusal.faults) from None
+
+
+def choose_pool(client: Client, name: str | None, *, for_lease: bool = False) -> Pool:
+    """Without a name: SHUNTER_DEFAULT_POOL, `default`, or the only pool of the right kind."""
+    pools = {pool["name"]: pool for pool in client.pools()}
+    fitting = [each for each, pool in pools.items() if (pool["executor"] == "lease") == for_lease]
+    if not name and not for_lease:
+        name = os.environ.get("SHUNTER_DEFAULT_POOL") or ("default" if "default" in fitting else "")
+    if not name and len(fitting) == 1:
+        name = fitting[0]
+    if name in fitting:
+        return pools[name]
+    if name in pools:
+        kind, command = ("runs its jobs", "submit") if for_lease else ("grants leases", "lease")
+        raise ShunterError(f"The pool {name} {kind}. Use `shunter {command}`.")
+    choice = f"Give --pool, one of {listed(fitting, most=10)}."
+    lack = f"No pool {'grants leases' if for_lease else 'runs jobs'} yet."
+    raise ShunterError(f"There is no pool {name}. " * bool(name) + (choice if fitting else lack))

@@ -1,0 +1,27 @@
+"""Carrying on while the server is away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from shunter.cli.terminal import note
+from shunter.errors import Unreachable
+
+
+class Outages:
+    """Says once that the server is away, and once that it is back."""
+
+    def __init__(self) -> None:
+        self.cause: Unreachable | None = None
+
+    @contextmanager
+    def endured(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable as error:
+            if not self.cause:
+                note(f"{error} Trying again.")
+            self.cause = error
+        else:
+            if self.cause:
+                note("The server answers again.")
+            self.cause = None

@@ -1,0 +1,61 @@
+"""Where a job's output goes: as it is to a file or a pipe, and tamed to a terminal."""
+
+import codecs
+import re
+from collections import defaultdict
+from typing import TextIO
+
+from shunter.cli.terminal import has_colour
+
+# Colours, and what progress bars use to draw a line again.
+HARMLESS = r"\x1b\[[0-9;:]*[mKAG]|\x1b\[\?25[hl]"
+CONTROLS = re.compile(rf"({HARMLESS})|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+UNFINISHED = re.compile(r"\x1b(\[\??[0-9;:]{0,40})?\Z")
+RESET = "\x1b[0m\x1b[?25h"
+
+
+class Decoder:
+    """A character or an escape sequence may be split between two pieces of output."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._held = ""
+
+    def decode(self, data: bytes) -> str:
+        text = self._held + self._decoder.decode(data)
+        cut = found.start() if (found := UNFINISHED.search(text)) else len(text)
+        self._held = text[cut:]
+        return text[:cut]
+
+
+class Output:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self.decoders: defaultdict[int, Decoder] = defaultdict(Decoder)
+        self.heading = ""
+        self.is_mid_line = self.is_painted = False
+
+    def write(self, data: bytes, source: int = 0, heading: str = "") -> None:
+        if heading and heading != self.heading:
+            self.heading = heading
+            self.write(b"\n" * self.is_mid_line + f"==> {heading} <==\n".encode())
+        if data:
+            self.is_mid_line = not data.endswith(b"\n")
+        if self.stream.isatty():
+            self.stream.write(CONTROLS.sub(self._tamed, self.decoders[source].decode(data)))
+        else:
+            self.stream.buffer.write(data)
+        self.stream.flush()
+
+    def settle(self) -> None:
+        """Leave a terminal ready for whatever is printed next."""
+        if self.stream.isatty():
+            self.stream.write(RESET * self.is_painted + "\n" * self.is_mid_line)
+            self.stream.flush()
+            self.is_mid_line = self.is_painted = False
+
+    def _tamed(self, control: re.Match[str]) -> str:
+        if not control[1]:
+            return ascii(control[0])[1:-1]
+        self.is_painted |= has_colour(self.stream)
+        return control[1] if self.is_painted else ""

@@ -1,0 +1,165 @@
+"""What a script's `#SBATCH` lines ask for, in Shunter's terms."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shunter import directives
+from shunter.cli.jobs import amounts
+from shunter.client.shapes import JobFields
+from shunter.errors import BadInput
+
+OUTCOMES = {"afterok": "success", "afternotok": "failure", "afterany": "any"}
+HINTS = {
+    **dict.fromkeys(["output", "error"], "`shunter logs` has the job's output"),
+    **dict.fromkeys(["nice", "priority"], "give --priority to `shunter submit`"),
+    **dict.fromkeys(directives.PASSED_ON, "only a Slurm pool takes it"),
+    "requeue": "give --retries to `shunter submit`",
+    "": "it is no option",
+}
+
+
+class Ignored(Exception):
+    """A directive, or a part of it, has no effect."""
+
+    def __init__(self, why: str, part: str = "") -> None:
+        self.why, self.part = why, part
+
+
+class Remark(NamedTuple):
+    line: int
+    text: str
+    option: str = ""
+
+
+class Batch:
+    def __init__(self, script: str, name: str) -> None:
+        self.name = name
+        self.fields = JobFields()
+        self.sizes: dict[str, int] = {}  # They depend on one another, so they are settled last.
+        self.exports = ["ALL"]
+        self.remarks: list[Remark] = []
+
+        found = list(directives.read(script))
+        for line, option, value in found:
+            typed = "-" * min(len(option), 2) + option or repr(value)
+            try:
+                self._take(option, value)
+            except Ignored as ignored:
+                what = f"{ignored.part} in {typed}" if ignored.part else typed
+                self.remarks.append(Remark(line, f"Ignored {what}: {ignored.why}.", option))
+            except ValueError as error:
+                raise BadInput(f"{name}:{line}: {typed}: {error}") from None
+        self._remark_on_strays(script, {each.line for each in found})
+
+    def request(self, given: JobFields) -> JobFields:
+        """What was given on the command line wins, and the script's other sizes follow from it."""
+        size = self.sizes.get
+        all_tasks, tasks = size("ntasks") or 1, size("ntasks-per-node")
+        nodes = given.get("nodes") or size("nodes") or math.ceil(all_tasks / (tasks or all_tasks))
+        tasks = tasks or math.ceil(all_tasks / nodes)
+        gpus = size("gpus-per-node") or size("gpus-per-task", 0) * tasks
+        gpus = given.get("gpus", gpus or math.ceil(size("gpus", 0) / nodes))
+        cpus = size("cpus-per-gpu", 0) * gpus or (size("cpus-per-task") or 1) * tasks
+        cpus = given.get("cpus", cpus)
+        found = JobFields(nodes=nodes, cpus=cpus, gpus=gpus)
+        if memory := size("mem") or size("mem-per-cpu", 0) * cpus or size("mem-per-gpu", 0) * gpus:
+            found["memory_mb"] = memory
+        return self.fields | found | given
+
+    def warnings(self, *, in_slurm: bool) -> list[str]:
+        found = [
+            f"{self.name}:{line}: {text}"
+            for line, text, option in sorted(self.remarks)
+            if not (in_slurm and option in directives.PASSED_ON)
+        ]
+        if in_slurm and self.sizes.get("ntasks", 1) > 1 and "ntasks-per-node" not in self.sizes:
+            found.append(f"{self.name}: --ntasks only counts CPUs. srun needs --ntasks-per-node.")
+        return found
+
+    def _take(self, option: str, value: str) -> None:
+        match option:
+            case "job-name":
+                self.fields["name"] = _given(value)
+            case "partition":
+                self.fields["pool"], *others = _given(value).split(",")
+                if others:
+                    raise Ignored("a job has one pool", ", ".join(others))
+            case "chdir":
+                self.fields["workdir"] = _given(value)
+            case "array":
+                self.fields["array"] = _given(value)
+            case "time":
+                self.fields["time_limit_s"] = amounts.seconds(value)
+            case "begin":
+                self.fields["not_before"] = amounts.moment(value)
+            case "hold":
+                self.fields["held"] = True
+            case "no-requeue":
+                self.fields["retries"] = 0
+            case "constraint" if re.search(r"[|*\[(]", value):
+                raise Ignored("only features joined by & can become labels")
+            case "constraint":
+                self.fields["labels"] = re.split("[&,]", _given(value))
+            case "dependency":
+                self.fields |= _dependency(_given(value))
+            case "export":
+                self.exports = _given(value).split(",")
+            case "nodes":
+                self.sizes[option] = amounts.whole(re.sub("(?<=[0-9])-[0-9]+$", "", value))
+            case "ntasks" | "ntasks-per-node" | "cpus-per-task" | "cpus-per-gpu":
+                self.sizes[option] = amounts.whole(value)
+            case "mem" if re.fullmatch("0+[kmgt]?b?", value.lower()):
+                raise Ignored("a job cannot ask for all of a node's memory, so name a size")
+            case "mem" | "mem-per-cpu" | "mem-per-gpu":
+                self.sizes[option] = amounts.megabytes(value)
+            case "gpus" | "gpus-per-node" | "gpus-per-task":
+                self._take_gpus(option, value)
+            case "gres":
+                self._take_resources(_given(value).split(","))
+            case _:
+                raise Ignored(HINTS.get(option, "Shunter has nothing like it"))
+
+    def _take_gpus(self, option: str, value: str, others: Sequence[str] = ()) -> None:
+        kind, _, number = value.rpartition(":")
+        self.sizes[option] = amounts.whole(number)
+        if left := [f"the type {kind}", *others] if kind else others:
+            raise Ignored("only the number of GPUs counts", ", ".join(left))
+
+    def _take_resources(self, wanted: list[str]) -> None:
+        if not (gpus := next((each for each in wanted if re.match("gpu(:|$)", each)), "")):
+            raise Ignored("Shunter counts only GPUs")
+        counted = gpus if re.search(":[0-9]+$", gpus) else f"{gpus}:1"
+        others = [each for each in wanted if each != gpus]
+        self._take_gpus("gpus-per-node", counted.removeprefix("gpu:"), others)
+
+    def _remark_on_strays(self, script: str, read: set[int]) -> None:
+        last = len(directives.header(script))
+        for number, line in enumerate(script.split("\n"), start=1):
+            if number not in read and re.match(rf"\s*{directives.PREFIX}\s*-", line, re.IGNORECASE):
+                why = "follows a command" if number > last else "does not begin with `#SBATCH `"
+                self.remarks.append(Remark(number, f"Ignored this line, which {why}."))
+
+
+def waiting_for(text: str) -> JobFields:
+    found = amounts.ids(text)
+    return JobFields(
+        after=[each.number for each in found if not each.is_array],
+        after_arrays=[each.number for each in found if each.is_array],
+    )
+
+
+def _dependency(value: str) -> JobFields:
+    clauses = [clause.partition(":") for clause in value.split(",")]
+    kinds = {kind for kind, _, _ in clauses}
+    if len(kinds) > 1 or not kinds <= OUTCOMES.keys() or "?" in value:
+        raise Ignored(f"it must be of one kind: {', '.join(OUTCOMES)}")
+    awaited = waiting_for(":".join(ids for _, _, ids in clauses))
+    return awaited | JobFields(after_outcome=OUTCOMES[kinds.pop()])
+
+
+def _given(value: str) -> str:
+    if not value:
+        raise ValueError("It needs a value.")
+    return value

@@ -1,0 +1,136 @@
+"""Making a job's script of what was typed: a file, standard input or a command."""
+
+import codecs
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from shunter import directives
+from shunter.errors import BadInput
+
+MOST_BYTES = 4 << 20
+LONGEST_NAME = 200
+STDIN = "-"
+SHELL = re.compile(r"\b(ba|da|k|z)?sh\b")
+SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".job")
+INTERPRETERS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".pl": "perl", ".rb": "ruby"}
+SLURM_VARIABLES = {
+    "SLURM_JOB_ID": "$SHUNTER_JOB_ID",
+    "SLURM_JOBID": "$SHUNTER_JOB_ID",
+    "SLURM_JOB_NAME": "$SHUNTER_JOB_NAME",
+    "SLURM_JOB_NODELIST": "$SHUNTER_NODELIST",
+    "SLURM_JOB_NUM_NODES": "$SHUNTER_NODES",
+    "SLURM_NNODES": "$SHUNTER_NODES",
+    "SLURM_NODEID": "$SHUNTER_NODE_RANK",
+    "SLURM_CPUS_ON_NODE": "$SHUNTER_CPUS",
+    "SLURM_CPUS_PER_TASK": "$SHUNTER_CPUS",
+    "SLURM_ARRAY_JOB_ID": "${SHUNTER_ARRAY_ID-}",
+    "SLURM_ARRAY_TASK_ID": "${SHUNTER_ARRAY_INDEX-}",
+    "SLURM_SUBMIT_DIR": "$PWD",
+}
+
+
+class Script(NamedTuple):
+    name: str
+    command: str
+    """What the job runs."""
+    source: str = ""
+    """The file's own text, if there is a file."""
+
+
+def of(words: Sequence[str]) -> Script:
+    if not words and sys.stdin.isatty():
+        raise BadInput("Say what to run: a script, or a command such as `python train.py`.")
+    first, *arguments = words or [STDIN]
+    if first == STDIN:
+        return _of_text(
+            "stdin", _decoded(sys.stdin.buffer.read(MOST_BYTES + 1), "stdin"), arguments
+        )
+    if (content := _content(first)) is None:
+        return Script(name_of(words), first if is_a_line(words) else shlex.join(words))
+    return _of_text(_as_a_name(Path(first).name), _decoded(content, first), arguments, Path(first))
+
+
+def is_a_line(words: Sequence[str]) -> bool:
+    """Whether they are one quoted line for a shell, and not a program with its arguments."""
+    return len(words) == 1 and not shutil.which(words[0])
+
+
+def name_of(words: Sequence[str]) -> str:
+    """`train.py` for `SEED=1 python train.py --fast`."""
+    typed = words[0].split() if is_a_line(words) else words
+    names = [Path(word).name for word in typed if "=" not in word and not word.startswith("-")]
+    scripts = [name for name in names[1:2] if Path(name).suffix.lower() in (*INTERPRETERS, ".sh")]
+    return _as_a_name(next(iter(scripts or names), ""))
+
+
+def _as_a_name(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:LONGEST_NAME]
+
+
+def _content(word: str) -> bytes | None:
+    """None if the word is a program's, and not a script's."""
+    if "/" not in word and shutil.which(word):
+        return None
+    try:
+        with Path(word).open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        is_for_the_shell = re.search(r"[\s$~=]", word)
+        looks_like_a_script = word.lower().endswith((*SHELL_SUFFIXES, *INTERPRETERS))
+        if isinstance(error, IsADirectoryError) or (looks_like_a_script and not is_for_the_shell):
+            raise BadInput(f"Cannot read {word}: {error.strerror}.") from None
+        return None
+    return None if content.startswith(b"\x7fELF") else content
+
+
+def _decoded(content: bytes, name: str) -> str:
+    if len(content) > MOST_BYTES:
+        raise BadInput(f"{name} is over the limit of {MOST_BYTES >> 20} MB for a script.")
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{name}:{line}: This is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise BadInput(f"{name} has NUL bytes: it is binary, UTF-16 or UTF-32. Save it as UTF-8.")
+    return re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
+
+
+def _of_text(name: str, text: str, arguments: list[str], file: Path | None = None) -> Script:
+    header = directives.header(text)
+    if not (body := text.split("\n")[len(header) :]):
+        raise BadInput(f"{name} has no command in it.")
+    opening = text.lstrip().partition("\n")[0]
+    shebang = opening[2:].strip() if opening.startswith("#!") else ""
+    if not shebang and (program := INTERPRETERS.get(Path(name).suffix.lower())):
+        raise BadInput(f"{name} has no #! line. Submit `{program} {file}` instead.")
+
+    if not shebang or SHELL.search(shebang):
+        # On the first command's own line, so that errors give the file's line numbers.
+        body[0] = _preamble(text, arguments) + body[0]
+        return Script(name, "\n".join([*header, *body]), text)
+    lines = [line for line in header if line.startswith(directives.PREFIX)]
+    if (lines or not file) and not arguments:
+        return Script(name, text, text)
+    if not file:
+        raise BadInput("Only a shell script from standard input can take arguments.")
+    # A copy would not find the modules that lie beside the file.
+    call = shlex.join([*shebang.split(maxsplit=1), str(file.absolute()), *arguments])
+    return Script(name, "\n".join([*lines, f"exec {call}"]), text)
+
+
+def _preamble(text: str, arguments: list[str]) -> str:
+    # They are not exported, or MPI and others would look for a Slurm that is not there.
+    statements = [
+        f': "${{{theirs}:={ours}}}"'
+        for theirs, ours in SLURM_VARIABLES.items()
+        if re.search(rf"\$\{{?{theirs}\b", text)
+    ]
+    statements += [f"set -- {shlex.join(arguments)}"] if arguments else []
+    return "".join(f"{statement}; " for statement in statements)

@@ -1,0 +1,67 @@
+"""The caller's folder and environment, as a job gets them."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from shunter.cli.terminal import warn
+from shunter.errors import BadInput
+
+# The server's secrets, and what describes the caller's shell or the job that it runs in.
+LEFT_BEHIND = re.compile(
+    r"SHUNTER_(?!URL$).*|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
+    r"|SLURM_(?!CONF).*|CUDA_VISIBLE_DEVICES|_|PWD|OLDPWD|SHLVL|HOSTNAME"
+)
+RENDEZVOUS = re.compile(r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES|NODE_RANK|NPROC_PER_NODE)")
+LONGEST_VARIABLE = 128 * 1024 - 1
+
+
+def folder(wanted: str = "") -> str:
+    if (path := Path(wanted).expanduser()).is_absolute():
+        return str(path)
+    try:
+        here = Path.cwd()
+    except OSError:
+        raise BadInput("The current folder is gone. Change to another, or give --chdir.") from None
+    # The shell's name for it: what a link points to may be mounted elsewhere on a node.
+    with suppress(KeyError, OSError):
+        if (named := Path(os.environ["PWD"])).is_absolute() and named.samefile(here):
+            here = named
+    return str(here / path)
+
+
+def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
+    """`exports` is as in sbatch: `ALL` or `NONE`, names to pass on, and `NAME=VALUE`."""
+    found = _inherited(token) if "ALL" in map(str.upper, exports) else {}
+    for name, is_set, value in (each.partition("=") for each in exports):
+        if is_set or name in os.environ:
+            found[name] = value if is_set else os.environ[name]
+        elif name.upper() not in ("ALL", "NONE", "NIL"):
+            warn(f"{name} is not set, so the job will not have it.")
+    return found
+
+
+def _inherited(token: str) -> dict[str, str]:
+    found, is_in_a_job = {}, "SHUNTER_JOB_ID" in os.environ
+    for name, value in os.environ.items():
+        if LEFT_BEHIND.fullmatch(name) or (is_in_a_job and RENDEZVOUS.fullmatch(name)):
+            continue
+        if why := _why_not(name, value, token):
+            warn(f"The job will not have {name}, which {why}.")
+        else:
+            found[name] = value
+    return found
+
+
+def _why_not(name: str, value: str, token: str) -> str:
+    try:
+        size = len(f"{name}={value}".encode())
+    except UnicodeEncodeError:
+        return "is not UTF-8 text"
+    if token in value:
+        return "holds your token"
+    if size > LONGEST_VARIABLE or not re.fullmatch(r"\S+", name):
+        return "a job's environment cannot hold"
+    return ""

@@ -1,0 +1,143 @@
+"""Jobs, in words."""
+
+import shlex
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from core.words import counted, duration, memory
+from shunter.cli.jobs.options import flag
+from shunter.cli.terminal import Styled
+from shunter.client.shapes import Forecast, Job, JobFields
+from topology.fabric.hostlist import fold
+
+COLOURS = {
+    "queued": "yellow",
+    "running": "blue",
+    "succeeded": "green",
+    "cancelled": "dim",
+    "lost": "magenta",
+}
+LABELS = {"timeout": "timed out", "out_of_memory": "out of memory"}
+SOON_S = 2
+
+
+def state(job: Job) -> Styled:
+    is_stopping = job["state"] == "running" and job["cancel_requested"]
+    label = "stopping" if is_stopping else LABELS.get(job["state"], job["state"])
+    return Styled(label, COLOURS.get(job["state"], "red"))
+
+
+def name(job: Job) -> str:
+    return job["name"] + ("" if job["array_index"] is None else f"[{job['array_index']}]")
+
+
+def handle(job: Job) -> str:
+    """What other commands take for the whole of a submission."""
+    return f"a{job['array_id']}" if job["array_id"] else str(job["id"])
+
+
+def title(job: Job) -> str:
+    slurm = job.get("slurm")
+    known_as = [name(job), f"Slurm's {slurm['id']}" if slurm and slurm["id"] else ""]
+    return f"Job {job['id']} ({', '.join(filter(None, known_as))})".removesuffix(" ()")
+
+
+def owner(job: Job) -> str:
+    slurm = job.get("slurm")
+    return job["owner"] or (slurm and slurm["account"]) or "-"
+
+
+def size(job: JobFields) -> str:
+    parts = [counted(job["cpus"], "CPU")]
+    parts += [memory(megabytes)] if (megabytes := job.get("memory_mb")) else []
+    parts += [counted(job["gpus"], "GPU")] if job["gpus"] else []
+    return f"{job['nodes']} x " * (job["nodes"] > 1) + ", ".join(parts)
+
+
+def request(job: JobFields) -> str:
+    limit = f", for up to {duration(seconds)}" if (seconds := job.get("time_limit_s")) else ""
+    return f"{job['pool']} for {size(job)}{limit}"
+
+
+def nodes(job: Job) -> str:
+    names = [part["node"] for part in job["placement"]]
+    # Slurm's come folded already.
+    return ",".join(names) if any("[" in each for each in names) else fold(names)
+
+
+def elapsed_s(job: Job) -> float:
+    """How long it has run or, if it never did, waited."""
+    return seconds_between(job["started_at"] or job["submitted_at"], job["finished_at"])
+
+
+def seconds_between(start: str | None, end: str | None) -> float:
+    """None is now."""
+    first, last = (datetime.fromisoformat(at) if at else datetime.now(UTC) for at in (start, end))
+    return (last - first).total_seconds()
+
+
+def reason(job: Job) -> str:
+    if not (found := job["reason"]):
+        return "the scheduler is about to look at it"
+    return found["message"] + " (inferred)" * bool(found["figures"].get("inferred"))
+
+
+def standing(job: Job) -> str:
+    """What follows `Job 7`, once it has left the queue."""
+    took, where = duration(elapsed_s(job)), nodes(job)
+    detail = f": {job['detail']}" if job["detail"] else ""
+    match job["state"]:
+        case "running" if job["cancel_requested"]:
+            return "is being stopped"
+        case "running":
+            return f"has been running{f' on {where}' if where else ''} for {took}"
+        case "failed" if job["signal"]:
+            return f"was killed by {signal_name(job['signal'])} after {took}{detail}"
+        case "failed" if job["exit_code"] is not None:
+            return f"failed with exit code {job['exit_code']} after {took}{detail}"
+        case "cancelled":
+            return f"was cancelled after {'running' if job['started_at'] else 'waiting'} for {took}"
+        case "timeout":
+            return f"was stopped at its time limit, after {took}"
+        case "out_of_memory":
+            return f"was killed for its memory after {took}{detail}"
+        case "lost":
+            return f"is lost{detail}"
+    return f"{job['state']} after {took}{detail}"
+
+
+def signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"
+
+
+def expectation(forecast: Forecast) -> str:
+    if not (start := forecast["expected_start"]):
+        note = forecast["forecast_note"] or "it is still being worked out"
+        return f"There is no expected start: {note.rstrip('.')}."
+    by_slurm = forecast.get("estimated_by") == "slurm"
+    opening = "Slurm expects it to start" if by_slurm else "It is expected to start"
+    if (ahead_s := seconds_between(None, start)) < SOON_S:
+        return f"{opening} now."
+    local = datetime.fromisoformat(start).astimezone()
+    day = "" if local.date() == datetime.now().astimezone().date() else f" on {local:%a %-d %b}"
+    ahead = duration(ahead_s if ahead_s < 120 else round(ahead_s / 60) * 60)
+    return f"{opening} in {ahead}, at {local:%H:%M}{day}."
+
+
+def as_options(change: Mapping[str, Any]) -> str:
+    """The API's fields, as one would type them."""
+    return " ".join(f"{flag(field)} {_typed(field, value)}" for field, value in change.items())
+
+
+def _typed(field: str, value: Any) -> str:
+    if field == "memory_mb":
+        return f"{value}M" if value % 1024 else f"{value // 1024}G"
+    if field == "time_limit_s":
+        parts = {"h": value // 3600, "m": value // 60 % 60, "s": value % 60}
+        return "".join(f"{number}{unit}" for unit, number in parts.items() if number)
+    return shlex.quote(str(value))

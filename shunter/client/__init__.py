@@ -1,0 +1,164 @@
+"""The typed client of the REST API. Its answers are the API's own JSON."""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count, islice
+from typing import Any, Unpack, cast
+from urllib.parse import quote, urlencode
+
+from shunter.client import address
+from shunter.client.connection import Connection
+from shunter.client.shapes import ACTIVE, Array, Attempt, Forecast, Job, JobFields, Pool, Why
+from shunter.errors import Refused, ShunterError, Unreachable
+
+PAGE_SIZE = 1000
+RESEND_AFTER_S = (0.25, 1, 2)
+Filter = str | int | None
+
+
+class Client(Connection):
+    """Without arguments it reads SHUNTER_URL and SHUNTER_TOKEN, or else the local instance's."""
+
+    def __init__(self, url: str = "", token: str = "", *, timeout_s: float = 30) -> None:
+        super().__init__(address.find(url, token), timeout_s)
+
+    def submit(self, *, key: str = "", **fields: Unpack[JobFields]) -> Job:
+        """It is sent again if no answer comes. One `key` never makes two submissions."""
+        headers = {"Idempotency-Key": quote(os.fsencode(key)) or os.urandom(16).hex()}
+        for pause_s in RESEND_AFTER_S:
+            with suppress(Unreachable):
+                return cast(Job, self.call("POST", "jobs/", fields, headers))
+            time.sleep(pause_s)
+        return cast(Job, self.call("POST", "jobs/", fields, headers))
+
+    def preview(self, **fields: Unpack[JobFields]) -> Forecast:
+        """When it would start. Nothing is submitted."""
+        path = f"previews/{self.call('POST', 'previews/', fields)['id']}/"
+        for _ in polls(self.timeout_s):
+            if (run := self.call("GET", path))["state"] not in ACTIVE:
+                break
+        if not run["result"]:
+            raise ShunterError(f"There is no forecast: {run['error'] or 'it took too long.'}")
+        return cast(Forecast, run["result"])
+
+    def job(self, job_id: int) -> Job:
+        return self._job("GET", job_id)
+
+    def jobs(self, *, limit: int | None = None, **filters: Filter) -> Iterator[Job]:
+        return self._list("jobs/", limit, filters)
+
+    def count(self, **filters: Filter) -> int:
+        return int(self.call("GET", f"jobs/?{_query(filters | {'page_size': 1})}")["count"])
+
+    def change(self, job_id: int, **fields: Unpack[JobFields]) -> Job:
+        return self._job("PATCH", job_id, body=fields)
+
+    def cancel(self, job_id: int) -> Job:
+        return self._job("POST", job_id, "cancel/")
+
+    def hold(self, job_id: int) -> Job:
+        return self._job("POST", job_id, "hold/")
+
+    def release(self, job_id: int) -> Job:
+        return self._job("POST", job_id, "release/")
+
+    def renew(self, job_id: int) -> Job:
+        return self._job("POST", job_id, "renew/")
+
+    def finish(self, job_id: int, exit_code: int = 0) -> Job:
+        return self._job("POST", job_id, "finish/", {"exit_code": exit_code})
+
+    def wait(self, job_id: int, timeout_s: float = math.inf) -> Job:
+        """Until it has ended, through any outage. Raises TimeoutError."""
+        for _ in polls(timeout_s):
+            with suppress(Unreachable):
+                if (job := self.job(job_id))["state"] not in ACTIVE:
+                    return job
+        raise TimeoutError(f"Job {job_id} has not ended after {timeout_s} s.")
+
+    def why(self, job_id: int, patience_s: float = 6) -> Why:
+        """Its `suggestions` are None if they take longer than this to work out."""
+        for _ in polls(patience_s):
+            why: Why = self.call("GET", f"jobs/{job_id}/why/")
+            if why["suggestions"] is not None:
+                break
+        return why
+
+    def blockers(self, job_id: int, limit: int | None = None) -> Iterator[Job]:
+        return self._list(f"jobs/{job_id}/blockers/", limit)
+
+    def attempts(self, job_id: int) -> Iterator[Attempt]:
+        return self._list(f"jobs/{job_id}/attempts/")
+
+    def log(self, job_id: int) -> bytes:
+        return self.send("GET", f"jobs/{job_id}/log/")[0]
+
+    def log_from(self, job_id: int, attempt_id: int, offset: int) -> tuple[bytes, int]:
+        """What one attempt has printed from the offset on, and the next offset."""
+        path = f"jobs/{job_id}/log/?attempt={attempt_id}&offset={offset}"
+        output, headers = self.send("GET", path)
+        return output, int(headers.get("Shunter-Output-Size", offset + len(output)))
+
+    def profile(self, job_id: int) -> dict[str, Any]:
+        return dict(self.call("GET", f"jobs/{job_id}/profile/"))
+
+    def array(self, array_id: int) -> Array:
+        return cast(Array, self._one("array", "GET", array_id))
+
+    def cancel_array(self, array_id: int) -> Array:
+        return cast(Array, self._one("array", "POST", array_id, "cancel/"))
+
+    def pool(self, name: str) -> Pool:
+        return cast(Pool, self._one("pool", "GET", quote(name, safe="")))
+
+    def pools(self) -> Iterator[Pool]:
+        return self._list("pools/")
+
+    def _job(self, method: str, job_id: int, action: str = "", body: object = None) -> Job:
+        return cast(Job, self._one("job", method, job_id, action, body))
+
+    def _one(
+        self, noun: str, method: str, key: int | str, action: str = "", body: object = None
+    ) -> object:
+        try:
+            return self.call(method, f"{noun}s/{key}/{action}", body)
+        except Refused as refusal:
+            if refusal.status == 404 and self.url not in str(refusal):
+                raise Refused(f"There is no {noun} {key}.", 404) from None
+            raise
+
+    def _list(
+        self, path: str, limit: int | None = None, filters: Mapping[str, Filter] = {}
+    ) -> Iterator[Any]:
+        query = {**filters, "page_size": min(limit or PAGE_SIZE, PAGE_SIZE)}
+        return islice(self._pages(path, query), limit)
+
+    def _pages(self, path: str, query: dict[str, Filter]) -> Iterator[Any]:
+        for number in count(1):  # Not by `next`, which behind a proxy may name another address.
+            try:
+                page = self.call("GET", f"{path}?{_query(query | {'page': number})}")
+            except Refused as refusal:
+                if query["page_size"] and "page_size" in refusal.faults:  # The site's is lower.
+                    yield from self._pages(path, query | {"page_size": None})
+                elif number == 1 or refusal.status != 404:  # The list may have shrunk.
+                    raise
+                return
+            yield from page["results"]
+            if not page["next"]:
+                return
+
+
+def polls(patience_s: float = math.inf, *, slowest_s: float = 2) -> Iterator[None]:
+    """At once, and then less and less often."""
+    give_up, pause_s = time.monotonic() + patience_s, 0.05
+    yield
+    while (left_s := give_up - time.monotonic()) > 0:
+        time.sleep(min(pause_s := min(pause_s * 1.3, slowest_s), left_s))
+        yield
+
+
+def _query(filters: Mapping[str, Filter]) -> str:
+    return urlencode({k: v for k, v in filters.items() if v is not None}, errors="replace")

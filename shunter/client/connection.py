@@ -1,0 +1,79 @@
+"""One call of the API, and what its failure means.
+
+It speaks through the standard library, because every command would wait for httpx to load.
+"""
+
+import json
+import urllib.request
+from collections.abc import Mapping
+from http.client import HTTPException, HTTPMessage
+from typing import Any
+
+from shunter.client.address import Address
+from shunter.errors import Refused, ShunterError, Unreachable
+
+PASSING = (408, 429)
+
+
+class Connection:
+    def __init__(self, address: Address, timeout_s: float) -> None:
+        self.address, self.url, self.timeout_s = address, address.url, timeout_s
+        # No handler for redirects, which would carry the token to another address.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler({} if address.is_local else None))
+        self._opener.add_handler(urllib.request.UnknownHandler())
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        if self.url.startswith("https"):
+            self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    def call(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
+    ) -> Any:
+        """Any route under /api/v1/ that answers in JSON."""
+        content, _ = self.send(method, path, body, headers)
+        try:
+            return json.loads(content) if content else None
+        except ValueError:
+            raise ShunterError(f"{self.url} answered, but not as Shunter does.") from None
+
+    def send(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
+    ) -> tuple[bytes, HTTPMessage]:
+        request = urllib.request.Request(
+            f"{self.url}/api/v1/{path}", None, {**headers}, method=method
+        )
+        request.add_header("Authorization", f"Bearer {self.address.token}")
+        if body is not None:
+            request.data = json.dumps(body).encode()
+            request.add_header("Content-Type", "application/json")
+        try:
+            with self._opener.open(request, timeout=self.timeout_s) as response:
+                content = response.read()
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            words = str(getattr(cause, "strerror", None) or cause).strip(". \r\n")
+            raise Unreachable(f"Cannot reach {self.url}: {words}.") from error
+        if response.status >= 500 or response.status in PASSING:
+            raise Unreachable(f"{self.url} answered {response.status} {response.reason}.")
+        if response.status >= 300:
+            raise self._refusal(response.status, content, response.headers["Location"])
+        return content, response.headers
+
+    def _refusal(self, status: int, content: bytes, location: str | None) -> Refused:
+        if status == 401:
+            source = self.address.token_source
+            return Refused(f"{self.url} does not accept the token {source}.", status)
+        try:
+            faults = {field: _flat(said) for field, said in json.loads(content).items()}
+        except (ValueError, AttributeError):
+            how = f"and points to {location}" if location else "and not as Shunter does"
+            return Refused(f"{self.url} answered {status}, {how}.", status)
+        general = [faults.pop(name) for name in ("detail", "non_field_errors") if name in faults]
+        message = " ".join([*general, *(f"{field}: {said}" for field, said in faults.items())])
+        return Refused(message, status, faults)
+
+
+def _flat(said: object) -> str:
+    if isinstance(said, dict | list):
+        return " ".join(map(_flat, said.values() if isinstance(said, dict) else said))
+    return " ".join(str(said).split())

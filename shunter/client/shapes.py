@@ -1,0 +1,116 @@
+"""The API's JSON, as types. docs/api.md says what each field means."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+State = Literal[
+    "queued", "running", "succeeded", "failed", "cancelled", "timeout", "out_of_memory", "lost"
+]
+ACTIVE = ("queued", "running")
+
+
+class JobFields(TypedDict, total=False):
+    """What can be submitted. Sizes are per node."""
+
+    pool: str
+    command: str
+    name: str
+    workdir: str
+    env: dict[str, str]
+    priority: int
+    nodes: int
+    cpus: int
+    memory_mb: int | None
+    gpus: int
+    labels: list[str]
+    time_limit_s: int | None
+    profile_interval_s: int | None
+    dataset: str | None
+    held: bool
+    not_before: str | None
+    after: list[int]
+    after_arrays: list[int]
+    after_outcome: str
+    retries: int
+    retry_on: list[str]
+    array: str | int
+    array_cap: int | None
+
+
+class Reason(TypedDict):
+    scheduler: str
+    code: str
+    message: str
+    blocked_by: list[int]
+    blocked_by_count: int
+    figures: dict[str, Any]
+
+
+class Placement(TypedDict):
+    node: str
+    gpus: list[int]
+
+
+class InSlurm(TypedDict):
+    cluster: str
+    id: str | None
+    account: str | None
+    mirrored: bool
+
+
+class Job(JobFields):
+    id: int
+    owner: str | None
+    state: State
+    reason: Reason | None
+    effective_priority: int
+    placement: list[Placement]
+    try_number: int
+    array_id: int | None
+    array_index: int | None
+    submitted_at: str
+    started_at: str | None
+    finished_at: str | None
+    cancel_requested: bool
+    exit_code: int | None
+    signal: int | None
+    detail: str | None
+    lease_expires_at: str | None
+    slurm: NotRequired[InSlurm | None]
+
+
+class Array(TypedDict):
+    id: int
+    size: int
+    cap: int | None
+    states: dict[State, int]
+
+
+class Attempt(Placement):
+    id: int
+    try_number: int
+    output_size: int
+
+
+class Suggestion(TypedDict):
+    change: JobFields
+    expected_start: str
+    message: str
+
+
+class Forecast(TypedDict):
+    expected_start: str | None
+    forecast_note: str
+    suggestions: list[Suggestion] | None
+    estimated_by: NotRequired[str]
+
+
+class Why(Forecast):
+    reason: Reason | None
+    position: int | None
+    root_blockers: list[int]
+
+
+class Pool(TypedDict):
+    name: str
+    executor: str
+    lease_ttl_s: int | None
