@@ -14,7 +14,7 @@ class BadInput(ShunterError):
 
 
 class Unreachable(ShunterError):
-    """The server gave no answer, or is unwell. Worth trying again."""
+    """Shunter gave no answer, or is unwell. Worth trying again."""
 
 
 class Refused(ShunterError):

@@ -1,4 +1,4 @@
-"""Loads a client command only when it is called, as Typer takes a millisecond for each option."""
+"""Loads a client command only when it is called. `shunter step` must not wait for them all."""
 
 import os
 from importlib import import_module
@@ -41,7 +41,7 @@ def _load(name: str) -> Any:
     function = getattr(import_module(f"shunter.cli.jobs.{MODULES[name]}"), name)
     single = typer.Typer(add_completion=False)
     settings = {"allow_interspersed_args": name not in RUN_A_COMMAND}
-    single.command(context_settings=settings, rich_help_panel="Jobs")(function)
+    single.command(context_settings=settings)(function)
     return typer.main.get_command(single)
 
 

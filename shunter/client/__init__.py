@@ -15,6 +15,7 @@ from shunter.client.shapes import ACTIVE, Array, Attempt, Forecast, Job, JobFiel
 from shunter.errors import Refused, ShunterError, Unreachable
 
 PAGE_SIZE = 1000
+SLOWEST_POLL_S = 2
 RESEND_AFTER_S = (0.25, 1, 2)
 Filter = str | int | None
 
@@ -37,7 +38,7 @@ class Client(Connection):
     def preview(self, **fields: Unpack[JobFields]) -> Forecast:
         """When it would start. Nothing is submitted."""
         path = f"previews/{self.call('POST', 'previews/', fields)['id']}/"
-        for _ in polls(self.timeout_s):
+        for _ in _polls(self.timeout_s):
             if (run := self.call("GET", path))["state"] not in ACTIVE:
                 break
         if not run["result"]:
@@ -73,7 +74,7 @@ class Client(Connection):
 
     def wait(self, job_id: int, timeout_s: float = math.inf) -> Job:
         """Until it has ended, through any outage. Raises TimeoutError."""
-        for _ in polls(timeout_s):
+        for _ in _polls(timeout_s):
             with suppress(Unreachable):
                 if (job := self.job(job_id))["state"] not in ACTIVE:
                     return job
@@ -81,8 +82,8 @@ class Client(Connection):
 
     def why(self, job_id: int, patience_s: float = 6) -> Why:
         """Its `suggestions` are None if they take longer than this to work out."""
-        for _ in polls(patience_s):
-            why: Why = self.call("GET", f"jobs/{job_id}/why/")
+        for _ in _polls(patience_s):
+            why = cast(Why, self._one("job", "GET", job_id, "why/"))
             if why["suggestions"] is not None:
                 break
         return why
@@ -126,7 +127,7 @@ class Client(Connection):
         try:
             return self.call(method, f"{noun}s/{key}/{action}", body)
         except Refused as refusal:
-            if refusal.status == 404 and self.url not in str(refusal):
+            if refusal.status == 404:
                 raise Refused(f"There is no {noun} {key}.", 404) from None
             raise
 
@@ -151,12 +152,12 @@ class Client(Connection):
                 return
 
 
-def polls(patience_s: float = math.inf, *, slowest_s: float = 2) -> Iterator[None]:
+def _polls(patience_s: float) -> Iterator[None]:
     """At once, and then less and less often."""
     give_up, pause_s = time.monotonic() + patience_s, 0.05
     yield
     while (left_s := give_up - time.monotonic()) > 0:
-        time.sleep(min(pause_s := min(pause_s * 1.3, slowest_s), left_s))
+        time.sleep(min(pause_s := min(pause_s * 1.3, SLOWEST_POLL_S), left_s))
         yield
 
 

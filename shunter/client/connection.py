@@ -12,7 +12,7 @@ from typing import Any
 from shunter.client.address import Address
 from shunter.errors import Refused, ShunterError, Unreachable
 
-PASSING = (408, 429)
+TRY_LATER = (408, 429)
 
 
 class Connection:
@@ -34,7 +34,7 @@ class Connection:
         try:
             return json.loads(content) if content else None
         except ValueError:
-            raise ShunterError(f"{self.url} answered, but not as Shunter does.") from None
+            raise Unreachable(f"{self.url} answered, but not as Shunter does.") from None
 
     def send(
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
@@ -53,21 +53,22 @@ class Connection:
             cause = getattr(error, "reason", error)
             words = str(getattr(cause, "strerror", None) or cause).strip(". \r\n")
             raise Unreachable(f"Cannot reach {self.url}: {words}.") from error
-        if response.status >= 500 or response.status in PASSING:
+        if response.status >= 500 or response.status in TRY_LATER:
             raise Unreachable(f"{self.url} answered {response.status} {response.reason}.")
         if response.status >= 300:
             raise self._refusal(response.status, content, response.headers["Location"])
         return content, response.headers
 
-    def _refusal(self, status: int, content: bytes, location: str | None) -> Refused:
+    def _refusal(self, status: int, content: bytes, location: str | None) -> ShunterError:
         if status == 401:
             source = self.address.token_source
             return Refused(f"{self.url} does not accept the token {source}.", status)
         try:
             faults = {field: _flat(said) for field, said in json.loads(content).items()}
         except (ValueError, AttributeError):
+            # A proxy may answer anything while the server behind it is away.
             how = f"and points to {location}" if location else "and not as Shunter does"
-            return Refused(f"{self.url} answered {status}, {how}.", status)
+            return Unreachable(f"{self.url} answered {status}, {how}.")
         general = [faults.pop(name) for name in ("detail", "non_field_errors") if name in faults]
         message = " ".join([*general, *(f"{field}: {said}" for field, said in faults.items())])
         return Refused(message, status, faults)

@@ -4,7 +4,9 @@ import pytest
 
 from scheduler import logs
 from scheduler.models import OutputChunk
+from scheduler.services import cycles
 from tests.scheduler.builders import fresh, submit
+from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
 
@@ -40,6 +42,56 @@ def test_output_of_exactly_the_limit_is_whole(settings, job, node):
     settings.SHUNTER_MAX_OUTPUT_MB = 2000 / 2**20
     node.sync(node.runs(job, b"ab" * 1000))
     assert logs.read(job) == b"ab" * 1000
+
+
+def attempts_of(job):
+    return Api(job.owner).get(f"jobs/{job.pk}/attempts/").json()["results"]
+
+
+def read_on(job, attempt, offset):
+    response = Api(job.owner).get(f"jobs/{job.pk}/log/?attempt={attempt['id']}&offset={offset}")
+    return response.content, int(response["Shunter-Output-Size"])
+
+
+def test_a_follower_gets_each_byte_once(job, node):
+    node.sync(node.runs(job, b"one \xff"))
+    [attempt] = attempts_of(job)
+    assert (attempt["output_size"], read_on(job, attempt, 0)) == (5, (b"one \xff", 5))
+    assert read_on(job, attempt, 5) == read_on(job, attempt, 99) == (b"", 5)
+    node.sync(node.runs(job, b"two", 5))
+    assert (attempts_of(job)[0]["output_size"], read_on(job, attempt, 5)) == (8, (b"two", 8))
+
+
+def test_a_follower_that_fell_behind_is_told_what_it_missed(settings, job, node):
+    settings.SHUNTER_MAX_OUTPUT_MB = 2000 / 2**20
+    node.sync(node.runs(job, b"a" * 4000 + b"z" * 1000))
+    output, size = read_on(job, attempts_of(job)[0], 1500)
+    assert output.startswith(b"\n[2,500 bytes are left out here.")
+    assert (output.rpartition(b"\n")[2], size) == (b"z" * 1000, 5000)
+
+
+def test_each_try_is_followed_by_itself(farm, node, owner):
+    job = submit(farm, owner, retries=1)
+    node.sync(node.ended(job, "failed", 1, output=b"first"))
+    cycles.run(farm.pk)
+    node.sync(node.runs(job, b"second"))
+    assert [read_on(job, each, 1) for each in attempts_of(job)] == [(b"irst", 5), (b"econd", 6)]
+
+
+def test_following_is_refused_to_others_and_across_jobs(farm, job, node, outsider):
+    node.sync(node.runs(job, b"private"))
+    theirs, query = submit(farm, outsider), f"attempt={attempts_of(job)[0]['id']}"
+    assert Api(outsider).get(f"jobs/{job.pk}/log/?{query}").status_code == 403
+    assert Api(outsider).get(f"jobs/{theirs.pk}/log/?{query}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("query", "field"),
+    [("offset=1", "attempt"), ("attempt=x", "attempt"), ("attempt=1&offset=-1", "offset")],
+)
+def test_a_bad_place_to_follow_from_is_named(job, query, field):
+    response = Api(job.owner).get(f"jobs/{job.pk}/log/?{query}")
+    assert (response.status_code, list(response.json())) == (400, [field])
 
 
 def test_a_page_shows_output_as_a_terminal_would():

@@ -22,7 +22,7 @@ from shunter.errors import ShunterError
 
 
 def lease(
-    words: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="What to run, here.")],
+    words: Annotated[list[str], typer.Argument(metavar="COMMAND", help="What to run, here.")],
     pool: options.PoolName = None,
     name: options.Name = None,
     nodes: options.Nodes = None,
@@ -68,9 +68,9 @@ def lease(
         terminal.complain(error)
         status = error.exit_status
     finally:
-        holder.give_back(claim, status)
+        job = holder.give_back(claim, status)
     if as_json:
-        terminal.show_json(claim.job)
+        terminal.show_json(job)
     raise typer.Exit(status)
 
 

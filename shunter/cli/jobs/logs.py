@@ -21,13 +21,15 @@ def logs(
 ) -> None:
     """Print a job's output."""
     job_id, client = options.job_id(job), Client()
-    client.job(job_id)  # A wrong address or id is an error, not an outage to wait out.
+    found = client.job(job_id)  # A wrong address or id is an error, not an outage to wait out.
     if follow and as_json:
         _follow_in_json(client, job_id)
     elif follow:
         following.stream(client, job_id, Output(sys.stdout))
     elif as_json:
         terminal.show_json({"id": job_id, "output": client.log(job_id).decode(errors="replace")})
+    elif found["state"] == "queued" and found["try_number"] == 1:
+        terminal.note(f"Job {job_id} has not started. `shunter logs -f {job_id}` waits for it.")
     else:
         output = Output(sys.stdout)
         output.write(client.log(job_id))

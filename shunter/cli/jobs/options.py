@@ -49,7 +49,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job.", autocompletion=_job_ids)]
 Ids = Annotated[
     list[str],
-    typer.Argument(metavar="ID...", help="Jobs, or a3 for array 3.", autocompletion=_job_ids),
+    typer.Argument(metavar="ID", help="Jobs, or a3 for array 3.", autocompletion=_job_ids),
 ]
 PoolName = Annotated[
     str | None,
@@ -129,6 +129,6 @@ def choose_pool(client: Client, name: str | None, *, for_lease: bool = False) ->
     if name in pools:
         kind, command = ("runs its jobs", "submit") if for_lease else ("grants leases", "lease")
         raise ShunterError(f"The pool {name} {kind}. Use `shunter {command}`.")
-    choice = f"Give --pool, one of {listed(fitting, most=10)}."
+    choice = f"--pool takes {listed(fitting, most=10)}."
     lack = f"No pool {'grants leases' if for_lease else 'runs jobs'} yet."
     raise ShunterError(f"There is no pool {name}. " * bool(name) + (choice if fitting else lack))

@@ -10,7 +10,7 @@ from shunter.cli.jobs import amounts, options, wording
 from shunter.client import Client
 from shunter.client.shapes import ACTIVE, Job, State
 
-HEADINGS = ("ID", "NAME", "USER", "POOL", "STATE", "TIME", "SIZE", "WHERE OR WHY")
+HEADINGS = ("ID", "NAME", "USER", "POOL", "STATE", "PRI", "TIME", "SIZE", "WHERE OR WHY")
 
 
 def queue(
@@ -52,7 +52,7 @@ def queue(
     if as_json:
         terminal.show_json(jobs)
     elif jobs:
-        terminal.table([terminal.headings(*HEADINGS), *map(_row, jobs)], cut=(1, 6, 7))
+        terminal.table([terminal.headings(*HEADINGS), *map(_row, jobs)], cut=(1, 7, 8))
     elif state == "active":
         terminal.note("Nothing is running or waiting. `--state all` lists jobs that have ended.")
     else:
@@ -68,6 +68,7 @@ def _row(job: Job) -> list[terminal.Part]:
         wording.owner(job),
         job["pool"],
         wording.state(job),
+        str(job["effective_priority"]),
         duration(wording.elapsed_s(job)),
         wording.size(job),
         _where_or_why(job),
@@ -76,6 +77,11 @@ def _row(job: Job) -> list[terminal.Part]:
 
 def _where_or_why(job: Job) -> str:
     if job["state"] == "queued":
+        reason = job["reason"]
+        if reason and reason["code"] == "priority" and reason["blocked_by"]:
+            count = reason["blocked_by_count"]
+            ahead = f"job {reason['blocked_by'][0]}" if count == 1 else f"{count:,} jobs"
+            return f"behind {ahead} of higher priority{wording.caveat(reason)}"
         return wording.reason(job)
     if job["state"] == "failed" and job["exit_code"]:
         return f"{wording.nodes(job)}, exit code {job['exit_code']}".removeprefix(", ")

@@ -2,11 +2,12 @@
 
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from shunter import directives
-from shunter.cli.jobs import amounts
+from shunter.cli.jobs import amounts, surroundings
 from shunter.client.shapes import JobFields
 from shunter.errors import BadInput
 
@@ -17,6 +18,19 @@ HINTS = {
     **dict.fromkeys(directives.PASSED_ON, "only a Slurm pool takes it"),
     "requeue": "give --retries to `shunter submit`",
     "": "it is no option",
+}
+COUNTERPARTS = {
+    "SLURM_JOB_ID": "$SHUNTER_JOB_ID",
+    "SLURM_JOBID": "$SHUNTER_JOB_ID",
+    "SLURM_JOB_NAME": "$SHUNTER_JOB_NAME",
+    "SLURM_JOB_NODELIST": "$SHUNTER_NODELIST",
+    "SLURM_NODELIST": "$SHUNTER_NODELIST",
+    "SLURM_JOB_NUM_NODES": "$SHUNTER_NODES",
+    "SLURM_NNODES": "$SHUNTER_NODES",
+    "SLURM_NODEID": "$SHUNTER_NODE_RANK",
+    "SLURM_CPUS_ON_NODE": "$SHUNTER_CPUS",
+    "SLURM_ARRAY_JOB_ID": "${SHUNTER_ARRAY_ID-}",
+    "SLURM_ARRAY_TASK_ID": "${SHUNTER_ARRAY_INDEX-}",
 }
 
 
@@ -35,7 +49,7 @@ class Remark(NamedTuple):
 
 class Batch:
     def __init__(self, script: str, name: str) -> None:
-        self.name = name
+        self.script, self.name = script, name
         self.fields = JobFields()
         self.sizes: dict[str, int] = {}  # They depend on one another, so they are settled last.
         self.exports = ["ALL"]
@@ -51,14 +65,14 @@ class Batch:
                 self.remarks.append(Remark(line, f"Ignored {what}: {ignored.why}.", option))
             except ValueError as error:
                 raise BadInput(f"{name}:{line}: {typed}: {error}") from None
-        self._remark_on_strays(script, {each.line for each in found})
+        self._remark_on_strays({each.line for each in found})
 
     def request(self, given: JobFields) -> JobFields:
         """What was given on the command line wins, and the script's other sizes follow from it."""
         size = self.sizes.get
         all_tasks, tasks = size("ntasks") or 1, size("ntasks-per-node")
         nodes = given.get("nodes") or size("nodes") or math.ceil(all_tasks / (tasks or all_tasks))
-        tasks = tasks or math.ceil(all_tasks / nodes)
+        tasks = self._tasks_per_node(nodes)
         gpus = size("gpus-per-node") or size("gpus-per-task", 0) * tasks
         gpus = given.get("gpus", gpus or math.ceil(size("gpus", 0) / nodes))
         cpus = size("cpus-per-gpu", 0) * gpus or (size("cpus-per-task") or 1) * tasks
@@ -67,6 +81,22 @@ class Batch:
         if memory := size("mem") or size("mem-per-cpu", 0) * cpus or size("mem-per-gpu", 0) * gpus:
             found["memory_mb"] = memory
         return self.fields | found | given
+
+    def variables(self, job: JobFields) -> list[str]:
+        """Shell assignments for those of Slurm's variables that the script uses.
+
+        They are not exported, or MPI and others would look for a Slurm that is not there.
+        """
+        tasks = self._tasks_per_node(job["nodes"])
+        usual = COUNTERPARTS | {
+            "SLURM_NTASKS": str(self.sizes.get("ntasks") or tasks * job["nodes"]),
+            "SLURM_CPUS_PER_TASK": f"$(((SHUNTER_CPUS + {tasks - 1}) / {tasks}))",
+        }
+        used = set(re.findall(r"\$\{?(SLURM_\w+)", self.script))
+        found = [f"{name}=${{{name}:-{value}}}" for name, value in usual.items() if name in used]
+        if "SLURM_SUBMIT_DIR" in used:  # Slurm's own would be the folder of Shunter's worker.
+            found.append(f"SLURM_SUBMIT_DIR={shlex.quote(surroundings.folder())}")
+        return found
 
     def warnings(self, *, in_slurm: bool) -> list[str]:
         found = [
@@ -77,6 +107,10 @@ class Batch:
         if in_slurm and self.sizes.get("ntasks", 1) > 1 and "ntasks-per-node" not in self.sizes:
             found.append(f"{self.name}: --ntasks only counts CPUs. srun needs --ntasks-per-node.")
         return found
+
+    def _tasks_per_node(self, nodes: int) -> int:
+        size = self.sizes.get
+        return size("ntasks-per-node") or math.ceil((size("ntasks") or 1) / nodes)
 
     def _take(self, option: str, value: str) -> None:
         match option:
@@ -134,9 +168,9 @@ class Batch:
         others = [each for each in wanted if each != gpus]
         self._take_gpus("gpus-per-node", counted.removeprefix("gpu:"), others)
 
-    def _remark_on_strays(self, script: str, read: set[int]) -> None:
-        last = len(directives.header(script))
-        for number, line in enumerate(script.split("\n"), start=1):
+    def _remark_on_strays(self, read: set[int]) -> None:
+        last = len(directives.header(self.script))
+        for number, line in enumerate(self.script.split("\n"), start=1):
             if number not in read and re.match(rf"\s*{directives.PREFIX}\s*-", line, re.IGNORECASE):
                 why = "follows a command" if number > last else "does not begin with `#SBATCH `"
                 self.remarks.append(Remark(number, f"Ignored this line, which {why}."))

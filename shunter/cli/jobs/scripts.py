@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,30 +16,37 @@ MOST_BYTES = 4 << 20
 LONGEST_NAME = 200
 STDIN = "-"
 SHELL = re.compile(r"\b(ba|da|k|z)?sh\b")
+OWN_FOLDER = re.compile(r"dirname\b.*\$\{?(0|BASH_SOURCE)")
 SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".job")
 INTERPRETERS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".pl": "perl", ".rb": "ruby"}
-SLURM_VARIABLES = {
-    "SLURM_JOB_ID": "$SHUNTER_JOB_ID",
-    "SLURM_JOBID": "$SHUNTER_JOB_ID",
-    "SLURM_JOB_NAME": "$SHUNTER_JOB_NAME",
-    "SLURM_JOB_NODELIST": "$SHUNTER_NODELIST",
-    "SLURM_JOB_NUM_NODES": "$SHUNTER_NODES",
-    "SLURM_NNODES": "$SHUNTER_NODES",
-    "SLURM_NODEID": "$SHUNTER_NODE_RANK",
-    "SLURM_CPUS_ON_NODE": "$SHUNTER_CPUS",
-    "SLURM_CPUS_PER_TASK": "$SHUNTER_CPUS",
-    "SLURM_ARRAY_JOB_ID": "${SHUNTER_ARRAY_ID-}",
-    "SLURM_ARRAY_TASK_ID": "${SHUNTER_ARRAY_INDEX-}",
-    "SLURM_SUBMIT_DIR": "$PWD",
-}
 
 
 class Script(NamedTuple):
     name: str
-    command: str
-    """What the job runs."""
+    text: str
     source: str = ""
     """The file's own text, if there is a file."""
+    is_shell: bool = False
+    arguments: Sequence[str] = ()
+
+    def command(self, assignments: Sequence[str]) -> str:
+        """What the job runs. Only a shell script gets the assignments."""
+        if not self.is_shell:
+            return self.text
+        arguments = [f"set -- {shlex.join(self.arguments)}"] if self.arguments else []
+        lines, first = self.text.split("\n"), len(directives.header(self.text))
+        # On the first command's own line, so that errors give the file's line numbers.
+        lines[first] = "; ".join([*assignments, *arguments, lines[first]])
+        return "\n".join(lines)
+
+    def warnings(self) -> Iterator[str]:
+        for option in sorted({"--dry-run", "--wait"}.intersection(self.arguments)):
+            yield f"{option} goes to {self.name}. Shunter's own options come before it."
+        if self.is_shell and OWN_FOLDER.search(self.text):
+            yield (
+                f"{self.name} looks for its own folder, but the job runs a copy. "
+                f"`shunter submit bash {self.name}` runs the file where it lies."
+            )
 
 
 def of(words: Sequence[str]) -> Script:
@@ -47,9 +54,8 @@ def of(words: Sequence[str]) -> Script:
         raise BadInput("Say what to run: a script, or a command such as `python train.py`.")
     first, *arguments = words or [STDIN]
     if first == STDIN:
-        return _of_text(
-            "stdin", _decoded(sys.stdin.buffer.read(MOST_BYTES + 1), "stdin"), arguments
-        )
+        piped = sys.stdin.buffer.read(MOST_BYTES + 1)
+        return _of_text("stdin", _decoded(piped, "stdin"), arguments)
     if (content := _content(first)) is None:
         return Script(name_of(words), first if is_a_line(words) else shlex.join(words))
     return _of_text(_as_a_name(Path(first).name), _decoded(content, first), arguments, Path(first))
@@ -74,13 +80,13 @@ def _as_a_name(text: str) -> str:
 
 def _content(word: str) -> bytes | None:
     """None if the word is a program's, and not a script's."""
-    if "/" not in word and shutil.which(word):
+    if not set(word) & set("/.") and shutil.which(word):
         return None
     try:
         with Path(word).open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
-        is_for_the_shell = re.search(r"[\s$~=]", word)
+        is_for_the_shell = re.search(r"[\s$~=]", word) or shutil.which(word)
         looks_like_a_script = word.lower().endswith((*SHELL_SUFFIXES, *INTERPRETERS))
         if isinstance(error, IsADirectoryError) or (looks_like_a_script and not is_for_the_shell):
             raise BadInput(f"Cannot read {word}: {error.strerror}.") from None
@@ -104,7 +110,7 @@ def _decoded(content: bytes, name: str) -> str:
 
 def _of_text(name: str, text: str, arguments: list[str], file: Path | None = None) -> Script:
     header = directives.header(text)
-    if not (body := text.split("\n")[len(header) :]):
+    if len(header) > text.count("\n"):
         raise BadInput(f"{name} has no command in it.")
     opening = text.lstrip().partition("\n")[0]
     shebang = opening[2:].strip() if opening.startswith("#!") else ""
@@ -112,9 +118,7 @@ def _of_text(name: str, text: str, arguments: list[str], file: Path | None = Non
         raise BadInput(f"{name} has no #! line. Submit `{program} {file}` instead.")
 
     if not shebang or SHELL.search(shebang):
-        # On the first command's own line, so that errors give the file's line numbers.
-        body[0] = _preamble(text, arguments) + body[0]
-        return Script(name, "\n".join([*header, *body]), text)
+        return Script(name, text, text, is_shell=True, arguments=arguments)
     lines = [line for line in header if line.startswith(directives.PREFIX)]
     if (lines or not file) and not arguments:
         return Script(name, text, text)
@@ -122,15 +126,4 @@ def _of_text(name: str, text: str, arguments: list[str], file: Path | None = Non
         raise BadInput("Only a shell script from standard input can take arguments.")
     # A copy would not find the modules that lie beside the file.
     call = shlex.join([*shebang.split(maxsplit=1), str(file.absolute()), *arguments])
-    return Script(name, "\n".join([*lines, f"exec {call}"]), text)
-
-
-def _preamble(text: str, arguments: list[str]) -> str:
-    # They are not exported, or MPI and others would look for a Slurm that is not there.
-    statements = [
-        f': "${{{theirs}:={ours}}}"'
-        for theirs, ours in SLURM_VARIABLES.items()
-        if re.search(rf"\$\{{?{theirs}\b", text)
-    ]
-    statements += [f"set -- {shlex.join(arguments)}"] if arguments else []
-    return "".join(f"{statement}; " for statement in statements)
+    return Script(name, "\n".join([*lines, f"exec {call}"]), text, arguments=arguments)

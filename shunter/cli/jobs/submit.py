@@ -7,7 +7,7 @@ import typer
 
 from shunter.cli import terminal
 from shunter.cli.jobs import following, options, sbatch, scripts, surroundings, wording
-from shunter.cli.jobs.why import show_forecast
+from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
 
@@ -17,9 +17,7 @@ STUCK = ("never_fits", "dependency_never", "account")
 def submit(
     words: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="SCRIPT|COMMAND...", help="With its arguments. - is standard input."
-        ),
+        typer.Argument(metavar="SCRIPT|COMMAND", help="With its arguments. - is standard input."),
     ] = None,
     pool: options.PoolName = None,
     name: options.Name = None,
@@ -92,15 +90,15 @@ def submit(
     if after:
         given |= options.read(sbatch.waiting_for, ",".join(after), "--after")
     script = scripts.of(words or [])
-    _check_for_late_options(script, words or [])
     batch = sbatch.Batch(script.source, script.name)
-    job = JobFields(name=script.name, command=script.command) | batch.request(given)
+    job = JobFields(name=script.name) | batch.request(given)
+    job["command"] = script.command(batch.variables(job))
     job["workdir"] = surroundings.folder(job.get("workdir", ""))
 
     client = Client()
     chosen = options.choose_pool(client, job.get("pool"))
     job["pool"] = chosen["name"]
-    for warning in batch.warnings(in_slurm=chosen["executor"] == "slurm"):
+    for warning in (*script.warnings(), *batch.warnings(in_slurm=chosen["executor"] == "slurm")):
         terminal.warn(warning)
     exports = [*([] if clean_env else batch.exports), *(env or [])]
     job["env"] = surroundings.environment(exports, token=client.address.token)
@@ -118,13 +116,7 @@ def submit(
     else:
         terminal.show(_receipt(submitted) if sys.stdout.isatty() else wording.handle(submitted))
     if (reason := submitted["reason"]) and reason["code"] in STUCK:
-        terminal.warn(f"It will not start as things stand: {reason['message']}.")
-
-
-def _check_for_late_options(script: scripts.Script, words: list[str]) -> None:
-    for option in ("--dry-run", "--wait"):
-        if script.source and option in words[1:]:
-            terminal.warn(f"{option} goes to {script.name}. Shunter's own options come before it.")
+        terminal.warn(f"It is stuck: {reason['message']}.")
 
 
 def _preview(client: Client, job: JobFields, *, as_json: bool) -> None:
@@ -133,7 +125,8 @@ def _preview(client: Client, job: JobFields, *, as_json: bool) -> None:
         terminal.show_json({**forecast, "request": {k: v for k, v in job.items() if k != "env"}})
         return
     terminal.show(f"Not submitted. It would ask {wording.request(job)}.")
-    show_forecast(forecast, to_apply="")
+    terminal.show(terminal.Styled(wording.expectation(forecast), "bold"))
+    show_suggestions(forecast)
 
 
 def _receipt(job: Job) -> str:

@@ -9,12 +9,16 @@ from pathlib import Path
 from shunter.cli.terminal import warn
 from shunter.errors import BadInput
 
-# The server's secrets, and what describes the caller's shell or the job that it runs in.
-LEFT_BEHIND = re.compile(
-    r"SHUNTER_(?!URL$).*|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
-    r"|SLURM_(?!CONF).*|CUDA_VISIBLE_DEVICES|_|PWD|OLDPWD|SHLVL|HOSTNAME"
-)
-RENDEZVOUS = re.compile(r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES|NODE_RANK|NPROC_PER_NODE)")
+SECRETS = r"SHUNTER_\w*(TOKEN|KEY)|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
+OF_THIS_SHELL = r"_|PWD|OLDPWD|SHLVL|HOSTNAME|CUDA_VISIBLE_DEVICES"
+# By the variable which shows that the caller is itself inside a job.
+OF_THIS_JOB = {
+    "SLURM_JOB_ID": r"SLURM_(?!CONF)\w*",
+    "SHUNTER_JOB_ID": (
+        r"SHUNTER_(?!URL|HOME|DEFAULT_POOL)\w*"
+        r"|(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES|NODE_RANK|NPROC_PER_NODE)"
+    ),
+}
 LONGEST_VARIABLE = 128 * 1024 - 1
 
 
@@ -44,9 +48,10 @@ def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
 
 
 def _inherited(token: str) -> dict[str, str]:
-    found, is_in_a_job = {}, "SHUNTER_JOB_ID" in os.environ
+    stale = [pattern for sign, pattern in OF_THIS_JOB.items() if sign in os.environ]
+    found, left_behind = {}, re.compile("|".join([SECRETS, OF_THIS_SHELL, *stale]))
     for name, value in os.environ.items():
-        if LEFT_BEHIND.fullmatch(name) or (is_in_a_job and RENDEZVOUS.fullmatch(name)):
+        if left_behind.fullmatch(name):
             continue
         if why := _why_not(name, value, token):
             warn(f"The job will not have {name}, which {why}.")

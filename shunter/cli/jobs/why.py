@@ -13,7 +13,6 @@ from shunter.client.shapes import Forecast, Job, Why
 def why(job: options.JobId, as_json: options.Json = False) -> None:
     """Say who is in a job's way, when it should start, and what would start it sooner."""
     job_id, client = options.job_id(job), Client()
-    client.job(job_id)
     answer = client.why(job_id)
     top = chain.of(client, found := client.job(job_id))
     if as_json:
@@ -24,37 +23,35 @@ def why(job: options.JobId, as_json: options.Json = False) -> None:
         _explain(top, answer)
 
 
-def show_forecast(forecast: Forecast, *, to_apply: str) -> None:
-    terminal.show(Styled(wording.expectation(forecast), "bold"))
+def show_suggestions(forecast: Forecast, *, command: str = "") -> None:
     for suggestion in forecast["suggestions"] or []:
         terminal.show(f"It {suggestion['message']}:")
-        terminal.show("  ", Styled(to_apply + wording.as_options(suggestion["change"]), "green"))
+        terminal.show("  ", Styled(command + wording.as_options(suggestion["change"]), "green"))
 
 
 def _explain(top: chain.Link, answer: Why) -> None:
-    job = top["job"]
+    job, reason = top["job"], top["job"]["reason"]
     place = f"is number {answer['position']:,} in line" if answer["position"] else "waits"
-    terminal.show(Styled(f"{wording.title(job)} {place} in {job['pool']}", "bold"), ":")
-    terminal.show(f"{wording.reason(job)}.")
+    opening = Styled(f"{wording.title(job)} {place} in the pool {job['pool']}:", "bold")
+    terminal.show(opening, f" {wording.reason(job)}.")
     if top["blockers"]:
         terminal.show()
-        terminal.table([_row(job, ""), *_rows(top, "")], cut=(1, 4, 5))
+        first = _row(job, "", f"priority {job['effective_priority']}")
+        terminal.table([first, *_rows(top, "")], cut=(1, 4, 5))
         shown = {each["id"] for each in chain.jobs_in(top)}
         if (roots := answer["root_blockers"]) and shown.isdisjoint(roots):
             terminal.show(f"It ultimately waits for {listed([f'job {each}' for each in roots])}.")
         terminal.show()
-    if (
-        answer["forecast_note"] != (job["reason"] and job["reason"]["message"])
-        or answer["suggestions"]
-    ):
-        show_forecast(answer, to_apply=f"shunter change {job['id']} ")
+    if not (reason and reason["message"] == answer["forecast_note"]):
+        terminal.show(Styled(wording.expectation(answer), "bold"))
+    show_suggestions(answer, command=f"shunter change {job['id']} ")
 
 
 def _rows(link: chain.Link, indent: str) -> Iterator[list[Part]]:
     fork, end, stem = terminal.drawing("├─ ,└─ ,│  ", "|- ,`- ,|  ").split(",")
     for blocker in link["blockers"]:
         is_last = blocker is link["blockers"][-1] and not link["more"]
-        yield _row(blocker["job"], indent + (end if is_last else fork))
+        yield _row(job := blocker["job"], indent + (end if is_last else fork), _outlook(job))
         yield from _rows(blocker, indent + ("   " if is_last else stem))
     if link["more"]:
         yield [
@@ -67,24 +64,18 @@ def _rows(link: chain.Link, indent: str) -> Iterator[list[Part]]:
         ]
 
 
-def _row(job: Job, branch: str) -> list[Part]:
+def _row(job: Job, branch: str, remark: str) -> list[Part]:
     name, owner = wording.name(job) or "-", wording.owner(job)
-    return [
-        f"{branch}{job['id']}",
-        name,
-        owner,
-        wording.state(job),
-        wording.size(job),
-        _outlook(job),
-    ]
+    return [f"{branch}{job['id']}", name, owner, wording.state(job), wording.size(job), remark]
 
 
 def _outlook(job: Job) -> str:
     if job["state"] == "queued":
-        waits_for = f", {job['reason']['code'].replace('_', ' ')}" if job["reason"] else ""
-        return f"priority {job['effective_priority']}{waits_for}"
+        is_outranked = job["reason"] and job["reason"]["code"] == "priority"
+        priority = f"priority {job['effective_priority']}"
+        return priority if is_outranked else f"{priority}; {wording.reason(job)}"
     if job["state"] != "running":
         return ""
     if not (limit_s := job["time_limit_s"]):
         return "no time limit"
-    return f"{duration(limit_s - wording.elapsed_s(job))} left"
+    return f"at most {duration(limit_s - wording.elapsed_s(job))} left"

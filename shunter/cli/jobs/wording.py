@@ -10,7 +10,7 @@ from typing import Any
 from core.words import counted, duration, memory
 from shunter.cli.jobs.options import flag
 from shunter.cli.terminal import Styled
-from shunter.client.shapes import Forecast, Job, JobFields
+from shunter.client.shapes import Forecast, Job, JobFields, Reason
 from topology.fabric.hostlist import fold
 
 COLOURS = {
@@ -82,7 +82,11 @@ def seconds_between(start: str | None, end: str | None) -> float:
 def reason(job: Job) -> str:
     if not (found := job["reason"]):
         return "the scheduler is about to look at it"
-    return found["message"] + " (inferred)" * bool(found["figures"].get("inferred"))
+    return found["message"].rstrip(".") + caveat(found)
+
+
+def caveat(reason: Reason) -> str:
+    return " (blockers inferred)" if reason["figures"].get("inferred") else ""
 
 
 def standing(job: Job) -> str:

@@ -51,7 +51,8 @@ class Front:
                 os.kill(child, told.si_signo)
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
-                signal_all(descendants(self.pid), signal.SIGKILL)
+                if os.WIFSIGNALED(status):
+                    signal_all(descendants(self.pid), signal.SIGKILL)
                 os._exit(shell_status(status))
 
 

@@ -13,7 +13,7 @@ from shunter.cli.leasing.claim import LONGEST_CALL_S, Claim, clock
 from shunter.cli.leasing.front import Front
 from shunter.cli.leasing.tree import Tree
 from shunter.client import Client
-from shunter.client.shapes import JobFields
+from shunter.client.shapes import Job, JobFields
 from shunter.errors import Refused, ShunterError
 
 TIMED_OUT, LOST = 124, 125
@@ -82,28 +82,28 @@ class Holder:
             self._kill(tree)
         return verdict or (128 + signal.SIGKILL if tree.status is None else tree.status)
 
-    def give_back(self, claim: Claim, status: int) -> None:
+    def give_back(self, claim: Claim, status: int) -> Job:
+        """It tries for as long as the lease could keep others waiting."""
         claim.stop_keeping()
-        give_up = min(
-            claim.expiry.at, clock() + (HURRIED_RETURN_S if self.is_hurried else RETURN_S)
-        )
+        job_id, patience_s = claim.job["id"], HURRIED_RETURN_S if self.is_hurried else RETURN_S
+        give_up = min(claim.expiry.at, clock() + patience_s)
         while True:
             try:
                 with self.outages.endured():
-                    claim.job = self.client.finish(claim.job["id"], status)
-                    return
-            except ShunterError as error:
-                if not claim.refusal:
-                    terminal.warn(str(error))
-                with suppress(ShunterError):
-                    claim.job = self.client.job(claim.job["id"])
-                return
+                    return self._finish(job_id, status)
+            except Refused:
+                break
             if clock() >= give_up or self.front.wait(min(SLOWEST_POLL_S, claim.pause_s)):
-                job_id = claim.job["id"]
-                terminal.warn(
-                    f"Lease {job_id} is not given back. `shunter cancel {job_id}` ends it."
-                )
-                return
+                break
+        terminal.warn(f"Lease {job_id} could not be given back. `shunter cancel {job_id}` ends it.")
+        return claim.job
+
+    def _finish(self, job_id: int, status: int) -> Job:
+        with suppress(Refused):  # It may have ended already.
+            return self.client.finish(job_id, status)
+        job = self.client.job(job_id)
+        terminal.note(f"Lease {job_id} {wording.standing(job)}.")
+        return job
 
     def _pause(self, seconds: float) -> None:
         self._heed(seconds)
