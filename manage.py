@@ -1,11 +1,11 @@
 #!/usr/bin/env python
-"""Django's commands, and Shunter's `up` and `worker`."""
+"""Django's commands, and Shunter's own for the server."""
 
 import sys
 
 from shunter.cli import main
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["up"], ["worker"]):
+    if sys.argv[1:2] not in (["up"], ["setup"], ["serve"], ["worker"]):
         sys.argv.insert(1, "manage")
     main()

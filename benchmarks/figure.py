@@ -17,6 +17,5 @@ class Figure(NamedTuple):
         verdict = "MISSES" if self.misses else "meets"
         goal = self.at_most or self.at_least
         target = f"  {verdict} the target of {goal:,}" if goal else ""
-        return (
-            f"{self.name:<62}{self.value:12,.{3 if self.value < 100 else 0}f} {self.unit}{target}"
-        )
+        decimals = 0 if isinstance(self.value, int) or self.value >= 100 else 3
+        return f"{self.name:<62}{self.value:12,.{decimals}f} {self.unit}{target}"

@@ -26,8 +26,10 @@ def of(request: Request, summary: Summary) -> Waste:
     node_hours = summary.covered_s / 3600
     cpu = summary.use.cpu_time_s / (summary.covered_s * request.cpus)
     memory = gpu = None
-    if request.memory_mb and summary.use.peak_memory_kib:
-        memory = summary.use.peak_memory_kib / 1024 / request.memory_mb
+    # Slurm's plugin gives only RSS, which counts shared pages for each task, and so flatters a job.
+    peak_kib = summary.use.peak_memory_kib or (summary.use.peak_total_rss_kib or 0) / request.nodes
+    if request.memory_mb and peak_kib:
+        memory = peak_kib / 1024 / request.memory_mb
     if request.gpus and summary.mean_gpu_percent is not None:
         gpu = summary.mean_gpu_percent / 100 / (request.gpus * request.nodes)
 

@@ -10,9 +10,12 @@ import typer
 from shunter import __version__
 from shunter.cli.group import Commands
 from shunter.errors import ShunterError
+from shunter.roles import Role
 
 app = typer.Typer(cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False)
 
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Cpus = Annotated[int | None, typer.Option(min=1, help="Offer this many CPUs, not all.")]
 Memory = Annotated[int | None, typer.Option(min=1, help="Offer this much memory, not all.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="Offer this many GPUs, not all.")]
@@ -35,8 +38,8 @@ def shunter(
 
 @app.command()
 def up(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
     demo: Annotated[bool, typer.Option("--demo", help="Demo data, in its own folder.")] = False,
     cpus: Cpus = None,
     memory_mb: Memory = None,
@@ -47,6 +50,27 @@ def up(
     from shunter.node.hardware import Machine
 
     run(host=host, port=port, demo=demo, machine=Machine.detect(cpus, memory_mb, gpus))
+
+
+@app.command()
+def setup() -> None:
+    """For `serve`: migrate, and make the first admin and the pool `default`. Safe to repeat."""
+    from shunter.cli.service import set_up
+
+    set_up()
+
+
+@app.command()
+def serve(
+    roles: Annotated[list[Role], typer.Argument(help="Several get a process each.")],
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    listener: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Run some of the server's parts, where `up` runs them all."""
+    from shunter.cli.service import serve
+
+    serve(list(dict.fromkeys(roles)), host=host, port=port, listener=listener)
 
 
 @app.command()
@@ -146,22 +170,6 @@ def manage(context: typer.Context) -> None:
 
     apps.activate()
     execute_from_command_line(["shunter manage", *context.args])
-
-
-@app.command(hidden=True)
-def process(
-    role: Literal["web", "cycles", "forecasts", "slurm", "background", "benchmarks", "beat"],
-    listener: int = 0,
-) -> None:
-    """One of the processes that `up` runs."""
-    from shunter.cli import roles
-
-    if role == "web":
-        roles.web(listener)
-    elif role == "beat":
-        roles.beat()
-    else:
-        roles.worker(queue=role)
 
 
 def main() -> None:

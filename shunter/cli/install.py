@@ -33,7 +33,7 @@ class Installed:
     node: str
 
 
-def install(machine: Machine, *, with_demo: bool) -> Installed:
+def install(machine: Machine | None, *, with_demo: bool) -> Installed:
     try:
         call_command("migrate", verbosity=0, skip_checks=False)
         if with_demo:
@@ -49,8 +49,8 @@ def install(machine: Machine, *, with_demo: bool) -> Installed:
         pool = Pool.objects.filter(name=POOL).first() or pools.create(
             by=admin, name=POOL, description="This machine, and any that join it"
         )
-        node = _join(pool, machine)
-        if with_demo:
+        node = _join(pool, machine) if machine else ""
+        if with_demo and machine:
             demo.seed_jobs(admin, pool, machine.cpus)
         pulses.forget(pulses.SCHEDULER)  # /healthz should wait for this run's scheduler.
     except (CommandError, Conflict) as error:

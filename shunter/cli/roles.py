@@ -12,6 +12,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from shunter import apps, linux
+from shunter.roles import Role
 
 
 class Web(BaseApplication):  # type: ignore[misc]
@@ -40,6 +41,15 @@ class Web(BaseApplication):  # type: ignore[misc]
         from config.wsgi import application
 
         return application
+
+
+def run(role: Role, listener: int | None) -> None:
+    if listener is not None:
+        web(listener)
+    elif role is Role.BEAT:
+        beat()
+    else:
+        worker(queue=role)
 
 
 def web(listener: int) -> None:

@@ -1,4 +1,4 @@
-"""`shunter up`: the whole service under one process."""
+"""`shunter up`, the whole service under one process; and `setup` and `serve`, its parts."""
 
 import ipaddress
 import os
@@ -7,6 +7,8 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import django
@@ -18,8 +20,8 @@ from shunter.cli import children
 from shunter.cli.children import Child
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
+from shunter.roles import Role
 
-QUEUES = ("cycles", "forecasts", "background", "benchmarks", "slurm")
 SERVER_ONLY = (
     *("DATABASE_URL", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
     *("SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN"),
@@ -37,16 +39,36 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
         home.write(folder / "url", url)
         # Printed now, since a password that is lost to a later failure is not shown again.
         _print_sign_in(folder, installed.admin, installed.password)
-        _supervise(
-            url,
-            [
-                Child(
-                    ["process", "web", f"--listener={listener.fileno()}"], None, [listener.fileno()]
-                ),
-                *(Child(["process", role]) for role in (*QUEUES, "beat")),
-                _node(url, POOL, installed.node, machine),
-            ],
-        )
+        node = _node(url, POOL, installed.node, machine)
+        _supervise([*_parts(Role, listener), node], url)
+        print("Shunter has stopped. Running jobs go on, and report when it is back.", flush=True)
+
+
+def set_up() -> None:
+    apps.activate()
+    django.setup()
+    from shunter.cli.install import install
+
+    installed = install(None, with_demo=False)
+    _print_sign_in(settings.SHUNTER_HOME, installed.admin, installed.password)
+
+
+def serve(wanted: Sequence[Role], *, host: str, port: int, listener: int | None) -> None:
+    """`listener` is the descriptor of a socket that the parent has opened."""
+    must_listen = Role.WEB in wanted and listener is None
+    with _listen(host, port) if must_listen else nullcontext() as opened:
+        if len(wanted) > 1:
+            _supervise(list(_parts(wanted, opened)))
+        else:
+            from shunter.cli import roles
+
+            roles.run(wanted[0], opened.detach() if opened else listener)
+
+
+def _parts(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
+    for role in wanted:
+        shared = [listener.fileno()] if listener and role is Role.WEB else []
+        yield Child(["serve", role, *(f"--listener={each}" for each in shared)], None, shared)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -101,11 +123,11 @@ def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
     print(f"Sign in as {admin} {how}", flush=True)
 
 
-def _supervise(url: str, processes: list[Child]) -> None:
+def _supervise(processes: list[Child], url: str = "") -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    ready = False
+    ready = not url
     try:
         with httpx.Client(timeout=1, trust_env=False) as http:
             while not stopping.is_set():
@@ -118,7 +140,6 @@ def _supervise(url: str, processes: list[Child]) -> None:
         # The node first, while there is still a server to take its leave of.
         children.stop(processes[-1:])
         children.stop(processes[:-1])
-    print("Shunter has stopped. Running jobs go on, and report when it is back.", flush=True)
 
 
 def _is_healthy(http: httpx.Client, url: str) -> bool:
