@@ -24,12 +24,14 @@ def insert(model: type[models.Model], rows: Sequence[Row]) -> list[int]:
         for field in model._meta.concrete_fields
         if field not in given and (value := getattr(blank, field.attname)) is not None
     }
-    columns, tail = [_column(field) for field in (*given, *usual)], list(usual.values())
+    columns = [_column(field) for field in (*given, *usual)]
+    # Half of a row may be defaults, which as parameters would be converted for each row.
+    literals = (_literal(value) for value in usual.values())
     head = f"INSERT INTO {_quote(model._meta.db_table)} ({', '.join(columns)}) VALUES "
-    slots, keys = f"({', '.join(['%s'] * len(columns))})", []
+    slots, keys = f"({', '.join([*['%s'] * len(given), *literals])})", []
     with connection.cursor() as cursor:
-        for some in batches(_prepared(given, rows), MOST_PARAMETERS // len(columns)):
-            values = [value for row in some for value in (*row, *tail)]
+        for some in batches(_prepared(given, rows), MOST_PARAMETERS // len(given)):
+            values = [value for row in some for value in row]
             sql = f"{head}{', '.join([slots] * len(some))} RETURNING {_column(model._meta.pk)}"
             cursor.execute(sql, values)
             keys += [key for (key,) in cursor.fetchall()]
@@ -67,6 +69,10 @@ def _preparer(field: Any) -> Callable[[Any], Any] | None:
     if isinstance(field, models.DateTimeField):
         return cache(prepare)
     return prepare if isinstance(field, models.JSONField | models.UUIDField) else None
+
+
+def _literal(value: object) -> str:
+    return str(connection.schema_editor().quote_value(value)).replace("%", "%%")
 
 
 def _column(field: Any) -> str:

@@ -2,10 +2,13 @@
 
 import math
 import re
+from functools import lru_cache
 
 ABSENT = frozenset({"", "N/A", "(null)", "NONE", "None", "none", "Unknown"})
 FACTORS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40, "P": 1 << 50}
 LARGEST = 2**31 - 1
+YEAR_S = 365 * 86_400
+"""What the backfill scheduler makes of no limit, as it starts the job."""
 
 _AMOUNT = re.compile(r"([0-9]+(?:\.[0-9]+)?)([KMGTP]?)")
 _LIMIT = re.compile(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+)")
@@ -32,12 +35,14 @@ def megabytes(value: str) -> int:
     return math.ceil(float(found[1]) * FACTORS[found[2] or "M"] / FACTORS["M"]) if found else 0
 
 
+@lru_cache(maxsize=4096)
 def limit_s(value: str) -> int | None:
     """None for UNLIMITED and its like."""
     if (found := _LIMIT.fullmatch(value)) is None:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-    return min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, LARGEST) or None
+    limit = min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, LARGEST)
+    return None if limit in (0, YEAR_S) else limit
 
 
 def gpus(value: str) -> int:

@@ -1,12 +1,11 @@
 """Storing why each job waits in Slurm, and when Slurm expects it to start."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 from django.utils import timezone
 
-from core.batches import batches
+from core import rows
 from scheduler import engine
 from scheduler.executors.slurm.claims import Claim
 from scheduler.models import Forecast, Job, Pool
@@ -21,8 +20,8 @@ def store(claim: Claim, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> Non
     """Only the worker that has the claim changes these jobs, so it can think without a lock."""
     why, drafts, stored = explain(jobs, hosts, cache(names_in)), {}, {}
     for pool in claim.cluster.pools.all():
-        rows = pool.jobs.queued().filter(slurm__isnull=False).values_list("pk", "reason")
-        stored[pool.pk] = {pk: reason_id for pk, reason_id in rows if pk in why}
+        found = pool.jobs.queued().filter(slurm__isnull=False).values_list("pk", "reason")
+        stored[pool.pk] = {pk: reason_id for pk, reason_id in found if pk in why}
         waits: dict[int, engine.Reason] = {pk: why[pk] for pk in stored[pool.pk]}
         drafts[pool.pk] = reasons.Drafts(pool, waits)
 
@@ -34,13 +33,7 @@ def store(claim: Claim, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> Non
 
 
 def _point(wanted: Mapping[int, int], stored: Mapping[int, int | None]) -> None:
-    moved = defaultdict(list)
-    for job_id, reason_id in wanted.items():
-        if reason_id != stored[job_id]:
-            moved[reason_id].append(job_id)
-    for reason_id, job_ids in moved.items():
-        for some in batches(job_ids):
-            Job.objects.filter(pk__in=some).update(reason=reason_id)
+    rows.update(Job, {n: {"reason_id": to} for n, to in wanted.items() if to != stored[n]})
 
 
 def _estimate(pool: Pool, starts: Mapping[str, int]) -> None:
