@@ -2,8 +2,10 @@
 
 import os
 import secrets
+from datetime import timedelta
 from importlib.metadata import distribution
 from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 
@@ -28,6 +30,10 @@ SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
 SHUNTER_SLURM_POLL_S = env.number("SHUNTER_SLURM_POLL_S", 5)
 SHUNTER_SLURM_TIMEOUT_S = env.number("SHUNTER_SLURM_TIMEOUT_S", 30)
 
+SHUNTER_JOB_DAYS = env.number("SHUNTER_JOB_DAYS", 0, least=0)
+SHUNTER_OUTPUT_DAYS = env.number("SHUNTER_OUTPUT_DAYS", 0, least=0)
+SHUNTER_EVENT_DAYS = env.number("SHUNTER_EVENT_DAYS", 0, least=0)
+
 SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
 SHUNTER_MAX_UPLOAD_MB = env.number("SHUNTER_MAX_UPLOAD_MB", 2048)
 SHUNTER_MAX_OUTPUT_MB = env.number("SHUNTER_MAX_OUTPUT_MB", 10)
@@ -48,7 +54,15 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("SHUNTER_ALLOWED_
 if SHUNTER_PUBLIC_URL:
     ALLOWED_HOSTS.append(env.host_of(SHUNTER_PUBLIC_URL))
     CSRF_TRUSTED_ORIGINS = [SHUNTER_PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SHUNTER_PUBLIC_URL.startswith("https:")
+if SHUNTER_PUBLIC_URL.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(SHUNTER_PUBLIC_URL).netloc
+    SECURE_HSTS_SECONDS = 30 * 86_400
+    # Programs on the same machine or network call these without the proxy.
+    SECURE_REDIRECT_EXEMPT = ["^api/v1/", "^(healthz|metrics|write)$"]
+# These ask for HSTS on subdomains and for browsers' preload lists, which are not ours to promise.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 SESSION_COOKIE_NAME = "shunter_session"
 CSRF_COOKIE_NAME = "shunter_csrf"
 DATA_UPLOAD_MAX_MEMORY_SIZE = SHUNTER_MAX_BODY_MB << 20
@@ -60,6 +74,18 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AXES_FAILURE_LIMIT = env.number("SHUNTER_SIGN_IN_TRIES", 10)
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+# By both together, so that nobody can lock out another user, or everyone behind one address.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "core.signins.client_address"
+AXES_LOCKOUT_TEMPLATE = "core/locked_out.html"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 
 # Rows
 
@@ -113,6 +139,8 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
                 ("scheduler.watch_clusters", SHUNTER_TICK_S, "slurm"),
                 ("profiling.summarise", 5, "background"),
                 ("profiling.tidy", 600, "background"),
+                ("scheduler.expire", 600, "background"),
+                ("core.tidy", 600, "background"),
                 ("datasets.watch", 10, "background"),
             )
         },
@@ -134,6 +162,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -143,6 +172,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "core.middleware.ContentSecurityPolicy",
     "core.middleware.LimitBody",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -153,6 +183,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "config.urls"
 TEMPLATES = [

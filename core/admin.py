@@ -59,7 +59,7 @@ def service_action(service: Callable[..., object], description: str) -> Any:
 
 @admin.register(Token)
 class TokenAdmin(ServiceAdmin):
-    list_display = ["name", "ending", "user", "created_at", "last_used_at"]
+    list_display = ["name", "ending", "user", "read_only", "created_at", "last_used_at"]
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
     actions = [service_action(tokens.revoke, "Revoke")]

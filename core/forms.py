@@ -24,4 +24,4 @@ def refusals_shown_on(form: forms.BaseForm) -> Iterator[None]:
 class TokenForm(forms.ModelForm[Token]):
     class Meta:
         model = Token
-        fields = ["name"]
+        fields = ["name", "read_only"]

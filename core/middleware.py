@@ -16,6 +16,19 @@ def takes_uploads(view: View) -> View:
     return view
 
 
+class ContentSecurityPolicy(MiddlewareMixin):
+    """Only our own files run as scripts. Plotly and the API browser write styles into the page."""
+
+    POLICY = (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    )
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        response.headers.setdefault("Content-Security-Policy", self.POLICY)
+        return response
+
+
 class LimitBody(MiddlewareMixin):
     """Refuse a large body before any of it is read."""
 

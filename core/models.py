@@ -10,6 +10,7 @@ class Token(models.Model):
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100, help_text="Where it is used, such as “laptop”.")
+    read_only = models.BooleanField(default=False, help_text="It can change and submit nothing.")
     digest = models.CharField(max_length=64, unique=True, editable=False)
     ending = models.CharField(max_length=4, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -25,7 +26,7 @@ class Token(models.Model):
 class Pulse(models.Model):
     """A part of the server that has been alive without a break from `since` to `last`."""
 
-    name = models.CharField(max_length=20, primary_key=True)
+    name = models.CharField(max_length=100, primary_key=True)
     since = models.DateTimeField()
     last = models.DateTimeField()
 

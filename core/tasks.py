@@ -1,10 +1,33 @@
+from typing import Any
+
 from celery import shared_task
+from celery.signals import beat_init, worker_ready
+from django.contrib.sessions.backends.db import SessionStore
 from django.db import close_old_connections
 
-from core.services import runs
+from core.services import pulses, runs
+from shunter.roles import Role
 
 
 @shared_task(name="core.resume_runs")
 def resume_runs() -> None:
     close_old_connections()
     runs.resume()
+
+
+@shared_task(name="core.tidy")
+def tidy() -> None:
+    close_old_connections()
+    pulses.forget_old()
+    SessionStore.clear_expired()
+
+
+@worker_ready.connect
+def pulse_as_a_worker(sender: Any, **kwargs: object) -> None:
+    for queue in sender.app.amqp.queues.consume_from:
+        pulses.keep_beating_as(queue)
+
+
+@beat_init.connect
+def pulse_as_beat(**kwargs: object) -> None:
+    pulses.keep_beating_as(Role.BEAT)

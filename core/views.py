@@ -30,7 +30,7 @@ def token_list(request: HttpRequest) -> HttpResponse:
     user, secret = user_of(request), None
     form = TokenForm(submitted(request))
     if form.is_valid():
-        secret = tokens.issue(user=user, name=form.cleaned_data["name"])
+        secret = tokens.issue(user=user, **form.cleaned_data)
         form = TokenForm()
     context = {"form": form, "secret": secret, "tokens": user.tokens.all()}
     return render(request, "core/tokens.html", context | {"url": public_url(request)})

@@ -40,6 +40,19 @@ class Load:
     queued: int = 0
     waiting_since: datetime | None = None
 
+    @property
+    def up(self) -> int:
+        return self.nodes - self.down
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The queued jobs whose reasons have one code. It is None for those that have just come."""
+
+    code: str | None
+    count: int
+    since: datetime
+
 
 def of_pools(pools: Sequence[Pool]) -> list[Load]:
     nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
@@ -80,9 +93,10 @@ def of_nodes(nodes: Sequence[Node]) -> list[tuple[Node, list[Gauge]]]:
     return [(node, _gauges(used.get(node.pk) or taken[node.pk], vars(node))) for node in nodes]
 
 
-def waits_by_reason(pool: Pool) -> list[dict[str, Any]]:
-    rows = pool.jobs.queued().values("reason__code")
-    return list(rows.annotate(count=Count("pk"), since=Min("submitted_at")).order_by("-count"))
+def waits(pool: Pool) -> list[Wait]:
+    rows = pool.jobs.queued().values_list("reason__code")
+    sums = rows.annotate(count=Count("pk"), since=Min("submitted_at")).order_by("-count")
+    return [Wait(*row) for row in sums]
 
 
 def _held(attempts: QuerySet[Attempt], by: str) -> dict[int, dict[str, Any]]:

@@ -41,6 +41,8 @@ def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
             yield f"\n[{gap}. The whole output is {_where(attempt)}.]\n".encode()
         yield bytes(data)[max(position - start, 0) : size - start]
         position = end
+    if position < size:
+        yield f"[Its output has expired here. It may still be {_where(attempt)}.]\n".encode()
 
 
 def _where(attempt: Attempt) -> str:

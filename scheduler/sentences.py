@@ -9,12 +9,15 @@ from django.db.models import Max
 from django.utils import timezone
 from django.utils.text import capfirst
 
+from core.parts import Part
+from core.services import pulses
 from core.words import counted, duration, listed
 from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.load import Load
 from scheduler.models import Delivery, Job, JobState, Node
 from scheduler.slurm.reasons import NAME as SLURM
+from scheduler.status import Server
 from topology.fabric.hostlist import fold
 
 
@@ -123,6 +126,25 @@ def how_many(running: int, queued: int) -> str:
     )
     waits = f"{queued:,} {'is' if queued == 1 else 'are'}" if queued else "none is"
     return f"{runs} running, and {waits} waiting."
+
+
+def how_the_service_stands(
+    servers: Sequence[Server], parts: Sequence[Part], loads: Sequence[Load]
+) -> str:
+    down = [f"the {each.label.lower()}" for each in servers if each.error]
+    down += [f"the {each.role} worker" for each in parts if each.last_heard and not each.hosts]
+    down += [counted(nodes, "node")] if (nodes := sum(each.down for each in loads)) else []
+    pools = [each.pool for each in loads]
+    found = [f"Down: {listed(down, most=10)}."] if down else []
+    if not pulses.scheduler_is_running():
+        found.append("No job starts.")
+    if failing := [pool.name for pool in pools if pool.cycle_error]:
+        found.append(f"Cycles fail in {listed(failing)}.")
+    if stale := {str(pool.cluster) for pool in pools if pool.cluster and pool.cluster.is_stale}:
+        found.append(f"The queue of {listed(sorted(stale))} is out of date.")
+    if absent := [each.role for each in parts if not each.last_heard]:
+        found.append(f"Not started: {listed(absent, most=10)}.")
+    return " ".join(found) or "Everything is running."
 
 
 def what_the_replay_found(rows: Sequence[dict[str, Any]]) -> str:

@@ -1,6 +1,7 @@
 import logging
 import time
 from collections import defaultdict
+from typing import Any
 
 from celery import shared_task
 from celery.signals import worker_ready
@@ -11,7 +12,17 @@ from scheduler import lookahead, snapshots
 from scheduler.executors import lease, worker
 from scheduler.executors.slurm import discovery, watch
 from scheduler.models import Discovery, Outlook, Replay
-from scheduler.services import clusters, cycles, forecasts, outlooks, replays, wakeups
+from scheduler.services import (
+    clusters,
+    cycles,
+    forecasts,
+    outlooks,
+    pools,
+    replays,
+    retention,
+    wakeups,
+)
+from shunter.roles import Role
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +36,12 @@ _memories: defaultdict[int, snapshots.Memory] = defaultdict(snapshots.Memory)
 def cycle(pool_id: int) -> None:
     close_old_connections()
     time.sleep(max(_rested_at.pop(pool_id, 0) - time.monotonic(), 0))
-    if wakeups.answer(pool_id) and cycles.run(pool_id, _memories[pool_id]):
+    if not wakeups.answer(pool_id):
+        return
+    began = time.monotonic()
+    if cycles.run(pool_id, _memories[pool_id]):
         _rested_at[pool_id] = time.monotonic() + REST_S
+    pools.note_cycle(pool_id, time.monotonic() - began)
 
 
 @shared_task(name="scheduler.tick")
@@ -39,6 +54,12 @@ def tick() -> None:
             chore()
         except Exception:
             log.exception("%s failed", chore.__name__)
+
+
+@shared_task(name="scheduler.expire")
+def expire() -> None:
+    close_old_connections()
+    retention.expire()
 
 
 @shared_task(name="scheduler.forecast")
@@ -76,5 +97,6 @@ def discover(pk: int) -> None:
 
 
 @worker_ready.connect
-def tick_at_once(**kwargs: object) -> None:
-    tick()
+def tick_at_once(sender: Any, **kwargs: object) -> None:
+    if Role.CYCLES in sender.app.amqp.queues.consume_from:
+        tick()

@@ -4,12 +4,14 @@ from core.validators import NAME_PATTERN
 from scheduler.executors import lease
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.views import clusters, jobs, limits, pools, replays, submitting
+from scheduler.views import clusters, jobs, limits, pools, replays, status, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
 urlpatterns = [
     path("", pools.overview, name="overview"),
+    path("status/", status.page, name="status"),
+    path("metrics", status.Scrape.as_view(), name="metrics"),
     path("new-pool/", pools.create, name="pool-create"),
     re_path(POOL + "$", pools.detail, name="pool"),
     re_path(POOL + "settings/$", pools.change, name="pool-change"),

@@ -1,6 +1,7 @@
 """When the server was alive, so that silence counts only while it could have heard."""
 
 import logging
+import socket
 import threading
 import time
 from datetime import datetime, timedelta
@@ -18,8 +19,12 @@ log = logging.getLogger(__name__)
 WEB = "web"
 SCHEDULER = "scheduler"
 
-BEAT_S = 1
+AT = "@"
+"""A worker's pulse is named by its role and its host."""
+
 BREAK = timedelta(seconds=3)
+WORKER_BEAT_S = 5
+KEPT_FOR = timedelta(days=1)
 
 
 def beat(name: str, *, afresh: bool = False) -> None:
@@ -31,7 +36,7 @@ def beat(name: str, *, afresh: bool = False) -> None:
         Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
 
 
-def keep_beating(name: str) -> None:
+def keep_beating(name: str, every_s: float = 1) -> None:
     def forever() -> None:
         afresh = True
         while True:
@@ -43,9 +48,17 @@ def keep_beating(name: str) -> None:
                     log.warning("Cannot reach the database: %s", error)
                 afresh = True
                 connection.close()
-            time.sleep(BEAT_S)
+            time.sleep(every_s)
 
     threading.Thread(target=forever, name="pulse", daemon=True).start()
+
+
+def keep_beating_as(role: str) -> None:
+    keep_beating(f"{role}{AT}{host()}", WORKER_BEAT_S)
+
+
+def host() -> str:
+    return socket.gethostname()[:64]
 
 
 def silence_cutoff(timeout_s: float) -> datetime | None:
@@ -65,3 +78,7 @@ def scheduler_is_running() -> bool:
 
 def forget(name: str) -> None:
     Pulse.objects.filter(name=name).delete()
+
+
+def forget_old() -> None:
+    Pulse.objects.filter(last__lt=timezone.now() - KEPT_FOR).delete()

@@ -2,6 +2,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
 from core.access import require_admin
@@ -12,9 +13,11 @@ from core.secrets import digest, new_secret
 NOTE_USE_EVERY = timedelta(minutes=5)
 
 
-def issue(*, user: User, name: str) -> str:
+def issue(*, user: User, name: str, read_only: bool = False) -> str:
     secret = new_secret("api")
-    Token.objects.create(user=user, name=name, digest=digest(secret), ending=secret[-4:])
+    Token.objects.create(
+        user=user, name=name, read_only=read_only, digest=digest(secret), ending=secret[-4:]
+    )
     return secret
 
 
@@ -24,13 +27,15 @@ def revoke(token: Token, *, by: User) -> None:
     token.delete()
 
 
-def use(secret: str) -> Token | None:
+def use(secret: str, *, only_to_read: bool = False) -> Token | None:
     try:
         token = Token.objects.select_related("user").get(digest=digest(secret))
     except Token.DoesNotExist:
         return None
     if not token.user.is_active:
         return None
+    if token.read_only and not only_to_read:
+        raise PermissionDenied("This token is limited to reading.")
     note_use(token)
     return token
 

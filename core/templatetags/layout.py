@@ -9,7 +9,7 @@ from django.core.paginator import Page
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from core import access, words
+from core import access, parts, words
 from core.services import pulses
 
 register = template.Library()
@@ -48,9 +48,24 @@ def is_admin(user: User) -> bool:
     return access.is_admin(user)
 
 
+@register.filter
+def milliseconds(seconds: float) -> str:
+    return f"{max(seconds * 1000, 1):,.0f} ms"
+
+
 @register.simple_tag
 def scheduler_is_running() -> bool:
     return pulses.scheduler_is_running()
+
+
+@register.simple_tag
+def stopped_parts() -> str:
+    return words.listed([part.role for part in parts.stopped()], most=6)
+
+
+@register.filter
+def has_worker(queue: str) -> bool:
+    return bool(parts.survey()[queue].hosts)
 
 
 @register.inclusion_tag("core/_chart.html")

@@ -229,6 +229,9 @@ class Job(models.Model):
             models.Index(name="job_reason", fields=["reason"], condition=Q(reason__isnull=False)),
             models.Index(name="job_array", fields=["array"], condition=Q(array__isnull=False)),
             models.Index(name="job_state", fields=["state", "id"]),
+            models.Index(
+                name="job_finished", fields=["finished_at"], condition=Q(finished_at__isnull=False)
+            ),
             models.Index(name="job_owner_state", fields=["owner", "state"]),
         ]
         constraints = [

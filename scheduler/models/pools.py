@@ -130,6 +130,9 @@ class Pool(models.Model):
     edit_count = models.BigIntegerField(default=0, editable=False)
     woken = models.BooleanField(default=False, editable=False)
     cycled_at = models.DateTimeField(null=True, editable=False)
+    cycle_s = models.FloatField(default=0, editable=False, help_text="How long the last one took.")
+    cycle_count = models.BigIntegerField(default=0, editable=False)
+    cycle_total_s = models.FloatField(default=0, editable=False)
     cycle_error = models.TextField(blank=True, editable=False)
 
     class Meta:

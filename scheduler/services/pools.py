@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import ProtectedError
+from django.db.models import F, ProtectedError
 from django.utils import timezone
 
 from core.access import require_admin
@@ -82,6 +82,12 @@ def delete(pool: Pool, *, by: User) -> None:
             Pool.objects.filter(pk=pool.pk).delete()
     except (ProtectedError, IntegrityError):
         raise Conflict(f"{pool.name} has jobs on record. Drain its nodes instead.") from None
+
+
+def note_cycle(pool_id: int, took_s: float) -> None:
+    Pool.objects.filter(pk=pool_id).update(
+        cycle_s=took_s, cycle_count=F("cycle_count") + 1, cycle_total_s=F("cycle_total_s") + took_s
+    )
 
 
 def issue_join_token(pool: Pool, *, by: User) -> tuple[JoinToken, str]:

@@ -1,8 +1,10 @@
 import re
 from collections import defaultdict
 from datetime import datetime
+from typing import Any
 
 from django import template
+from django.db.models import Count, Min
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
@@ -10,7 +12,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from core import words
-from scheduler.models import Job
+from scheduler.models import Job, Node, NodeState, Pool
 from topology.fabric.hostlist import fold
 
 register = template.Library()
@@ -37,6 +39,20 @@ REASON_LABELS = {
     "slurm": "Waiting in Slurm",
     "error": "Scheduler error",
 }
+
+
+@register.inclusion_tag("scheduler/_trouble.html")
+def trouble(pool: Pool | None = None) -> dict[str, Any]:
+    """What is wrong with the pool, or with any."""
+    pools = {each.pk: each for each in ([pool] if pool else Pool.objects.select_related("cluster"))}
+    down = Node.objects.filter(pool__in=pools, state=NodeState.DOWN).order_by("pool")
+    sums = down.values_list("pool").annotate(Count("pk"), Min("name"))
+    clusters = {each.cluster: None for each in pools.values() if each.cluster}
+    return {
+        "stale": [cluster for cluster in clusters if cluster.is_stale],
+        "failing": [each for each in pools.values() if each.cycle_error],
+        "down": [(pools[pool_id], count, example) for pool_id, count, example in sums],
+    }
 
 
 @register.filter

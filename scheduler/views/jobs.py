@@ -17,7 +17,7 @@ from scheduler.charts.placement import on_the_switches
 from scheduler.executors import lease
 from scheduler.expectations import Expectation
 from scheduler.forms.jobs import PartForm
-from scheduler.models import Cluster, Job, JobArray, Pool, Share
+from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
 from scheduler.services import arrays, jobs, outlooks
 from scheduler.views.table import job_table
@@ -27,8 +27,7 @@ OUTPUT_SHOWN = 64 * 1024
 
 def listing(request: HttpRequest) -> HttpResponse:
     context = job_table(request, None, usual_state="all")
-    more = {"pools": Pool.objects.all(), "clusters": Cluster.objects.exclude(pools=None)}
-    return render(request, "scheduler/jobs.html", context | more)
+    return render(request, "scheduler/jobs.html", context | {"pools": Pool.objects.all()})
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
@@ -39,7 +38,6 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "job": job,
         "manages": manages,
-        "clusters": [job.pool.cluster] * (job.pool.is_slurm and job.is_active),
         "aged": job.effective_priority - job.priority,
         "expires_at": lease.expires_at(job),
         "events": job.events.select_related("by"),

@@ -34,7 +34,6 @@ def overview(request: HttpRequest) -> HttpResponse:
     running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
     context = {
         "loads": loads,
-        "clusters": list({each.pool.cluster: None for each in loads if each.pool.cluster}),
         "headline": sentences.how_many(running, queued),
         "mine": Job.objects.active().filter(owner=user_of(request)).count(),
         "jobs": Job.objects.listed().seen_by(user_of(request)).order_by("-id")[:RECENT_JOBS],
@@ -52,13 +51,12 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "pool": pool,
         "may_submit": pools_open_to(user_of(request)).filter(pk=pool.pk).exists(),
         "load": pool_load,
-        "clusters": [pool.cluster] * pool.is_slurm,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
         "first": queue.first,
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "timeline": timeline(pool, user_of(request), pool_load.running),
-        "waits": load.waits_by_reason(pool),
+        "waits": load.waits(pool),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
         **job_table(request, pool, usual_state="active"),

@@ -109,6 +109,7 @@ def test_a_state_that_is_new_is_never_taken_for_an_end():
         (values.count, "2-4", 2),
         (values.count, "2K", 2048),
         (values.limit_s, "Partition_Limit", None),
+        (values.limit_s, "365-00:00:00", None),
         (values.ending, "4021", (None, None)),
         (values.ending, "139", (139, 11)),
     ],

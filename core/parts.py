@@ -1,0 +1,53 @@
+"""Which parts of the server are running, going by their pulses."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from core.models import Pulse
+from core.services import pulses
+from shunter.roles import Role
+
+SILENT_AFTER = timedelta(seconds=30)
+DUTIES = {
+    Role.CYCLES: "Starts jobs, and says why the others wait",
+    Role.BEAT: "Sets off the timers",
+    Role.FORECASTS: "Works out expected starts and suggestions",
+    Role.BACKGROUND: "Runs checks and imports, sums up profiles, and sees to retention",
+    Role.BENCHMARKS: "Runs replays and dataset benchmarks",
+    Role.SLURM: "Reads Slurm's queue, and hands it jobs",
+}
+
+
+class Part(NamedTuple):
+    role: Role
+    hosts: list[str]
+    """Where it runs now."""
+    last_heard: datetime | None
+
+    @property
+    def duty(self) -> str:
+        return DUTIES[self.role]
+
+
+def survey() -> dict[str, Part]:
+    heard: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
+    for name, last in Pulse.objects.values_list("name", "last"):
+        role, _, host = name.partition(pulses.AT)
+        heard[role][host] = last
+    recently = timezone.now() - SILENT_AFTER
+    return {
+        role: Part(
+            role,
+            sorted(host for host, last in heard[role].items() if last >= recently),
+            max(heard[role].values(), default=None),
+        )
+        for role in DUTIES
+    }
+
+
+def stopped() -> list[Part]:
+    """A site may do without some parts, so one that has not run lately is not missed."""
+    return [part for part in survey().values() if part.last_heard and not part.hosts]

@@ -1,0 +1,68 @@
+"""Deleting old jobs, output and events, in lots that never hold a lock for long."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from core.batches import batches
+from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Submission
+
+LOT = 500
+REST_S = 0.02
+"""After each lot, since SQLite's writers do not queue, but try again."""
+
+
+def expire(patience_s: float = 20) -> None:
+    """What does not fit in the time is left for the next call."""
+    give_up = time.monotonic() + patience_s
+    for rows, ids in _expired():
+        for lot in batches(ids, LOT):
+            if time.monotonic() > give_up:
+                return
+            rows.filter(pk__in=lot).only("pk").delete()
+            time.sleep(REST_S)
+
+
+def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
+    if cutoff := _ago(settings.SHUNTER_JOB_DAYS):
+        # First, so that a repeated submission is never answered with only some of its jobs.
+        yield _listed(Submission.objects.filter(created_at__lt=cutoff))
+        _, ids = _listed(_old_jobs(cutoff))
+        awaited = _awaited() if ids else set()
+        yield Job.objects.filter(finished_at__lt=cutoff), [n for n in ids if n not in awaited]
+        yield _listed(JobArray.objects.exclude(Exists(Job.objects.filter(array=OuterRef("pk")))))
+    if cutoff := _ago(settings.SHUNTER_OUTPUT_DAYS):
+        yield _listed(OutputChunk.objects.filter(attempt__job__finished_at__lt=cutoff))
+    if cutoff := _ago(settings.SHUNTER_EVENT_DAYS):
+        rows = Event.objects.filter(at__lt=cutoff)
+        yield _listed(rows.filter(Q(job=None) | Q(job__finished_at__lt=cutoff)))
+
+
+def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
+    """Not those of which a node or Slurm may still tell, nor part of an array that goes on."""
+    younger = Job.objects.filter(Q(finished_at=None) | Q(finished_at__gte=cutoff))
+    return (
+        Job.objects.filter(finished_at__lt=cutoff)
+        .exclude(array__in=younger.exclude(array=None).values("array"))
+        .exclude(pk__in=Attempt.objects.unsettled().values("job"))
+        .exclude(slurm__isnull=False, slurm__gone_at=None)
+    )
+
+
+def _awaited() -> set[int]:
+    """Running jobs count too, since a retry looks at its dependencies again."""
+    lists = Job.objects.active().exclude(after=[]).values_list("after", flat=True)
+    return set[int]().union(*lists)
+
+
+def _listed(rows: QuerySet[Any]) -> tuple[QuerySet[Any], list[int]]:
+    return rows, list(rows.order_by().values_list("pk", flat=True)[: 200 * LOT])
+
+
+def _ago(days: int) -> datetime | None:
+    return timezone.now() - timedelta(days=min(days, 36_500)) if days else None

@@ -1,0 +1,28 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from prometheus_client import exposition
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from core import parts
+from core.api.views import AnyAccept
+from scheduler import load, sentences, status
+from scheduler.metrics import Metrics
+from scheduler.models import Pool
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    servers, workers = status.servers(), list(parts.survey().values())
+    loads = load.of_pools(list(Pool.objects.select_related("cluster")))
+    context = {"servers": servers, "parts": workers, "loads": loads}
+    headline = sentences.how_the_service_stands(servers, workers, loads)
+    return render(request, "scheduler/status.html", context | {"headline": headline})
+
+
+class Scrape(APIView):
+    content_negotiation_class = AnyAccept
+    schema = None
+
+    def get(self, request: Request) -> HttpResponse:
+        text = exposition.generate_latest(Metrics())
+        return HttpResponse(text, exposition.CONTENT_TYPE_PLAIN_0_0_4)
