@@ -5,7 +5,17 @@ import platform
 import sys
 from importlib import import_module
 
-PARTS = ("scheduling", "scale", "replay", "slurm", "client", "topology", "profiling", "loader")
+PARTS = (
+    "scheduling",
+    "scale",
+    "load",
+    "replay",
+    "slurm",
+    "client",
+    "topology",
+    "profiling",
+    "loader",
+)
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no benchmark {unknown.pop()}. Choose from {', '.join(PARTS)}.")

@@ -21,7 +21,7 @@ def measure() -> Iterator[Figure]:
         tempfile.TemporaryDirectory() as folder,
         Service(Path(folder), f"--cpus={CPUS}") as service,
     ):
-        waits = [_submit_to_start(service) for _ in range(SINGLE_JOBS)]
+        waits = [submit_to_start(service) for _ in range(SINGLE_JOBS)]
         yield Figure("Submit to start, median", statistics.median(waits), at_most=0.15)
         yield Figure("Submit to start, 95th percentile", statistics.quantiles(waits, n=20)[-1])
         for label, together in (("one request each", False), ("one request", True)):
@@ -29,7 +29,7 @@ def measure() -> Iterator[Figure]:
             yield Figure(name, _burst(service, together=together), at_most=12)
 
 
-def _submit_to_start(service: Service) -> float:
+def submit_to_start(service: Service) -> float:
     """From before the request is sent to the time that the script's first line reads."""
     time.sleep(random.uniform(0.1, 0.2))  # Out of step with every timer.
     submitted = time.time()

@@ -1,14 +1,15 @@
 """Writing thousands of rows. `bulk_create` would spend seconds on instances and their SQL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-from django.db import connection, models
+from django.db import connection, connections, models
 
 from core.batches import batches
 
 MOST_PARAMETERS = 30_000
+MOST_ROWS = 1000
 
 Row = Mapping[str, Any]
 """By a field's name, with `_id` for a key. Each row of one call has the same fields."""
@@ -24,18 +25,17 @@ def insert(model: type[models.Model], rows: Sequence[Row]) -> list[int]:
         for field in model._meta.concrete_fields
         if field not in given and (value := getattr(blank, field.attname)) is not None
     }
-    columns = [_column(field) for field in (*given, *usual)]
-    # Half of a row may be defaults, which as parameters would be converted for each row.
-    literals = (_literal(value) for value in usual.values())
-    head = f"INSERT INTO {_quote(model._meta.db_table)} ({', '.join(columns)}) VALUES "
-    slots, keys = f"({', '.join([*['%s'] * len(given), *literals])})", []
-    with connection.cursor() as cursor:
-        for some in batches(_prepared(given, rows), MOST_PARAMETERS // len(given)):
-            values = [value for row in some for value in row]
-            sql = f"{head}{', '.join([slots] * len(some))} RETURNING {_column(model._meta.pk)}"
-            cursor.execute(sql, values)
-            keys += [key for (key,) in cursor.fetchall()]
-    return keys
+    write = _copy if connection.vendor == "postgresql" else _insert
+    return write(model, [*given, *usual], _prepared(given, rows), list(usual.values()))
+
+
+def save(instances: Sequence[models.Model]) -> None:
+    """New ones of one model, which get their keys."""
+    meta = instances[0]._meta
+    names = [field.attname for field in meta.concrete_fields if not field.primary_key]
+    keys = insert(meta.model, [{name: vars(each)[name] for name in names} for each in instances])
+    for instance, key in zip(instances, keys, strict=True):
+        instance.pk, instance._state.adding, instance._state.db = key, False, connection.alias
 
 
 def update(model: type[models.Model], rows: Mapping[int, Row]) -> None:
@@ -43,13 +43,47 @@ def update(model: type[models.Model], rows: Mapping[int, Row]) -> None:
     if not rows:
         return
     given = _fields(model, next(iter(rows.values())))
-    changes = ", ".join(f"{_column(field)} = %s" for field in given)
-    sql = (
-        f"UPDATE {_quote(model._meta.db_table)} SET {changes} WHERE {_column(model._meta.pk)} = %s"
-    )
+    changes = ", ".join(f"{_columns(field)} = %s" for field in given)
+    sql = f"UPDATE {_table(model)} SET {changes} WHERE {_columns(model._meta.pk)} = %s"
     values = _prepared(given, list(rows.values()))
     with connection.cursor() as cursor:
         cursor.executemany(sql, [(*row, key) for row, key in zip(values, rows, strict=True)])
+
+
+def _insert(
+    model: type[models.Model], fields: list[Any], rows: list[tuple[Any, ...]], tail: list[Any]
+) -> list[int]:
+    # Half of a row may be defaults, which as parameters would be converted for each row.
+    literals = (str(connection.schema_editor().quote_value(v)).replace("%", "%%") for v in tail)
+    slots, keys = f"({', '.join([*['%s'] * len(rows[0]), *literals])})", []
+    with connection.cursor() as cursor:
+        for some in batches(rows, min(MOST_PARAMETERS // len(rows[0]), MOST_ROWS)):
+            cursor.execute(
+                f"INSERT INTO {_table(model)} ({_columns(*fields)}) "
+                f"VALUES {', '.join([slots] * len(some))} RETURNING {_columns(model._meta.pk)}",
+                [value for row in some for value in row],
+            )
+            keys += [key for (key,) in cursor.fetchall()]
+    return keys
+
+
+def _copy(
+    model: type[models.Model], fields: list[Any], rows: list[tuple[Any, ...]], tail: list[Any]
+) -> list[int]:
+    """COPY returns nothing, so the keys are drawn first."""
+    key = model._meta.pk
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if key not in fields:
+            sequence = "(SELECT pg_get_serial_sequence(%s, %s)::regclass)"
+            drawn: list[Any] = [_table(model), key.column, len(rows)]
+            cursor.execute(f"SELECT nextval({sequence}) FROM generate_series(1, %s)", drawn)
+            rows = [new + row for new, row in zip(cursor.fetchall(), rows, strict=True)]
+            fields = [key, *fields]
+        with cursor.copy(f"COPY {_table(model)} ({_columns(*fields)}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row((*row, *tail))
+    place = fields.index(key)
+    return [row[place] for row in rows]
 
 
 def _fields(model: type[models.Model], row: Row) -> list[Any]:
@@ -57,27 +91,21 @@ def _fields(model: type[models.Model], row: Row) -> list[Any]:
 
 
 def _prepared(fields: Sequence[Any], rows: Sequence[Row]) -> list[tuple[Any, ...]]:
-    columns = []
+    columns, database = [], connections[connection.alias]  # Each use of the proxy is slow.
     for field in fields:
         values = [row[field.attname] for row in rows]
-        columns.append(list(map(prepare, values)) if (prepare := _preparer(field)) else values)
+        prepare = partial(field.get_db_prep_save, connection=database)
+        if isinstance(field, models.DateTimeField):
+            values = list(map(cache(prepare), values))
+        elif isinstance(field, models.JSONField | models.UUIDField):
+            values = list(map(prepare, values))
+        columns.append(values)
     return list(zip(*columns, strict=True))
 
 
-def _preparer(field: Any) -> Callable[[Any], Any] | None:
-    prepare = partial(field.get_db_prep_save, connection=connection)
-    if isinstance(field, models.DateTimeField):
-        return cache(prepare)
-    return prepare if isinstance(field, models.JSONField | models.UUIDField) else None
+def _table(model: type[models.Model]) -> str:
+    return connection.ops.quote_name(model._meta.db_table)
 
 
-def _literal(value: object) -> str:
-    return str(connection.schema_editor().quote_value(value)).replace("%", "%%")
-
-
-def _column(field: Any) -> str:
-    return _quote(field.column)
-
-
-def _quote(name: str) -> str:
-    return connection.ops.quote_name(name)
+def _columns(*fields: Any) -> str:
+    return ", ".join(connection.ops.quote_name(field.column) for field in fields)

@@ -7,7 +7,8 @@ import django_filters
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from core.filters import IntegerFilter, SortFilter
+from core.filters import IntegerFilter
+from core.sorting import SortFilter
 from profiling.models import ProfileRun
 
 Runs = QuerySet[ProfileRun]
@@ -15,7 +16,7 @@ Runs = QuerySet[ProfileRun]
 SORTS = {
     "id": "id",
     "started": "started_at",
-    "user": "shown_user",
+    "user": "user",
     "cpu_time": "cpu_time_s",
     "peak_rss": "peak_rss_kib",
     **{name: name for name in ("cpu_efficiency", "memory_efficiency", "gpu_efficiency")},
@@ -48,15 +49,15 @@ class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
     cpu_efficiency_below = BelowFilter("cpu_efficiency")
     memory_efficiency_below = BelowFilter("memory_efficiency")
     gpu_efficiency_below = BelowFilter("gpu_efficiency")
-    sort = SortFilter(SORTS)
+    sort = SortFilter(SORTS, telling=["user"])
 
     def named(self, runs: Runs, column: str, text: str) -> Runs:
-        return runs.filter(**{column: text, f"shown_{column}": text})  # The first has an index.
+        return runs.filter(Q((column, text), veiled=False))
 
     def search(self, runs: Runs, _: str, text: str) -> Runs:
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             return runs.filter(job=int(number))
-        return runs.filter(Q(shown_name__icontains=text) | Q(shown_user__icontains=text))
+        return runs.filter(Q(name__icontains=text) | Q(user__icontains=text), Q(veiled=False))
 
     def recent(self, runs: Runs, _: str, days: int) -> Runs:
         return runs.filter(started_at__gte=timezone.now() - timedelta(days=days))

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.validators import RegexValidator
 from django.db import models
-from django.db.models import Case, F, Q, Value, When
+from django.db.models import Case, Q, Value, When
 from django.urls import reverse
 from django.utils import timezone
 
@@ -63,13 +63,10 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
     def seen_by(self, viewer: User) -> Self:
         """With the names that they may see. Others' private runs have none."""
         hidden = Q(private=True) & ~Q(owner=viewer)
-        shown = {
-            f"shown_{name}": F(name)
-            if is_admin(viewer)
-            else Case(When(hidden, Value("")), default=name)
-            for name in ("name", "user")
-        }
-        return self.annotate(**shown)
+        if is_admin(viewer) or not ProfileRun.objects.filter(private=True).exists():
+            hidden = Q(pk__in=[])  # Django leaves this out, and the indexes can do their work.
+        shown = {f"shown_{n}": Case(When(hidden, Value("")), default=n) for n in ("name", "user")}
+        return self.annotate(**shown).alias(veiled=Case(When(hidden, True), default=False))
 
     def in_full(self) -> Self:
         return self.prefetch_related("steps", "gaps")
@@ -120,9 +117,15 @@ class ProfileRun(Use):
             models.Index(name="run_scheduled_as", fields=["scheduled_as"]),
             models.Index(name="run_user", fields=["user", "id"]),
             models.Index(name="run_started", fields=["started_at"]),
-            models.Index(name="run_cpu_efficiency", fields=["cpu_efficiency"]),
-            models.Index(name="run_memory_efficiency", fields=["memory_efficiency"]),
-            models.Index(name="run_gpu_efficiency", fields=["gpu_efficiency"]),
+            models.Index(name="run_private", fields=["id"], condition=Q(private=True)),
+            *(
+                models.Index(name=f"run_{name}", fields=[name])
+                for name in (
+                    *("cpu_efficiency", "memory_efficiency", "gpu_efficiency"),
+                    *("idle_cpu_hours", "idle_memory_gb_hours", "idle_gpu_hours"),
+                    *("cpu_time_s", "peak_rss_kib"),
+                )
+            ),
         ]
 
     def __str__(self) -> str:

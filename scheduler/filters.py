@@ -1,17 +1,20 @@
 """Filters and sorting for lists of jobs and nodes, the same on pages and in the API."""
 
+from typing import Any
+
 import django_filters
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from core.filters import IntegerFilter, SortFilter
-from scheduler.models import JobState, Node
+from core.filters import IntegerFilter
+from core.sorting import SortFilter
+from scheduler.models import ACTIVE, JobState, Node, Pool, SlurmJob
 from scheduler.models.jobs import JobQuerySet
 
 SORTS = {
     "id": "id",
-    "name": "name_shown",
-    "owner": "owner_shown",
+    "name": "name",
+    "owner": "owner__username",
     "priority": "effective_priority",
     "cpus": "cpus",
     "submitted": "submitted_at",
@@ -21,7 +24,7 @@ SORTS = {
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     """For jobs that are `seen_by` someone."""
 
-    pool = django_filters.CharFilter("pool__name")
+    pool = django_filters.CharFilter(method="by_pool")
     state = django_filters.ChoiceFilter(
         choices=[("active", "Queued or running"), ("all", "Any state"), *JobState.choices],
         error_messages={"invalid_choice": f"Choose active, all, {', '.join(JobState.values)}."},
@@ -33,7 +36,10 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
-    sort = SortFilter(SORTS)
+    sort = SortFilter(SORTS, telling=("name", "owner"))
+
+    def by_pool(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
+        return jobs.filter(pool__in=_keys(Pool.objects.filter(name=name)))
 
     def by_state(self, jobs: JobQuerySet, _: str, state: str) -> JobQuerySet:
         if state == "all":
@@ -42,16 +48,24 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def by_owner(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         user = User.objects.filter(username=name).first()
-        return jobs.filter(Q(owner=user, owner_shown=name))
+        theirs = Q(owner=user) if user else Q(owner=None, slurm__account=name)
+        return jobs.filter(theirs & Q(veiled=False))
 
     def search(self, jobs: JobQuerySet, _: str, text: str) -> JobQuerySet:
         # Never the command: matching on it would let anyone spell it out.
-        matches = (
-            Q(name_shown__icontains=text) | Q(owner_shown__icontains=text) | Q(slurm__label=text)
-        )
+        # Each arm has an index and no join. Only the names of finished jobs are in theirs.
+        named = Q(name__icontains=text) & (Q(finished_at__isnull=False) | Q(state__in=ACTIVE))
+        named |= Q(owner__in=_keys(User.objects.filter(username__icontains=text)))
+        if (unowned := SlurmJob.objects.filter(job__owner=None, account__icontains=text)).exists():
+            named |= Q(pk__in=unowned.values("pk"))
+        matches = (named & Q(veiled=False)) | Q(pk__in=_keys(SlurmJob.objects.filter(label=text)))
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
         return jobs.filter(matches)
+
+
+def _keys(rows: QuerySet[Any]) -> list[int]:
+    return list(rows.values_list("pk", flat=True))
 
 
 class PoolFilter(django_filters.FilterSet):  # type: ignore[misc]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
 
+from scheduler.census import Lot
 from scheduler.engine.words import RESOURCES, figure
-from scheduler.models import Attempt, Job, JobState, Node, NodeState, Pool
+from scheduler.models import Attempt, Job, Node, NodeState, Pool
 
 LABELS = {"cpus": "CPUs", "memory_mb": "Memory", "gpus": "GPUs"}
 
@@ -45,16 +46,8 @@ class Load:
         return self.nodes - self.down
 
 
-@dataclass(frozen=True)
-class Wait:
-    """The queued jobs whose reasons have one code. It is None for those that have just come."""
-
-    code: str | None
-    count: int
-    since: datetime
-
-
-def of_pools(pools: Sequence[Pool]) -> list[Load]:
+def of_pools(pools: Sequence[Pool], census: Sequence[Lot] | None = None) -> list[Load]:
+    """For a single pool, its census spares another pass over the queue."""
     nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
     totals = _sums(nodes, "pool", **{name: Sum(name, filter=up) for name in RESOURCES})
     used = _held(Attempt.objects.filter(node__pool__in=pools), "node__pool")
@@ -68,20 +61,19 @@ def of_pools(pools: Sequence[Pool]) -> list[Load]:
         down=Count("pk", filter=~up),
         drained=Count("pk", filter=Q(drained=True)),
     )
-    queued = Q(state=JobState.QUEUED)
-    job_counts = _sums(
-        Job.objects.active().filter(pool__in=pools),
-        "pool",
-        running=Count("pk", filter=~queued),
-        queued=Count("pk", filter=queued),
-        waiting_since=Min("submitted_at", filter=queued),
-    )
+    jobs = Job.objects.filter(pool__in=pools)
+    running = _sums(jobs.running(), "pool", running=Count("pk"))
+    if census is None:
+        queued = _sums(jobs.queued(), "pool", queued=Count("pk"), waiting_since=Min("submitted_at"))
+    else:
+        queued = {pools[0].pk: {"queued": sum(lot.jobs for lot in census)}}
     return [
         Load(
             pool,
             [g for g in _gauges(used.get(pool.pk, {}), totals.get(pool.pk, {})) if g.total],
             **node_counts.get(pool.pk, {}),
-            **job_counts.get(pool.pk, {}),
+            **running.get(pool.pk, {}),
+            **queued.get(pool.pk, {}),
         )
         for pool in pools
     ]
@@ -91,12 +83,6 @@ def of_nodes(nodes: Sequence[Node]) -> list[tuple[Node, list[Gauge]]]:
     used = _held(Attempt.objects.filter(node__in=nodes), "node")
     taken = {n.pk: {name: getattr(n, f"taken_{name}") for name in RESOURCES} for n in nodes}
     return [(node, _gauges(used.get(node.pk) or taken[node.pk], vars(node))) for node in nodes]
-
-
-def waits(pool: Pool) -> list[Wait]:
-    rows = pool.jobs.queued().values_list("reason__code")
-    sums = rows.annotate(count=Count("pk"), since=Min("submitted_at")).order_by("-count")
-    return [Wait(*row) for row in sums]
 
 
 def _held(attempts: QuerySet[Attempt], by: str) -> dict[int, dict[str, Any]]:

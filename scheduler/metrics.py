@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from core import parts
 from core.services import pulses
-from scheduler import load, status
+from scheduler import census, load, status
 from scheduler.models import Job, JobState, Pool
 
 RECENT = timedelta(hours=1)
@@ -55,8 +55,8 @@ def _capacity(loads: list[load.Load]) -> Iterator[Metric]:
 
 def _queues(pools: list[Pool]) -> Iterator[Metric]:
     now = timezone.now()
-    waits = {(pool, each.code or "none"): each for pool in pools for each in load.waits(pool)}
-    depths: Values = {key: each.count for key, each in waits.items()}
+    waits = {(p, each.code or "none"): each for p in pools for each in census.waits(census.take(p))}
+    depths: Values = {key: each.jobs for key, each in waits.items()}
     yield _gauge("queued_jobs", "Jobs that wait, by their reason's code.", "pool reason", depths)
     longest: Values = {key: (now - each.since).total_seconds() for key, each in waits.items()}
     yield _gauge("longest_wait_seconds", "Of those that wait.", "pool reason", longest)

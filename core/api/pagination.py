@@ -4,8 +4,11 @@ from rest_framework.fields import IntegerField
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 
+from core.paging import Paginator
+
 
 class Pagination(PageNumberPagination):
+    django_paginator_class = Paginator
     page_size_query_param = "page_size"
 
     def get_page_size(self, request: Request) -> int | None:

@@ -1,21 +1,22 @@
 """A pool's queue, cut down to what a chart can show."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from django.contrib.auth.models import User
-from django.db.models import Count, Max, Min
 
 from core import charts
+from scheduler.census import Lot
 from scheduler.models import Job, Policy, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.templatetags.jobs import size
 
 MOST_TIERS = 8
 MOST_JOBS = 30
+JOBS_OF_A_LARGE_TIER = 5
 
 
 @dataclass(frozen=True)
@@ -41,32 +42,16 @@ class Queue:
     """Each blocks the next. Under the strict policy, these are the tiers."""
 
     @classmethod
-    def of(cls, pool: Pool, viewer: User) -> Self:
+    def of(cls, pool: Pool, viewer: User, census: Sequence[Lot]) -> Self:
         queued = Job.objects.filter(pool=pool).queued().seen_by(viewer)
-        line = queued.in_line().filter(slurm=None) if pool.is_slurm else queued.in_line()
-        found = line.order_by("-effective_priority").values_list("effective_priority", flat=True)
-        levels = list(found.distinct()[: MOST_TIERS + 1])
-        tiers = [
-            _tier(
-                pool,
-                f"Priority {level}",
-                f"priority={level}",
-                line.filter(effective_priority=level),
-            )
-            for level in levels[: MOST_TIERS - (len(levels) > MOST_TIERS)]
-        ]
-        if len(levels) > MOST_TIERS:
-            level = levels[MOST_TIERS - 1]
-            tiers.append(
-                _tier(pool, f"{level} or less", "", line.filter(effective_priority__lte=level))
-            )
-        aside = _tier(pool, "Set aside", "", queued.filter(reason__in_line=False))
-        found_tiers = list(filter(None, tiers))
-        layers = found_tiers if pool.is_strict else _first_and_held_back(pool, line)
+        part = _Part(pool, queued, census)
+        line = part.where(lambda lot: lot.in_line and not lot.in_slurm)
+        tiers = list(filter(None, _by_priority(line)))
+        layers = tiers if pool.is_strict else list(filter(None, _first_and_held_back(line)))
         if pool.is_slurm:
-            in_slurm = _in_slurm(pool, queued.in_line().filter(slurm__isnull=False))
-            found_tiers = layers = in_slurm + found_tiers
-        return cls(pool, viewer, found_tiers, aside, layers)
+            tiers = layers = [*filter(None, _in_slurm(part)), *tiers]
+        aside = part.where(lambda lot: lot.code and not lot.in_line).tier("Set aside")
+        return cls(pool, viewer, tiers, aside, layers)
 
     @property
     def is_tiered(self) -> bool:
@@ -87,22 +72,52 @@ def hover(job: Job) -> str:
     return "<br>".join([f"<b>{charts.text(str(job), 48)}</b>", *map(charts.text, lines)])
 
 
-def _first_and_held_back(pool: Pool, line: JobQuerySet) -> list[Tier]:
-    code = "reservation" if pool.policy == Policy.BACKFILL else "turn"
-    first = line.filter(pk__in=list(line.in_turn(pool).values_list("pk", flat=True)[:1]))
-    behind = _tier(pool, "Held back", f"reason={code}", line.filter(reason__code=code))
-    return list(filter(None, [_tier(pool, "First in line", "", first), behind]))
+@dataclass(frozen=True)
+class _Part:
+    """Some of the queue: its jobs, and the census of the same."""
+
+    pool: Pool
+    jobs: JobQuerySet
+    lots: Sequence[Lot]
+
+    def where(self, has_the_reason: Callable[[Lot], object]) -> Self:
+        lots = list(filter(has_the_reason, self.lots))
+        jobs = self.jobs.filter(reason__in={lot.reason_id for lot in lots})
+        return replace(self, jobs=jobs, lots=lots)
+
+    def between(self, lowest: int, highest: int) -> Self:
+        lots = [lot for lot in self.lots if lowest <= lot.priority <= highest]
+        jobs = self.jobs.filter(effective_priority__range=(lowest, highest))
+        return replace(self, jobs=jobs, lots=lots)
+
+    def tier(self, label: str, query: str = "") -> Tier | None:
+        """None if it is empty, as it may have become since the census."""
+        count = sum(lot.jobs for lot in self.lots)
+        drawn = count if count <= MOST_JOBS else JOBS_OF_A_LARGE_TIER
+        if not (first := list(self.jobs.listed().in_turn(self.pool)[:drawn])):
+            return None
+        oldest, newest = min(lot.oldest for lot in self.lots), max(lot.newest for lot in self.lots)
+        return Tier(label, query, count, oldest, newest, first)
 
 
-def _in_slurm(pool: Pool, line: JobQuerySet) -> list[Tier]:
+def _by_priority(line: _Part) -> Iterator[Tier | None]:
+    levels = sorted({lot.priority for lot in line.lots}, reverse=True)
+    for level in levels[: MOST_TIERS - (len(levels) > MOST_TIERS)]:
+        yield line.between(level, level).tier(f"Priority {level}", f"priority={level}")
+    if len(levels) > MOST_TIERS:
+        top = levels[MOST_TIERS - 1]
+        yield line.between(levels[-1], top).tier(f"{top} or less")
+
+
+def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
+    for job in line.jobs.listed().in_turn(line.pool)[:1]:
+        yield Tier("First in line", "", 1, job.submitted_at, job.submitted_at, [job])
+    code = "reservation" if line.pool.policy == Policy.BACKFILL else "turn"
+    yield line.where(lambda lot: lot.code == code).tier("Held back", f"reason={code}")
+
+
+def _in_slurm(queue: _Part) -> Iterator[Tier | None]:
     """Slurm's priorities may all differ, so its line is parted by what its jobs wait for."""
-    first = _tier(pool, "Next in Slurm", "reason=resources", line.filter(reason__code="resources"))
-    rest = _tier(pool, "Later in Slurm", "", line.exclude(reason__code="resources"))
-    return list(filter(None, [first, rest]))
-
-
-def _tier(pool: Pool, label: str, query: str, jobs: JobQuerySet) -> Tier | None:
-    """None if it is empty, as it may have become since the levels were read."""
-    sums = jobs.aggregate(count=Count("pk"), oldest=Min("submitted_at"), newest=Max("submitted_at"))
-    first = list(jobs.listed().in_turn(pool)[:MOST_JOBS]) if sums["count"] else []
-    return Tier(label, query, jobs=first, **sums) if first else None
+    line = queue.where(lambda lot: lot.in_line and lot.in_slurm)
+    yield line.where(lambda lot: lot.code == "resources").tier("Next in Slurm", "reason=resources")
+    yield line.where(lambda lot: lot.code != "resources").tier("Later in Slurm")

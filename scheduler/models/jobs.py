@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
+from django.db.models import Case, F, OuterRef, Q, Subquery, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -111,12 +111,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.order_by(*turn_order(pool))
 
     def seen_by(self, viewer: User) -> Self:
-        """Sets `veiled`, and offers names to search and sort by that give nothing away."""
-        hidden = Q(pool__in=Pool.objects.filter(private=True)) & ~Q(owner=viewer)
-        hidden = Q(pk=None) if is_admin(viewer) else hidden
-        names = {"name": F("name"), "owner": Coalesce("owner__username", "slurm__account")}
-        shown = {f"{k}_shown": Case(When(hidden, Value("")), default=v) for k, v in names.items()}
-        return self.annotate(veiled=Case(When(hidden, True), default=False)).alias(**shown)
+        """Sets `veiled`. Whatever searches or sorts by name or owner must heed it."""
+        private = Pool.objects.filter(private=True).values_list("pk", flat=True)
+        hidden = Q(pool__in=[] if is_admin(viewer) else list(private)) & ~Q(owner=viewer)
+        return self.annotate(veiled=Case(When(hidden, True), default=False))
 
     def described(self) -> Self:
         """With all that is shown beside a job, and none of the long lists of blockers."""
@@ -233,6 +231,10 @@ class Job(models.Model):
                 name="job_finished", fields=["finished_at"], condition=Q(finished_at__isnull=False)
             ),
             models.Index(name="job_owner_state", fields=["owner", "state"]),
+            models.Index(name="job_by_name", fields=["name", "id"]),
+            models.Index(name="job_by_priority", fields=["-effective_priority", "id"]),
+            models.Index(name="job_by_cpus", fields=["-cpus", "id"]),
+            models.Index(name="job_by_submission", fields=["submitted_at", "id"]),
         ]
         constraints = [
             models.CheckConstraint(name="job_state_known", condition=Q(state__in=JobState.values)),

@@ -14,6 +14,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from core import rows
 from core.errors import Conflict, ItemErrors
 from scheduler import arrays
 from scheduler.models import Event, EventKind, Job, JobArray, Pool, Submission
@@ -113,17 +114,20 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     jobs: list[Job] = []
     for number, first in enumerate(firsts):
         jobs += _array_of(first, indexes[number]) if number in indexes else [first]
-    Job.objects.bulk_create(jobs)
-    Event.objects.bulk_create(
-        Event(job=job, at=now, kind=EventKind.SUBMITTED, by=by, text=f"Submitted to {job.pool}")
-        for job in jobs
-    )
+    rows.save(jobs)
+    event = {"at": now, "kind": EventKind.SUBMITTED.value, "by_id": by.pk}
+    rows.insert(Event, [{"job_id": j.pk, "text": f"Submitted to {j.pool}", **event} for j in jobs])
     return firsts
 
 
 def _draft(number: int, spec: JobSpec, by: User, now: datetime) -> Job:
-    job = Job(**{name: getattr(spec, name) for name in STORED}, owner=by)
-    job.submitted_at, job.queued_since, job.effective_priority = now, now, spec.priority
+    job = Job(
+        **{name: getattr(spec, name) for name in STORED},
+        owner=by,
+        submitted_at=now,
+        queued_since=now,
+        effective_priority=spec.priority,
+    )
     # Browsers and Windows editors add these, and neither bash nor a shebang survives them.
     job.command = spec.command.removeprefix("\ufeff").replace("\r\n", "\n")
     job.renewed_at = timezone.now() if spec.pool.is_lease else None

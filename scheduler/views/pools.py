@@ -14,7 +14,7 @@ from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
 from core.words import counted
-from scheduler import load, sentences
+from scheduler import census, load, sentences
 from scheduler.access import pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
@@ -43,8 +43,8 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
-    [pool_load] = load.of_pools([pool])
-    queue = Queue.of(pool, user_of(request))
+    [pool_load] = load.of_pools([pool], lots := census.take(pool))
+    queue = Queue.of(pool, user_of(request), lots)
     troubled_first = pool.nodes.order_by("state", "-drained", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
@@ -56,7 +56,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "timeline": timeline(pool, user_of(request), pool_load.running),
-        "waits": load.waits(pool),
+        "waits": census.waits(lots),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
         **job_table(request, pool, usual_state="active"),

@@ -1,10 +1,10 @@
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.db.models import F
 from django.http import HttpRequest
 
 from core.access import user_of
+from core.paging import Paginator
 from scheduler.filters import JobFilter
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import turn_order

@@ -49,7 +49,9 @@
   });
   poller.addEventListener("htmx:afterRequest", ({ detail }) => {
     // A page that waited for background work stops asking once that has come.
-    if (document.querySelector(poller.dataset.while)) refreshIn(document.hidden ? HIDDEN_MS : VISIBLE_MS);
+    const askedMs = 1000 * detail.xhr.getResponseHeader("Shunter-Refresh-S");
+    const usualMs = document.hidden ? HIDDEN_MS : VISIBLE_MS;
+    if (document.querySelector(poller.dataset.while)) refreshIn(Math.max(usualMs, askedMs));
     if (detail.successful) document.getElementById("offline").hidden = true;
   });
   for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {

@@ -1,0 +1,72 @@
+"""Open dashboards and idle nodes, which call the server as the real ones do."""
+
+import itertools
+import json
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection, HTTPResponse
+from typing import Self
+
+from core.pacing import HEADER, USUAL_S
+
+HARDWARE = {"cpus": 64, "memory_mb": 256 << 10, "gpus": 0, "is_root": False}
+
+Call = Callable[[HTTPConnection], float]
+"""Returns the seconds until the next."""
+
+
+class Crowd:
+    """It shares the machine with the server, so it uses the cheapest client that there is."""
+
+    def __init__(self, port: int, pages: Sequence[str], cookie: str, tokens: Sequence[str]) -> None:
+        self.refreshes: list[float] = []
+        self.faults: list[Exception] = []
+        self._leaving = threading.Event()
+        calls: list[Call] = [partial(self._refresh, path, cookie) for path in pages]
+        calls += [partial(_report, token, itertools.count(1)) for token in tokens]
+        self._threads = [threading.Thread(target=self._repeat, args=(port, c)) for c in calls]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        for thread in self._threads:
+            thread.join()
+        assert not self.faults, self.faults[:3]
+
+    def _repeat(self, port: int, call: Call) -> None:
+        pause_s = random.uniform(0, 15)
+        with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+            try:
+                while not self._leaving.wait(pause_s):
+                    pause_s = call(connection)
+            except Exception as fault:
+                self.faults.append(fault)
+
+    def _refresh(self, path: str, cookie: str, connection: HTTPConnection) -> float:
+        response, _ = _ask(connection, path, {"Cookie": cookie, "HX-Request": "true"})
+        self.refreshes.append(time.monotonic())
+        return float(response.headers.get(HEADER, USUAL_S))
+
+
+def _report(token: str, sequence: "itertools.count[int]", connection: HTTPConnection) -> float:
+    report = {"run": "a", "sequence": next(sequence), "now": time.time(), "hardware": HARDWARE}
+    body = json.dumps(report | {"listens": True, "fault": "", "attempts": []}).encode()
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    return float(json.loads(_ask(connection, "/api/v1/node/sync/", headers, body)[1])["interval_s"])
+
+
+def _ask(
+    connection: HTTPConnection, path: str, headers: Mapping[str, str], body: bytes | None = None
+) -> tuple[HTTPResponse, bytes]:
+    connection.request("POST" if body else "GET", path, body, headers)
+    content = (response := connection.getresponse()).read()
+    assert response.status == 200, (path, response.status)
+    return response, content

@@ -1,0 +1,143 @@
+"""A large site on PostgreSQL and Redis. docs/performance.md gives the method."""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import httpx
+
+from benchmarks.apart import set_up_django
+from benchmarks.crowd import HARDWARE, Crowd
+from benchmarks.figure import Figure
+from benchmarks.scheduling import submit_to_start
+from tests.support import servers
+from tests.support.service import Service
+
+FINISHED, QUEUED = 1_000_000, 100_000
+DASHBOARDS, IDLE_NODES, BULK = 50, 500, 10_000
+LOADS, STARTS, SETTLE_S = 20, 60, 40
+PASSWORD = "for the benchmark"
+
+WATCHED = ("/", "/pools/large/", "/jobs/", "/jobs/{queued}/", "/pools/idle/")
+JOB_QUERIES = (
+    *("", "state=active", "state=queued", "state=failed", "owner=user7", "pool=large"),
+    *("reason=priority", "q=train-4321", "q=nothing", "page=200"),
+    *(f"sort={name}" for name in ("name", "-owner", "-priority", "-cpus", "submitted")),
+)
+PROFILE_QUERIES = (
+    *("", "user=user7", "cpu_efficiency_below=0.2", "q=train-4321", "sort=-cpu_time"),
+    "sort=cpu_efficiency",
+)
+PATHS = (
+    *("/", "/pools/large/", "/pools/large/?state=all", "/pools/large/limits/", "/status/"),
+    *("/jobs/{queued}/", "/jobs/{running}/", "/jobs/7/", "/submit/", "/replays/", "/datasets/"),
+    *("/topologies/", "/profiles/7/", "/profiles/waste/", "/metrics", "/api/v1/pools/"),
+    *("/api/v1/nodes/", "/api/v1/jobs/{queued}/why/", "/api/v1/jobs/{queued}/blockers/"),
+    "/api/v1/profiles/waste-by-user/?days=30",
+    *(f"{root}/jobs/?{query}" for root in ("", "/api/v1") for query in JOB_QUERIES),
+    *(f"{root}/profiles/?{query}" for root in ("", "/api/v1") for query in PROFILE_QUERIES),
+)
+ADMIN_PATHS = (
+    *(f"/admin/scheduler/{name}/" for name in ("job", "attempt", "event", "node", "reason")),
+    "/admin/profiling/profilerun/",
+)
+
+
+def measure() -> Iterator[Figure]:
+    with (
+        servers.postgres() as database,
+        servers.redis() as redis,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+            apart.submit(_fill, Path(folder, "filling"), database).result()
+        with Service(Path(folder), DATABASE_URL=database, REDIS_URL=redis) as service:
+            yield from pages(service)
+            yield from crowded(service)
+            yield from bulk(service)
+
+
+def pages(service: Service) -> Iterator[Figure]:
+    ids, times, sizes = _ids(service), {}, []
+    for name, paths in (("user0", PATHS), ("admin", ADMIN_PATHS)):
+        browser = _signed_in(service, name)
+        for path in paths:
+            answers = [browser.get(path.format(**ids)) for _ in range(LOADS + 4)][4:]
+            times[path] = [each.raise_for_status().elapsed.total_seconds() for each in answers]
+            sizes.append(len(answers[-1].content) / 1000)
+    slowest = sorted(((_p95(each), path) for path, each in times.items()), reverse=True)
+    yield Figure(
+        f"{len(times)} pages and lists, the median one's 95th percentile",
+        statistics.median(s for s, _ in slowest),
+    )
+    for place, (seconds, path) in enumerate(slowest):
+        if place < 5 or seconds > 0.3:
+            yield Figure(f"  {path}", seconds, at_most=0.3)
+    yield Figure("The largest of them", max(sizes), "KB", at_most=500)
+
+
+def crowded(service: Service) -> Iterator[Figure]:
+    service.post("pools/", {"name": "idle"})
+    joining = ({"pool": "idle", "name": f"n{n}", "hardware": HARDWARE} for n in range(IDLE_NODES))
+    tokens = [service.post("node/join/", each)["token"] for each in joining]
+    cookie = f"shunter_session={_signed_in(service, 'user0').cookies['shunter_session']}"
+    watched = [path.format(**_ids(service)) for path in WATCHED]
+    open_pages = list(itertools.islice(itertools.cycle(watched), DASHBOARDS))
+
+    quiet = [submit_to_start(service) for _ in range(STARTS)]
+    with Crowd(service.port, open_pages, cookie, tokens) as crowd:
+        time.sleep(SETTLE_S)
+        began = time.monotonic()
+        busy = [submit_to_start(service) for _ in range(STARTS)]
+        rate = sum(at > began for at in crowd.refreshes) / (time.monotonic() - began)
+        assert service.get("nodes/?pool=idle&state=up")["count"] == IDLE_NODES
+    usual, slowed = statistics.median(quiet), statistics.median(busy)
+    yield Figure("Submit to start, median", usual)
+    yield Figure("  95th percentile", _p95(quiet))
+    yield Figure(f"With {DASHBOARDS} dashboards and {IDLE_NODES} idle nodes, median", slowed)
+    yield Figure("  95th percentile", _p95(busy))
+    yield Figure("  the median, against that without them", slowed / usual, "×", at_most=2)
+    yield Figure("  from one refresh of a dashboard to the next", DASHBOARDS / rate)
+
+
+def bulk(service: Service) -> Iterator[Figure]:
+    jobs = [
+        {"pool": "idle", "name": f"sweep-{n}", "command": f"train --seed {n}", "cpus": 1 + n % 8}
+        for n in range(BULK)
+    ]
+    array = {"pool": "idle", "command": "train", "array": BULK}
+    for label, body in (("a list", jobs), ("an array", array)):
+        answers = [service.api.post("jobs/", json=body).raise_for_status() for _ in range(3)]
+        rate = BULK / statistics.median(each.elapsed.total_seconds() for each in answers)
+        yield Figure(f"Submitting {BULK:,} jobs as {label}", rate, "jobs/s", at_least=3000)
+
+
+def _fill(home: Path, database: str) -> None:
+    set_up_django(home, DATABASE_URL=database)
+    from benchmarks import history
+
+    history.fill(FINISHED, QUEUED, PASSWORD)
+
+
+def _ids(service: Service) -> dict[str, int]:
+    return {
+        state: service.get(f"jobs/?pool=large&state={state}&page_size=1")["results"][0]["id"]
+        for state in ("queued", "running")
+    }
+
+
+def _signed_in(service: Service, name: str) -> httpx.Client:
+    browser = httpx.Client(base_url=service.url, timeout=120, trust_env=False)
+    form = {"csrfmiddlewaretoken": browser.get("/login/").cookies["shunter_csrf"]}
+    answer = browser.post("/login/", data=form | {"username": name, "password": PASSWORD})
+    assert answer.is_redirect, answer.status_code
+    return browser
+
+
+def _p95(seconds: list[float]) -> float:
+    return statistics.quantiles(seconds, n=20, method="inclusive")[-1]

@@ -1,0 +1,31 @@
+from collections.abc import Container, Mapping
+from typing import Any
+
+import django_filters
+from django.db.models import Case, F, OrderBy, QuerySet, When
+
+
+class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
+    """One of the columns, by its public name. Rows without a value come last either way.
+
+    So do `veiled` rows under a `telling` name, or their place would give away what is hidden.
+    """
+
+    def __init__(self, columns: Mapping[str, str], telling: Container[str] = ()) -> None:
+        self.columns, self.telling = columns, telling
+        hint = f"Choose {', '.join(columns)}; a - before it reverses."
+        super().__init__(
+            choices=[(sign + name, sign + name) for name in columns for sign in ("", "-")],
+            error_messages={"invalid_choice": hint},
+        )
+
+    def filter(self, rows: QuerySet[Any], sort: str) -> QuerySet[Any]:
+        if not sort:
+            return rows
+        column = self.columns[name := sort.removeprefix("-")]
+        value: F | Case = F(column)
+        may_be_null = rows.model._meta.get_field(column.partition("__")[0]).null
+        # Only where it must be, since neither the condition nor `nulls_last` can use an index.
+        if name in self.telling and rows.filter(veiled=True).exists():
+            value, may_be_null = Case(When(veiled=False, then=column)), True
+        return rows.order_by(OrderBy(value, name != sort, nulls_last=may_be_null or None), "id")

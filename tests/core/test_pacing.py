@@ -1,0 +1,28 @@
+import heapq
+
+import pytest
+
+from core.pacing import HEADER, SHARE, USUAL_S, Budget
+
+
+def watched_for_an_hour(pages, took_s):
+    """The waits that the pages were given."""
+    budget, due, waits = Budget(), [100.0] * pages, []
+    while (now := heapq.heappop(due)) < 3700:
+        waits.append(budget.spend(took_s, now))
+        heapq.heappush(due, now + waits[-1])
+    return waits
+
+
+def test_a_few_pages_refresh_as_usual():
+    assert set(watched_for_an_hour(3, 0.05)) == {USUAL_S}
+
+
+def test_many_pages_together_keep_to_their_share():
+    assert len(watched_for_an_hour(50, 0.1)) * 0.1 / 3600 == pytest.approx(SHARE, rel=0.05)
+
+
+@pytest.mark.django_db
+def test_only_a_refresh_is_paced(owner, browse):
+    assert HEADER not in browse(owner).get("/").headers
+    assert float(browse(owner).get("/", headers={"HX-Request": "true"})[HEADER]) >= USUAL_S
