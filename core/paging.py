@@ -6,7 +6,7 @@ from django.core import paginator
 from django.db.models import F, OrderBy, QuerySet
 
 FEW = 5000
-"""So few get no LIMIT, with which PostgreSQL may walk the table, hoping to find them soon."""
+"""Of so few, all keys are asked for. A small LIMIT tempts PostgreSQL to walk the whole table."""
 
 
 class Paginator(paginator.Paginator[Any]):
@@ -14,15 +14,10 @@ class Paginator(paginator.Paginator[Any]):
 
     def page(self, number: int | str) -> paginator.Page[Any]:
         page, rows = super().page(number), self.object_list
-        if not (isinstance(rows, QuerySet) and self.count):
-            return page
-        start, stop = page.start_index() - 1, page.end_index()
-        if self.count <= self.per_page:
-            page.object_list = list(rows)[:stop]
-        elif self.count <= FEW:
-            page.object_list = rows.filter(pk__in=[*rows.values_list("pk", flat=True)][start:stop])
-        else:
-            page.object_list = rows.filter(pk__in=_keys(rows, start, stop))
+        if isinstance(rows, QuerySet) and self.count:
+            start, stop = page.start_index() - 1, page.end_index()
+            keys = _keys(rows, start, FEW if self.count <= FEW else stop)
+            page.object_list = rows.filter(pk__in=keys[: stop - start])
         return page
 
 

@@ -1,5 +1,6 @@
 """Tags that every template has."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +20,12 @@ register = template.Library()
 def live(name: str) -> SafeString:
     """The attributes of an element whose content live.js keeps fresh."""
     return format_html('id="{}" data-live hx-swap-oob="innerHTML"', name)
+
+
+@register.simple_tag(takes_context=True)
+def current(context: Any, paths: str) -> SafeString:
+    """Marks a link of the main menu, on the pages whose path begins with the pattern."""
+    return SafeString(' aria-current="true"' if re.match(paths, context["request"].path) else "")
 
 
 @register.simple_tag
