@@ -5,7 +5,9 @@ import sys
 
 from shunter.cli import main
 
+OURS = {"up", "setup", "serve", "worker", "backup", "restore", "move"}
+
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["up"], ["setup"], ["serve"], ["worker"]):
+    if OURS.isdisjoint(sys.argv[1:2]):
         sys.argv.insert(1, "manage")
     main()

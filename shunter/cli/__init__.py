@@ -2,7 +2,9 @@
 
 import io
 import os
+import signal
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -53,11 +55,15 @@ def up(
 
 
 @app.command()
-def setup() -> None:
+def setup(
+    join_token_file: Annotated[
+        Path | None, typer.Option(help="Write a join token for that pool here.")
+    ] = None,
+) -> None:
     """For `serve`: migrate, and make the first admin and the pool `default`. Safe to repeat."""
     from shunter.cli.service import set_up
 
-    set_up()
+    set_up(join_token_file)
 
 
 @app.command()
@@ -66,11 +72,59 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     listener: Annotated[int | None, typer.Option(hidden=True)] = None,
+    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run some of the server's parts, where `up` runs them all."""
-    from shunter.cli.service import serve
+    # Until a role has handlers of its own, it has begun nothing that needs tidying up.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os._exit(0))
+    if supervised:  # The parent has made the checks, and opened the socket.
+        from shunter.cli.roles import run
 
-    serve(list(dict.fromkeys(roles)), host=host, port=port, listener=listener)
+        run(roles[0], listener)
+    else:
+        from shunter.cli import service
+
+        service.serve(list(dict.fromkeys(roles)), host=host, port=port)
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or - for standard output.")],
+) -> None:
+    """Save the rows, embedded samples, uploads and keys. Shunter may be running."""
+    _prepare_for_storage()
+    from shunter.cli.storage import backups
+
+    backups.back_up(file)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")],
+) -> None:
+    """Put a backup into an empty database, embedded or PostgreSQL."""
+    _prepare_for_storage()
+    from shunter.cli.storage import backups
+
+    backups.restore(file)
+
+
+@app.command()
+def move(what: Literal["rows", "samples"]) -> None:
+    """Take the embedded rows to DATABASE_URL, or the embedded samples to INFLUXDB_URL."""
+    _prepare_for_storage()
+    from shunter.cli.storage import moves
+
+    moves.rows() if what == "rows" else moves.samples()
+
+
+def _prepare_for_storage() -> None:
+    from shunter.cli import roles
+
+    # As an exception, so that half a copy is cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    roles.load(views=False)
 
 
 @app.command()
@@ -90,11 +144,17 @@ def worker(
     address: Annotated[
         str | None, typer.Option(help="By which other nodes reach it, if not the host's name.")
     ] = None,
+    join_token_file: Annotated[
+        typer.FileText | None, typer.Option(help="In place of SHUNTER_JOIN_TOKEN.")
+    ] = None,
 ) -> None:
     """Join this machine to a pool. The first time, set SHUNTER_JOIN_TOKEN from the pool's page."""
     from shunter.cli.node import run
     from shunter.node.hardware import Machine
 
+    if join_token_file:
+        with join_token_file:
+            os.environ["SHUNTER_JOIN_TOKEN"] = join_token_file.read().strip()
     machine = Machine.detect(cpus, memory_mb, gpus).known_as(label or [], address)
     run(url=url, pool=pool, name=node, broker=broker, machine=machine)
 

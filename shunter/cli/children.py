@@ -1,4 +1,4 @@
-"""The processes under `shunter up`. They are restarted if they exit, and die with it."""
+"""The processes under `up` or `serve`. They are restarted if they exit, and die with it."""
 
 import logging
 import math

@@ -1,13 +1,15 @@
-"""What `shunter up` sees to before anything runs: the schema, an admin and this machine's node."""
+"""What `up` and `setup` see to before anything runs: the schema, an admin and a first node."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
-from django.db import Error, connections
+from django.db import transaction
 
 from core.errors import Conflict
+from core.secrets import digest
 from core.services import accounts, pulses, tokens
 from datasets import demo as datasets_demo
 from profiling import demo as profiling_demo
@@ -17,6 +19,7 @@ from scheduler.models import Pool
 from scheduler.services import pools
 from shunter import home
 from shunter.cli.node import host_name, node_folder
+from shunter.cli.storage import locks, schema
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.server import store_token, stored_token
@@ -35,31 +38,51 @@ class Installed:
 
 def install(machine: Machine | None, *, with_demo: bool) -> Installed:
     try:
-        call_command("migrate", verbosity=0, skip_checks=False)
-        if with_demo:
-            demo.require_own_database()
-        admin, password = _admin(new_password=with_demo)
-        if with_demo and not demo.exists():
-            demo.seed_leases(admin)
-        if with_demo:
-            topology_demo.seed(admin)
-            demo.seed_training(admin)
-            profiling_demo.seed()
-            datasets_demo.seed(admin)
-        pool = Pool.objects.filter(name=POOL).first() or pools.create(
-            by=admin, name=POOL, description="This machine, and any that join it"
-        )
-        node = _join(pool, machine) if machine else ""
-        if with_demo and machine:
-            demo.seed_jobs(admin, pool, machine.cpus)
-        pulses.forget(pulses.SCHEDULER)  # /healthz should wait for this run's scheduler.
+        with schema.database(), locks.schema_turn():
+            return _install(machine, with_demo=with_demo)
     except (CommandError, Conflict) as error:
-        raise ShunterError(str(error).strip()) from error
-    except Error as error:
-        raise ShunterError(f"Cannot use the database: {' '.join(str(error).split())}") from error
-    finally:
-        connections.close_all()
+        raise ShunterError(" ".join(str(error).split())) from error
+
+
+def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
+    schema.refuse_wrong_database()
+    call_command("migrate", verbosity=0, skip_checks=False)
+    if with_demo:
+        demo.require_own_database()
+    admin, password = _admin(new_password=with_demo)
+    if with_demo and not demo.exists():
+        demo.seed_leases(admin)
+    if with_demo:
+        topology_demo.seed(admin)
+        demo.seed_training(admin)
+        profiling_demo.seed()
+        datasets_demo.seed(admin)
+    pool = Pool.objects.filter(name=POOL).first() or pools.create(
+        by=admin, name=POOL, description="This machine, and any that join it"
+    )
+    node = _join(pool, machine) if machine else ""
+    if with_demo and machine:
+        demo.seed_jobs(admin, pool, machine.cpus)
+    if machine:
+        pulses.forget(pulses.SCHEDULER)  # /healthz should wait for this run's scheduler.
     return Installed(admin.username, password, node)
+
+
+def write_join_token(file: Path, admin: str) -> None:
+    """The token that the file had is revoked, so that repeated set-ups leave only one."""
+    try:
+        with schema.database(), locks.schema_turn(), transaction.atomic():
+            pool, by = Pool.objects.get(name=POOL), User.objects.get(username=admin)
+            old = file.read_text(errors="replace").strip() if file.exists() else ""
+            if old and not old.startswith("shunter_join_"):
+                raise ShunterError(f"{file} holds something other than a join token.")
+            for token in pool.join_tokens.filter(digest=digest(old)):
+                pools.revoke_join_token(token, by=by)
+            home.write(file, pools.issue_join_token(pool, by=by)[1] + "\n")
+    except Conflict as error:
+        raise ShunterError(str(error)) from error
+    except OSError as error:
+        raise ShunterError(f"Cannot write {file}: {error.strerror}.") from error
 
 
 def _admin(*, new_password: bool) -> tuple[User, str | None]:

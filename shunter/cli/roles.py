@@ -8,6 +8,7 @@ from typing import Any
 import django
 from celery import current_app
 from celery.exceptions import SecurityWarning
+from django.apps import apps as registry
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
@@ -72,14 +73,16 @@ def beat() -> None:
 
 
 def _celery(*arguments: str) -> None:
-    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `up` has run them, and they import every view.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `setup` has run them, and they import every view.
     load(views=False)
     current_app.start(["--quiet", *arguments])
 
 
 def load(*, views: bool) -> None:
     apps.activate()
-    django.setup()
+    os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # Or a host that is gone costs two minutes.
+    if not registry.ready:
+        django.setup()
     if views:
         get_resolver().check()
     gc.freeze()  # Or each full collection would walk all of Django again.

@@ -8,67 +8,92 @@ import socket
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import django
 import httpx
 from django.conf import settings
 
-from shunter import apps, home
-from shunter.cli import children
+from shunter import home
+from shunter.cli import children, roles
 from shunter.cli.children import Child
+from shunter.cli.storage import locks, schema
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.roles import Role
 
 SERVER_ONLY = (
-    *("DATABASE_URL", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
+    *("DATABASE_URL", "PGPASSWORD", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
     *("SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN"),
 )
 
 
 def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
     folder = home.private_folder(home.location("shunter-demo" if demo else "shunter"))
+    os.environ["SHUNTER_HOME"] = str(folder)
     with home.locked(folder, "`shunter up`"), _listen(host, port) as listener:
         url = _local_url(listener)
-        _set_up_django(folder, listener)
-        from shunter.cli.install import POOL, install
+        _allow_hosts(listener)
+        with _django():
+            from shunter.cli.install import POOL, install
 
-        installed = install(machine, with_demo=demo)
-        home.write(folder / "url", url)
-        # Printed now, since a password that is lost to a later failure is not shown again.
-        _print_sign_in(folder, installed.admin, installed.password)
-        node = _node(url, POOL, installed.node, machine)
-        _supervise([*_parts(Role, listener), node], url)
+            _check_plugins()
+            installed = install(machine, with_demo=demo)
+            home.write(folder / "url", url)
+            # Printed now, since a password that is lost to a later failure is not shown again.
+            _print_sign_in(folder, installed.admin, installed.password)
+            _supervise(list(_parts(Role, listener)), _node(url, POOL, installed.node, machine), url)
         print("Shunter has stopped. Running jobs go on, and report when it is back.", flush=True)
 
 
-def set_up() -> None:
-    apps.activate()
-    django.setup()
-    from shunter.cli.install import install
+def set_up(join_token_file: Path | None) -> None:
+    with _django():
+        from shunter.cli.install import install, write_join_token
 
-    installed = install(None, with_demo=False)
-    _print_sign_in(settings.SHUNTER_HOME, installed.admin, installed.password)
+        _check_plugins()
+        installed = install(None, with_demo=False)
+        _print_sign_in(settings.SHUNTER_HOME, installed.admin, installed.password)
+        if join_token_file:
+            write_join_token(join_token_file, installed.admin)
 
 
-def serve(wanted: Sequence[Role], *, host: str, port: int, listener: int | None) -> None:
-    """`listener` is the descriptor of a socket that the parent has opened."""
-    must_listen = Role.WEB in wanted and listener is None
-    with _listen(host, port) if must_listen else nullcontext() as opened:
-        if len(wanted) > 1:
-            _supervise(list(_parts(wanted, opened)))
-        else:
-            from shunter.cli import roles
+def serve(wanted: Sequence[Role], *, host: str, port: int) -> None:
+    with _listen(host, port) if Role.WEB in wanted else nullcontext() as listener:
+        if listener:
+            _allow_hosts(listener)
+        with _django():
+            _check_plugins()
+            with schema.database():
+                schema.require_current()
+            where = f" at {_local_url(listener)}" if listener else ""
+            print(f"Serving {', '.join(wanted)}{where}", flush=True)
+            if len(wanted) > 1:
+                _supervise(list(_parts(wanted, listener)))
+            else:
+                roles.run(wanted[0], listener.detach() if listener else None)
 
-            roles.run(wanted[0], opened.detach() if opened else listener)
+
+@contextmanager
+def _django() -> Iterator[None]:
+    roles.load(views=False)
+    with locks.serving():
+        yield
+
+
+def _check_plugins() -> None:
+    from scheduler import plugins
+
+    try:
+        plugins.site_plugins()
+    except plugins.BadPlugin as error:
+        raise ShunterError(str(error)) from error
 
 
 def _parts(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
     for role in wanted:
         shared = [listener.fileno()] if listener and role is Role.WEB else []
-        yield Child(["serve", role, *(f"--listener={each}" for each in shared)], None, shared)
+        options = ["--supervised", *(f"--listener={each}" for each in shared)]
+        yield Child(["serve", role, *options], None, shared)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -89,8 +114,7 @@ def _local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _set_up_django(folder: Path, listener: socket.socket) -> None:
-    os.environ["SHUNTER_HOME"] = str(folder)
+def _allow_hosts(listener: socket.socket) -> None:
     address = listener.getsockname()[0]
     # Whoever opens the port to the network cannot be expected to list each name for it.
     usual = "" if ipaddress.ip_address(address).is_loopback else "*"
@@ -98,8 +122,6 @@ def _set_up_django(folder: Path, listener: socket.socket) -> None:
     os.environ["SHUNTER_ALLOWED_HOSTS"] = (
         f"{os.environ.get('SHUNTER_ALLOWED_HOSTS') or usual} {ours}"
     )
-    apps.activate()
-    django.setup()
 
 
 def _node(url: str, pool: str, name: str, machine: Machine) -> Child:
@@ -123,7 +145,8 @@ def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
     print(f"Sign in as {admin} {how}", flush=True)
 
 
-def _supervise(processes: list[Child], url: str = "") -> None:
+def _supervise(parts: list[Child], node: Child | None = None, url: str = "") -> None:
+    nodes = [node] if node else []
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
@@ -131,15 +154,15 @@ def _supervise(processes: list[Child], url: str = "") -> None:
     try:
         with httpx.Client(timeout=1, trust_env=False) as http:
             while not stopping.is_set():
-                for child in processes:
+                for child in (*parts, *nodes):
                     child.keep_running()
                 if not ready and (ready := _is_healthy(http, url)):
                     print(f"Shunter is ready at {url}", flush=True)
                 stopping.wait(0.5 if ready else 0.1)
     finally:
         # The node first, while there is still a server to take its leave of.
-        children.stop(processes[-1:])
-        children.stop(processes[:-1])
+        children.stop(nodes)
+        children.stop(parts)
 
 
 def _is_healthy(http: httpx.Client, url: str) -> bool:

@@ -1,0 +1,33 @@
+"""Reading the whole embedded store, for a move to another."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+
+from core.batches import batches
+from profiling.series.schema import Batch, Series, field_type
+from profiling.stores.base import Unavailable
+from profiling.stores.sqlite import COLUMNS, FIELDS, FORMAT, TAGS
+
+SAMPLES_AT_ONCE = 10_000
+
+
+def every_sample(db: sqlite3.Connection) -> Iterator[Batch]:
+    [found] = db.execute("PRAGMA user_version").fetchone()
+    if found > FORMAT:
+        raise Unavailable("The samples were written by a later release of Shunter.")
+    if not found:
+        return
+    rows = db.execute(
+        f"SELECT {TAGS}, time, other, {FIELDS} FROM series JOIN samples ON series = id"
+    )
+    tags = len(Series._fields)
+    for some in batches(rows, SAMPLES_AT_ONCE):
+        batch: Batch = {}
+        for row in some:
+            at, other, *values = row[tags:]
+            fields = dict(zip(COLUMNS, values, strict=True)) | json.loads(other or "{}")
+            batch.setdefault(Series._make(row[:tags]), {})[at] = {
+                name: field_type(name)(value) for name, value in fields.items() if value is not None
+            }
+        yield batch

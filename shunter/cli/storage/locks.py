@@ -1,0 +1,50 @@
+"""Keeping servers, set-ups and restores out of each other's way."""
+
+import fcntl
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import connection, connections
+
+from shunter.errors import ShunterError
+
+SCHEMA_KEY = zlib.crc32(b"shunter schema")
+
+
+@contextmanager
+def serving() -> Iterator[None]:
+    """Any number of servers may share the data folder."""
+    with _flocked("in-use", fcntl.LOCK_SH, "is being restored or moved. Try again afterwards"):
+        yield
+
+
+@contextmanager
+def stopped() -> Iterator[None]:
+    with _flocked("in-use", fcntl.LOCK_EX, "is in use. Stop Shunter first; its jobs run on"):
+        yield
+
+
+@contextmanager
+def _flocked(name: str, kind: int, refusal: str) -> Iterator[None]:
+    with (settings.SHUNTER_HOME / name).open("a+") as file:
+        try:
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ShunterError(f"{settings.SHUNTER_HOME} {refusal}.") from None
+        yield
+
+
+@contextmanager
+def schema_turn() -> Iterator[None]:
+    """Waits for whoever else is migrating, here or on another machine."""
+    with (settings.SHUNTER_HOME / "setup-lock").open("a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            if connection.vendor == "postgresql":
+                with connection.cursor() as cursor:
+                    cursor.execute("SELECT pg_advisory_lock(%s)", [SCHEMA_KEY])
+            yield
+        finally:
+            connections.close_all()  # Which is what lets the advisory lock go.

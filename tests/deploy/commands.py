@@ -1,0 +1,44 @@
+"""Running `shunter`, and the jobs that these tests keep running across a restart."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from functools import partial
+
+from shunter import linux
+from tests.support.service import SHUNTER, clean_environment
+
+
+def environment(home, **variables):
+    return clean_environment() | {"SHUNTER_HOME": str(home), "no_proxy": "*"} | variables
+
+
+def shunter(home, *arguments, status=0, given=b"", **variables):
+    command, env = [*SHUNTER, *map(str, arguments)], environment(home, **variables)
+    run = subprocess.run(command, env=env, input=given, capture_output=True, timeout=120)
+    assert run.returncode == status, run.stderr.decode()
+    return run
+
+
+def refusal(home, *arguments, **variables):
+    [line] = shunter(home, *arguments, status=1, **variables).stderr.decode().splitlines()
+    return line
+
+
+@contextmanager
+def started(arguments, env, log):
+    """Until the block ends, when SIGTERM must stop it cleanly."""
+    with log.open("a") as output:
+        process = subprocess.Popen(
+            [*SHUNTER, *arguments],
+            env=env,
+            stdout=output,
+            stderr=output,
+            preexec_fn=partial(linux.die_with, os.getpid()),
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        status = process.wait(60)
+    assert (status, "Traceback" in log.read_text()) == (0, False), log.read_text()
