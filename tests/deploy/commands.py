@@ -25,6 +25,17 @@ def refusal(home, *arguments, **variables):
     return line
 
 
+def set_up_at_once(*calls):
+    """Each call is arguments and an environment. All must succeed, and one make the admin."""
+    setups = [
+        subprocess.Popen([*SHUNTER, *arguments], env=env, stdout=subprocess.PIPE, text=True)
+        for arguments, env in calls
+    ]
+    printed = "".join(each.communicate(timeout=120)[0] for each in setups)
+    assert {each.returncode for each in setups} == {0}
+    assert printed.count("with the password") == 1
+
+
 @contextmanager
 def started(arguments, env, log):
     """Until the block ends, when SIGTERM must stop it cleanly."""

@@ -4,7 +4,7 @@ import shutil
 import psycopg
 import pytest
 
-from tests.deploy.commands import shunter
+from tests.deploy.commands import environment, set_up_at_once
 from tests.support import servers
 
 _numbers = itertools.count()
@@ -27,7 +27,7 @@ def new_database():
 @pytest.fixture(scope="package")
 def first_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
-    shunter(folder, "setup")
+    set_up_at_once(*[(["setup"], environment(folder))] * 2)
     return folder
 
 

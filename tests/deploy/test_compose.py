@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from shunter.roles import Role
-from tests.deploy.commands import environment, started
+from tests.deploy.commands import environment, set_up_at_once, started
 from tests.support import servers
 from tests.support.service import SHUNTER, free_port, stop_jobs
 from tests.support.waiting import until
@@ -127,12 +127,9 @@ def test_the_same_commands_run_a_profiled_job(services, new_database, tmp_path):
         }
         setup, node = ours.pop("setup"), ours.pop("node")
 
-        # Two at once, as when two people bring it up.
-        options = {"env": setup.environment, "stdout": subprocess.PIPE, "text": True}
-        setups = [subprocess.Popen([*SHUNTER, *setup.arguments], **options) for _ in range(2)]
-        printed = "".join(each.communicate(timeout=120)[0] for each in setups)
-        assert [each.returncode for each in setups] == [0, 0]
-        assert printed.count("with the password") == 1
+        # Beside one on another machine, with which it shares only the database.
+        elsewhere = setup.environment | {"SHUNTER_HOME": str(tmp_path / "elsewhere")}
+        set_up_at_once((setup.arguments, setup.environment), (["setup"], elsewhere))
 
         assert (ours["web"].is_healthy(), node.is_healthy()) == (False, False)
         for each in ours.values():
@@ -162,6 +159,9 @@ def test_the_same_commands_run_a_profiled_job(services, new_database, tmp_path):
         assert influx.ask("SELECT RSS FROM task WHERE cluster = 'lab' AND step = '0'")
         until(lambda: get("datasets/text/")["sha256"], "the background worker")
         assert Path(get("datasets/text/")["path"]).parent == tmp_path / "datasets"
+
+        for name, each in ours.items():
+            until(each.is_healthy, name, every_s=0.5)
 
         # A second machine, under the unit's command, restarted in the middle of a job.
         far, go = tmp_path / "far", tmp_path / "go"

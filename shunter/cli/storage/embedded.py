@@ -29,7 +29,10 @@ def opened(file: Path) -> Iterator[sqlite3.Connection]:
 def snapshot(file: Path, copy: Path) -> None:
     """As of one moment. Writers are not held up."""
     with opened(file) as db:
-        db.execute("VACUUM INTO ?", [str(copy)])
+        try:
+            db.execute("VACUUM INTO ?", [str(copy)])
+        except sqlite3.Error as error:
+            raise ShunterError(f"Cannot copy {file} to {copy.parent}: {error}.") from error
 
 
 def applied_migrations(file: Path) -> set[tuple[str, str]]:

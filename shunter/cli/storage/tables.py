@@ -158,10 +158,10 @@ def to_sqlite(file: Path) -> None:
             target.execute(f"DELETE FROM {table.quoted}")
             slots = ", ".join("?" * len(table.kinds))
             with connection.connection.cursor(name="rows") as rows:
-                rows.itersize = 500  # A row of output may hold most of a megabyte.
                 rows.execute(f"SELECT {table.columns(FROM_POSTGRES)} FROM {table.quoted}")
                 insert = f"INSERT INTO {table.quoted} ({table.columns()}) VALUES ({slots})"
-                target.executemany(insert, rows)
+                while some := rows.fetchmany(500):  # A row of output may hold most of a megabyte.
+                    target.executemany(insert, some)
             if table.counts_keys:
                 [(name,)] = _ask("SELECT pg_get_serial_sequence(%s, %s)", *_sequence(table))
                 [(last,)] = _ask(f"SELECT last_value - 1 + is_called::int FROM {name}")
