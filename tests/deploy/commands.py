@@ -1,8 +1,9 @@
-"""Running `shunter`, and the jobs that these tests keep running across a restart."""
+"""Running `shunter` as its users do."""
 
 import os
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 
 from shunter import linux
@@ -23,6 +24,11 @@ def shunter(home, *arguments, status=0, given=b"", **variables):
 def refusal(home, *arguments, **variables):
     [line] = shunter(home, *arguments, status=1, **variables).stderr.decode().splitlines()
     return line
+
+
+def change(file, statement):
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        db.execute(statement)
 
 
 def set_up_at_once(*calls):

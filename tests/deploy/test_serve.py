@@ -1,20 +1,13 @@
 """`shunter setup` and `shunter serve`, when something is wrong."""
 
 import socket
-import sqlite3
-from contextlib import closing
 
 import pytest
 
-from tests.deploy.commands import refusal
+from tests.deploy.commands import change, refusal
 from tests.support.service import free_port
 
 pytestmark = pytest.mark.xdist_group("deploy")
-
-
-def change(home, statement):
-    with closing(sqlite3.connect(home / "shunter.sqlite3", isolation_level=None)) as db:
-        db.execute(statement)
 
 
 def test_a_database_that_does_not_answer_is_named_without_its_password(tmp_path):
@@ -24,12 +17,15 @@ def test_a_database_that_does_not_answer_is_named_without_its_password(tmp_path)
 
 
 def test_a_database_that_lacks_a_migration_is_not_served(set_up):
-    change(set_up, "DELETE FROM django_migrations WHERE name = '0007_slurm'")
+    change(set_up / "shunter.sqlite3", "DELETE FROM django_migrations WHERE name = '0007_slurm'")
     assert "Run `shunter setup`" in refusal(set_up, "serve", "web", "--port=0")
 
 
 def test_a_later_releases_database_is_left_alone(set_up):
-    change(set_up, "INSERT INTO django_migrations VALUES (NULL, 'core', '9999_later', '')")
+    change(
+        set_up / "shunter.sqlite3",
+        "INSERT INTO django_migrations VALUES (NULL, 'core', '9999_later', '')",
+    )
     assert "later release of Shunter: it has core.9999_later" in refusal(set_up, "setup")
 
 

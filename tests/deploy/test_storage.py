@@ -14,8 +14,9 @@ from profiling.series.schema import JobKey
 from profiling.stores.influx import InfluxStore
 from profiling.stores.influx_server import Server
 from profiling.stores.sqlite import SqliteStore
-from shunter.cli.storage import tables
-from tests.deploy.commands import environment, refusal, shunter, started
+from shunter.cli.storage import backups, tables
+from shunter.errors import ShunterError
+from tests.deploy.commands import change, environment, refusal, shunter, started
 from tests.support import servers
 from tests.support.service import free_port, stop_jobs
 from tests.support.waiting import until
@@ -23,11 +24,6 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.xdist_group("deploy")
 
 CORPUS = bytes(range(256)) * 99
-
-
-def change(file, statement):
-    with closing(sqlite3.connect(file, isolation_level=None)) as db:
-        db.execute(statement)
 
 
 def contents(file):
@@ -153,14 +149,17 @@ def schema_of(url):
         return set(indexes) | set(keys)
 
 
-def test_nothing_is_written_over(set_up, tmp_path):
-    (file := tmp_path / "notes").write_text("mine")
-    rows = (set_up / "shunter.sqlite3").read_bytes()
-    assert "already exists" in refusal(set_up, "backup", file)
-    assert "already has shunter.sqlite3" in refusal(set_up, "restore", file)
-    assert (file.read_text(), (set_up / "shunter.sqlite3").read_bytes()) == ("mine", rows)
+def test_nothing_is_written_over(home):
+    for name in ("notes", "shunter.sqlite3-wal"):
+        (home / name).write_text("mine")
+    with pytest.raises(ShunterError, match="already exists"):
+        backups.back_up(home / "notes")
+    with pytest.raises(ShunterError, match=r"already has shunter\.sqlite3-wal"):
+        backups.restore(home / "notes")
+    assert {(home / name).read_text() for name in ("notes", "shunter.sqlite3-wal")} == {"mine"}
 
 
-def test_the_wrong_folder_gives_no_backup(tmp_path):
-    assert "There are no rows" in refusal(tmp_path / "empty", "backup", tmp_path / "backup")
-    assert [path.name for path in tmp_path.iterdir()] == ["empty"]
+def test_the_wrong_folder_gives_no_backup(home):
+    with pytest.raises(ShunterError, match="There are no rows"):
+        backups.back_up(home / "backup")
+    assert list(home.iterdir()) == []

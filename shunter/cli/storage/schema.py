@@ -58,6 +58,10 @@ def _needs_migrating() -> bool:
             f"The database in DATABASE_URL is empty, and this instance's rows are in {file}. "
             "Run `shunter move rows`, or give another SHUNTER_HOME."
         )
+    return postgres_is_behind()
+
+
+def postgres_is_behind() -> bool:
     return is_behind(MigrationRecorder(connection).applied_migrations().keys(), "The database")
 
 

@@ -15,7 +15,7 @@ from django.apps import apps
 from django.core.management import call_command
 from django.db import connection, models, transaction
 
-from shunter.cli.storage import embedded
+from shunter.cli.storage import embedded, schema
 from shunter.errors import ShunterError
 
 MADE_BY_MIGRATE = ("auth_permission", "django_content_type")
@@ -84,7 +84,8 @@ def require_empty_postgres() -> None:
 def to_postgres(source: sqlite3.Connection) -> int:
     """All or nothing. Returns how many rows."""
     require_empty_postgres()
-    call_command("migrate", verbosity=0)
+    if schema.postgres_is_behind():
+        call_command("migrate", verbosity=0)
     tables = every_table()
     every_name = ", ".join(table.quoted for table in tables)
     with transaction.atomic():
