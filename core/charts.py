@@ -28,8 +28,9 @@ def title(words: str) -> dict[str, Any]:
 
 
 def text(words: str, most: int = 200) -> str:
-    """Users' words for a label or a hover, where Plotly would read tags."""
-    return html.escape(words if len(words) <= most else words[: most - 1] + "…", quote=False)
+    """Users' words for a label or a hover, where Plotly would read tags and `%{…}`."""
+    shown = words if len(words) <= most else words[: most - 1] + "…"
+    return html.escape(shown, quote=False).replace("%{", "%&#123;")
 
 
 def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:

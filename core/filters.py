@@ -4,8 +4,10 @@ from typing import Any
 import django_filters
 from django import forms
 from django.db.models import F, QuerySet
+from drf_spectacular.utils import extend_schema_field
 
 
+@extend_schema_field(int)
 class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
     field_class = forms.IntegerField
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
@@ -8,6 +9,12 @@ LARGEST = 2**31 - 1
 validate_name = RegexValidator(
     rf"^{NAME_PATTERN}\Z", "Start with a letter or digit; use only those, '.', '_' and '-'."
 )
+
+
+def validate_not_utf16(text: str) -> None:
+    """For a file's text that a client has read itself."""
+    if "\0" in text:
+        raise ValidationError("It seems to be UTF-16 that was read as UTF-8. Save it as UTF-8.")
 
 
 def between(least: int, most: int = LARGEST) -> list[Any]:

@@ -55,8 +55,8 @@ class CheckForm(forms.ModelForm[Check]):
 
 
 class BenchmarkForm(forms.Form):
-    seq_lens = NumbersField(label="Sequence lengths", initial="128, 512, 2048")
-    batch_sizes = NumbersField(label="Batch sizes", initial="8, 32, 128")
+    seq_lens = NumbersField(label="Sequence lengths", max_length=1000, initial="128, 512, 2048")
+    batch_sizes = NumbersField(label="Batch sizes", max_length=1000, initial="8, 32, 128")
 
 
 class BatchForm(forms.Form):

@@ -6,14 +6,21 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, RefusesUnknownFields
+from core.api.serializers import ByName, ListField, RefusesUnknownFields
 from datasets.models import LONGEST_WINDOW, Benchmark, Check, Dataset, DatasetState
+from datasets.services.studies import MOST_POINTS
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
+NUMBER = {"type": "integer", "minimum": 1, "maximum": LONGEST_WINDOW}
 
 
 @extend_schema_field(
-    {"oneOf": [{"enum": ["enwik8"]}, {"additionalProperties": {"type": "number"}}]}
+    {
+        "oneOf": [
+            {"enum": ["enwik8"]},
+            {"type": "object", "additionalProperties": {"type": "number"}},
+        ]
+    }
 )
 class SplitsField(serializers.Field[Any, Any, Any, Any]):
     """In a multipart body, shares come as JSON text."""
@@ -30,7 +37,8 @@ class SplitsField(serializers.Field[Any, Any, Any, Any]):
         return data
 
 
-class NumbersField(serializers.ListField):
+@extend_schema_field({"oneOf": [NUMBER, {"type": "array", "items": NUMBER, "minItems": 1}]})
+class NumbersField(ListField):
     """A number, or a list of them."""
 
     child = serializers.IntegerField(min_value=1, max_value=LONGEST_WINDOW)
@@ -91,8 +99,12 @@ class CheckSerializer(RefusesUnknownFields, serializers.ModelSerializer[Check]):
 
 class BenchmarkSerializer(RefusesUnknownFields, serializers.ModelSerializer[Benchmark]):
     dataset = ByName(queryset=Dataset.objects.all())
-    seq_len = NumbersField(source="seq_lens", allow_empty=False, default=[512])
-    batch_size = NumbersField(source="batch_sizes", allow_empty=False, default=[16])
+    seq_len = NumbersField(
+        source="seq_lens", allow_empty=False, max_length=MOST_POINTS, default=[512]
+    )
+    batch_size = NumbersField(
+        source="batch_sizes", allow_empty=False, max_length=MOST_POINTS, default=[16]
+    )
 
     class Meta:
         model = Benchmark

@@ -20,7 +20,7 @@ class EventInline(admin.TabularInline[models.Event, Any]):
 
 
 @admin.register(models.Pool)
-class PoolAdmin(admin.ModelAdmin[models.Pool]):
+class PoolAdmin(ServiceAdmin):
     list_display = ["name", "executor", "policy", "trusted", "cycled_at", "cycle_error"]
     list_filter = ["executor", "trusted"]
     search_fields = ["name"]
@@ -30,8 +30,11 @@ class PoolAdmin(admin.ModelAdmin[models.Pool]):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return pools.FIXED if obj else ()
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_staff
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff
 
     def save_model(self, request: HttpRequest, obj: models.Pool, form: Any, change: bool) -> None:
         if change:

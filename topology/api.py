@@ -3,7 +3,7 @@ from typing import Any
 import django_filters
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework import status
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound, ValidationError
@@ -25,8 +25,10 @@ from topology.fabric.relay_tree import RelayTree
 from topology.models import Revision, RouteCheck, WhatIf
 
 REVISION = OpenApiParameter("revision", int, description="The latest, by default.")
+FORM = OpenApiParameter("form", location=OpenApiParameter.PATH, enum=["conf", "yaml"])
 
 
+@extend_schema_view(retrieve=extend_schema(parameters=[REVISION]))
 class TopologyViewSet(ReadOnlyModelViewSet[Revision]):
     queryset = Revision.objects.select_related("topology__owner").defer("text", "nodes")
     parser_classes = [JSONParser, MultiPartParser]
@@ -73,7 +75,7 @@ class TopologyViewSet(ReadOnlyModelViewSet[Revision]):
         page = self.paginate_queryset(found)
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
-    @extend_schema(parameters=[REVISION], responses={(200, "text/plain"): str})
+    @extend_schema(parameters=[REVISION, FORM], responses={(200, "text/plain"): str})
     @action(
         ["get"],
         detail=True,

@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from core.api.serializers import RUN_FIELDS, ByName, RefusesUnknownFields, RunSerializer
-from core.validators import validate_name
+from core.validators import validate_name, validate_not_utf16
 from topology.fabric import files
 from topology.fabric.model import Severity
 from topology.models import Revision, RouteCheck, Topology, WhatIf
@@ -11,7 +11,9 @@ from topology.models import Revision, RouteCheck, Topology, WhatIf
 
 class ImportSerializer(RefusesUnknownFields):
     name = serializers.CharField(max_length=64, validators=[validate_name])
-    text = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
+    text = serializers.CharField(
+        required=False, allow_blank=True, trim_whitespace=False, validators=[validate_not_utf16]
+    )
     file = serializers.FileField(
         required=False, allow_empty_file=True, help_text="In place of text."
     )
@@ -83,7 +85,7 @@ class QuestionSerializer(RefusesUnknownFields, serializers.ModelSerializer[Route
             "slurm_version",
             "log",
         ]
-        extra_kwargs = {"log": {"trim_whitespace": False}}
+        extra_kwargs = {"log": {"trim_whitespace": False, "validators": [validate_not_utf16]}}
 
 
 class ListedCheckSerializer(RunSerializer):

@@ -3,7 +3,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from django.db.models import Model, QuerySet
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
 from rest_framework import serializers
 
 from core.models import Run
@@ -18,6 +18,12 @@ class RunSerializer(serializers.ModelSerializer[Any]):
         return run.error or None
 
 
+def one_or_many(serializer: type[serializers.Serializer[Any]]) -> PolymorphicProxySerializer:
+    """For the OpenAPI document."""
+    name = f"{serializer.__name__.removesuffix('Serializer')}OrList"
+    return PolymorphicProxySerializer(name, [serializer(), serializer(many=True)], None, many=False)
+
+
 class ChoiceField(serializers.ChoiceField):
     def fail(self, key: str, **kwargs: Any) -> NoReturn:
         if key == "invalid_choice":
@@ -25,9 +31,17 @@ class ChoiceField(serializers.ChoiceField):
         super().fail(key, **kwargs)
 
 
-class RefusesUnknownFields(serializers.Serializer[Any]):
-    """A misspelt `memory_mb` should not quietly become a job without one."""
+class ListField(serializers.ListField):
+    """REST framework would look at the length last, and word an error for every item."""
 
+    def run_child_validation(self, data: Any) -> list[Any]:
+        if self.max_length is not None and len(data) > self.max_length:
+            raise serializers.ValidationError(f"Give at most {self.max_length:,} items.")
+        return [self.child.run_validation(item) for item in data]
+
+
+class RefusesUnknownFields(serializers.Serializer[Any]):
+    # A docstring here would describe each subclass in the OpenAPI document.
     always_shown = "id"
     """A body with this field was read from the API, so its read-only fields are passed over."""
 

@@ -12,6 +12,11 @@ from core.access import is_admin, user_of
 from core.errors import Conflict, ItemErrors
 
 METHODS = ["get", "post", "patch", "delete", "head", "options"]
+REFUSALS = {
+    "400": "Bad input, as messages by field, or by index and field. Nothing was stored.",
+    "4XX": "401: no valid token. 403: not yours to do. 404: there is no such thing. "
+    "409: it is in no state for that. 413: the body is over the limit.",
+}
 
 
 class AnyAccept(negotiation.DefaultContentNegotiation):
@@ -45,6 +50,17 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
     if isinstance(error, django_errors.ValidationError):
         error = exceptions.ValidationError(serializers.as_serializer_error(error))
     return views.exception_handler(error, context)
+
+
+def document_refusals(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """A hook for the OpenAPI document, which would otherwise know only of success."""
+    detail = {"type": "object", "properties": {"detail": {"type": "string"}}}
+    schemas = {"400": {"type": "object"}, "4XX": detail | {"required": ["detail"]}}
+    for operation in (each for path in result["paths"].values() for each in path.values()):
+        for code, description in REFUSALS.items():
+            content = {"application/json": {"schema": schemas[code]}}
+            operation["responses"][code] = {"description": description, "content": content}
+    return result
 
 
 @csrf_exempt

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.request import Request
@@ -19,12 +19,14 @@ from profiling.series.schema import MEASUREMENTS, TASK
 from profiling.services import summaries
 
 CSV = {(200, "text/csv"): str}
+ID = OpenApiParameter("id", int, OpenApiParameter.PATH)
 
 
 class StoreIsDown(APIException):
     status_code = 503
 
 
+@extend_schema_view(retrieve=extend_schema(parameters=[ID]), samples=extend_schema(parameters=[ID]))
 class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
     queryset = ProfileRun.objects.in_full().order_by("-id")
     serializer_class = ProfileSerializer

@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from core.api.serializers import RefusesUnknownFields
+from core.api.serializers import ListField, RefusesUnknownFields
 from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
 from profiling.series.summary import Use
 from profiling.series.waste import Waste
@@ -61,7 +61,7 @@ class ProfileImportSerializer(serializers.ModelSerializer[ProfileImport]):
 
 
 class WriteTokenSerializer(RefusesUnknownFields, serializers.ModelSerializer[WriteToken]):
-    clusters = serializers.ListField(child=serializers.CharField(), max_length=100)
+    clusters = ListField(child=serializers.CharField(), max_length=100)
 
     class Meta:
         model = WriteToken

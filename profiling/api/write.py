@@ -17,7 +17,7 @@ from django.views import View
 from django.views.decorators.csrf import csrf_exempt
 
 from profiling import stores
-from profiling.series import lines
+from profiling.series import exports, lines
 from profiling.services import intake, writers
 
 FAULTS_SHOWN = 10
@@ -73,7 +73,10 @@ def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.Parsed:
     precision = request.GET.get("precision") or "ns"
     if precision not in lines.SECONDS_IN:
         raise Refusal(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")
-    numbered = enumerate(_body(request).decode("utf-8-sig", "surrogateescape").split("\n"), 1)
+    try:
+        numbered = enumerate(exports.decode(_body(request)).split("\n"), 1)
+    except exports.Unreadable as error:
+        raise Refusal(400, str(error)) from None
     cluster = request.GET.get("db") or writer.usual_cluster
     return lines.parse(
         numbered,

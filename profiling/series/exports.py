@@ -34,6 +34,14 @@ def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, str]]:
         raise Unreadable(f"The file's UTF-16 is damaged after line {number:,}.") from error
 
 
+def decode(content: bytes) -> str:
+    """The same for a request's body, which is already in memory and unpacked."""
+    try:
+        return content.decode(_encoding(content[:4]), "surrogateescape")
+    except UnicodeError as error:
+        raise Unreadable("The file's UTF-16 is damaged.") from error
+
+
 def _start(file: BinaryIO | gzip.GzipFile) -> bytes:
     start = file.read(4)
     file.seek(0)
@@ -41,6 +49,8 @@ def _start(file: BinaryIO | gzip.GzipFile) -> bytes:
 
 
 def _encoding(start: bytes) -> str:
+    if start.startswith(b"\x1f\x8b"):
+        raise Unreadable("It is still gzipped. Unpack it, or say so with Content-Encoding: gzip.")
     if start.startswith((b"PK\x03\x04", b"\xfd7zX", b"BZh", b"\x28\xb5\x2f\xfd")):
         raise Unreadable("The file is packed, and not by gzip. Unpack it first.")
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -17,6 +17,7 @@ from core.api.serializers import (
     RUN_FIELDS,
     ByName,
     ChoiceField,
+    ListField,
     RefusesUnknownFields,
     RunSerializer,
 )
@@ -45,7 +46,7 @@ class ReplaySerializer(RefusesUnknownFields, RunSerializer):
         required=False, allow_null=True, min_value=1, max_value=replays.MOST_DAYS
     )
     file = serializers.FileField(required=False, write_only=True, help_text="In place of a pool.")
-    policies = serializers.ListField(child=ChoiceField(Policy.choices), required=False)
+    policies = ListField(child=ChoiceField(Policy.choices), required=False, max_length=100)
 
     class Meta:
         model = Replay

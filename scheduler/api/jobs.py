@@ -13,6 +13,7 @@ from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
+from core.api.serializers import one_or_many
 from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
 from scheduler import blocking, logs, profiles
@@ -50,7 +51,11 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def filter_queryset(self, queryset: Any) -> Any:
         return super().filter_queryset(queryset.seen_by(user_of(self.request)))
 
-    @extend_schema(parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(
+        parameters=[IDEMPOTENCY_KEY],
+        request=one_or_many(JobSerializer),
+        responses={201: one_or_many(JobSerializer)},
+    )
     def create(self, request: Request) -> Response:
         """Submit one job, or a list of them: all or nothing. The answer has the same shape."""
         key = request.headers.get(IDEMPOTENCY_KEY.name, "")

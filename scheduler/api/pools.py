@@ -10,6 +10,7 @@ from rest_framework.serializers import BaseSerializer
 from rest_framework.viewsets import ModelViewSet
 
 from core.access import user_of
+from core.api.serializers import one_or_many
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.serializers import JoinTokenSerializer, NodeSerializer, PoolSerializer
@@ -52,6 +53,7 @@ class NodeViewSet(ModelViewSet[Node]):
     http_method_names = METHODS
     filterset_class = NodeFilter
 
+    @extend_schema(responses={201: one_or_many(NodeSerializer)})
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         """The answer to a plain name is the node, and to any other hostlist a list of nodes."""
         given = self.get_serializer(data=request.data)

@@ -5,29 +5,53 @@ from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
-from core.validators import LARGEST
+from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownFields
+from core.validators import LARGEST, validate_not_utf16
 from scheduler.access import may_manage
 from scheduler.executors import lease
 from scheduler.models import Attempt, Cluster, Job, Node, Pool, Reason, SlurmJob
 from scheduler.models.jobs import RETRYABLE
-from scheduler.models.validators import validate_labels
+from scheduler.models.validators import (
+    MOST_LABELS,
+    validate_environment,
+    validate_labels,
+    validate_one_line,
+)
 from scheduler.services import pools
 from scheduler.services.submissions import JobSpec
 from topology.models import Topology
 
+LARGEST_ID = 2**62
 
-class LabelsField(serializers.ListField):
+
+def one_line(text: str) -> None:
+    """The OpenAPI document would demand the very pattern that the validator forbids."""
+    validate_one_line(text)
+
+
+class LabelsField(ListField):
     child = serializers.CharField()
     default_validators = [validate_labels]
 
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_length = MOST_LABELS
 
-class IdsField(serializers.ListField):
-    child = serializers.IntegerField(min_value=1, max_value=2**62)
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
+class EnvironmentField(serializers.JSONField):
+    default_validators = [validate_environment]
+
+
+class IdsField(ListField):
+    child = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
 
     def to_internal_value(self, data: Any) -> list[int]:
         if isinstance(data, list) and len(data) > (limit := settings.SHUNTER_MAX_SUBMISSION):
             raise serializers.ValidationError(f"Give at most {limit:,} ids.")
+        # A body can hold millions of ids, and the child takes microseconds for each.
+        if isinstance(data, list) and all(type(n) is int and 0 < n <= LARGEST_ID for n in data):
+            return sorted(set(data))
         return sorted(set(super().to_internal_value(data)))
 
 
@@ -136,8 +160,9 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         required=False, allow_null=True, allow_blank=True, max_length=64
     )
     labels = LabelsField(required=False)
+    env = EnvironmentField(required=False, allow_null=True)
     after = IdsField(required=False)
-    retry_on = serializers.ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
+    retry_on = ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
     array = IndexesField(required=False, write_only=True)
     array_cap = serializers.IntegerField(
         required=False, allow_null=True, write_only=True, min_value=1, max_value=LARGEST
@@ -164,9 +189,13 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
             *("array_id", "reason", "placement", "lease_expires_at", "slurm"),
         ]
         extra_kwargs = {
-            "command": {"trim_whitespace": False, "allow_null": True},
+            "command": {
+                "trim_whitespace": False,
+                "allow_null": True,
+                "validators": [validate_not_utf16],
+            },
             "workdir": {"allow_null": True},
-            "env": {"allow_null": True},
+            "name": {"validators": [one_line]},
         }
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -207,7 +236,7 @@ class WhySerializer(ExpectationSerializer):
 
 
 class LogQuerySerializer(serializers.Serializer[Any]):
-    attempt = serializers.IntegerField(required=False, min_value=1, max_value=2**62)
+    attempt = serializers.IntegerField(required=False, min_value=1, max_value=LARGEST_ID)
     offset = serializers.IntegerField(default=0, min_value=0, max_value=2**62)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:

@@ -16,8 +16,8 @@ class EnvironmentField(forms.CharField):
         return "\n".join(map("=".join, value.items())) if isinstance(value, dict) else value
 
     def clean(self, value: Any) -> dict[str, str]:
-        variables = {}
-        for number, line in enumerate(super().clean(value).splitlines(), start=1):
+        variables, lines = {}, super().clean(value).removeprefix("\ufeff").splitlines()
+        for number, line in enumerate(lines, start=1):
             name, equals, text = line.strip().removeprefix("export ").partition("=")
             if equals:
                 is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""

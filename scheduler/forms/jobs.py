@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
+from core.validators import validate_not_utf16
 from datasets.models import Dataset
 from scheduler.access import pools_open_to
 from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField
@@ -79,6 +80,7 @@ class SubmitForm(ChangeForm):
     command = forms.CharField(
         required=False,
         strip=False,
+        validators=[validate_not_utf16],
         widget=forms.Textarea(attrs={"rows": 7, "spellcheck": "false"}),
         help_text="A script, run by its shebang or else bash. Leave it empty in a lease pool.",
     )

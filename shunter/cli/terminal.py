@@ -75,6 +75,13 @@ def has_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def harmless(text: str) -> str:
+    """What is printed here needs no call of this. What Typer is to print does."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def _line(parts: Sequence[Part], stream: TextIO) -> str:
     paint = _painted if has_colour(stream) else lambda part: part.text
     return "".join(paint(_escaped(part)) for part in parts)
@@ -82,9 +89,7 @@ def _line(parts: Sequence[Part], stream: TextIO) -> str:
 
 def _escaped(part: Part) -> Styled:
     text, style = Styled(part) if isinstance(part, str) else part
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return Styled(text, style)
+    return Styled(harmless(text), style)
 
 
 def _painted(part: Styled) -> str:

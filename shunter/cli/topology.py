@@ -1,10 +1,10 @@
 """`shunter topology check`."""
 
-import json
 from typing import Any, BinaryIO, NamedTuple
 
 import typer
 
+from shunter.cli import terminal
 from topology.fabric import files, route_log
 from topology.fabric.hostlist import HostlistError
 from topology.fabric.model import Document
@@ -44,10 +44,10 @@ def run(file: BinaryIO, question: Question, log: BinaryIO | None, *, as_json: bo
     has_failed = answer["error"] or (answer["result"] and not answer["result"]["passed"])
     answer["passed"] = not (document.has_errors or has_failed)
     if as_json:
-        print(json.dumps(answer, indent=2))
+        terminal.show_json(answer)
     else:
         for line in _lines(name, answer, question):
-            print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+            terminal.show(line)
     return 0 if answer["passed"] else 1
 
 
@@ -58,7 +58,7 @@ def _route(document: Document, targets: list[str] | None, rules: Rules, log: str
     try:
         nodes = network.targets(targets or document.nodes())
     except CannotRoute as error:
-        raise typer.BadParameter(str(error), param_hint="--targets") from None
+        raise typer.BadParameter(terminal.harmless(str(error)), param_hint="--targets") from None
     try:
         found = report(network.route(nodes, rules))
     except CannotRoute as error:

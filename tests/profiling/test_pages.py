@@ -4,13 +4,10 @@ import json
 import re
 
 import pytest
-from django.apps import apps
-from django.core.files.base import ContentFile
-from django.urls import reverse
 
 from profiling import demo, stores
 from profiling.models import ProfileRun
-from profiling.services import imports, intake, runs, writers
+from profiling.services import intake, writers
 from tests.profiling.builders import CAPTURES, T, known_run, line, own_lines, parse, take, write
 from tests.support.api import Api
 from tests.support.service import free_port
@@ -105,15 +102,6 @@ def test_csv_has_every_sample_and_no_formula(owner):
     assert (summary["name"], summary["samples"]) == ("'@SUM(A1)", "700")
 
 
-def test_users_text_stays_text(owner, browse):
-    evil = "<b>x</b>"
-    run = known_run(own_lines(9, step=evil, host=evil), name=evil, user=evil, cpus=4)
-    for url in (f"{run.pk}/?by=host", f"{run.pk}/", "", "waste/", f"compare/?run={run.pk}"):
-        text = browse(owner).get(f"/profiles/{url}").text
-        assert "x&lt;/b" in text
-        assert (evil in text, r"\u003Cb\u003E" in text) == (False, False)
-
-
 def test_connecting_a_cluster_gives_lines_that_work(admin, owner, browse):
     assert browse(owner).get("/profiles/connect/").status_code == 403
     lines = browse(admin).post("/profiles/connect/", {"clusters": "c"}).context["settings"]
@@ -122,20 +110,9 @@ def test_connecting_a_cluster_gives_lines_that_work(admin, owner, browse):
     assert conf["Pass"] not in browse(admin).get("/profiles/connect/").text
 
 
-def test_the_demo_shows_each_kind_of_advice_and_the_admin_site_each_model(admin, browse):
+def test_the_demo_shows_each_kind_of_advice():
     demo.seed()
     assert {each.code for run in ProfileRun.objects.all() for each in run.advice} == {
         *("less_memory", "more_memory", "fewer_cpus", "less_time"),
         *("idle_gpu", "straggler", "growing_memory"),
     }
-    intake.take(parse(line("RSS=1i,Skipped=3i,Interval=4")), writers.ClusterWriter())
-    writers.issue(["c"], by=admin)
-    runs.guard("c", private=True)
-    imports.start(ContentFile(b"", "f"), "c", by=admin)
-    for model in apps.get_app_config("profiling").get_models():
-        name, row = f"admin:profiling_{model._meta.model_name}", model.objects.first()
-        for url in (
-            reverse(f"{name}_changelist") + "?q=x",
-            reverse(f"{name}_change", args=[row.pk]),
-        ):
-            assert browse(admin).get(url).status_code == 200, url

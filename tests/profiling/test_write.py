@@ -80,7 +80,7 @@ def test_the_good_lines_of_a_partly_bad_body_are_kept(secret):
         (line(), "db=c", {}, 400, "in precision ns"),
         (line(), "precision=s", {}, 400, "database is required"),
         (line(), "db=c&precision=x", {}, 400, "precision must be"),
-        (b"\xff\xfe\x00", "db=c", {}, 400, "line 1"),
+        (b"\xff\xfe\x00", "db=c", {}, 400, "UTF-16 is damaged"),
         (line(), "db=c", {"Content-Encoding": "gzip"}, 400, "not gzip"),
         (line(), "db=c", {"Content-Encoding": "br"}, 415, "gzip"),
         (gzip.compress(b"\n" * (33 << 20)), "db=c", {"Content-Encoding": "gzip"}, 413, "32 MB"),

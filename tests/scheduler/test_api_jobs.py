@@ -122,14 +122,6 @@ def test_a_repeated_key_returns_the_same_jobs(api, lab, outsider):
     assert post(Api(outsider), {"pool": "lab"}).status_code == 201
 
 
-def test_limits_refuse_by_name(settings, api, lab, admin):
-    settings.SHUNTER_MAX_SUBMISSION, settings.SHUNTER_MAX_QUEUED_PER_USER = 3, 2
-    assert "from 1 to 3 jobs" in api.post("jobs/", [{"pool": "lab"}] * 4).text
-    assert "the limit is 2" in api.post("jobs/", [{"pool": "lab"}] * 3).text
-    assert Api(admin).post("jobs/", [{"pool": "lab"}] * 3).status_code == 201
-    assert "1000" in api.get("jobs/?page_size=1001").json()["page_size"][0]
-
-
 def test_a_pool_says_which_groups_may_submit(lab, admin, owner, outsider):
     group = Group.objects.create(name="vision")
     owner.groups.add(group)

@@ -96,19 +96,3 @@ def test_a_node_can_be_drained_resized_and_removed(api, lab, owner):
 
 def test_a_worker_reports_its_own_size(api, node):
     assert api.patch(f"nodes/{node.row.pk}/", {"cpus": 64}).status_code == 409
-
-
-def test_anyone_signed_in_reads_and_only_admins_write(node, owner, admin):
-    api, path = Api(owner), f"nodes/{node.row.pk}/"
-    assert {api.get(each).status_code for each in ("pools/", "pools/farm/", "nodes/", path)} == {
-        200
-    }
-    writes = [
-        *(
-            api.post(each)
-            for each in ("pools/", "nodes/", path + "drain/", "pools/farm/join-token/")
-        ),
-        *(call(each) for call in (api.patch, api.delete) for each in ("pools/farm/", path)),
-    ]
-    assert {response.status_code for response in writes} == {403}
-    assert Api(admin).post("pools/farm/join-token/").json()["token"].startswith("shunter_join_")

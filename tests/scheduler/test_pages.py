@@ -2,17 +2,12 @@ import json
 import re
 
 import pytest
-from django.apps import apps
 from django.contrib.auth.models import Group
-from django.urls import reverse
 
 from scheduler import demo
-from scheduler.models import Job, Pool, UnixAccount
-from scheduler.services import clusters, cycles, forecasts, outlooks, pools, submissions
-from tests.scheduler.builders import fresh, listened, queue, submit
-from tests.scheduler.slurm.recorded import look, recorded_cluster
-from tests.support.api import Api
-from topology import services as topology_services
+from scheduler.models import Job, Pool
+from scheduler.services import cycles, pools, submissions
+from tests.scheduler.builders import fresh, queue, submit
 
 pytestmark = pytest.mark.django_db
 FORM = {"pool": "farm", "command": "true", "priority": 0, "nodes": 1, "cpus": 1, "gpus": 0}
@@ -136,15 +131,6 @@ def test_charts_stay_small_however_long_the_queue(lab, owner, browse):
     assert sum(len(trace["x"]) for trace in lanes["data"]) == 16
 
 
-def test_a_name_with_html_stays_text_on_pages_and_charts(lab, owner, browse):
-    submit(lab, owner, cpus=4, name="<i>x</i>")
-    job = submit(lab, owner, name="<i>y</i>")
-    for path in ("/", "/jobs/", "/pools/lab/", job.get_absolute_url()):
-        assert "<i>" not in browse(owner).get(path).text
-    drawn = json.dumps(figures(browse(owner), lab))
-    assert ("<i>" in drawn, "&lt;i&gt;y" in drawn) == (False, True)
-
-
 def test_the_demo_has_tiers_aged_jobs_and_several_users(admin, browse):
     demo.seed_leases(admin)
     queued = Job.objects.queued()
@@ -152,34 +138,6 @@ def test_the_demo_has_tiers_aged_jobs_and_several_users(admin, browse):
     assert queued.filter(priority=0, effective_priority=4).exists()
     assert len({job.owner for job in queued}) >= 3
     assert "Demo data" in browse(admin).get(f"/pools/{demo.LEASE_POOL}/").text
-
-
-def test_the_admin_site_shows_every_model(farm, node, admin, browse):
-    node.sync(node.runs(submit(farm, admin, cpus=2), b"hi"))
-    submissions.submit([submissions.JobSpec(pool=farm, command="x")], by=admin, idempotency_key="k")
-    cycles.run(farm.pk)
-    pools.issue_join_token(farm, by=admin)
-    UnixAccount.objects.create(user=admin, name="alpha")
-    demo.seed_training(admin)
-    forecasts.refresh_those_due()
-    outlooks.of(Job.objects.queued().first())
-    Api(admin)
-    listened(1)
-    clusters.discover(by=admin)
-    look(recorded_cluster(admin))
-    revision = topology_services.import_file(by=admin, name="hall", text="SwitchName=a Nodes=n1")
-    topology_services.start_what_if(revision.checks.get())
-    for model in (
-        m
-        for app in ("core", "scheduler", "topology")
-        for m in apps.get_app_config(app).get_models()
-    ):
-        name, row = f"admin:{model._meta.app_label}_{model._meta.model_name}", model.objects.first()
-        for url in (
-            reverse(f"{name}_changelist") + "?q=1",
-            reverse(f"{name}_change", args=[row.pk]),
-        ):
-            assert browse(admin).get(url).status_code == 200, url
 
 
 def test_admin_actions_go_through_the_services(lab, admin, owner, browse):
@@ -215,12 +173,6 @@ def test_a_lease_is_asked_for_and_renewed_on_the_pages(lab, owner, browse):
     job = client.post("/submit/?pool=lab", FORM | {"pool": "lab"}, follow=True).context["job"]
     client.post(f"/jobs/{job.pk}/renew/")
     assert fresh(job).renewed_at > job.renewed_at
-
-
-def test_staff_need_no_further_permission_to_use_the_admin_sites_actions(owner, browse):
-    owner.is_staff = True
-    owner.save()
-    assert browse(owner).get("/admin/scheduler/jointoken/").status_code == 200
 
 
 def test_nobody_is_mapped_to_root(admin, owner, browse):

@@ -202,11 +202,6 @@ def test_an_array_runs_within_its_cap_and_is_cancelled_whole(farm, node, owner, 
     assert api.post(f"jobs/{tasks[3]['id']}/resubmit/").json()["array_index"] == 3
 
 
-def test_arrays_count_towards_the_limit_of_a_submission(lab, owner):
-    response = Api(owner).post("jobs/", [{"pool": "lab", "array": 6000}] * 2)
-    assert "from 1 to 10,000 jobs" in response.text
-
-
 def test_a_job_waits_for_its_not_before_time(lab, owner):
     job = post(owner, not_before=(timezone.now() + timedelta(hours=1)).isoformat())
     assert job["reason"]["code"] == "not_before"

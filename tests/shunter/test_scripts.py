@@ -83,6 +83,7 @@ def test_a_shell_script_gets_its_arguments_and_keeps_its_line_numbers():
     [
         ("true", ["--dry-run"], "--dry-run goes to job.sh"),
         ('cd "$(dirname "$0")"', [], "`shunter submit bash job.sh`"),
+        ("echo one \\ \n  two\n# three \\ \n", [], "job.sh:1: The space at the end"),
     ],
 )
 def test_a_likely_surprise_is_pointed_out(text, arguments, words):

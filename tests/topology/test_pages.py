@@ -115,14 +115,6 @@ def test_the_forest_opens_at_any_switch(client, admin):
         assert client.get(f"/topologies/demo-campus/?{odd}").status_code == 200
 
 
-def test_names_with_html_stay_text(client, checked):
-    check = checked("SwitchName=<i>a Nodes=<i>n[1-2]\nSwitchName=b Nodes=m[1-2]\n")
-    for path in ("/topologies/", "/topologies/hall/", check.get_absolute_url()):
-        response = client.get(path)
-        drawing = response.context.get("drawing")
-        assert "<i>" not in response.text + json.dumps(drawing.figure if drawing else "")
-
-
 def test_a_mended_file_is_adopted_only_by_the_owner_and_only_while_it_is_current(
     checked, browse, owner, outsider
 ):

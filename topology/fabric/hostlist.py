@@ -11,6 +11,7 @@ LONGEST_NAME = 255
 MOST_IN_A_BRACKET = 262_144
 
 _TOKEN = re.compile(r"(?P<gap>[,\s]+)|\[(?P<bracket>[^\[\]]*)\]|(?P<text>[^\[\],\s]+)")
+_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\[\],\s])++")
 _ITEM = re.compile(r"([0-9]{1,19})(?:-([0-9]{1,19}))?")
 
 
@@ -75,10 +76,14 @@ def count(hostlist: str) -> int:
 
 def expand(hostlist: str, *, limit: int) -> list[str]:
     """The names in order, repeats included."""
+    too_many = f"it stands for more than the limit of {limit:,} names"
+    # Counting terms is far quicker than parsing them.
+    if len(hostlist) > limit and any(itertools.islice(_TERM.finditer(hostlist), limit, None)):
+        raise TooManyNames(too_many)
     terms, total = [], 0
     for term in _parse(hostlist):
         if (total := total + term.count()) > limit:
-            raise TooManyNames(f"it stands for more than the limit of {limit:,} names")
+            raise TooManyNames(too_many)
         terms.append(term)
     return [name for term in terms for name in term.names()]
 

@@ -56,7 +56,8 @@ def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
     try:
         jobs = [stream(client, job_id, output) for job_id in _ids_of(client, submitted)]
     except KeyboardInterrupt:
-        terminal.note(f"\nIt goes on. `shunter cancel {wording.handle(submitted)}` stops it.")
+        terminal.note()
+        terminal.note(f"It goes on. `shunter cancel {wording.handle(submitted)}` stops it.")
         raise
     if as_json:
         terminal.show_json(jobs if array else jobs[0])

@@ -17,6 +17,7 @@ LONGEST_NAME = 200
 STDIN = "-"
 SHELL = re.compile(r"\b(ba|da|k|z)?sh\b")
 OWN_FOLDER = re.compile(r"dirname\b.*\$\{?(0|BASH_SOURCE)")
+HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?(\w+)""")
 SHELL_SUFFIXES = (".sh", ".bash", ".sbatch", ".slurm", ".job")
 INTERPRETERS = {".py": "python", ".r": "Rscript", ".jl": "julia", ".pl": "perl", ".rb": "ruby"}
 
@@ -47,6 +48,9 @@ class Script(NamedTuple):
                 f"{self.name} looks for its own folder, but the job runs a copy. "
                 f"`shunter submit bash {self.name}` runs the file where it lies."
             )
+        if self.is_shell:
+            for number, effect in _harmful_spaces(self.text):
+                yield f"{self.name}:{number}: The space at the end of this line {effect}."
 
 
 def of(words: Sequence[str]) -> Script:
@@ -72,6 +76,17 @@ def name_of(words: Sequence[str]) -> str:
     names = [Path(word).name for word in typed if "=" not in word and not word.startswith("-")]
     scripts = [name for name in names[1:2] if Path(name).suffix.lower() in (*INTERPRETERS, ".sh")]
     return _as_a_name(next(iter(scripts or names), ""))
+
+
+def _harmful_spaces(script: str) -> Iterator[tuple[int, str]]:
+    endings = set(HERE_DOCUMENT.findall(script))
+    for number, line in enumerate(script.split("\n"), start=1):
+        if (bare := line.rstrip(" \t")) == line or line.lstrip().startswith("#"):
+            continue
+        if bare.endswith("\\"):
+            yield number, "keeps its \\ from joining it to the next"
+        elif bare.lstrip("\t") in endings:
+            yield number, "keeps it from ending the here-document"
 
 
 def _as_a_name(text: str) -> str:

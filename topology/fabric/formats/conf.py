@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from topology.fabric.findings import Findings, quoted, suggestion
 from topology.fabric.hostlist import fold
@@ -24,8 +25,9 @@ def is_printed(text: str) -> bool:
 def read(text: str, findings: Findings, *, printed: bool) -> list[Topology]:
     groups: dict[Kind, list[Group]] = {}
     block_sizes: list[int] = []
-    for line, statement in _statements(text):
-        findings.spend(1, line, "entries")
+    if statements := list(islice(_statements(text), findings.limit + 1)):
+        findings.spend(len(statements), statements[-1][0], "entries")
+    for line, statement in statements:
         if printed and "scontrol show" in statement:
             continue  # The prompt was pasted too.
         if not (pairs := _pairs(statement, line, findings)):
