@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -25,6 +26,17 @@ class EnvironmentField(forms.CharField):
             elif name:
                 raise forms.ValidationError(f"Line {number} has no “=”: write NAME=value.")
         return variables
+
+
+class MomentField(forms.DateTimeField):
+    """A moment with an offset may lie beyond the years, or the offsets, that a database takes."""
+
+    def clean(self, value: Any) -> datetime | None:
+        moment: datetime | None = super().clean(value)
+        try:
+            return moment and moment.astimezone(UTC)
+        except OverflowError:
+            raise forms.ValidationError("In UTC, this is not in the years 1 to 9999.") from None
 
 
 class LabelsField(forms.CharField):

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from core.validators import validate_not_utf16
 from datasets.models import Dataset
 from scheduler.access import pools_open_to
-from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField
+from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
 from scheduler.models import Executor, Job, Pool
 from scheduler.models.jobs import RETRYABLE
 
@@ -20,7 +20,7 @@ class ChangeForm(forms.ModelForm[Job]):
     labels = LabelsField(
         label="Node labels", required=False, help_text="It runs only on nodes that have them all."
     )
-    not_before = forms.DateTimeField(
+    not_before = MomentField(
         label="Not before (UTC)",
         required=False,
         widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),

@@ -1,4 +1,6 @@
+"""Tests that ask for `db`, and lack its mark, are left out of CI's run on PostgreSQL."""
+
 import os
 
 THOROUGH = int(os.environ.get("THOROUGH", "0"))
-"""For longer runs by hand: how many random requests each operation of the API gets."""
+"""For long runs by hand: so many requests to each operation, and every caller with every method."""

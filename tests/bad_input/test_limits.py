@@ -15,7 +15,7 @@ from tests.support.api import Api
 from topology import services as topologies
 from topology.fabric import files
 
-pytestmark = pytest.mark.django_db
+pytestmark = pytest.mark.usefixtures("db")
 
 JOB = {"pool": "lab"}
 HUGE = "n[1-1000]x[1-1000]"
@@ -103,3 +103,10 @@ def test_an_admin_has_no_limit_of_queued_jobs(settings, admin):
     settings.SHUNTER_MAX_QUEUED_PER_USER = 1
     lease_pool(admin, "lab")
     assert Api(admin).post("jobs/", [JOB] * 2).status_code == 201
+
+
+def test_the_form_refuses_a_moment_that_no_database_holds(admin, browse):
+    lease_pool(admin, "lab")
+    asked = JOB | {"nodes": 1, "cpus": 1, "gpus": 0, "priority": 0}
+    answer = browse(admin).post("/submit/", asked | {"not_before": "9999-12-31T23:59-23:00"})
+    assert "years 1 to 9999" in answer.text

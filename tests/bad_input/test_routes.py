@@ -12,7 +12,7 @@ from core.services import tokens
 from tests.bad_input import THOROUGH, rules
 from tests.bad_input.world import MARKUP, OWNERS_SECRETS, PRIVATE_NAMES, undone
 
-METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+METHODS = ("GET", "POST", "DELETE", "PATCH", "PUT", "HEAD")
 MAY_KNOW = dict.fromkeys(OWNERS_SECRETS, rules.WHO["managers"])
 MAY_KNOW |= dict.fromkeys(PRIVATE_NAMES, rules.ADMINS)
 WRITE = re.compile(r'(?:INSERT (?:OR IGNORE )?INTO|UPDATE|DELETE FROM) "(\w+)"')
@@ -72,9 +72,10 @@ def calls(url, rule):
     """Each caller with each method that has a rule, and one caller with each of the others."""
     names = ["nobody", "node", "outsider", "owner", "admin"]
     names += ["superuser"] * (rules.WHO["superuser"] in rule.values())
-    # A page would take any method as a GET, and be drawn for an admin once more for each.
-    one = "outsider" if "GET" in rule and not url.startswith("/api/v1/") else "admin"
-    for method in METHODS:
+    # A page takes all but POST as a GET, and would be drawn once more for each.
+    is_page = not url.startswith("/api/v1/")
+    one = "outsider" if is_page and "GET" in rule else "admin"
+    for method in METHODS[:3] if is_page and not THOROUGH else METHODS:
         yield from ((name, method) for name in (names if method in rule or THOROUGH else [one]))
 
 

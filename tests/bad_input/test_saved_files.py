@@ -25,7 +25,7 @@ from tests.scheduler.builders import worker_pool
 from tests.support.api import Api
 from topology.models import Revision
 
-pytestmark = pytest.mark.django_db
+pytestmark = pytest.mark.usefixtures("db")
 
 SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
