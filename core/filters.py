@@ -11,6 +11,10 @@ from drf_spectacular.utils import extend_schema_field
 class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
     field_class = forms.IntegerField
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        # Django guards SQLite against larger numbers only where the column is no foreign key.
+        super().__init__(*args, **{"min_value": -(2**63), "max_value": 2**63 - 1} | options)
+
 
 class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
     """One of the columns, by its public name. Rows without a value come last either way."""

@@ -63,6 +63,7 @@ def cases(admin, owner, browse):
         (NAMES, api.post, "topologies/", {"name": "t", "text": "", "nodes": HUGE}),
         (NAMES, api.post, "route-checks/", {"topology": "hall", "targets": HUGE}),
         ("less than or equal to 1000", api.get, "jobs/?page_size=1001"),
+        ("less than or equal to 9223", api.get, f"jobs/?array={2**63}"),
         ("at most 32 items", api.post, "jobs/", JOB | {"labels": [0] * 50_000}),
         ("at most 4 items", api.post, "jobs/", JOB | {"retry_on": [0] * 50_000}),
         ("at most 100 items", api.post, "replays/", {"policies": [0] * 50_000}),

@@ -29,7 +29,8 @@ FIGURE = re.compile(r'<script type="application/json">(.*?)</script>')
 DRAW = """async (figure) => {
   const plot = document.body.appendChild(document.createElement("div"));
   await Plotly.newPlot(plot, figure.data, {...figure.layout, width: 1200});
-  const texts = () => [...plot.querySelectorAll("text")].map((each) => each.textContent);
+  const read = (text) => text.innerHTML.includes("line-through") ? "struck" : text.textContent;
+  const texts = () => [...plot.querySelectorAll("text")].map(read);
   const seen = texts();
   for (const [curveNumber, trace] of figure.data.entries()) {
     for (const pointNumber of trace.hovertext?.keys?.() ?? [0]) {
@@ -46,7 +47,8 @@ def test_plotly_draws_them_as_they_are(world, browse):
     client, figures = browse(world.admin), {}
     for url, rule in rules.table(world).items():
         if "GET" in rule and re.match("/(pools|jobs|profiles|topologies|route-checks)/", url):
-            named = [each for each in FIGURE.findall(client.get(url).text) if "lt;s" in each]
+            found = FIGURE.findall(client.get(url).text)
+            named = [each for each in found if re.search("(lt;|u003C)s", each)]
             figures |= {f"{url} {n}": json.loads(each) for n, each in enumerate(named[:3])}
     assert len(figures) > 10
 
@@ -57,6 +59,7 @@ def test_plotly_draws_them_as_they_are(world, browse):
         page.add_script_tag(path=plotly)
         drawn = page.evaluate(f"(all) => Promise.all(all.map({DRAW}))", [*figures.values()])
     for where, texts in zip(figures, drawn, strict=True):
+        assert "struck" not in texts, where
         assert any(MARKUP[:4] in text for text in texts), where
         for text in (text for text in texts if "=1+1" in text):
             shown = re.split(r"…|\.\.\.", text[text.index("=1+1") :])[0]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from urllib.parse import urlencode, urlsplit
 
 from django.db import connection
@@ -79,11 +80,12 @@ def calls(url, rule):
         yield from ((name, method) for name in (names if method in rule or THOROUGH else [one]))
 
 
-def faults(name, method, rule, answer, written):
+def faults(name, method, rule, answer, written, written_by_get):
     if answer.status_code >= 500:
         yield f"fails: {answer.exc_info}"
     let_in, may = is_let_in(answer, written), name in rule.get(method, ())
-    taken_as_get = method not in rule and name in rule.get("GET", ())
+    only_reads = answer.status_code in (200, 302) and written <= written_by_get
+    taken_as_get = method not in rule and name in rule.get("GET", ()) and only_reads
     if let_in != may and not taken_as_get:
         yield f"is {'let in' if let_in else 'refused'} with {answer.status_code}"
     if written and not let_in:
@@ -103,9 +105,11 @@ def test_every_route_lets_in_whom_its_rule_names_and_keeps_secrets(world):
 
     found, shown = [], set()
     for url, rule in table.items():
+        by_get = defaultdict(set)
         for name, method in calls(url, rule):
             answer, written = everyone[name].call(method, url, bodies.get(url, {}))
-            wrong = faults(name, method, rule, answer, written)
+            by_get[name] |= written if method == "GET" else set()
+            wrong = faults(name, method, rule, answer, written, by_get[name])
             found += [f"{method} {url}: {name} {fault}" for fault in wrong]
             shown |= {secret for secret in MAY_KNOW if secret in answer.body}
     assert not found, "\n".join(found)
