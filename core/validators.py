@@ -14,7 +14,7 @@ validate_name = RegexValidator(
 def validate_not_utf16(text: str) -> None:
     """For a file's text that a client has read itself."""
     if "\0" in text:
-        raise ValidationError("It seems to be UTF-16 that was read as UTF-8. Save it as UTF-8.")
+        raise ValidationError("NUL characters are often a sign of UTF-16. Save the file as UTF-8.")
 
 
 def between(least: int, most: int = LARGEST) -> list[Any]:

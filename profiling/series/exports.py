@@ -37,9 +37,10 @@ def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, str]]:
 def decode(content: bytes) -> str:
     """The same for a request's body, which is already in memory and unpacked."""
     try:
-        return content.decode(_encoding(content[:4]), "surrogateescape")
+        text = content.decode(_encoding(content[:4]), "surrogateescape")
     except UnicodeError as error:
         raise Unreadable("The file's UTF-16 is damaged.") from error
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def _start(file: BinaryIO | gzip.GzipFile) -> bytes:

@@ -77,6 +77,7 @@ def test_the_good_lines_of_a_partly_bad_body_are_kept(secret):
     [
         ("", "db=c", {}, 204, ""),
         (gzip.compress(line().encode()), "db=c&precision=s", {"Content-Encoding": "gzip"}, 204, ""),
+        ((line() * 2).replace("\n", "\r"), "db=c&precision=s", {}, 204, ""),
         (line(), "db=c", {}, 400, "in precision ns"),
         (line(), "precision=s", {}, 400, "database is required"),
         (line(), "db=c&precision=x", {}, 400, "precision must be"),
@@ -87,7 +88,7 @@ def test_the_good_lines_of_a_partly_bad_body_are_kept(secret):
         (line(), "db=shunter&precision=s", {}, 403, "only its nodes may write"),
         (line(cluster="shunter"), "db=c&precision=s", {}, 403, "only its nodes may write"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_each_kind_of_call_gets_its_answer(secret, body, query, headers, status, cause):
     response = write(secret, body, query, **headers)

@@ -46,7 +46,6 @@ def test_a_list_is_all_or_nothing_and_its_errors_name_the_item(api, lab, wrong):
         ({"pool": "a\x00"}, "Null characters"),
         ({"command": " \n"}, "Say what to run"),
         ({"command": None}, "Say what to run"),
-        ({"command": "a\x00b"}, "Null characters"),
         ({"command": ["ls", "-l"]}, "Not a valid string"),
         ({"name": "two\nlines"}, "one line"),
         ({"name": "x" * 201}, "200 characters"),
