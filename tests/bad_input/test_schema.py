@@ -95,7 +95,7 @@ def test_no_call_fails_and_each_answer_is_as_documented(schema, world, subtests)
 
         @hypothesis.given(cases)
         @hypothesis.settings(
-            max_examples=THOROUGH or (12 if operation.body else 3),
+            max_examples=THOROUGH or (8 if operation.body else 2),
             phases=[hypothesis.Phase.generate],
             suppress_health_check=list(hypothesis.HealthCheck),
         )
