@@ -4,10 +4,16 @@ from typing import Any
 import django_filters
 from django import forms
 from django.db.models import F, QuerySet
+from drf_spectacular.utils import extend_schema_field
 
 
+@extend_schema_field(int)
 class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
     field_class = forms.IntegerField
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        # Django guards SQLite against larger numbers only where the column is no foreign key.
+        super().__init__(*args, **{"min_value": -(2**63), "max_value": 2**63 - 1} | options)
 
 
 class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -16,8 +17,8 @@ class EnvironmentField(forms.CharField):
         return "\n".join(map("=".join, value.items())) if isinstance(value, dict) else value
 
     def clean(self, value: Any) -> dict[str, str]:
-        variables = {}
-        for number, line in enumerate(super().clean(value).splitlines(), start=1):
+        variables, lines = {}, super().clean(value).removeprefix("\ufeff").splitlines()
+        for number, line in enumerate(lines, start=1):
             name, equals, text = line.strip().removeprefix("export ").partition("=")
             if equals:
                 is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
@@ -25,6 +26,17 @@ class EnvironmentField(forms.CharField):
             elif name:
                 raise forms.ValidationError(f"Line {number} has no “=”: write NAME=value.")
         return variables
+
+
+class MomentField(forms.DateTimeField):
+    """A moment with an offset may lie beyond the years, or the offsets, that a database takes."""
+
+    def clean(self, value: Any) -> datetime | None:
+        moment: datetime | None = super().clean(value)
+        try:
+            return moment and moment.astimezone(UTC)
+        except OverflowError:
+            raise forms.ValidationError("In UTC, this is not in the years 1 to 9999.") from None
 
 
 class LabelsField(forms.CharField):

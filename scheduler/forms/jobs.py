@@ -3,9 +3,10 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
+from core.validators import validate_not_utf16
 from datasets.models import Dataset
 from scheduler.access import pools_open_to
-from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField
+from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
 from scheduler.models import Executor, Job, Pool
 from scheduler.models.jobs import RETRYABLE
 
@@ -19,7 +20,7 @@ class ChangeForm(forms.ModelForm[Job]):
     labels = LabelsField(
         label="Node labels", required=False, help_text="It runs only on nodes that have them all."
     )
-    not_before = forms.DateTimeField(
+    not_before = MomentField(
         label="Not before (UTC)",
         required=False,
         widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),
@@ -79,6 +80,7 @@ class SubmitForm(ChangeForm):
     command = forms.CharField(
         required=False,
         strip=False,
+        validators=[validate_not_utf16],
         widget=forms.Textarea(attrs={"rows": 7, "spellcheck": "false"}),
         help_text="A script, run by its shebang or else bash. Leave it empty in a lease pool.",
     )

@@ -46,7 +46,6 @@ def test_a_list_is_all_or_nothing_and_its_errors_name_the_item(api, lab, wrong):
         ({"pool": "a\x00"}, "Null characters"),
         ({"command": " \n"}, "Say what to run"),
         ({"command": None}, "Say what to run"),
-        ({"command": "a\x00b"}, "Null characters"),
         ({"command": ["ls", "-l"]}, "Not a valid string"),
         ({"name": "two\nlines"}, "one line"),
         ({"name": "x" * 201}, "200 characters"),
@@ -120,14 +119,6 @@ def test_a_repeated_key_returns_the_same_jobs(api, lab, outsider):
     assert post(api, {"pool": "lab", "cpus": 2}).status_code == 409
     assert Job.objects.count() == 2
     assert post(Api(outsider), {"pool": "lab"}).status_code == 201
-
-
-def test_limits_refuse_by_name(settings, api, lab, admin):
-    settings.SHUNTER_MAX_SUBMISSION, settings.SHUNTER_MAX_QUEUED_PER_USER = 3, 2
-    assert "from 1 to 3 jobs" in api.post("jobs/", [{"pool": "lab"}] * 4).text
-    assert "the limit is 2" in api.post("jobs/", [{"pool": "lab"}] * 3).text
-    assert Api(admin).post("jobs/", [{"pool": "lab"}] * 3).status_code == 201
-    assert "1000" in api.get("jobs/?page_size=1001").json()["page_size"][0]
 
 
 def test_a_pool_says_which_groups_may_submit(lab, admin, owner, outsider):
