@@ -1,9 +1,9 @@
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import django_filters
 from django import forms
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, OrderBy, QuerySet, When
 from drf_spectacular.utils import extend_schema_field
 
 
@@ -17,10 +17,13 @@ class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
 
 
 class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
-    """One of the columns, by its public name. Rows without a value come last either way."""
+    """One of the columns, by its public name. Rows without a value come last either way.
 
-    def __init__(self, columns: Mapping[str, str]) -> None:
-        self.columns = columns
+    So do `veiled` rows under a `telling` name, or their place would give away what is hidden.
+    """
+
+    def __init__(self, columns: Mapping[str, str], telling: Container[str] = ()) -> None:
+        self.columns, self.telling = columns, telling
         hint = f"Choose {', '.join(columns)}; a - before it reverses."
         super().__init__(
             choices=[(sign + name, sign + name) for name in columns for sign in ("", "-")],
@@ -30,8 +33,10 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
     def filter(self, rows: QuerySet[Any], sort: str) -> QuerySet[Any]:
         if not sort:
             return rows
-        name = self.columns[sort.removeprefix("-")]
-        order = F(name).desc if sort.startswith("-") else F(name).asc
-        # Saying so where there can be no null would keep PostgreSQL from using an index.
-        may_be_null = any(field.null for field in rows.model._meta.fields if field.name == name)
-        return rows.order_by(order(nulls_last=may_be_null or None), "id")
+        column = self.columns[name := sort.removeprefix("-")]
+        value: F | Case = F(column)
+        may_be_null = rows.model._meta.get_field(column.partition("__")[0]).null
+        # Only where it must be, since neither the condition nor `nulls_last` can use an index.
+        if name in self.telling and rows.filter(veiled=True).exists():
+            value, may_be_null = Case(When(veiled=False, then=column)), True
+        return rows.order_by(OrderBy(value, name != sort, nulls_last=may_be_null or None), "id")

@@ -3,6 +3,7 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
@@ -43,6 +44,17 @@ class LimitBody(MiddlewareMixin):
         if not length and "chunked" in request.headers.get("Transfer-Encoding", ""):
             # Django would read such a body as empty.
             return JsonResponse({"detail": "Send a Content-Length with the body."}, status=411)
+        return None
+
+
+class RefuseUnstorable(MiddlewareMixin):
+    """The admin site, and lookups by a foreign key, hand the database whatever the URL holds."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OverflowError) and "SQLite INTEGER" in str(error):
+            return JsonResponse({"detail": "A number in the request is too large."}, status=400)
+        if isinstance(error, DataError) and "NUL" in str(error):
+            return JsonResponse({"detail": "The request has a NUL character."}, status=400)
         return None
 
 

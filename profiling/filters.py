@@ -7,8 +7,7 @@ import django_filters
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from core.filters import IntegerFilter
-from core.sorting import SortFilter
+from core.filters import IntegerFilter, SortFilter
 from profiling.models import ProfileRun
 
 Runs = QuerySet[ProfileRun]

@@ -6,8 +6,7 @@ import django_filters
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
-from core.filters import IntegerFilter
-from core.sorting import SortFilter
+from core.filters import IntegerFilter, SortFilter
 from scheduler.models import ACTIVE, JobState, Node, Pool, SlurmJob
 from scheduler.models.jobs import JobQuerySet
 

@@ -1,10 +1,12 @@
 import difflib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import cached_property
 from typing import Any, NoReturn
 
 from django.db.models import Model, QuerySet
 from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
 from rest_framework import serializers
+from rest_framework.fields import empty
 
 from core.models import Run
 
@@ -47,17 +49,46 @@ class RefusesUnknownFields(serializers.Serializer[Any]):
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
-            writable = [name for name, field in self.fields.items() if not field.read_only]
-            known = self.fields if self.always_shown in data else writable
-            if wrong := sorted(data.keys() - set(known))[:10]:
-                raise serializers.ValidationError({n: [self._hint(n, writable)] for n in wrong})
+            known = self.fields if self.always_shown in data else self._writable
+            if wrong := sorted(name for name in data if name not in known)[:10]:
+                raise serializers.ValidationError({name: [self._hint(name)] for name in wrong})
         return super().to_internal_value(data)
 
-    def _hint(self, name: str, writable: list[str]) -> str:
+    @cached_property
+    def _writable(self) -> set[str]:
+        return {name for name, field in self.fields.items() if not field.read_only}
+
+    def _hint(self, name: str) -> str:
         if name in self.fields:
             return "This field is read-only."
-        near = difflib.get_close_matches(name[:100], writable, n=1, cutoff=0.7)
+        near = difflib.get_close_matches(name[:100], self._writable, n=1, cutoff=0.7)
         return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
+
+
+class InThousands(serializers.Serializer[Any]):
+    # For each item of a list, REST framework would go through all fields three times.
+    _given: Container[str] = ()
+
+    def to_internal_value(self, data: Any) -> Any:
+        self._given = data if type(data) is dict else self.fields
+        return super().to_internal_value(data)
+
+    def run_validators(self, value: Any) -> None:
+        if self.validators:
+            super().run_validators(value)
+
+    @property
+    def _writable_fields(self) -> list[Any]:
+        return [field for name, field, always in self._inputs if always or name in self._given]
+
+    @cached_property
+    def _inputs(self) -> list[tuple[str, Any, bool]]:
+        inputs = ((name, field) for name, field in self.fields.items() if not field.read_only)
+        return [(name, f, f.required or f.default is not empty) for name, f in inputs]
+
+    @cached_property
+    def _readable_fields(self) -> list[Any]:
+        return [field for field in self.fields.values() if not field.write_only]
 
 
 @extend_schema_field(str)

@@ -1,10 +1,10 @@
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from core.access import user_of
+from core.paging import Paginator
 from profiling import ranking
 from profiling.charts.waste import bars
 from profiling.filters import ProfileFilter

@@ -1,3 +1,4 @@
+from datetime import UTC
 from typing import Any
 
 from django.conf import settings
@@ -5,7 +6,7 @@ from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownFields
+from core.api.serializers import ByName, ChoiceField, InThousands, ListField, RefusesUnknownFields
 from core.validators import LARGEST, validate_not_utf16
 from scheduler.access import may_manage
 from scheduler.executors import lease
@@ -22,6 +23,7 @@ from scheduler.services.submissions import JobSpec
 from topology.models import Topology
 
 LARGEST_ID = 2**62
+TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
 
 
 def one_line(text: str) -> None:
@@ -150,7 +152,7 @@ class SlurmJobSerializer(serializers.ModelSerializer[SlurmJob]):
         }
 
 
-class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
+class JobSerializer(RefusesUnknownFields, InThousands, serializers.ModelSerializer[Job]):
     """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
 
     PRIVATE = ("command", "workdir", "env", "detail")
@@ -181,7 +183,7 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
         model = Job
         read_only_fields = [
             *("state", "effective_priority", "cancel_requested", "exit_code", "signal", "detail"),
-            *("submitted_at", "queued_since", "started_at", "finished_at"),
+            *TIMES,
             *("try_number", "array_index"),
         ]
         fields = [
@@ -195,6 +197,8 @@ class JobSerializer(RefusesUnknownFields, serializers.ModelSerializer[Job]):
                 "validators": [validate_not_utf16],
             },
             "workdir": {"allow_null": True},
+            # Looking up the current zone for each would take longer than all the rest.
+            **{name: {"default_timezone": UTC} for name in TIMES},
             "name": {"validators": [one_line]},
         }
 

@@ -8,7 +8,7 @@ from datasets.models import Dataset
 from scheduler.access import pools_open_to
 from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
 from scheduler.models import Executor, Job, Pool
-from scheduler.models.jobs import RETRYABLE
+from scheduler.models.jobs import RETRYABLE, usual_retry_on
 
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 WAITS = ("not_before", "after", "after_outcome")
@@ -48,6 +48,7 @@ class ChangeForm(forms.ModelForm[Job]):
             self.fields["retry_on"] = forms.MultipleChoiceField(
                 choices=[(state.value, state.label) for state in RETRYABLE],
                 widget=forms.CheckboxSelectMultiple,
+                initial=usual_retry_on,
             )
         for name in self.fields.keys() & self.folded:
             self.fields[name].required &= name in self.data

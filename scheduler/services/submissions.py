@@ -22,6 +22,7 @@ from scheduler.models.jobs import usual_retry_on
 from scheduler.services import reasons, rules, wakeups
 from scheduler.services.locks import lock_pools
 
+MOST_COPIED_MB = 1024
 MOST_DEPENDENCIES = 1_000_000
 """In one submission, counting each job of an array."""
 
@@ -99,6 +100,7 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     firsts, indexes = drafts(specs, by, now), _indexes(specs)
     sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
     _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
+    _check_copies(sum(_length(firsts[n]) * sizes[n] for n in indexes))
     rules.check_room(by, sum(sizes))
 
     by_pool: defaultdict[Pool, list[Job]] = defaultdict(list)
@@ -160,6 +162,18 @@ def _array_of(first: Job, indexes: arrays.Indexes) -> list[Job]:
     for job, index in zip(jobs, indexes.numbers, strict=True):
         job.array_index = index
     return jobs
+
+
+def _length(job: Job) -> int:
+    return len(job.command) + len(json.dumps(job.env))
+
+
+def _check_copies(length: int) -> None:
+    if length > MOST_COPIED_MB << 20:
+        raise ValidationError(
+            f"Each job of an array has its own copy of the script and environment, and these are "
+            f"over the limit of {MOST_COPIED_MB:,} MB in all. Let a short script call the long one."
+        )
 
 
 def _check_dependencies(count: int) -> None:

@@ -66,6 +66,8 @@ def variables(options: Mapping[str, object]) -> dict[str, str]:
 def script(header: Iterable[str], body: Iterable[str]) -> str:
     """With a shebang, and with no directive that sbatch would act on."""
     lines = [re.sub(r"^\s*#(SBATCH|SLURM)", r"##\1", line) for line in header]
+    # A node finds the shebang after blank lines too, and sbatch does not.
+    lines = "\n".join(lines).lstrip().split("\n") if any(map(str.strip, lines)) else []
     shebang = [] if lines and lines[0].startswith("#!") else ["#!/bin/bash"]
     return "\n".join([*shebang, *lines, *body])
 

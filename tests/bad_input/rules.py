@@ -32,6 +32,8 @@ PAGES = """
 /tokens/{token}/revoke/                     POST=owner
 
 /                                           GET=users
+/status/                                    GET=users
+/metrics                                    GET=users
 /new-pool/                                  GET=admins POST=admins
 /pools/farm|vault|main|gpu/                 GET=users
 /pools/farm/settings|add-nodes/             GET=admins POST=admins

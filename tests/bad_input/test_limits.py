@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from core.services import tokens
@@ -52,6 +52,12 @@ def cases(admin, owner, browse):
         ("from 1 to 10,000 jobs", api.post, "jobs/", JOB | {"array": 10**6}),
         ("at most 10,000 jobs", api.post, "jobs/", JOB | {"array": "1-1000000"}),
         ("at most 10,000 jobs", pages.post, "/submit/", JOB | form | {"array": "1-1000000"}),
+        (
+            "limit of 1,024 MB",
+            api.post,
+            "jobs/",
+            JOB | {"array": 9999, "env": {"A": "x" * 120_000}},
+        ),
         ("at most 10,000 ids", api.post, "jobs/", JOB | {"after": [0] * 10_001}),
         ("up to 10,000 job ids", pages.post, "/submit/", JOB | form | {"after": "1-1000000"}),
         ("the limit is 3", Api(owner).post, "jobs/", JOB | {"array": 3}),
@@ -111,3 +117,10 @@ def test_the_form_refuses_a_moment_that_no_database_holds(admin, browse):
     asked = JOB | {"nodes": 1, "cpus": 1, "gpus": 0, "priority": 0}
     answer = browse(admin).post("/submit/", asked | {"not_before": "9999-12-31T23:59-23:00"})
     assert "years 1 to 9999" in answer.text
+
+
+@pytest.mark.django_db
+def test_a_url_that_the_database_cannot_take_is_no_failure(admin, browse):
+    for rest in (f"slurmjob/{2**63}/change/", "node/?state__exact=%00"):
+        with transaction.atomic():
+            assert browse(admin).get(f"/admin/scheduler/{rest}").status_code < 500

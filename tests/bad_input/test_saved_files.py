@@ -15,6 +15,7 @@ from profiling.models import ProfileImport, ProfileRun
 from profiling.services import imports
 from scheduler.models import Job, Replay
 from scheduler.services import replays
+from scheduler.slurm import sbatch as slurm
 from shunter import directives
 from shunter.cli import app
 from shunter.cli.jobs import sbatch, scripts
@@ -168,3 +169,7 @@ def test_it_gives_the_clean_files_result_or_names_the_cause(
     assert not isinstance(found["clean"], str)
     for how in SAVED:
         assert causes[how] in found[how] if how in causes else found[how] == found["clean"], how
+
+
+def test_slurm_is_handed_the_shebang_that_follows_a_blank_line():
+    assert slurm.script(["", " #!/bin/sh"], ["true"]) == "#!/bin/sh\ntrue"

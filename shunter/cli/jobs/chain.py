@@ -20,14 +20,18 @@ class Link(TypedDict):
 
 
 def of(client: Client, job: Job) -> Link:
-    """Jobs that wait for the same ones have those listed once, under the last of them."""
+    """Jobs that wait for the same ones have those listed once, under the last of them.
+
+    A job whose blockers are all in the tree already gets none, as most in Slurm's line would.
+    """
     top = _link(job)
     waiting = deque([top])
     seen: set[tuple[int, ...]] = set()
     while waiting and len(seen) < MOST_CALLS:
         link = waiting.popleft()
         reason, key = link["job"]["reason"], _blocked_by(link)
-        if reason and key and key not in seen:
+        is_told = {each["id"] for each in jobs_in(top)}.issuperset(key[:MOST_BRANCHES])
+        if reason and not is_told and key not in seen:
             seen.add(key)
             link["blockers"] = [*map(_link, client.blockers(link["job"]["id"], MOST_BRANCHES))]
             link["more"] = max(reason["blocked_by_count"] - len(link["blockers"]), 0)
