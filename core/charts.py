@@ -35,27 +35,25 @@ def text(words: str, most: int = 200) -> str:
 
 def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
     axis = {"gridcolor": LINE, "zeroline": False, "automargin": True, "tickfont": {"color": MUTED}}
-    chart = go.Figure(
-        traces,
-        {
-            "template": "none",
-            "height": height,
-            "margin": {"l": 4, "r": 20, "t": 4, "b": 4},
-            "font": {"family": "var(--sans)", "size": 12, "color": INK},
-            "paper_bgcolor": PANEL,
-            "plot_bgcolor": PANEL,
-            "hoverlabel": {"bgcolor": PANEL, "bordercolor": EDGE, "font": {"color": INK}},
-            "hovermode": "closest",
-            "legend": {
-                "orientation": "h",
-                "x": 0,
-                "y": 1,
-                "yanchor": "bottom",
-            },
-            "xaxis": axis,
-            "yaxis": axis,
-            "uirevision": "keep the zoom when the data is refreshed",
-        },
-    )
-    shown: dict[str, Any] = chart.update_layout(**layout).to_dict()
-    return shown
+    usual: dict[str, Any] = {
+        "height": height,
+        "margin": {"l": 4, "r": 20, "t": 4, "b": 4},
+        "font": {"family": "var(--sans)", "size": 12, "color": INK},
+        "paper_bgcolor": PANEL,
+        "plot_bgcolor": PANEL,
+        "hoverlabel": {"bgcolor": PANEL, "bordercolor": EDGE, "font": {"color": INK}},
+        "hovermode": "closest",
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "xaxis": axis,
+        "yaxis": axis,
+        "uirevision": "keep the zoom when the data is refreshed",
+    }
+    # A go.Figure would check every trace again, which takes most of a pool's page.
+    own = go.Layout(**layout).to_plotly_json()
+    return {"data": [trace.to_plotly_json() for trace in traces], "layout": _merged(usual, own)}
+
+
+def _merged(usual: Any, own: Any) -> Any:
+    if not (isinstance(usual, dict) and isinstance(own, dict)):
+        return own
+    return usual | {name: _merged(usual.get(name), value) for name, value in own.items()}

@@ -20,6 +20,8 @@ BLOCKED = ("Blocked by the lane above", "circle-open", charts.colour("queued"))
 IN_LINE = ("In line", "circle-open", charts.colour("queued"))
 ASIDE = ("Blocks nobody", "x-thin", charts.MUTED)
 
+Waited = Callable[[datetime], float]
+
 
 def lanes(queue: Queue) -> dict[str, Any] | None:
     top, lower = (FIRST, BLOCKED) if queue.is_tiered else (IN_LINE, IN_LINE)
@@ -38,19 +40,19 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
     traces, styles = [], [style for _, style in rows]
     for row, (tier, style) in enumerate(rows):
         name, symbol, colour = style
+        outline = {"color": colour, "width": 2}
         look = {
             "name": name,
             "legendgroup": name,
             "showlegend": styles.index(style) == row,
-            "marker": {"symbol": symbol, "size": 10, "color": colour},
-            "marker_line": {"color": colour, "width": 2},
+            "marker": {"symbol": symbol, "size": 10, "color": colour, "line": outline},
             "hoverinfo": "text",
             "cliponaxis": False,
         }
         if tier.count > len(tier.jobs):
-            traces.append(_band(tier, row, waited, colour, queue.url(tier)).update(look))
+            traces.append(_band(tier, row, waited, colour, queue.url(tier), look))
         else:
-            traces.append(_dots(tier, row, waited).update(look))
+            traces.append(_dots(tier, row, waited, look))
 
     return charts.figure(
         traces,
@@ -72,18 +74,19 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
     )
 
 
-def _dots(tier: Tier, row: int, waited: Callable[[datetime], float]) -> go.Scatter:
+def _dots(tier: Tier, row: int, waited: Waited, look: dict[str, Any]) -> go.Scatter:
     return go.Scatter(
         mode="markers",
         x=[waited(job.submitted_at) for job in tier.jobs],
         y=[row + OFFSETS[n % len(OFFSETS)] for n in range(len(tier.jobs))],
         hovertext=[hover(job) for job in tier.jobs],
         customdata=[job.get_absolute_url() for job in tier.jobs],
+        **look,
     )
 
 
 def _band(
-    tier: Tier, row: int, waited: Callable[[datetime], float], colour: str, url: str
+    tier: Tier, row: int, waited: Waited, colour: str, url: str, look: dict[str, Any]
 ) -> go.Scatter:
     return go.Scatter(
         mode="lines+markers+text",
@@ -95,6 +98,7 @@ def _band(
         line={"color": colour, "width": 4},
         hovertext=[f"The {end} of {tier.count:,} jobs" for end in ("newest", "oldest")],
         customdata=[url, url],
+        **look,
     )
 
 
