@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Django's settings make the data folder, so checks get one of their own.
 CHECK := SHUNTER_HOME=.venv/check-home
 
-.PHONY: install demo up test lint bench pins
+.PHONY: install demo up test lint bench drill pins
 
 install: .venv/installed
 
@@ -32,6 +32,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+drill: install
+	$(BIN)/python -m drills $(ARGS)
 
 # Needs uv. Its compile output records no download address, unlike uv.lock.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

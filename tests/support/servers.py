@@ -6,13 +6,18 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import httpx
+import psutil
 import psycopg
 import pytest
 
+from shunter.node.processes import descendants, signal_all
 from tests.support.service import free_port
 from tests.support.waiting import until
 
@@ -31,59 +36,90 @@ def program(name: str, *more_folders: object) -> str:
     return give_up(f"{name} is not installed")
 
 
-def accepts(port):
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
 def running(command, stop_with=signal.SIGTERM, **options):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(command, **quiet | options)
-    try:
-        yield process
-    finally:
-        process.send_signal(stop_with)
-        process.wait(30)
+    with Daemon(command, stop_with=stop_with, **options) as daemon:
+        yield daemon.process
+
+
+class Daemon:
+    """A process that can be stopped or killed, and started again as it was."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        is_ready: Callable[[], bool] = lambda: True,
+        stop_with: int = signal.SIGTERM,
+        **options: Any,
+    ) -> None:
+        self.command, self.is_ready, self.stop_with = command, is_ready, stop_with
+        self.options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self.command, **self.options)
+        try:
+            until(self.is_ready, self.command[0])
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self) -> None:
+        self.process.send_signal(self.stop_with)
+        self.process.wait(30)
+
+    def kill(self) -> None:
+        """Returns once its children, which may hold its port or its memory, have followed it."""
+        children = []
+        if self.process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                children = psutil.Process(self.process.pid).children(recursive=True)
+        self.process.kill()
+        self.process.wait()
+        psutil.wait_procs(children, timeout=30)
+
+
+class Redis(Daemon):
+    def __init__(self, port: int | None = None) -> None:
+        port = port or free_port()
+        self.url = f"redis://127.0.0.1:{port}/0"
+        serve = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        super().__init__(serve, is_ready=partial(accepts, port))
 
 
 @contextmanager
-def redis(port=None):
-    port = port or free_port()
-    with running(
-        [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    ):
-        until(lambda: accepts(port), "Redis")
-        yield f"redis://127.0.0.1:{port}/0"
+def redis(port: int | None = None) -> Iterator[str]:
+    with Redis(port) as server:
+        yield server.url
 
 
-class InfluxDB:
-    """Can be stopped and started again on the same port and data."""
-
-    def __init__(self, folder, **settings):
-        self.port, self.stack = free_port(), ExitStack()
+class InfluxDB(Daemon):
+    def __init__(self, folder: Path, **settings: object) -> None:
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         settings |= {part + "_dir": folder / part for part in ("meta", "data", "data_wal")}
         settings |= {"reporting_enabled": "false", "reporting_disabled": "true"}
         settings |= {"monitor_store_enabled": "false", "bind_address": f"127.0.0.1:{free_port()}"}
         settings["http_bind_address"] = f"127.0.0.1:{self.port}"
         self.environment = {f"INFLUXDB_{k.upper()}": str(v) for k, v in settings.items()}
+        serve = [program("influxd"), "run", "-config", os.devnull]
+        super().__init__(serve, is_ready=self._answers, env=self.environment)
 
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self):
-        command = [program("influxd"), "run", "-config", os.devnull]
-        self.stack.enter_context(running(command, env=self.environment))
-        until(lambda: accepts(self.port), "InfluxDB")
-        httpx.get(f"{self.url}/ping", trust_env=False, timeout=60).raise_for_status()
-
-    def stop(self):
-        self.stack.close()
+    def _answers(self) -> bool:
+        ping = f"{self.url}/ping"
+        return accepts(self.port) and httpx.get(ping, trust_env=False, timeout=60).is_success
 
     def ask(self, statement, database="shunter"):
         """The rows of the answer."""
@@ -94,27 +130,43 @@ class InfluxDB:
         return [row for series in result.get("series", []) for row in series.get("values", [])]
 
 
-@contextmanager
-def postgres():
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    initdb, server, port = program("initdb", *debian), program("postgres", *debian), free_port()
-    url = f"postgresql://shunter@127.0.0.1:{port}/postgres"
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder}
+class PostgreSQL(Daemon):
+    """Its data lasts until the end of the `with` block."""
+
+    def __init__(self) -> None:
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        initdb, server, port = program("initdb", *debian), program("postgres", *debian), free_port()
+        self.url = f"postgresql://shunter@127.0.0.1:{port}/postgres"
+        self.data = tempfile.TemporaryDirectory()
+        options: dict[str, Any] = {"cwd": self.data.name}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            shutil.chown(folder, "nobody")
+            shutil.chown(self.data.name, "nobody")
             options["user"] = "nobody"
         create = [initdb, "data", "--username=shunter", "--auth=trust", "--encoding=UTF8", "-N"]
         subprocess.run([*create, "--no-locale"], check=True, capture_output=True, **options)
         serve = [server, "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        with running(serve, stop_with=signal.SIGINT, **options):
-            until(lambda: _answers(url), "PostgreSQL")
-            yield url
+        super().__init__(serve, is_ready=self._answers, stop_with=signal.SIGINT, **options)
+
+    def __exit__(self, *_: object) -> None:
+        with self.data:
+            self.stop()
+
+    def kill(self) -> None:
+        """Its sessions too, which would otherwise finish what they are doing."""
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)
+            signal_all(descendants(self.process.pid), signal.SIGKILL)
+        super().kill()
+
+    def _answers(self) -> bool:
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError:
+            return False
+        return True
 
 
-def _answers(url):
-    try:
-        psycopg.connect(url).close()
-    except psycopg.OperationalError:
-        return False
-    return True
+@contextmanager
+def postgres() -> Iterator[str]:
+    with PostgreSQL() as server:
+        yield server.url

@@ -1,0 +1,1 @@
+"""Real jobs on a real service, while its parts are killed. See docs/drills.md."""

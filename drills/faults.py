@@ -1,0 +1,117 @@
+"""What is done to the service, and in which order."""
+
+import os
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import psutil
+
+from drills import family
+from drills.sites import HEARTBEAT_TIMEOUT_S, Site
+from drills.workload import Workload
+from shunter.node.processes import descendants, signal_all
+from shunter.node.record import Record
+from shunter.roles import Role
+from tests.support.waiting import until
+
+Fault = Callable[[], str]
+"""Does harm, puts back what an operator would, and says what it did."""
+
+PATIENCE_S = 120
+LONG_RUNS = {
+    Role.BACKGROUND.value: ("dataset-checks/", "datasets_check"),
+    Role.BENCHMARKS.value: ("dataset-benchmarks/", "datasets_benchmark"),
+}
+
+
+@dataclass
+class Saboteur:
+    site: Site
+    workload: Workload
+    random: random.Random
+    most_at_once: int
+    longest_outage_s: float
+
+    def round(self) -> list[Fault]:
+        """Every kind of fault once."""
+        names = self.random.sample(self.site.parts, len(self.site.parts))
+        faults: list[Fault] = [
+            self.kill_helpers,
+            partial(self.tamper, "flushed the broker", self.site.broker.flush),
+            partial(self.tamper, "doubled every message", self.site.broker.double),
+            partial(self.pause, self.random.choice(self.site.nodes)),
+        ]
+        while names:
+            count = self.random.randint(-(-self.most_at_once // 2), self.most_at_once)
+            outage_s = self.longest_outage_s * self.random.random() ** 2
+            faults.append(partial(self.kill, names[:count], outage_s))
+            names = names[count:]
+        return self.random.sample(faults, len(faults))
+
+    def kill(self, names: list[str], outage_s: float) -> str:
+        for name in sorted(LONG_RUNS.keys() & names):
+            self._give_work_to(name)
+        for name in names:
+            self.site.kill(name)
+        time.sleep(outage_s)
+        for name in names:
+            self.site.restart(name)
+        return f"killed {', '.join(names)} for {outage_s:.1f} s"
+
+    def kill_helpers(self) -> str:
+        """The processes that the service itself has to replace, or to clear up after."""
+        web = self._process(Role.WEB)
+        victims = [
+            until(lambda: descendants(web.pid), "a web worker", PATIENCE_S)[0],
+            until(lambda: next(self._launchers(), None), "a launcher", PATIENCE_S),
+        ]
+        signal_all(victims, signal.SIGKILL)
+        self.workload.submit_extra("work 15", retries=1)
+        until(self._kill_a_supervisor, "a job to run", PATIENCE_S)
+        return "killed a web worker, a launcher and a supervisor"
+
+    def tamper(self, told: str, harm: Callable[[], None]) -> str:
+        """Workers are held still first, or the broker would have no message to harm."""
+        workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(self.site.parts)
+        self.workload.start_run("route-checks/")
+        with family.paused(map(self._process, workers)):
+            until(lambda: len(self.site.broker.waiting()) > 1, "messages", PATIENCE_S)
+            waiting = len(self.site.broker.waiting())
+            harm()
+        return f"{told}, with {waiting} waiting"
+
+    def pause(self, node: str) -> str:
+        began = time.monotonic()
+        with family.paused([self._process(node)]):
+            time.sleep(HEARTBEAT_TIMEOUT_S)
+            nodes = self.site.database.nodes
+            until(lambda: nodes()[node].state == "down", f"{node} to be down", PATIENCE_S, 0.2)
+            time.sleep(self.longest_outage_s / 4)
+        return f"paused {node} for {time.monotonic() - began:.1f} s, until it was down"
+
+    def _process(self, name: str) -> psutil.Process:
+        return until(lambda: self.site.process(name), name, PATIENCE_S)
+
+    def _give_work_to(self, worker: str) -> None:
+        path, table = LONG_RUNS[worker]
+        run = until(lambda: self.workload.start_run(path), "a run to be accepted", PATIENCE_S, 0.2)
+        begun = f"SELECT 1 FROM {table} WHERE state = 'running' OR (id = {run['id']} AND tries > 0)"
+        until(lambda: self.site.database.select(begun), f"{worker} to take a run", PATIENCE_S, 0.1)
+
+    def _launchers(self) -> Iterator[psutil.Process]:
+        for process in family.children_with(os.getpid(), "shunter.node.launcher"):
+            with suppress(ProcessLookupError):
+                if os.getsid(process.pid) != process.pid:  # A supervisor leads a session.
+                    yield process
+
+    def _kill_a_supervisor(self) -> bool:
+        for record in (each for node in self.site.node_folders for each in Record.active(node)):
+            if (supervisor := record.supervisor()) and supervisor.is_alive() and record.script():
+                supervisor.signal(signal.SIGKILL)
+                return True
+        return False

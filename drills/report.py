@@ -1,0 +1,29 @@
+"""What a drill prints."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+MOST_SHOWN = 10
+
+
+class Report:
+    def __init__(self, title: str) -> None:
+        self.began, self.has_violations = time.monotonic(), False
+        print(f"\n{title}", flush=True)
+
+    def did(self, text: str) -> None:
+        print(f"{time.monotonic() - self.began:6.0f} s  {text}", flush=True)
+
+    def count(self, what: str, each: Iterable[str]) -> None:
+        counts = Counter(each)
+        parts = ", ".join(f"{number:,} {name}" for name, number in counts.most_common())
+        self.did(f"{counts.total():,} {what}: {parts}")
+
+    def judge(self, invariant: str, violations: Iterable[str]) -> None:
+        found = list(violations)
+        self.has_violations |= bool(found)
+        print(f"{'VIOLATED' if found else 'holds':>8}  {invariant}", flush=True)
+        more = [f"and {len(found) - MOST_SHOWN:,} more"] if len(found) > MOST_SHOWN else []
+        for text in found[:MOST_SHOWN] + more:
+            print(f"{'':12}{text}", flush=True)

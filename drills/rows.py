@@ -1,0 +1,134 @@
+"""What the database says. It is read directly, so that the verdict does not rest on the API."""
+
+import json
+import math
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psycopg
+
+from drills.ledger import Part
+
+ACTIVE = ("queued", "running")
+RUN_TABLES = (
+    *("topology_routecheck", "topology_whatif", "scheduler_outlook"),
+    *("datasets_survey", "datasets_check", "datasets_benchmark"),
+)
+
+
+class Job(NamedTuple):
+    state: str
+    nodes: int = 1
+    cpus: int = 1
+    memory_mb: int | None = None
+    retries: int = 0
+    try_number: int = 1
+    reason: str | None = None
+    after: tuple[int, ...] = ()
+
+
+class Attempt(NamedTuple):
+    key: str
+    part: Part
+    gpus: tuple[int, ...]
+    started_at: float
+    ended_at: float
+    """Infinite while it is open."""
+    presumed_lost: bool = False
+
+
+class Node(NamedTuple):
+    cpus: int
+    memory_mb: int
+    gpus: int
+    state: str = "up"
+    last_seen_at: float = 0
+
+
+class Run(NamedTuple):
+    table: str
+    id: int
+    state: str
+    tries: int = 1
+    error: str = ""
+
+
+@dataclass
+class Rows:
+    jobs: dict[int, Job]
+    attempts: list[Attempt]
+    retries: Counter[int]
+    """How many events of each job tell of a retry."""
+    nodes: dict[str, Node]
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Database:
+    place: str | Path
+
+    def rows(self) -> Rows:
+        retried = "SELECT job_id FROM scheduler_event WHERE text LIKE 'Queued for try %'"
+        retries = Counter(job for (job,) in self.select(retried))
+        return Rows(self.jobs(), self.attempts(), retries, self.nodes(), self.runs())
+
+    def jobs(self) -> dict[int, Job]:
+        found = self.select(
+            "SELECT j.id, state, nodes, cpus, memory_mb, retries, try_number, r.code,"
+            ' CAST("after" AS text)'
+            " FROM scheduler_job j LEFT JOIN scheduler_reason r ON r.id = j.reason_id"
+        )
+        return {pk: Job._make([*plain, tuple(json.loads(after))]) for pk, *plain, after in found}
+
+    def attempts(self) -> list[Attempt]:
+        found = self.select(
+            "SELECT job_id, try_number, rank, node_name, CAST(key AS text), CAST(gpus AS text),"
+            " started_at, ended_at, presumed_lost FROM scheduler_attempt"
+        )
+        return [
+            Attempt(
+                key.replace("-", ""),
+                Part._make(part),
+                tuple(json.loads(gpus)),
+                _moment(started_at),
+                _moment(ended_at) if ended_at else math.inf,
+                bool(presumed_lost),
+            )
+            for *part, key, gpus, started_at, ended_at, presumed_lost in found
+        ]
+
+    def nodes(self) -> dict[str, Node]:
+        found = self.select(
+            "SELECT name, cpus, memory_mb, gpus, state, last_seen_at FROM scheduler_node"
+        )
+        return {name: Node._make([*plain, _moment(seen)]) for name, *plain, seen in found if seen}
+
+    def runs(self) -> list[Run]:
+        each = (f"SELECT '{table}', id, state, tries, error FROM {table}" for table in RUN_TABLES)
+        return [Run._make(row) for row in self.select(" UNION ALL ".join(each))]
+
+    def ticked_at(self) -> float:
+        found = self.select("SELECT last FROM core_pulse WHERE name = 'scheduler'")
+        return _moment(found[0][0]) if found else 0
+
+    def events(self, kind: str) -> int:
+        return int(self.select(f"SELECT count(*) FROM scheduler_event WHERE kind = '{kind}'")[0][0])
+
+    def select(self, query: str) -> list[Any]:
+        if isinstance(self.place, Path):
+            with closing(sqlite3.connect(self.place, timeout=60)) as file:
+                return file.execute(query).fetchall()
+        with psycopg.connect(self.place) as server:
+            return server.execute(query).fetchall()
+
+
+def _moment(value: str | datetime) -> float:
+    """SQLite keeps times as text, in UTC."""
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value).replace(tzinfo=UTC)
+    return value.timestamp()
