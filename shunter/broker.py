@@ -62,8 +62,11 @@ class FolderChannel(virtual.Channel):
     def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
         draft = self._folder(queue) / f"{time.time_ns():020}-{secrets.token_hex(4)}.draft"
         draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(message))
-        draft.rename(draft.with_suffix(".json"))
+        try:
+            draft.write_text(json.dumps(message))
+            draft.rename(draft.with_suffix(".json"))
+        finally:
+            draft.unlink(missing_ok=True)  # A full disk would leave one for each message.
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._messages(queue):

@@ -11,6 +11,7 @@ from pathlib import Path
 from shunter import home
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
+from shunter.node.retention import Retention
 from shunter.node.server import Server
 from shunter.node.worker import Worker
 
@@ -32,12 +33,12 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
 
-    name = name or host_name()
+    name, retention = name or host_name(), Retention.from_environment()
     folder = node_folder(pool, name)
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
     place = Path(broker) if broker and broker.startswith("/") else broker or None
     with home.locked(folder, "worker"):
-        worker = Worker(Server(url, folder), machine, place)
+        worker = Worker(Server(url, folder), machine, place, retention)
         try:
             worker.run(pool=pool, name=name, join_token=join_token)
         except SystemExit:

@@ -3,10 +3,11 @@
 import base64
 import logging
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from shunter.errors import ShunterError
-from shunter.node import processes
+from shunter.node import output, processes
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.protocol import AttemptReport, Order
@@ -19,10 +20,13 @@ OUTPUT_PER_REPORT = 600_000  # In base64, under the 1 MB that nginx allows a bod
 
 
 class Attempts:
-    def __init__(self, node_folder: Path, machine: Machine, launcher: Launcher) -> None:
+    def __init__(
+        self, node_folder: Path, machine: Machine, launcher: Launcher, output_mb: int = 0
+    ) -> None:
         self.node_folder = node_folder
         self.machine = machine
         self.launcher = launcher
+        self.output_mb = output_mb
         self.received: dict[str, int] = {}
         """How far the server has each attempt's output."""
         self.owe_an_ending = False
@@ -38,7 +42,8 @@ class Attempts:
     def report(self) -> list[AttemptReport]:
         records = Record.active(self.node_folder)
         for record in filter(_is_orphaned, records):
-            _bury(record)
+            with suppress(OSError):  # A full disk must not silence the node.
+                _bury(record)
         unsent = sum(each.output_size() > self.received.get(each.id, 0) for each in records)
         self.owe_an_ending = False
         return [self._describe(record, OUTPUT_PER_REPORT // max(unsent, 1)) for record in records]
@@ -67,9 +72,8 @@ class Attempts:
             half = record.spec()["output_limit"] // 2
             if offset >= half:
                 offset = max(offset, size - half)
-            with record.output.open("rb") as file:
-                file.seek(offset)
-                data = file.read(min(most, half - offset) if offset < half else most)
+            most = min(most, half - offset) if offset < half else most
+            offset, data = output.read(record.folder, offset, most)
         if ending and offset + len(data) < size:
             ending, self.owe_an_ending = None, True
         return AttemptReport(
@@ -83,6 +87,7 @@ class Attempts:
         record: Record | None = self._record(order["id"])
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
+            spec["whole_output_limit"] = self.output_mb << 20
             record = Record.create(self.node_folder, order["id"], spec)
             if record and max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")

@@ -29,6 +29,8 @@ class Spec(TypedDict):
     may_use_own_account: bool
     output_limit: int
     """The server keeps this many bytes: half from the start, and half from the end."""
+    whole_output_limit: NotRequired[int]
+    """The node keeps the whole up to so many bytes. Its worker adds this."""
     memory_mb: NotRequired[int | None]
     profile_interval_s: NotRequired[int | None]
     sample_backlog: NotRequired[int]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from shunter import home
+from shunter.node import output
 from shunter.node.processes import Identity
 from shunter.node.protocol import Ending, Outcome, Spec
 
@@ -42,10 +43,10 @@ class Record:
 
     @property
     def output(self) -> Path:
-        return self.folder / "output"
+        return self.folder / output.NAME
 
     def output_size(self) -> int:
-        return self.output.stat().st_size if self.output.exists() else 0
+        return output.size(self.folder)
 
     def spec(self) -> Spec:
         spec: Spec = json.loads((self.folder / "spec").read_text())

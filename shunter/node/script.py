@@ -67,6 +67,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         listener.listen(steps.MOST_AT_ONCE)
         file.touch(mode=0o700)
         file.write_text(spec["script"], encoding="utf-8")
+        commands = _offer_shunter(Path(folder, "bin"))
         # A pipe, because `echo > /dev/stderr` would truncate a file.
         output, output_end = os.pipe()
         if switches:
@@ -77,7 +78,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         workdir = spec["workdir"] or (account.pw_dir if Path(account.pw_dir).is_dir() else "/tmp")
         command = [*_interpreter(spec["script"]), str(file)]
         environment = _environment(account, switches) | spec["env"]
-        environment["PATH"] += f":{_offer_shunter(Path(folder, 'bin'))}"
+        environment["PATH"] += f":{commands}"
         environment |= {ATTEMPT_VARIABLE: attempt_id, steps.SOCKET_VARIABLE: str(address)}
         started_at = time.monotonic()
         try:

@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack, suppress
 
 from shunter import linux
-from shunter.node import bell, procfs, script
+from shunter.node import bell, disk, output, procfs, script
 from shunter.node.processes import descendants, signal_all
 from shunter.node.protocol import Outcome, Spec
 from shunter.node.record import Record
@@ -25,7 +25,6 @@ class Supervisor:
         self.record = record
         self.told_to_stop = False
         self.status: int | None = None
-        self.output_fault = ""
 
     def run(self) -> None:
         self.listen_for_signals()
@@ -49,17 +48,21 @@ class Supervisor:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
 
     def run_script(self) -> tuple[Outcome, str]:
-        if self.record.asked_to_stop():
-            return "cancelled", ""
         spec = self.record.spec()
-        with ExitStack() as stack:
-            try:
-                linux.adopt_orphans()
-                self.log = self.record.output.open("ab")
-                self.script = stack.enter_context(script.started(self.record.id, spec))
-            except (script.CannotStart, OSError, ValueError) as error:
-                return "failed", f"could not start: {error}"
-            return self.keep(spec)
+        limits = {"least": spec["output_limit"], "most": spec.get("whole_output_limit", 0)}
+        while not self.record.asked_to_stop():
+            with ExitStack() as stack:
+                try:
+                    linux.adopt_orphans()
+                    self.log = output.Writer(self.record.folder, **limits)
+                    self.script = stack.enter_context(script.started(self.record.id, spec))
+                except (script.CannotStart, OSError, ValueError) as error:
+                    if getattr(error, "errno", None) not in disk.NO_ROOM or self.told_to_stop:
+                        return "failed", f"could not start: {error}"
+                else:
+                    return self.keep(spec)
+            time.sleep(1)  # The disk is full, which is not this job's fault.
+        return "cancelled", ""
 
     def keep(self, spec: Spec) -> tuple[Outcome, str]:
         self.sources = [self.signals, self.script.output]
@@ -69,8 +72,9 @@ class Supervisor:
         verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
         self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
         self.wait(0)
+        self.log.finish()
         self.sampler.finish()
-        return verdict or ("succeeded" if self.status == 0 else "failed", self.output_fault)
+        return verdict or ("succeeded" if self.status == 0 else "failed", self.log.remark)
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:
         """Until the script exits by itself (None), or has to be stopped."""
@@ -127,12 +131,6 @@ class Supervisor:
             elif not (data := os.read(source, PIPE_READ)):
                 self.sources.remove(source)
             elif source == self.script.output:
-                self.store(data)
+                self.log.write(data)
+        self.log.write(b"")
         self.sampler.keep_up()
-
-    def store(self, data: bytes) -> None:
-        try:
-            self.log.write(data)
-            self.log.flush()
-        except OSError as error:
-            self.output_fault = f"some output was lost: {error.strerror}"

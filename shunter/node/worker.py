@@ -13,9 +13,11 @@ from shunter.errors import ShunterError
 from shunter.node import wakeups
 from shunter.node.attempts import Attempts
 from shunter.node.bell import Bell
+from shunter.node.disk import Reserve
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.protocol import Reply, Report
+from shunter.node.retention import Retention
 from shunter.node.server import NotJoined, Server, Unreachable
 from shunter.node.shipper import Shipper
 
@@ -30,12 +32,17 @@ POLL_WITHOUT_BROKER_S = 1.0
 
 
 class Worker:
-    def __init__(self, server: Server, machine: Machine, broker: str | Path | None) -> None:
+    def __init__(
+        self, server: Server, machine: Machine, broker: str | Path | None, retention: Retention
+    ) -> None:
         self.server = server
         self.machine = machine
         self.broker = broker
         self.bell = Bell(server.node_folder)
-        self.attempts = Attempts(server.node_folder, machine, Launcher(server.node_folder))
+        self.retention = retention
+        self.reserve = Reserve(server.node_folder)
+        launcher = Launcher(server.node_folder)
+        self.attempts = Attempts(server.node_folder, machine, launcher, retention.output_mb)
         self.shipper = Shipper(server.node_folder, server.write)
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
@@ -43,6 +50,7 @@ class Worker:
         self.rested_at = 0.0
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
+        self.retention.keep_pruning(self.server.node_folder)
         try:
             reply = _persist(self.sync)
         except NotJoined:
@@ -70,6 +78,7 @@ class Worker:
             self.sync(fault="its worker was stopped")
 
     def sync(self, fault: str = "") -> Reply:
+        shortage = self.reserve.tend()
         reported = self.attempts.report()
         if ended := any(attempt["ending"] for attempt in reported):
             self.shipper.hurry()
@@ -80,7 +89,7 @@ class Worker:
                 now=time.time(),
                 hardware=self.machine.hardware(),
                 listens=self.broker is not None,
-                fault=fault or self.attempts.fault,
+                fault=fault or shortage or self.attempts.fault,
                 attempts=reported,
             )
         )

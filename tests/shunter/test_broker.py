@@ -1,5 +1,8 @@
+import errno
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import pytest
 from celery import Celery
 
 from shunter.broker import celery_options
@@ -30,6 +33,17 @@ def test_a_message_that_a_power_cut_emptied_is_passed_over(tmp_path):
         queue.put("whole")
         (tmp_path / "q" / "0.json").touch()
         assert queue.get_nowait().payload == "whole"
+
+
+def test_a_full_disk_leaves_no_draft(tmp_path, monkeypatch):
+    def write_nothing(path, text):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", write_nothing)
+    with connect(tmp_path) as connection, pytest.raises(OSError, match="No space"):
+        connection.default_channel._put("q", {})
+    assert list((tmp_path / "q").iterdir()) == []
 
 
 def test_a_redis_url_may_set_the_visibility_timeout():

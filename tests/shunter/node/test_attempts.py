@@ -6,6 +6,7 @@ import pwd
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -222,6 +223,45 @@ def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
         whole[-5000:],
     )
     assert tail["ending"]["outcome"] == "succeeded"
+
+
+def test_a_flood_keeps_its_head_and_tail_and_the_server_gets_both(node):
+    node.attempts.output_mb = 1
+    record, whole = node.start("seq 1000000"), "".join(f"{n + 1}\n" for n in range(1_000_000))
+    assert "only the start and end" in until(record.ending)["detail"]
+    assert sum(file.stat().st_size for file in record.folder.iterdir()) < 1 << 20
+    sent, report = "", {"ending": None}
+    while not report["ending"]:
+        [report] = node.attempts.report()
+        sent += (text := base64.b64decode(report["output"]).decode())
+        node.attempts.received[record.id] = report["output_offset"] + len(text)
+    assert sent == whole[:5000] + whole[-5000:]
+    assert node.attempts.received[record.id] == len(whole)
+
+
+def test_a_node_that_cannot_record_a_killed_supervisor_still_reports(node, tmp_path, monkeypatch):
+    record = Record.create(tmp_path, "old", node.order("true")["spec"])
+    (record.folder / "started").write_text(json.dumps(Identity(boot_id(), 1, -1)))
+    with monkeypatch.context() as full:
+        full.setattr("shunter.home.write_once", lambda *_: Path("/dev/full").write_text("x"))
+        assert node.attempts.report()[0]["ending"] is None
+    assert node.attempts.report()[0]["ending"]["outcome"] == "lost"
+
+
+def test_a_job_waits_for_room_for_its_script(node, tmp_path):
+    record = Record.create(tmp_path, "a", node.order("echo ran")["spec"])
+    full_at_first = f"""
+import errno, pathlib, tempfile
+from shunter.node import record, supervisor
+def refuse_once(*args, real=tempfile.mkdtemp):
+    tempfile.mkdtemp = real
+    print("refused")
+    raise OSError(errno.ENOSPC, "No space left on device")
+tempfile.mkdtemp = refuse_once
+supervisor.Supervisor(record.Record(pathlib.Path({str(record.folder)!r}))).run()
+"""
+    assert subprocess.check_output([sys.executable, "-c", full_at_first]) == b"refused\n"
+    assert (record.ending()["outcome"], printed(record)) == ("succeeded", "ran\n")
 
 
 def test_a_full_disk_loses_output_but_not_the_job(node, tmp_path):

@@ -3,6 +3,7 @@ import pytest
 
 from shunter.node import server, worker
 from shunter.node.hardware import Machine
+from shunter.node.retention import Retention
 
 
 def test_it_outlasts_a_proxys_refusals_and_stops_when_its_token_is_revoked(tmp_path, monkeypatch):
@@ -17,7 +18,8 @@ def test_it_outlasts_a_proxys_refusals_and_stops_when_its_token_is_revoked(tmp_p
     ]
     monkeypatch.setattr(httpx.Client, "post", lambda *args, **kwargs: answers.pop(0))
     server.store_token(tmp_path, "token")
-    node = worker.Worker(server.Server("http://127.0.0.1", tmp_path), Machine(1, 1, []), None)
+    line = server.Server("http://127.0.0.1", tmp_path)
+    node = worker.Worker(line, Machine(1, 1, []), None, Retention())
     with pytest.raises(server.NotJoined, match="Join the pool again"):
         node.run(pool="p", name="n", join_token=None)
     node.attempts.launcher.close()

@@ -1,0 +1,56 @@
+"""How much of its jobs' records a node keeps, and for how long."""
+
+import logging
+import os
+import shutil
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from shunter.errors import ShunterError
+
+log = logging.getLogger(__name__)
+
+DAY_S = 86_400
+PRUNE_EVERY_S = 3600
+
+
+@dataclass(frozen=True)
+class Retention:
+    """0 is no limit."""
+
+    days: int = 30
+    output_mb: int = 1024
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        days = _number("SHUNTER_NODE_KEEP_DAYS", cls.days)
+        return cls(days, _number("SHUNTER_NODE_OUTPUT_MB", cls.output_mb))
+
+    def prune(self, node_folder: Path) -> None:
+        """A record's folder last changed when it was put away."""
+        for record in node_folder.glob("done/*") if self.days else ():
+            try:
+                if time.time() - record.stat().st_mtime > self.days * DAY_S:
+                    shutil.rmtree(record)
+            except OSError as error:
+                log.warning("Cannot delete the old record %s: %s", record, error)
+
+    def keep_pruning(self, node_folder: Path) -> None:
+        """In a thread, since a million records take longer than a node may be silent."""
+
+        def forever() -> None:
+            while True:
+                self.prune(node_folder)
+                time.sleep(PRUNE_EVERY_S)
+
+        threading.Thread(target=forever, name="retention", daemon=True).start()
+
+
+def _number(name: str, default: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.strip().isdecimal():
+        raise ShunterError(f"{name} must be a whole number, 0 or more; it is {text!r}.")
+    return int(text)
