@@ -1,14 +1,24 @@
 """Background runs. A message only wakes the worker, and a timer repeats it from the rows."""
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 from django.apps import apps
+from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import close_old_connections, transaction
+from django.db import (
+    Error,
+    InterfaceError,
+    OperationalError,
+    close_old_connections,
+    connection,
+    transaction,
+)
 from django.db.models import F
 from django.utils import timezone
 
@@ -20,7 +30,6 @@ from core.models import Run, RunState
 log = logging.getLogger(__name__)
 
 REMIND_AFTER = timedelta(seconds=10)
-DEAD_AFTER = timedelta(minutes=2)
 MOST_TRIES = 2
 
 R = TypeVar("R", bound=Run)
@@ -69,12 +78,17 @@ def perform(
             raise _Superseded
 
     try:
-        fields = work(run, lambda share: store(progress=share))
+        with _heard_from(ours):
+            fields = work(run, lambda share: store(progress=share))
         with transaction.atomic():
             store(state=RunState.DONE, progress=1, **fields)
             then(run)
     except _Superseded:
         pass
+    except (InterfaceError, OperationalError) as error:
+        log.warning(
+            "%s %s lost the database, and is left to the timer: %s", model.__name__, pk, error
+        )
     except RunFailed as error:
         ours.update(state=RunState.FAILED, error=str(error))
     except Exception as error:
@@ -82,11 +96,30 @@ def perform(
         ours.update(state=RunState.FAILED, error=f"Unexpected {type(error).__name__}; see the log.")
 
 
+@contextmanager
+def _heard_from(ours: Any) -> Iterator[None]:
+    """One step of the work may take longer than a run may be silent."""
+    is_over = threading.Event()
+
+    def beat() -> None:
+        while not is_over.wait(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4):
+            with suppress(Error):
+                ours.update(heard_at=timezone.now())
+            connection.close()
+
+    threading.Thread(target=beat, name="run", daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
 def resume() -> None:
     """Wake the worker for runs whose message was lost, and take back those of a dead worker."""
     now = timezone.now()
+    dead_after = timedelta(seconds=2 * settings.SHUNTER_HEARTBEAT_TIMEOUT_S)
     for model in (each for each in apps.get_models() if issubclass(each, Run)):
-        dead = _rows(model).filter(state=RunState.RUNNING, heard_at__lt=now - DEAD_AFTER)
+        dead = _rows(model).filter(state=RunState.RUNNING, heard_at__lt=now - dead_after)
         why = "Its worker stopped during each try."
         dead.filter(tries__gte=MOST_TRIES).update(state=RunState.FAILED, error=why)
         dead.update(state=RunState.QUEUED, progress=0)

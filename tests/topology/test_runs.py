@@ -3,10 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
 from core.errors import Conflict
 from core.services import runs
+from tests.support.waiting import until
 from tests.topology.recorded import TWO_LEAVES
 from topology import services
 from topology.models import RouteCheck
@@ -70,6 +72,27 @@ def test_the_timer_leaves_no_run_stuck(run, monkeypatch, state, tries, silent_s,
     RouteCheck.objects.update(state=state, tries=tries, heard_at=heard_at)
     runs.resume()
     assert (now(run).state, sent) == (becomes, [("topology.check", run.pk)] * woken)
+
+
+def test_an_outage_of_the_database_leaves_the_run_to_the_timer(run, settings):
+    def work(claimed, progress):
+        raise OperationalError("database or disk is full")
+
+    runs.perform(RouteCheck, run.pk, work)
+    settings.SHUNTER_HEARTBEAT_TIMEOUT_S = 0
+    runs.resume()
+    assert (now(run).state, now(run).error) == ("queued", "")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_run_is_heard_from_during_one_long_step(run, settings):
+    def work(claimed, progress):
+        until(lambda: now(run).heard_at > claimed.heard_at, "a sign of life")
+        return {"result": {}}
+
+    settings.SHUNTER_HEARTBEAT_TIMEOUT_S = 0.4
+    runs.perform(RouteCheck, run.pk, work)
+    assert now(run).state == "done"
 
 
 def test_a_worker_that_was_given_up_on_cannot_store_its_result(run):
