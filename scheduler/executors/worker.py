@@ -49,7 +49,8 @@ def sync(node: Node, report: Report) -> Reply:
     reports = {each["id"]: each for each in report["attempts"]}
     with locked_node(node) as node:
         is_old = report["run"] == node.report_run and report["sequence"] < node.report_sequence
-        if is_old or report["run"] == node.previous_run:
+        # A dead worker's first report may come after its successor's, and so seem the newer run.
+        if is_old or (report["run"] == node.previous_run and node.is_up):
             raise Conflict("A newer report has already arrived.")
         _hear_from(node, report)
 

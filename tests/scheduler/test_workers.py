@@ -91,6 +91,15 @@ def test_a_late_report_cannot_undo_a_newer_one(farm, node, owner):
     assert fresh(job).state == "running"
 
 
+def test_a_dead_workers_late_first_report_does_not_shut_its_successor_out_for_good(node):
+    node.sync(run="successor")
+    node.sync(run="killed")
+    assert node.send(run="successor").status_code == 409
+    node.fall_silent()
+    node.sync(run="successor")
+    assert fresh(node.row).is_up
+
+
 def test_a_cancelled_job_keeps_its_resources_until_its_processes_are_gone(farm, node, owner):
     job, waiting = submit(farm, owner, cpus=2), submit(farm, owner)
     node.start(job)
