@@ -105,7 +105,9 @@ def _fill(site: Site, disk: Path, report: Report) -> None:
 def _neighbour(site: Site, of: str, report: Report) -> Iterator[None]:
     """A job that counts aloud all the while."""
     gate, count = (Path(tempfile.mkdtemp(dir=site.folder), name) for name in ("gate", "count"))
-    job = _submit(site, NEIGHBOUR.format(gate=shlex.quote(str(gate)), count=shlex.quote(str(count))))
+    job = _submit(
+        site, NEIGHBOUR.format(gate=shlex.quote(str(gate)), count=shlex.quote(str(count)))
+    )
     until(lambda: _call(site, "GET", f"jobs/{job}/log/").text, "the neighbour", PATIENCE_S)
     yield
     gate.touch()

@@ -25,6 +25,7 @@ QUIET = [
     f"--disable-{what}" for what in ("background-networking", "component-update", "sync", "gpu")
 ]
 """Chromium's options."""
+DEBIAN_POSTGRESQL = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 
 
 def program(name: str, *more_folders: object) -> str:
@@ -134,8 +135,8 @@ class PostgreSQL(Daemon):
     """Its data lasts until the end of the `with` block."""
 
     def __init__(self) -> None:
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        initdb, server, port = program("initdb", *debian), program("postgres", *debian), free_port()
+        initdb, server = (program(name, *DEBIAN_POSTGRESQL) for name in ("initdb", "postgres"))
+        port = free_port()
         self.url = f"postgresql://shunter@127.0.0.1:{port}/postgres"
         self.data = tempfile.TemporaryDirectory()
         options: dict[str, Any] = {"cwd": self.data.name}
