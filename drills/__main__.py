@@ -35,16 +35,17 @@ def parse() -> argparse.Namespace:
     add("--at-once", type=positive, default=3, help="The most processes to kill together.")
     add("--outage-s", type=positive, default=8, help="The longest that one stays dead.")
     add("--flood-mb", type=positive, default=4096, help="What the disk drill's job prints.")
+    add("--keep", action="store_true", help="Keep the logs even if all holds.")
     add("--in-own-mounts", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
-def passes(drill: Callable[[Path], Report]) -> bool:
+def passes(drill: Callable[[Path], Report], keep: bool) -> bool:
     folder, has_passed = Path(tempfile.mkdtemp(prefix="drill-")), False
     try:
         has_passed = not drill(folder).has_violations
     finally:
-        if has_passed:
+        if has_passed and not keep:
             shutil.rmtree(folder)
         else:
             print(f"The logs are kept in {folder}.")
@@ -55,12 +56,12 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that it tidies up.
     given = parse()
     if given.in_own_mounts:
-        return not passes(partial(disk.run, given.flood_mb))
+        return not passes(partial(disk.run, given.flood_mb), given.keep)
     options = crashes.Options(given.seed, given.jobs, given.at_once, given.outage_s)
     results = []
     for name in given.set_up or DRILLS:
         if name in SET_UPS:
-            results.append(passes(partial(crashes.run, name, options)))
+            results.append(passes(partial(crashes.run, name, options), given.keep))
         elif disk.can_mount():
             again = [sys.executable, "-m", "drills", *sys.argv[1:], "--in-own-mounts"]
             results.append(subprocess.call([*disk.IN_OWN_MOUNTS, *again]) == os.EX_OK)

@@ -18,6 +18,10 @@ class RedisBroker:
             queues = list(redis.scan_iter(_type="list"))
             return [(queue, each) for queue in queues for each in redis.lrange(queue, 0, -1)]
 
+    def listeners(self) -> int:
+        with self._connect() as redis:
+            return sum(client["cmd"] == "brpop" for client in redis.client_list())
+
     def flush(self) -> None:
         with self._connect() as redis:
             redis.flushall()

@@ -63,10 +63,8 @@ def _strike(site: Site, workload: Workload, options: Options, report: Report) ->
 
 
 def _await_work(workload: Workload) -> None:
-    size = workload.ledger.size()
-    if workload.is_done:
-        workload.submit_extra("work 3")
-    until(lambda: workload.ledger.size() > size, "a job to run", PATIENCE_S)
+    probe = workload.submit_extra("work 5", priority=1, retries=9)
+    until(lambda: workload.ledger.has_begun(probe), f"job {probe} to start", PATIENCE_S, 0.2)
 
 
 def _await_recovery(site: Site, workload: Workload) -> None:
@@ -75,7 +73,7 @@ def _await_recovery(site: Site, workload: Workload) -> None:
     def wait_for(what: str, check: Callable[[], object], every_s: float = 0.2) -> None:
         until(check, what, PATIENCE_S, every_s)
 
-    wait_for("the web server", site.is_healthy)
+    wait_for("the web server and each worker", site.is_healthy)
     wait_for("a tick", lambda: database.ticked_at() > since)
     wait_for("every node", lambda: all(n.last_seen_at > since for n in database.nodes().values()))
     checks: list[str] = []

@@ -56,7 +56,8 @@ class Saboteur:
     def kill(self, names: list[str], outage_s: float) -> str:
         for name in sorted(LONG_RUNS.keys() & names):
             self._give_work_to(name)
-        for name in names:
+        for name in sorted(names, key=self.site.parts.index):  # `up` comes after its children.
+            self._process(name)
             self.site.kill(name)
         time.sleep(outage_s)
         for name in names:

@@ -3,6 +3,7 @@
 The order of the lines is the only clock. A job is known to have lived from its first to its last.
 """
 
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,8 +48,8 @@ class Ledger:
         functions = FUNCTIONS.format(file=shlex.quote(str(self.file)), step_s=STEP_S)
         return f"{functions}say began\n{body}\nsay ended\n"
 
-    def size(self) -> int:
-        return self.file.stat().st_size
+    def has_begun(self, job: int) -> bool:
+        return bool(re.search(rf"^began \d+ {job} ", self.file.read_text(), re.MULTILINE))
 
     def lives(self) -> list[Life]:
         lives: list[Life] = []

@@ -15,7 +15,9 @@ from drills import family
 from drills.brokers import FolderBroker, RedisBroker
 from drills.rows import Database
 from shunter import home, linux
+from shunter.node import script
 from shunter.node.processes import signal_all
+from shunter.node.record import Record
 from shunter.roles import Role
 from tests.support import servers
 from tests.support.servers import Daemon
@@ -64,6 +66,8 @@ class Site:
 
     def __exit__(self, *_: object) -> None:
         self.stack.close()
+        for record in (each for node in self.node_folders for each in Record.active(node)):
+            script.remove_leftovers(record.id)
 
     @property
     def node_folders(self) -> list[Path]:
@@ -108,6 +112,7 @@ class Site:
         daemon = Daemon(
             [*SHUNTER, *arguments],
             env=self.environment | variables,
+            stop_with=signal.SIGKILL,
             cwd=self.folder,
             stdout=log,
             stderr=log,
@@ -126,6 +131,8 @@ class Site:
 class Cluster(Site):
     """PostgreSQL, Redis and InfluxDB, each role as a process, and a second worker for cycles."""
 
+    broker: RedisBroker
+
     def _build(self) -> None:
         self._keep("postgresql", postgres := servers.PostgreSQL())
         self._keep("redis", redis := servers.Redis())
@@ -140,6 +147,11 @@ class Cluster(Site):
         self._run("cycles-2", "serve", Role.CYCLES, **urls)
         self._join(self.nodes, **broker)
         self.parts = list(self.daemons)
+
+    def is_healthy(self) -> bool:
+        """A worker that has stopped listening would pass unseen, since others make up for it."""
+        workers = [*set(Role) - {Role.WEB, Role.BEAT}, "cycles-2", *self.nodes]
+        return super().is_healthy() and self.broker.listeners() >= len(workers)
 
 
 class Embedded(Site):

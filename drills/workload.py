@@ -75,9 +75,9 @@ class Workload:
     def start_run(self, path: str) -> Any:
         return self._post(path, RUNS[path])
 
-    def submit_extra(self, body: str, **fields: object) -> None:
+    def submit_extra(self, body: str, **fields: object) -> int:
         job = {"pool": "default", "command": self.ledger.script(body), **fields}
-        until(lambda: self._post("jobs/", job), "a job to be accepted", every_s=0.2)
+        return int(until(lambda: self._post("jobs/", job), "a submission", every_s=0.2)["id"])
 
     def cancel_the_hopeless(self) -> None:
         """A job whose dependency has failed stays queued until its owner gives up on it."""
