@@ -40,6 +40,8 @@ class Attempts:
         )
 
     def report(self) -> list[AttemptReport]:
+        with suppress(OSError, ShunterError):
+            Record.sweep(self.node_folder)
         records = Record.active(self.node_folder)
         for record in filter(_is_orphaned, records):
             with suppress(OSError):  # A full disk must not silence the node.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -23,6 +24,17 @@ class Record:
     @classmethod
     def active(cls, node_folder: Path) -> list[Self]:
         return [cls(spec.parent) for spec in sorted(node_folder.glob("active/*/spec"))]
+
+    @classmethod
+    def sweep(cls, node_folder: Path) -> None:
+        """Clear up after a worker that was killed while it made a record, or put one away."""
+        for record in map(cls, node_folder.glob("active/*")):
+            if (record.folder / "spec").exists():
+                continue
+            if record.ending():
+                record.put_away()
+            elif record.supervisor() is None:
+                shutil.rmtree(record.folder)
 
     @classmethod
     def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self | None:
@@ -98,8 +110,9 @@ class Record:
         return ending
 
     def put_away(self) -> None:
-        done = self.folder.rename(home.private_folder(self.node_folder / "done") / self.id)
-        (done / "spec").unlink()  # It holds the job's environment.
+        done = home.private_folder(self.node_folder / "done")
+        (self.folder / "spec").unlink(missing_ok=True)  # It holds the job's environment.
+        self.folder.rename(done / self.id)
 
     def _identity(self, name: str) -> Identity | None:
         fields = self._read(name)

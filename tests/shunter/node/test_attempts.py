@@ -136,6 +136,15 @@ def test_what_never_started_is_launched_from_its_record(node, tmp_path):
     assert until(record.ending)["outcome"] == "succeeded"
 
 
+def test_what_a_killed_worker_left_half_done_is_cleared_up(node, tmp_path):
+    half_made, half_put_away = (Record.create(tmp_path, name, {"env": "hush"}) for name in "ab")
+    (half_made.folder / "spec").rename(half_made.folder / ".draft-x")
+    half_put_away.end("succeeded")
+    (half_put_away.folder / "spec").unlink()
+    assert node.attempts.report() == []
+    assert list(tmp_path.glob("*/*")) == [tmp_path / "done" / "b"]
+
+
 def test_a_launcher_that_was_killed_is_replaced(node):
     launcher = Identity.of(int(node.run("cut -d' ' -f4 /proc/$PPID/stat")[1]))
     launcher.signal(signal.SIGKILL)
