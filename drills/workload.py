@@ -47,6 +47,7 @@ JOBS_PER_RUN = 30
 class Workload:
     def __init__(self, site: Site, ledger: Ledger, seed: int) -> None:
         self.site, self.ledger, self.random = site, ledger, random.Random(f"jobs {seed}")
+        self.seed = seed
         self.allowed = 0
         """How many jobs it may have had accepted by now."""
         self.accepted: list[int] = []
@@ -97,8 +98,8 @@ class Workload:
 
     def _submit(self, count: int) -> None:
         """A call that fails may still have made its jobs. Those are judged like any other."""
-        kinds = self.random.choices(list(KINDS), [k.weight for k in KINDS.values()], k=count)
-        jobs = [self._job(kind) for kind in kinds]
+        jobs = [self._job(len(self.accepted) + n) for n in range(count)]
+        kinds = [str(job["name"]) for job in jobs]
         delays = [self.random.uniform(0, 4) for _ in kinds]
         while not (answer := self._post("jobs/", jobs)):
             if self._stopping.wait(0.3):
@@ -113,13 +114,15 @@ class Workload:
                 with suppress(httpx.TransportError):  # Asking has its outlook worked out.
                     self.site.api.get(f"jobs/{job['id']}/why/")
 
-    def _job(self, kind: str) -> dict[str, object]:
+    def _job(self, number: int) -> dict[str, object]:
+        chance = random.Random(f"job {number} {self.seed}")  # The sizes of lots depend on timing.
+        [kind] = chance.choices(list(KINDS), [each.weight for each in KINDS.values()])
         _, body, fields = KINDS[kind]
-        script = self.ledger.script(body.format(steps=self.random.randint(1, 5)))
+        script = self.ledger.script(body.format(steps=chance.randint(1, 5)))
         job = {"pool": "default", "name": kind, "command": script, **fields}
         if kind == "dependent" and self.accepted:
-            job["after"] = [self.random.choice(self.accepted[-20:])]
-            job["after_outcome"] = self.random.choice(["success", "any"])
+            job["after"] = [chance.choice(self.accepted[-20:])]
+            job["after_outcome"] = chance.choice(["success", "any"])
         return job
 
     def _post(self, path: str, body: object = None) -> Any:
