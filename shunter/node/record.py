@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from shunter import home
+from shunter.node import output
 from shunter.node.processes import Identity
 from shunter.node.protocol import Ending, Outcome, Spec
 
@@ -22,6 +24,17 @@ class Record:
     @classmethod
     def active(cls, node_folder: Path) -> list[Self]:
         return [cls(spec.parent) for spec in sorted(node_folder.glob("active/*/spec"))]
+
+    @classmethod
+    def sweep(cls, node_folder: Path) -> None:
+        """Clear up after a worker that was killed while it made a record, or put one away."""
+        for record in map(cls, node_folder.glob("active/*")):
+            if (record.folder / "spec").exists():
+                continue
+            if record.ending():
+                record.put_away()
+            elif record.supervisor() is None:
+                shutil.rmtree(record.folder)
 
     @classmethod
     def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self | None:
@@ -42,10 +55,10 @@ class Record:
 
     @property
     def output(self) -> Path:
-        return self.folder / "output"
+        return self.folder / output.NAME
 
     def output_size(self) -> int:
-        return self.output.stat().st_size if self.output.exists() else 0
+        return output.size(self.folder)
 
     def spec(self) -> Spec:
         spec: Spec = json.loads((self.folder / "spec").read_text())
@@ -97,8 +110,9 @@ class Record:
         return ending
 
     def put_away(self) -> None:
-        done = self.folder.rename(home.private_folder(self.node_folder / "done") / self.id)
-        (done / "spec").unlink()  # It holds the job's environment.
+        done = home.private_folder(self.node_folder / "done")
+        (self.folder / "spec").unlink(missing_ok=True)  # It holds the job's environment.
+        self.folder.rename(done / self.id)
 
     def _identity(self, name: str) -> Identity | None:
         fields = self._read(name)
