@@ -38,7 +38,7 @@ def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
     for start, end, data in chunks.values_list("start", "end", "data"):
         if start > position:
             gap = f"{start - position:,} bytes are left out here"
-            yield f"\n[{gap}. The whole output is {_where(attempt)}.]\n".encode()
+            yield f"\n[{gap}. There is more {_where(attempt)}.]\n".encode()
         yield bytes(data)[max(position - start, 0) : size - start]
         position = end
     if position < size:

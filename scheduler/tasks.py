@@ -49,7 +49,8 @@ def tick() -> None:
     """The timer that makes up for lost messages, and notices what only time changes."""
     close_old_connections()
     pulses.beat(pulses.SCHEDULER)
-    for chore in (worker.give_up_on_silent_nodes, lease.reclaim, wakeups.wake_waiting_pools):
+    wakes = wakeups.wake_waiting_pools, wakeups.wake_untold_nodes
+    for chore in (worker.give_up_on_silent_nodes, lease.reclaim, *wakes):
         try:
             chore()
         except Exception:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.cache import cache
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import prefetch_related_objects
@@ -20,6 +21,9 @@ from scheduler.models import Attempt, Delivery, EventKind, Executor, JobState, N
 from scheduler.services import nodes, output, transitions
 from scheduler.services.locks import lock_pools, locked_node, outdate_cycles
 from shunter.node.protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
+
+BUSY_S, IDLE_S = 5, 15
+MOST_POLLS_PER_S = 50
 
 
 @transaction.atomic
@@ -68,8 +72,17 @@ def sync(node: Node, report: Report) -> Reply:
             else:
                 _take_absence(attempt)
         _deliver([a for a in attempts if a.is_open and a.key.hex in reports], Delivery.RECEIVED)
-        interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, 5)
-        return Reply(interval_s=interval_s, queue=node.queue, orders=_orders(node, attempts))
+        orders = _orders(node, attempts)
+    interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, BUSY_S if attempts else IDLE_S)
+    poll_s = interval_s if node.listens else _poll_s()
+    return Reply(interval_s=interval_s, poll_s=poll_s, queue=node.queue, orders=orders)
+
+
+def _poll_s() -> float:
+    """Every second, unless there are so many that their asking would keep the server busy."""
+    polling = Node.objects.filter(state=NodeState.UP, listens=False).exclude(token_digest="")
+    count = cache.get_or_set("polling nodes", polling.count, timeout=IDLE_S) or 0
+    return max(count / MOST_POLLS_PER_S, 1)
 
 
 def give_up_on_silent_nodes() -> None:

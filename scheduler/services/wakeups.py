@@ -9,7 +9,7 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import Exists, OuterRef, Q
 
 from core import broker
-from scheduler.models import Job, Node, Pool
+from scheduler.models import Attempt, Delivery, Job, Node, Pool
 from shunter.broker import WAKE_NODE
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,12 @@ def wake_waiting_pools() -> None:
     for pool_id in list(due.values_list("pk", flat=True)):
         Pool.objects.filter(pk=pool_id).update(woken=True)
         broker.send(CYCLE, pool_id)
+
+
+def wake_untold_nodes() -> None:
+    """An idle node asks only rarely, so a lost wake-up would keep its job waiting."""
+    untold = Attempt.objects.open().filter(delivery=Delivery.ASSIGNED)
+    wake_nodes(Node.objects.filter(listens=True, pk__in=untold.values("node")))
 
 
 def answer(pool_id: int) -> bool:

@@ -20,6 +20,7 @@ from shunter.cli.children import Child
 from shunter.cli.storage import locks, schema
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
+from shunter.node.retention import Retention
 from shunter.roles import Role
 
 SERVER_ONLY = (
@@ -29,6 +30,7 @@ SERVER_ONLY = (
 
 
 def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
+    Retention.from_environment()  # A malformed variable should stop this, and not only its node.
     folder = home.private_folder(home.location("shunter-demo" if demo else "shunter"))
     os.environ["SHUNTER_HOME"] = str(folder)
     with home.locked(folder, "`shunter up`"), _listen(host, port) as listener:

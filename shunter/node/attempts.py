@@ -86,15 +86,14 @@ class Attempts:
         )
 
     def _carry_out(self, order: Order) -> None:
-        record: Record | None = self._record(order["id"])
+        record = self._record(order["id"])
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
             spec["whole_output_limit"] = self.output_mb << 20
             record = Record.create(self.node_folder, order["id"], spec)
-            if record and max(spec["gpus"], default=-1) >= len(self.machine.gpus):
+            if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")
-        if record:
-            self._pursue(record, stop=order["stop"])
+        self._pursue(record, stop=order["stop"])
 
     def _drop(self, record: Record) -> None:
         if record.ending():

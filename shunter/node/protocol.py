@@ -80,6 +80,8 @@ class Order(TypedDict):
 
 class Reply(TypedDict):
     interval_s: float
+    poll_s: NotRequired[float]
+    """The longest pause of a node that gets no wake-ups."""
     queue: str
     orders: list[Order]
     """Every attempt that should be on the node. Any other is stopped or, if it ended, put away."""

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -37,11 +38,12 @@ class Record:
                 shutil.rmtree(record.folder)
 
     @classmethod
-    def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self | None:
-        """None if the attempt has come and gone."""
-        if (node_folder / "done" / attempt_id).exists():
-            return None
-        folder = home.private_folder(node_folder / "active" / attempt_id)
+    def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self:
+        """One that has come and gone is reported again: a restored server has not heard of it."""
+        folder = node_folder / "active" / attempt_id
+        with suppress(FileNotFoundError):
+            (node_folder / "done" / attempt_id).rename(folder)
+        home.private_folder(folder)
         home.write_once(folder / "spec", json.dumps(spec))
         return cls(folder)
 

@@ -97,7 +97,8 @@ class Worker:
         if ended or any(order["spec"] for order in reply["orders"]):
             self.rested_at = time.monotonic() + REST_S
         # An ending frees room, so new work is likely to follow.
-        self.patience_s = SOON_S if ended else min(self.patience_s * 2, POLL_WITHOUT_BROKER_S)
+        longest_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
+        self.patience_s = SOON_S if ended else min(self.patience_s * 2, longest_s)
         return reply
 
     def wait(self, interval_s: float) -> None:

@@ -1,8 +1,10 @@
 import pytest
 from celery import current_app
+from django.core.cache import cache
 from django.db import transaction
 
 from scheduler import tasks
+from scheduler.models import Node
 from scheduler.services import cycles
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
@@ -85,3 +87,27 @@ def test_a_broken_broker_does_not_fail_a_submission(messages, monkeypatch, owner
     monkeypatch.setattr("core.broker._resting_until", 0)
     assert Api(owner).post("jobs/", {"pool": "lab"}).status_code == 201
     assert "Cannot send a wake-up" in caplog.text
+
+
+def test_a_node_is_woken_again_until_it_has_been_told_of_its_job(messages, node, owner):
+    queue(node.row.pool, owner)
+    cycles.run(node.row.pool_id)
+    assert messages(node.row.queue) == ["node.wake"]
+    tasks.tick()
+    assert messages(node.row.queue) == ["node.wake"]
+    node.sync()
+    tasks.tick()
+    assert messages(node.row.queue) == []
+
+
+def test_nodes_without_wake_ups_ask_less_often_when_they_are_many(node):
+    def poll_s():
+        cache.clear()
+        return node.send(listens=False).json()["poll_s"]
+
+    assert poll_s() == 1
+    others = (
+        Node(pool=node.row.pool, name=f"m{n}", state="up", token_digest=n) for n in range(499)
+    )
+    Node.objects.bulk_create(others)
+    assert poll_s() == 10
