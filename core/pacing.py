@@ -1,6 +1,7 @@
 """Live pages refresh less often when many are open, so that watching never slows the work."""
 
-import threading
+import multiprocessing
+import os
 import time
 from collections.abc import Callable
 
@@ -8,8 +9,8 @@ from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
 USUAL_S, LONGEST_S = 2, 60
-SHARE = 0.1
-"""Of each web process's time."""
+SHARE = min(0.15 * (os.cpu_count() or 1), 2)
+"""In CPUs, for all refreshes together."""
 BURST_S = 10
 
 
@@ -17,24 +18,26 @@ class Budget:
     """Each refresh is paid for by a stretch of quiet, which follows that of the one before."""
 
     def __init__(self) -> None:
-        self._paid_at = 0.0
-        self._lock = threading.Lock()
+        # Forked processes share it. Without a lock, a race only lets one refresh go unpaid.
+        self._paid_at = multiprocessing.RawValue("d")
 
     def spend(self, took_s: float, now: float) -> float:
         """Returns the seconds until that page's next refresh."""
-        with self._lock:
-            paid_at = max(self._paid_at, now - BURST_S) + took_s / SHARE
-            self._paid_at = min(paid_at, now + LONGEST_S)
-            return max(self._paid_at - now, USUAL_S)
+        paid_at = max(self._paid_at.value, now - BURST_S) + took_s / SHARE
+        self._paid_at.value = paid_at = min(paid_at, now + LONGEST_S)
+        return max(float(paid_at) - now, USUAL_S)
+
+
+BUDGET = Budget()
 
 
 class Pace:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response, self.budget = get_response, Budget()
+        self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         began, response = time.monotonic(), self.get_response(request)
         if request.method == "GET" and "HX-Request" in request.headers:
             now = time.monotonic()
-            response[HEADER] = f"{self.budget.spend(now - began, now):.1f}"
+            response[HEADER] = f"{BUDGET.spend(now - began, now):.1f}"
         return response

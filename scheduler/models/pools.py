@@ -163,6 +163,11 @@ class Pool(models.Model):
             if getattr(self, name):
                 raise ValidationError({name: "Only a Slurm pool has this."})
 
+    def has_a_queue(self) -> bool:
+        """Of jobs that Slurm does not have. As a subquery for all pools, it can scan every job."""
+        queued = self.jobs.queued()
+        return (queued.filter(slurm=None) if self.is_slurm else queued).exists()
+
     @property
     def is_strict(self) -> bool:
         return self.policy == Policy.STRICT

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import Exists, Max, OuterRef
+from django.db.models import Max
 from django.utils import timezone
 
 from scheduler.engine import Snapshot
 from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
-from scheduler.models import Event, Executor, Forecast, Job, Pool
+from scheduler.models import Event, Executor, Forecast, Pool
 from scheduler.models.futures import Dated
 from scheduler.plugins import site_plugins
 from scheduler.snapshots.ahead import front
@@ -26,11 +26,11 @@ RESTS_PER_TURN = 3
 
 
 def refresh_those_due() -> None:
-    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk")))
     ours = Pool.objects.exclude(executor=Executor.SLURM)  # Slurm makes its own estimates.
-    Forecast.objects.filter(pool__in=ours.exclude(has_queue)).delete()
+    waiting = [pool for pool in ours if pool.has_a_queue()]
+    Forecast.objects.filter(pool__in=ours).exclude(pool__in=waiting).delete()
     known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
-    for pool in ours.filter(has_queue):
+    for pool in waiting:
         if pool.pk not in known or is_due(known[pool.pk]):
             try:
                 refresh(pool)

@@ -1,20 +1,23 @@
 """Broker messages. Each is only a wake-up, sent after commit; the tick makes up for lost ones."""
 
 import logging
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from django.db import DatabaseError, connection, transaction
-from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from core import broker
-from scheduler.models import Attempt, Delivery, Job, Node, Pool
+from scheduler.models import Attempt, Delivery, Node, Pool
 from shunter.broker import WAKE_NODE
 
 log = logging.getLogger(__name__)
 
 CYCLE = "scheduler.cycle"
+RESTS_PER_CYCLE = 10
+"""Where only time has passed, a long queue must leave the worker free for other pools."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,12 @@ def wake_pool(pool_id: int) -> None:
 
 
 def wake_waiting_pools() -> None:
-    has_queue = Exists(Job.objects.queued().filter(pool=OuterRef("pk"), slurm=None))
-    due = Pool.objects.filter(has_queue | Q(woken=True) | ~Q(cycle_error=""))
-    for pool_id in list(due.values_list("pk", flat=True)):
-        Pool.objects.filter(pk=pool_id).update(woken=True)
-        broker.send(CYCLE, pool_id)
+    for pool in Pool.objects.all():
+        since_s = (timezone.now() - pool.cycled_at).total_seconds() if pool.cycled_at else math.inf
+        is_rested = since_s > RESTS_PER_CYCLE * min(pool.cycle_s, 3)
+        if pool.woken or (is_rested and (pool.cycle_error or pool.has_a_queue())):
+            Pool.objects.filter(pk=pool.pk).update(woken=True)
+            broker.send(CYCLE, pool.pk)
 
 
 def wake_untold_nodes() -> None:

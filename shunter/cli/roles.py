@@ -2,7 +2,9 @@
 
 import gc
 import os
+import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
 import django
@@ -55,6 +57,9 @@ def run(role: Role, listener: int | None) -> None:
 
 def web(listener: int) -> None:
     load(views=True)  # Once, before the workers are forked.
+    import_module("core.pacing")  # So that they share its budget.
+    # Beside a page that is being drawn, each query of a quick call waits this long for the GIL.
+    sys.setswitchinterval(0.0005)
     Web(listener).run()
 
 

@@ -15,11 +15,11 @@ def watched_for_an_hour(pages, took_s):
 
 
 def test_a_few_pages_refresh_as_usual():
-    assert set(watched_for_an_hour(3, 0.05)) == {USUAL_S}
+    assert set(watched_for_an_hour(3, SHARE / 2)) == {USUAL_S}
 
 
 def test_many_pages_together_keep_to_their_share():
-    assert len(watched_for_an_hour(50, 0.1)) * 0.1 / 3600 == pytest.approx(SHARE, rel=0.05)
+    assert len(watched_for_an_hour(50, SHARE)) == pytest.approx(3600, rel=0.05)
 
 
 @pytest.mark.django_db

@@ -4,7 +4,7 @@ from django.core.cache import cache
 from django.db import transaction
 
 from scheduler import tasks
-from scheduler.models import Node
+from scheduler.models import Node, Pool
 from scheduler.services import cycles
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
@@ -111,3 +111,16 @@ def test_nodes_without_wake_ups_ask_less_often_when_they_are_many(node):
     )
     Node.objects.bulk_create(others)
     assert poll_s() == 10
+
+
+def test_the_timer_lets_a_slow_pool_rest_but_a_change_does_not(messages, lab, owner):
+    queue(lab, owner, held=True)
+    tasks.cycle(lab.pk)
+    messages()
+    for took_s, wanted in ((3, []), (0, ["scheduler.cycle"])):
+        Pool.objects.update(cycle_s=took_s)
+        tasks.tick()
+        assert messages() == wanted
+    Pool.objects.update(cycle_s=3, woken=False)
+    queue(lab, owner)
+    assert messages() == ["scheduler.cycle"]
