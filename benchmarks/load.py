@@ -107,10 +107,10 @@ def crowded(service: Service) -> Iterator[Figure]:
 
 def bulk(service: Service) -> Iterator[Figure]:
     jobs = [
-        {"pool": "idle", "name": f"sweep-{n}", "command": f"train --seed {n}", "cpus": 1 + n % 8}
+        {"pool": "large", "name": f"sweep-{n}", "env": {"SEED": str(n)}, "cpus": 1 + n % 8}
         for n in range(BULK)
     ]
-    array = {"pool": "idle", "command": "train", "array": BULK}
+    array = {"pool": "large", "array": BULK}
     for label, body in (("a list", jobs), ("an array", array)):
         answers = [service.api.post("jobs/", json=body).raise_for_status() for _ in range(3)]
         rate = BULK / statistics.median(each.elapsed.total_seconds() for each in answers)

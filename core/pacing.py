@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
 USUAL_S, LONGEST_S = 2, 60
-SHARE = min(0.15 * (os.cpu_count() or 1), 2)
+SHARE = min(0.25 * (os.cpu_count() or 1), 2)
 """In CPUs, for all refreshes together."""
 BURST_S = 10
 

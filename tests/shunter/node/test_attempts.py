@@ -124,6 +124,9 @@ def test_s10_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path
     node.attempts.obey([], node.attempts.report())
     node.attempts.obey([order], [])
     node.launcher.launch(record)
+    [again] = node.attempts.report()  # As a server needs that was restored from a backup.
+    assert again["ending"]["outcome"] == "succeeded"
+    node.attempts.obey([], [again])
     node.run("true")
     assert (tmp_path / "runs").read_text() == "ran\n"
     assert not (tmp_path / "done" / record.id / "spec").exists()
