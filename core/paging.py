@@ -14,7 +14,8 @@ class Paginator(paginator.Paginator[Any]):
 
     def page(self, number: int | str) -> paginator.Page[Any]:
         page, rows = super().page(number), self.object_list
-        if isinstance(rows, QuerySet) and self.count:
+        # Sums over groups have no keys.
+        if isinstance(rows, QuerySet) and self.count and rows.query.group_by is None:
             start, stop = page.start_index() - 1, page.end_index()
             keys = _keys(rows, start, FEW if self.count <= FEW else stop)
             page.object_list = rows.filter(pk__in=keys[: stop - start])

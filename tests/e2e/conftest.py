@@ -24,14 +24,15 @@ def service_on(set_up, folder, **influxdb_settings):
                 servers.InfluxDB(folder / "influxdb", **influxdb_settings)
             )
             variables["INFLUXDB_URL"] = influxdb.url
-        service = stack.enter_context(Service(folder, "--cpus=2", "--gpus=2", **variables))
+        service = Service(folder, "--cpus=2", "--gpus=2", **variables)
+        stack.enter_context(service.migrated())
         service.influxdb = influxdb
         yield service
         assert "Traceback" not in service.log, service.log
 
 
 @pytest.fixture(
-    scope="module",
+    scope="package",
     params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SET_UPS],
 )
 def service(request, tmp_path_factory):

@@ -22,7 +22,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def demo(browser, tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("demo"), "--demo", "--cpus=2") as service:
+    with Service(tmp_path_factory.mktemp("demo"), "--demo", "--cpus=2").migrated() as service:
         yield service
 
 

@@ -62,10 +62,15 @@ class Shell:
     def on_a_terminal(self, *words, press_on="", **variables):
         """Ctrl-C is pressed once `press_on` has appeared."""
         ours, theirs = pty.openpty()
+
+        def log_in():
+            os.login_tty(theirs)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A run in the background ignores it.
+
         process = subprocess.Popen(
             [*SHUNTER, *map(str, words)],
             env=self.variables | {"TERM": "xterm", "NO_COLOR": ""} | variables,
-            preexec_fn=lambda: os.login_tty(theirs),
+            preexec_fn=log_in,
         )
         self.started.append(process)
         os.close(theirs)
@@ -326,7 +331,7 @@ def test_a_holder_that_is_killed_stops_everything_and_gives_back(shell, api, rig
 
 
 def test_ctrl_c_is_the_commands_to_handle(shell, api, rigs):
-    command = "trap 'sleep 0.3 && exit 7' INT; echo ready; read -r"
+    command = "trap 'sleep 0.3 && exit 7' INT; echo ready; while :; do sleep 0.1; done"
     assert shell.on_a_terminal("lease", "-p", rigs, command, press_on="ready")[1] == 7
     assert newest(api, rigs)["exit_code"] == 7
 

@@ -135,7 +135,8 @@ def test_an_installed_shunter_runs_outside_the_checkout(source, tmp_path, origin
 
     check = [python.with_name("shunter"), "topology", "check", "-"]
     subprocess.run(check, input=b"SwitchName=a Nodes=n[1-4]", check=True, cwd=tmp_path)
-    with Service(tmp_path, program=[str(python.with_name("shunter"))]) as service:
+    service = Service(tmp_path, program=[str(python.with_name("shunter"))])
+    with service if origin == "wheel" else service.migrated():
         job_id = service.submit(f"{python} -c 'import shunter; print(shunter); import scheduler'")
         service.wait_for(job_id, "failed")
         assert str(packages) in service.output(job_id)

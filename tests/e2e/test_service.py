@@ -199,7 +199,7 @@ def test_an_outage_of_redis_loses_nothing(tmp_path):
     port = free_port()
     with (
         ExitStack() as redis,
-        Service(tmp_path, REDIS_URL=redis.enter_context(servers.redis(port))) as service,
+        Service(tmp_path, REDIS_URL=redis.enter_context(servers.redis(port))).migrated() as service,
     ):
         job = Gated(service, tmp_path)
         redis.close()

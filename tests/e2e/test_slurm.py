@@ -15,7 +15,7 @@ HOLD_200_MIB = "import time; held = b'x' * (200 << 20); time.sleep(4)"
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     timers = {"SHUNTER_TICK_S": "1", "SHUNTER_SLURM_POLL_S": "1", "SHUNTER_SLURM_TIMEOUT_S": "5"}
-    with Service(tmp_path_factory.mktemp("slurm"), **timers) as service:
+    with Service(tmp_path_factory.mktemp("slurm"), **timers).migrated() as service:
         yield service
         assert "Traceback" not in service.log, service.log
 

@@ -1,11 +1,14 @@
 """A real `shunter up`, for end-to-end tests and benchmarks."""
 
+import hashlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -37,6 +40,18 @@ def stop_jobs(home: Path) -> None:
             record.ask_to_stop()
 
 
+def migrated_database() -> Path:
+    """Kept beside the installed packages, since migrating takes longer than the rest of a start."""
+    migrations = sorted(Path(__file__).parents[2].glob("*/migrations/0*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()
+    if not (kept := Path(sys.prefix, f"migrated-{digest[:16]}.sqlite3")).exists():
+        with tempfile.TemporaryDirectory(dir=sys.prefix) as home:
+            environment = clean_environment() | {"SHUNTER_HOME": home}
+            subprocess.run([*SHUNTER, "manage", "migrate", "-v0"], env=environment, check=True)
+            Path(home, "shunter.sqlite3").replace(kept)
+    return kept
+
+
 class Service:
     def __init__(
         self, folder: Path, *options: str, program: Sequence[str] = SHUNTER, **environment: str
@@ -47,6 +62,13 @@ class Service:
         self.environment = clean_environment() | {"SHUNTER_HOME": str(self.home)} | environment
         self.api = httpx.Client(base_url=f"{self.url}/api/v1/", timeout=60, trust_env=False)
         self.log_file = folder / "service.log"
+
+    def migrated(self) -> Self:
+        """For a test that is not about the first start."""
+        if "DATABASE_URL" not in self.environment:
+            self.home.mkdir(0o700)
+            shutil.copy(migrated_database(), self.home / "shunter.sqlite3")
+        return self
 
     def __enter__(self) -> Self:
         try:
