@@ -34,7 +34,7 @@ def children_with(pid: int, argument: str) -> list[psutil.Process]:
     with suppress(psutil.NoSuchProcess):
         for child in psutil.Process(pid).children():
             with suppress(psutil.NoSuchProcess):
-                found += [child] if argument in child.cmdline() else []
+                found += [child] if argument in (child.name(), *child.cmdline()) else []
     return found
 
 

@@ -1,10 +1,11 @@
-"""Two process controls that Python has no call for."""
+"""Process controls that Python has no call for."""
 
 import ctypes
 import os
 import signal
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -19,6 +20,12 @@ def die_with(parent_pid: int) -> None:
 def adopt_orphans() -> None:
     """Become the parent of any descendant that daemonizes, so that none leaves the tree."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def rename(name: str) -> None:
+    """What `ps -e` and `top` show. A fork's arguments stay its parent's."""
+    buffer = ctypes.create_string_buffer(name.encode())
+    _prctl(_PR_SET_NAME, ctypes.addressof(buffer))
 
 
 def _prctl(option: int, value: int) -> None:

@@ -71,21 +71,14 @@ def serve(
     roles: Annotated[list[Role], typer.Argument(help="Several get a process each.")],
     host: Host = "127.0.0.1",
     port: Port = 8000,
-    listener: Annotated[int | None, typer.Option(hidden=True)] = None,
-    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run some of the server's parts, where `up` runs them all."""
-    # Until a role has handlers of its own, it has begun nothing that needs tidying up.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: os._exit(0))
-    if supervised:  # The parent has made the checks, and opened the socket.
-        from shunter.cli.roles import run
+    from shunter.cli.children import exit_at_a_signal
 
-        run(roles[0], listener)
-    else:
-        from shunter.cli import service
+    exit_at_a_signal()
+    from shunter.cli import service
 
-        service.serve(list(dict.fromkeys(roles)), host=host, port=port)
+    service.serve(list(dict.fromkeys(roles)), host=host, port=port)
 
 
 @app.command()

@@ -3,12 +3,11 @@
 import logging
 import math
 import os
-import subprocess
-import sys
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from multiprocessing.context import ForkProcess
 
 from shunter import linux
 from shunter.node.server import NotJoined
@@ -20,36 +19,42 @@ STEADY_AFTER_S = 30
 
 @dataclass
 class Child:
-    arguments: Sequence[str]
-    environment: dict[str, str] | None = None
-    descriptors: Sequence[int] = ()
-    process: subprocess.Popen[bytes] | None = field(default=None, init=False)
+    """It is forked, which spares each role two seconds of imports and most of their memory."""
+
+    name: str
+    work: Callable[[], object]
+    process: ForkProcess | None = field(default=None, init=False)
     start_at: float = field(default=0, init=False)
     crashes: int = field(default=0, init=False)
 
     def keep_running(self) -> None:
         now = time.monotonic()
-        if self.process and (status := self.process.poll()) is not None:
-            if status == NotJoined.exit_status:
+        if self.process and (status := self.process.exitcode) is not None:
+            if status == NotJoined.exit_status and self.name == "node":
                 log.warning("This machine was removed as a node. It joins again at the next start.")
                 self.process, self.start_at = None, math.inf
                 return
             self.crashes = 0 if now - self.start_at > STEADY_AFTER_S else self.crashes + 1
             pause_s = min(2**self.crashes - 1, STEADY_AFTER_S)
-            name = " ".join(self.arguments[:2])
-            log.error("`%s` exited with %d; starting it again in %d s.", name, status, pause_s)
+            log.error("`%s` exited with %d; starting it again in %d s.", self.name, status, pause_s)
             self.process, self.start_at = None, now + pause_s
         if self.process is None and now >= self.start_at:
             self.start_at = now
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "shunter", *self.arguments],
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                pass_fds=self.descriptors,
-                # Ctrl-C should reach `up` alone, which then stops each child once.
-                start_new_session=True,
-                preexec_fn=partial(linux.die_with, os.getpid()),
-            )
+            self.process = ForkProcess(target=self._begin, args=[os.getpid()], name=self.name)
+            self.process.start()
+
+    def _begin(self, parent: int) -> None:
+        linux.die_with(parent)
+        linux.rename(self.name)
+        os.setsid()  # Ctrl-C should reach the parent alone, which then stops each child once.
+        exit_at_a_signal()
+        self.work()
+
+
+def exit_at_a_signal() -> None:
+    """Until a role has handlers of its own, it has begun nothing that needs tidying up."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os._exit(0))
 
 
 def stop(children: Sequence[Child], patience_s: float = 5) -> None:
@@ -57,9 +62,7 @@ def stop(children: Sequence[Child], patience_s: float = 5) -> None:
     for process in processes:
         process.terminate()
     give_up = time.monotonic() + patience_s
-    for process in processes:
-        try:
-            process.wait(max(give_up - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
+    while any(process.is_alive() for process in processes):
+        time.sleep(0.02)
+        for process in processes if time.monotonic() > give_up else ():
             process.kill()
-            process.wait()

@@ -1,5 +1,6 @@
 """`shunter up`, the whole service under one process; and `setup` and `serve`, its parts."""
 
+import gc
 import ipaddress
 import os
 import shlex
@@ -9,6 +10,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -93,9 +95,8 @@ def _check_plugins() -> None:
 
 def _parts(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
     for role in wanted:
-        shared = [listener.fileno()] if listener and role is Role.WEB else []
-        options = ["--supervised", *(f"--listener={each}" for each in shared)]
-        yield Child(["serve", role, *options], None, shared)
+        descriptor = listener.fileno() if listener and role is Role.WEB else None
+        yield Child(role, partial(roles.run, role, descriptor))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -134,7 +135,9 @@ def _node(url: str, pool: str, name: str, machine: Machine) -> Child:
     # A Redis URL stays in the environment: any account can read a process's arguments.
     if isinstance(settings.SHUNTER_BROKER, Path):
         arguments.append(f"--broker={settings.SHUNTER_BROKER}")
-    return Child(arguments, environment)
+    # A program of its own, so that it holds none of the server's secrets.
+    command = [sys.executable, "-P", "-m", "shunter", *arguments]
+    return Child("node", partial(os.execve, sys.executable, command, environment))
 
 
 def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
@@ -148,6 +151,12 @@ def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
 
 
 def _supervise(parts: list[Child], node: Child | None = None, url: str = "") -> None:
+    from profiling import stores
+
+    # SQLite's connections must not cross a fork, and only a collection closes a dropped one.
+    stores.current.cache_clear()
+    gc.collect()
+    roles.load(views=True)
     nodes = [node] if node else []
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -41,4 +41,4 @@ def test_a_job_waits_for_its_check_while_a_benchmark_runs_and_again_after_a_chan
     again = service.post(f"jobs/{job}/resubmit/")
     assert "had 100,000 bytes, and now has 10" in again["reason"]["message"]
     service.post(f"jobs/{again['id']}/cancel/")
-    assert "`serve benchmarks` exited with -7" not in service.log
+    assert "`benchmarks` exited with -7" not in service.log

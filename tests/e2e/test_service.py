@@ -152,7 +152,7 @@ def test_a_job_outlives_ctrl_c(service, tmp_path):
 
 def test_a_process_that_dies_is_started_again(service):
     for child in psutil.Process(service.process.pid).children():
-        if "web" not in child.cmdline():
+        if child.name() != "web":
             child.kill()
     service.wait_for(service.submit("true"), "succeeded")
     until(lambda: len(psutil.Process(service.process.pid).children()) == 8)
