@@ -13,7 +13,7 @@ from benchmarks.figure import Figure
 from tests.support.slurm import Slurm
 from tests.support.waiting import until
 
-JOBS, ROUNDS = 10_000, 5
+JOBS, ROUNDS, SETTLE_S = 10_000, 5, 4
 SHAPES = [(f"-n{cpus}", f"-t{minutes}") for cpus in (1, 2, 4, 8) for minutes in (10, 60, 240)]
 
 
@@ -40,6 +40,8 @@ def _looks(home: Path, conf: str) -> list[Figure]:
         ("  with the queue unchanged", lambda: None),
     ):
         looks = []
+        time.sleep(SETTLE_S)  # Slurm's own scheduler moves the reasons on after a change.
+        mirrored.look()
         for _ in range(ROUNDS):
             prepare()
             time.sleep(0.2)
@@ -49,6 +51,6 @@ def _looks(home: Path, conf: str) -> list[Figure]:
         figures.append(
             Figure("    jobs whose rows were updated", max(each.written for each in looks), "")
         )
-    assert figures[-1].value == 0
+    assert figures[-1].value == 0, figures
     assert mirrored.explained() == JOBS - ROUNDS
     return [*figures, Figure("squeue's own time", statistics.median(x.squeue_s for x in looks))]
