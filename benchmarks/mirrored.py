@@ -20,6 +20,7 @@ class Look(NamedTuple):
     took_s: float
     squeue_s: float
     written: int
+    sinfo_s: float
 
 
 class Mirrored:
@@ -46,7 +47,7 @@ class Mirrored:
             watch.attend_to_those_due()
             whole = time.perf_counter() - began
         assert not Cluster.objects.get().error
-        return Look(whole, took["squeue"], len(self.rewritten))
+        return Look(whole, took["squeue"], len(self.rewritten), took["sinfo"])
 
     def forget(self) -> None:
         Job.objects.all().delete()

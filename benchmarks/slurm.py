@@ -48,6 +48,7 @@ def _looks(home: Path, conf: str) -> list[Figure]:
             looks.append(mirrored.look())
         beyond = statistics.median(each.took_s - each.squeue_s for each in looks)
         figures.append(Figure(label, beyond, at_most=1))
+        figures.append(Figure("    of which sinfo", statistics.median(x.sinfo_s for x in looks)))
         figures.append(
             Figure("    jobs whose rows were updated", max(each.written for each in looks), "")
         )
