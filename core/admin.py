@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from core.access import user_of
 from core.errors import REFUSALS, wording
 from core.models import Pulse, Token
+from core.paging import Estimating
 from core.services import tokens
 
 
@@ -17,6 +18,7 @@ class ServiceAdmin(admin.ModelAdmin[Any]):
     """Shows rows, and changes them only by actions that call a service."""
 
     show_full_result_count = False
+    paginator = Estimating
     unread: tuple[str, ...] = ()
     """Fields too large to load for a list."""
 

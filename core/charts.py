@@ -1,9 +1,11 @@
-"""The look that all charts share. Colours are CSS variables, which charts.js fills in."""
+"""The look that all charts share. Colours are CSS variables, which charts.js fills in.
+
+Figures are Plotly's plain JSON. Its classes take longer to check one than a page takes to make it,
+so only the tests have them do that.
+"""
 
 import html
 from typing import Any
-
-import plotly.graph_objects as go
 
 INK = "var(--ink)"
 MUTED = "var(--muted)"
@@ -12,6 +14,16 @@ EDGE = "var(--edge)"
 PANEL = "var(--panel)"
 BAND = "var(--band)"
 SERIES = 8
+
+Trace = dict[str, Any]
+
+
+def scatter(**properties: Any) -> Trace:
+    return {"type": "scatter", **properties}
+
+
+def bar(**properties: Any) -> Trace:
+    return {"type": "bar", **properties}
 
 
 def colour(state: str) -> str:
@@ -33,7 +45,7 @@ def text(words: str, most: int = 200) -> str:
     return html.escape(shown, quote=False).replace("%{", "%&#123;")
 
 
-def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
+def figure(traces: list[Trace], *, height: int, **layout: Any) -> dict[str, Any]:
     axis = {"gridcolor": LINE, "zeroline": False, "automargin": True, "tickfont": {"color": MUTED}}
     usual: dict[str, Any] = {
         "height": height,
@@ -48,9 +60,7 @@ def figure(traces: list[Any], *, height: int, **layout: Any) -> dict[str, Any]:
         "yaxis": axis,
         "uirevision": "keep the zoom when the data is refreshed",
     }
-    # A go.Figure would check every trace again, which takes most of a pool's page.
-    own = go.Layout(**layout).to_plotly_json()
-    return {"data": [trace.to_plotly_json() for trace in traces], "layout": _merged(usual, own)}
+    return {"data": traces, "layout": _merged(usual, layout)}
 
 
 def _merged(usual: Any, own: Any) -> Any:

@@ -31,13 +31,17 @@ class Budget:
 BUDGET = Budget()
 
 
+def is_refresh(request: HttpRequest) -> bool:
+    return request.method == "GET" and "HX-Request" in request.headers
+
+
 class Pace:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         began, response = time.monotonic(), self.get_response(request)
-        if request.method == "GET" and "HX-Request" in request.headers:
+        if is_refresh(request):
             now = time.monotonic()
             response[HEADER] = f"{BUDGET.spend(now - began, now):.1f}"
         return response

@@ -1,12 +1,17 @@
 """Pages of a table that may have millions of rows."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core import paginator
-from django.db.models import F, OrderBy, QuerySet
+from django.db import connection
+from django.db.models import F, OrderBy, Q, QuerySet
+from django.utils.functional import cached_property
 
 FEW = 5000
 """Of so few, all keys are asked for. A small LIMIT tempts PostgreSQL to walk the whole table."""
+COUNTED_UP_TO = 1_000_000
+
+Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
 class Paginator(paginator.Paginator[Any]):
@@ -20,6 +25,31 @@ class Paginator(paginator.Paginator[Any]):
             keys = _keys(rows, start, FEW if self.count <= FEW else stop)
             page.object_list = rows.filter(pk__in=keys[: stop - start])
         return page
+
+
+class Estimating(Paginator):
+    """For the admin site: of a whole table with millions of rows, PostgreSQL's guess will do."""
+
+    @cached_property
+    def count(self) -> int:
+        rows = self.object_list
+        if (
+            connection.vendor == "postgresql"
+            and isinstance(rows, QuerySet)
+            and not rows.query.where
+        ):
+            with connection.cursor() as cursor:
+                sql = "SELECT reltuples FROM pg_class WHERE oid = %s::regclass"
+                cursor.execute(sql, [rows.model._meta.db_table])
+                if (guess := int(cursor.fetchone()[0])) > COUNTED_UP_TO:
+                    return guess
+        return super().count
+
+
+def searched(rows: Rows, condition: Q) -> Rows:
+    """Most searches find little, and those are run once, not for the count and again for a page."""
+    keys = list(rows.filter(condition).order_by().values_list("pk", flat=True)[: FEW + 1])
+    return rows.filter(pk__in=keys) if len(keys) <= FEW else rows.filter(condition)
 
 
 def _keys(rows: QuerySet[Any], start: int, stop: int) -> list[Any]:

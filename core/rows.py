@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import connection, connections, models
+from django.db.models.base import ModelState
 
 from core.batches import batches
 
@@ -13,6 +14,7 @@ MOST_ROWS = 1000
 
 Row = Mapping[str, Any]
 """By a field's name, with `_id` for a key. Each row of one call has the same fields."""
+M = TypeVar("M", bound=models.Model)
 
 
 def insert(model: type[models.Model], rows: Sequence[Row]) -> list[int]:
@@ -36,6 +38,14 @@ def save(instances: Sequence[models.Model]) -> None:
     keys = insert(meta.model, [{name: vars(each)[name] for name in names} for each in instances])
     for instance, key in zip(instances, keys, strict=True):
         instance.pk, instance._state.adding, instance._state.db = key, False, connection.alias
+
+
+def copy(instance: M) -> M:
+    """Of a new one. This is a few times as quick as making another, or as `copy.copy`."""
+    twin = object.__new__(type(instance))
+    vars(twin).update(vars(instance), _state=ModelState())
+    twin._state.fields_cache = dict(instance._state.fields_cache)
+    return twin
 
 
 def update(model: type[models.Model], rows: Mapping[int, Row]) -> None:

@@ -3,8 +3,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-import plotly.graph_objects as go
-
 from core import charts
 from datasets.models import Benchmark, Dataset
 
@@ -16,7 +14,7 @@ NAMED_BYTES = {0: "NUL", 9: "tab", 10: "LF", 13: "CR", 32: "space"}
 def histogram(dataset: Dataset) -> Figure:
     if not dataset.contents:
         return None
-    traces: list[go.Bar | go.Scatter] = []
+    traces: list[charts.Trace] = []
     for n, split in enumerate(dataset.described_splits):
         present = [value for value, count in enumerate(split["histogram"]) if count]
         shown = {
@@ -25,10 +23,13 @@ def histogram(dataset: Dataset) -> Figure:
             "hovertext": list(map(_byte, present)),
             "hovertemplate": "%{hovertext}: %{y:.3~%}",
             "name": split["name"],
-            "marker_color": charts.series(n + 1),
         }
-        dots = {"mode": "markers", "marker_symbol": n, "marker_size": 4}
-        traces.append(go.Scatter(**shown, **dots) if n else go.Bar(**shown, width=0.8))
+        colour = {"color": charts.series(n + 1)}
+        if n:
+            dot = colour | {"symbol": n, "size": 4}
+            traces.append(charts.scatter(**shown, mode="markers", marker=dot))
+        else:
+            traces.append(charts.bar(**shown, marker=colour, width=0.8))
     return charts.figure(
         traces,
         height=290,
@@ -58,12 +59,13 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
         style = {
             "mode": "lines+markers",
             "legendgroup": str(value),
-            "marker_symbol": n % charts.SERIES,
+            "marker": {"symbol": n % charts.SERIES},
+            "hovertemplate": "%{y:.3s}B/s",
         }
         name, colour = f"{word} {value:,}", charts.series(n + 1)
         traces += [
-            go.Scatter(x=xs, y=ys, error_y=spread, name=name, line_color=colour, **style),
-            go.Scatter(
+            charts.scatter(x=xs, y=ys, error_y=spread, name=name, line={"color": colour}, **style),
+            charts.scatter(
                 x=xs,
                 y=[point["slicing_bytes_per_s"] for point in own],
                 name=f"{name}, slicing",
@@ -75,7 +77,9 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
     title = charts.title("Sequence length" if along == "seq_len" else "Batch size")
     ticks = sorted({point[along] for point in points})
     xaxis = {"type": "log", "title": title, "tickvals": ticks, "tickformat": ",d"}
-    return charts.figure(traces, height=360, showlegend=True, xaxis=xaxis, yaxis=_speed(traces))
+    speeds = [step * 10**power for power in range(3, 13) for step in (1, 3)]
+    yaxis = {"type": "log", "tickvals": speeds, "tickformat": "~s", "ticksuffix": "B/s "}
+    return charts.figure(traces, height=360, showlegend=True, xaxis=xaxis, yaxis=yaxis)
 
 
 def history(runs: Sequence[Benchmark]) -> Figure:
@@ -86,7 +90,7 @@ def history(runs: Sequence[Benchmark]) -> Figure:
             lines[point["seq_len"], point["batch_size"]].append((run, point["bytes_per_s"]))
     commonest = sorted(sorted(lines, key=lambda shape: -len(lines[shape]))[: charts.SERIES])
     traces = [
-        go.Scatter(
+        charts.scatter(
             x=[run.created_at for run, _ in lines[shape]],
             y=[speed for _, speed in lines[shape]],
             customdata=[run.get_absolute_url() for run, _ in lines[shape]],
@@ -104,13 +108,6 @@ def history(runs: Sequence[Benchmark]) -> Figure:
     xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - room, last + room]}
     yaxis = {"tickformat": "~s", "ticksuffix": "B/s ", "rangemode": "tozero"}
     return charts.figure(traces, height=280, showlegend=True, xaxis=xaxis, yaxis=yaxis)
-
-
-def _speed(traces: Sequence[go.Scatter]) -> dict[str, Any]:
-    for trace in traces:
-        trace.hovertemplate = "%{y:.3s}B/s"
-    ticks = [step * 10**power for power in range(3, 13) for step in (1, 3)]
-    return {"type": "log", "tickvals": ticks, "tickformat": "~s", "ticksuffix": "B/s "}
 
 
 def _byte(value: int) -> str:

@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.filters import IntegerFilter, SortFilter
+from core.paging import searched
 from profiling.models import ProfileRun
 
 Runs = QuerySet[ProfileRun]
@@ -56,7 +57,8 @@ class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
     def search(self, runs: Runs, _: str, text: str) -> Runs:
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             return runs.filter(job=int(number))
-        return runs.filter(Q(name__icontains=text) | Q(user__icontains=text), Q(veiled=False))
+        named = Q(name__icontains=text) | Q(user__icontains=text)
+        return searched(runs, named & Q(veiled=False))
 
     def recent(self, runs: Runs, _: str, days: int) -> Runs:
         return runs.filter(started_at__gte=timezone.now() - timedelta(days=days))

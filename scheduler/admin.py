@@ -203,6 +203,9 @@ class EventAdmin(ServiceAdmin):
     ordering = ["-id"]
 
 
+admin.site.register(models.Wakeup, ServiceAdmin)
+
+
 @admin.register(models.Submission)
 class SubmissionAdmin(ServiceAdmin):
     list_display = ["key", "owner", "created_at"]

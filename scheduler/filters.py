@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
 from core.filters import IntegerFilter, SortFilter
+from core.paging import searched
 from scheduler.models import ACTIVE, JobState, Node, Pool, SlurmJob
 from scheduler.models.jobs import JobQuerySet
 
@@ -60,7 +61,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         matches = (named & Q(veiled=False)) | Q(pk__in=_keys(SlurmJob.objects.filter(label=text)))
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
-        return jobs.filter(matches)
+        return searched(jobs, matches)
 
 
 def _keys(rows: QuerySet[Any]) -> list[int]:

@@ -45,6 +45,14 @@ class Load:
     def up(self) -> int:
         return self.nodes - self.down
 
+    @property
+    def active(self) -> int:
+        return self.running + self.queued
+
+
+def of_all_pools() -> list[Load]:
+    return of_pools(list(Pool.objects.select_related("cluster")))
+
 
 def of_pools(pools: Sequence[Pool], census: Sequence[Lot] | None = None) -> list[Load]:
     """For a single pool, its census spares another pass over the queue."""

@@ -1,10 +1,48 @@
-import hypothesis
-import pytest
+import json
 
+import hypothesis
+import plotly.graph_objects as go
+import pytest
+from django.core.cache import caches
+
+from core import charts
 from profiling import stores
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def charts_checked_by_plotly():
+    """Its classes refuse an unknown property or value, and rewrite what only they understand."""
+
+    def figure(*args, **kwargs):
+        ours = unchecked(*args, **kwargs)
+        if (text := json.dumps(ours, default=str)) not in checked:
+            plain = json.loads(text)
+            theirs = go.Figure(plain | {"layout": plain["layout"] | {"template": {}}}).to_dict()
+            assert _paths(ours) <= _paths(theirs), _paths(ours) - _paths(theirs)
+            checked.add(text)
+        return ours
+
+    unchecked, checked = charts.figure, set()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(charts, "figure", figure)
+        yield
+
+
+def _paths(value, above=()):
+    if isinstance(value, dict):
+        below = (_paths(v, (*above, key)) for key, v in value.items() if v is not None)
+        return {above}.union(*below)
+    if isinstance(value, list | tuple):
+        return set().union(*(_paths(each, above) for each in value if isinstance(each, dict)))
+    return {above}
+
+
+@pytest.fixture(autouse=True)
+def nothing_shared_by_earlier_tests():
+    caches["shared"].clear()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
+from django.db import models
 from django.db.models import Model, QuerySet
 from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
 from rest_framework import serializers
@@ -11,6 +12,13 @@ from rest_framework.fields import empty
 from core.models import Run
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error")
+PLAIN_COLUMNS = (
+    models.BooleanField,
+    models.CharField,
+    models.IntegerField,
+    models.JSONField,
+    models.TextField,
+)
 
 
 class RunSerializer(serializers.ModelSerializer[Any]):
@@ -65,13 +73,17 @@ class RefusesUnknownFields(serializers.Serializer[Any]):
         return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
 
 
-class InThousands(serializers.Serializer[Any]):
-    # For each item of a list, REST framework would go through all fields three times.
+class InThousands(serializers.ModelSerializer[Any]):
+    # For each item of a list, REST framework would go through all fields four times.
     _given: Container[str] = ()
 
     def to_internal_value(self, data: Any) -> Any:
         self._given = data if type(data) is dict else self.fields
         return super().to_internal_value(data)
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        stored = {name: getattr(instance, name) for name in self._as_stored}
+        return self._order | stored | super().to_representation(instance)
 
     def run_validators(self, value: Any) -> None:
         if self.validators:
@@ -88,7 +100,19 @@ class InThousands(serializers.Serializer[Any]):
 
     @cached_property
     def _readable_fields(self) -> list[Any]:
-        return [field for field in self.fields.values() if not field.write_only]
+        return [self.fields[name] for name in self._order if name not in self._as_stored]
+
+    @cached_property
+    def _order(self) -> dict[str, None]:
+        return {name: None for name, field in self.fields.items() if not field.write_only}
+
+    @cached_property
+    def _as_stored(self) -> list[str]:
+        """The columns whose values are fit for JSON as they are."""
+        model: type[Model] = self.Meta.model
+        columns = model._meta.concrete_fields
+        plain = {each.name for each in columns if isinstance(each, PLAIN_COLUMNS)}
+        return [name for name in self._order if name in plain and self.fields[name].source == name]
 
 
 @extend_schema_field(str)

@@ -52,8 +52,8 @@ def figure(
         return None
     scale = value_scale(level, max(line.values.max() for line in lines))
     title = charts.title(("Memory, " if level == Level.MEMORY else "") + scale.unit)
-    chart = charts.figure(
-        [],
+    return charts.figure(
+        [_trace(line, time, scale) for line in lines],
         height=height,
         margin=MARGIN,
         showlegend=True,
@@ -69,11 +69,9 @@ def figure(
         },
         **layout,
     )
-    # Plotly's own check of each point would take longer than all the rest.
-    return chart | {"data": [_trace(line, time, scale) for line in lines]}
 
 
-def _trace(line: Line, time: Scale, scale: Scale) -> dict[str, Any]:
+def _trace(line: Line, time: Scale, scale: Scale) -> charts.Trace:
     seconds, values = thinned(line.seconds, line.values, POINTS)
     xs: list[float | None] = (seconds / time.divisor).round(6).tolist()
     ys: list[float | None] = (values / scale.divisor).round(3).tolist()
@@ -83,13 +81,12 @@ def _trace(line: Line, time: Scale, scale: Scale) -> dict[str, Any]:
             xs.insert(index, None)
             ys.insert(index, None)
     is_sparse = len(xs) < 30 and line.dash != "dash"
-    return {
-        "type": "scatter",
-        "name": charts.text(line.name, 40),
-        "x": xs,
-        "y": ys,
-        "mode": "lines+markers" if is_sparse else "lines",
-        "line": {"color": line.colour, "width": 1.5, "dash": line.dash},
-        "marker": {"size": 5},
-        "hovertemplate": f"%{{y:,.3~f}} {scale.unit}",
-    }
+    return charts.scatter(
+        name=charts.text(line.name, 40),
+        x=xs,
+        y=ys,
+        mode="lines+markers" if is_sparse else "lines",
+        line={"color": line.colour, "width": 1.5, "dash": line.dash},
+        marker={"size": 5},
+        hovertemplate=f"%{{y:,.3~f}} {scale.unit}",
+    )

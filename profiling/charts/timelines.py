@@ -91,7 +91,7 @@ class RunCharts:
             found.append(Line("Asked for", ends * 1.0, np.full(2, asked), failed, "dash"))
         time = lines.time_scale(end)
         shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-        shade |= {"fillcolor": charts.LINE, "line_width": 0, "label": {"text": "Gap"}}
+        shade |= {"fillcolor": charts.LINE, "line": {"width": 0}, "label": {"text": "Gap"}}
         return lines.figure(
             found,
             level,

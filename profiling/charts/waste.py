@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import plotly.graph_objects as go
-
 from core import charts, words
 
 
@@ -12,7 +10,7 @@ def bars(users: Sequence[tuple[str, float]], unit: str) -> dict[str, Any] | None
     if not users:
         return None
     places, hours = list(range(len(users))), [amount for _, amount in users]
-    bar = go.Bar(
+    bar = charts.bar(
         x=hours,
         y=places,
         orientation="h",
@@ -20,12 +18,12 @@ def bars(users: Sequence[tuple[str, float]], unit: str) -> dict[str, Any] | None
         textposition="outside",
         cliponaxis=False,
         hoverinfo="skip",
-        marker_color=charts.colour("queued"),
+        marker={"color": charts.colour("queued")},
     )
     return charts.figure(
         [bar],
         height=70 + 28 * len(users),
-        margin_r=50,
+        margin={"r": 50},
         xaxis={"title": charts.title(f"Idle {unit}"), "fixedrange": True},
         yaxis={
             "tickvals": places,

@@ -152,7 +152,7 @@ class SlurmJobSerializer(serializers.ModelSerializer[SlurmJob]):
         }
 
 
-class JobSerializer(RefusesUnknownFields, InThousands, serializers.ModelSerializer[Job]):
+class JobSerializer(RefusesUnknownFields, InThousands):
     """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
 
     PRIVATE = ("command", "workdir", "env", "detail")

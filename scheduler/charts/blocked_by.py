@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import plotly.graph_objects as go
 from django.contrib.auth.models import User
 
 from core import charts
@@ -117,10 +116,10 @@ def _bottom(spot: Spot) -> Point:
     return spot.x, spot.row + BELOW_LABELS
 
 
-def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> go.Scatter:
+def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> charts.Trace:
     x, y = ([v for a, b in edges for v in (a[axis], b[axis], None)] for axis in (0, 1))
     arrowheads = {"symbol": "arrow", "angleref": "previous", "size": [0, tip, 0] * len(edges)}
-    return go.Scatter(
+    return charts.scatter(
         x=x,
         y=y,
         mode="lines+markers",
@@ -130,9 +129,9 @@ def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> go.Scatter:
     )
 
 
-def _spots(spots: Sequence[Spot], state: str, symbol: str) -> go.Scatter:
+def _spots(spots: Sequence[Spot], state: str, symbol: str) -> charts.Trace:
     colour = charts.colour(state)
-    return go.Scatter(
+    return charts.scatter(
         x=[spot.x for spot in spots],
         y=[spot.row for spot in spots],
         mode="markers+text",

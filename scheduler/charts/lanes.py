@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-import plotly.graph_objects as go
 from django.utils import timezone
 
 from core import charts
@@ -74,8 +73,8 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
     )
 
 
-def _dots(tier: Tier, row: int, waited: Waited, look: dict[str, Any]) -> go.Scatter:
-    return go.Scatter(
+def _dots(tier: Tier, row: int, waited: Waited, look: dict[str, Any]) -> charts.Trace:
+    return charts.scatter(
         mode="markers",
         x=[waited(job.submitted_at) for job in tier.jobs],
         y=[row + OFFSETS[n % len(OFFSETS)] for n in range(len(tier.jobs))],
@@ -87,10 +86,10 @@ def _dots(tier: Tier, row: int, waited: Waited, look: dict[str, Any]) -> go.Scat
 
 def _band(
     tier: Tier, row: int, waited: Waited, colour: str, url: str, look: dict[str, Any]
-) -> go.Scatter:
-    return go.Scatter(
+) -> charts.Trace:
+    return charts.scatter(
         mode="lines+markers+text",
-        text=["newest", "oldest"] if tier.oldest < tier.newest else None,
+        text=["newest", "oldest"] if tier.oldest < tier.newest else "",
         textposition=["top center", "bottom center"],
         textfont={"size": 10, "color": charts.MUTED},
         x=[waited(tier.newest), waited(tier.oldest)],
@@ -104,4 +103,9 @@ def _band(
 
 def _stripe(row: int) -> dict[str, Any]:
     extent = {"xref": "paper", "x0": 0, "x1": 1, "y0": row - 0.5, "y1": row + 0.5}
-    return extent | {"type": "rect", "layer": "below", "fillcolor": charts.BAND, "line_width": 0}
+    return extent | {
+        "type": "rect",
+        "layer": "below",
+        "fillcolor": charts.BAND,
+        "line": {"width": 0},
+    }

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import plotly.graph_objects as go
-
 from core import charts
 from core.words import duration
 from scheduler.models import Policy
@@ -22,7 +20,7 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     traces = [_curve(row) for row in rows if row["jobs"]]
     if not traces:
         return None
-    longest = max(60, *(trace.x[-1] for trace in traces))
+    longest = max(60, *(trace["x"][-1] for trace in traces))
     return charts.figure(
         traces,
         height=360,
@@ -38,12 +36,12 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     )
 
 
-def _curve(row: dict[str, Any]) -> go.Scatter:
+def _curve(row: dict[str, Any]) -> charts.Trace:
     policy, waits = row["policy"], row["wait_percentiles_s"]
     number = Policy.values.index(policy) + 1 if policy in Policy.values else 0
     # A log axis has no place for no wait, so the curve begins with the share that had none.
     first = max((n for n, wait in enumerate(waits) if wait <= 1), default=0)
-    return go.Scatter(
+    return charts.scatter(
         x=[max(wait, 1) for wait in waits[first:]],
         y=list(range(first, len(waits))),
         mode="lines" if first < len(waits) - 1 else "markers",

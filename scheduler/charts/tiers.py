@@ -27,8 +27,9 @@ class Tier:
     count: int
     oldest: datetime
     newest: datetime
-    jobs: Sequence[Job]
+    job_ids: Sequence[int]
     """The first of them."""
+    jobs: Sequence[Job] = ()
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,23 @@ class Queue:
 
     @classmethod
     def of(cls, pool: Pool, viewer: User, census: Sequence[Lot]) -> Self:
-        queued = Job.objects.filter(pool=pool).queued().seen_by(viewer)
-        part = _Part(pool, queued, census)
+        part = _Part(pool, Job.objects.filter(pool=pool).queued(), census)
         line = part.where(lambda lot: lot.in_line and not lot.in_slurm)
         tiers = list(filter(None, _by_priority(line)))
         layers = tiers if pool.is_strict else list(filter(None, _first_and_held_back(line)))
         if pool.is_slurm:
             tiers = layers = [*filter(None, _in_slurm(part)), *tiers]
         aside = part.where(lambda lot: lot.code and not lot.in_line).tier("Set aside")
-        return cls(pool, viewer, tiers, aside, layers)
+
+        drawn = {n for tier in (*tiers, *layers, aside) if tier for n in tier.job_ids}
+        found = part.jobs.listed().seen_by(viewer).in_bulk(drawn)
+
+        def filled(*some: Tier | None) -> list[Tier]:
+            """Less those that have become empty since the census."""
+            jobs = ((t, [found[n] for n in t.job_ids if n in found]) for t in some if t)
+            return [replace(tier, jobs=own) for tier, own in jobs if own]
+
+        return cls(pool, viewer, filled(*tiers), next(iter(filled(aside)), None), filled(*layers))
 
     @property
     def is_tiered(self) -> bool:
@@ -91,11 +100,10 @@ class _Part:
         return replace(self, jobs=jobs, lots=lots)
 
     def tier(self, label: str, query: str = "") -> Tier | None:
-        """None if it is empty, as it may have become since the census."""
-        count = sum(lot.jobs for lot in self.lots)
-        drawn = count if count <= MOST_JOBS else JOBS_OF_A_LARGE_TIER
-        if not (first := list(self.jobs.listed().in_turn(self.pool)[:drawn])):
+        if not (count := sum(lot.jobs for lot in self.lots)):
             return None
+        drawn = count if count <= MOST_JOBS else JOBS_OF_A_LARGE_TIER
+        first = list(self.jobs.in_turn(self.pool).values_list("pk", flat=True)[:drawn])
         oldest, newest = min(lot.oldest for lot in self.lots), max(lot.newest for lot in self.lots)
         return Tier(label, query, count, oldest, newest, first)
 
@@ -110,8 +118,8 @@ def _by_priority(line: _Part) -> Iterator[Tier | None]:
 
 
 def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
-    for job in line.jobs.listed().in_turn(line.pool)[:1]:
-        yield Tier("First in line", "", 1, job.submitted_at, job.submitted_at, [job])
+    for pk, submitted_at in line.jobs.in_turn(line.pool).values_list("pk", "submitted_at")[:1]:
+        yield Tier("First in line", "", 1, submitted_at, submitted_at, [pk])
     code = "reservation" if line.pool.policy == Policy.BACKFILL else "turn"
     yield line.where(lambda lot: lot.code == code).tier("Held back", f"reason={code}")
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-import plotly.graph_objects as go
 from django.contrib.auth.models import User
 from django.db.models import Case, DurationField, ExpressionWrapper, F, When
 from django.utils import timezone
@@ -66,18 +65,20 @@ def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
     # The past is there only to show that a job has begun, and must not crowd out the future.
     bounds = max(min(*known, 0), -edge / 4), edge
 
-    def trace(state: str, name: str, some: Sequence[Bar], first_row: int) -> go.Bar:
+    def trace(state: str, name: str, some: Sequence[Bar], first_row: int) -> charts.Trace:
         spans = [(max(b.start, bounds[0]) / seconds, min(b.end, edge) / seconds) for b in some]
         colour, is_running = charts.colour(state), state == "running"
-        return go.Bar(
+        return charts.bar(
             name=name,
             orientation="h",
             y=list(range(first_row, first_row + len(some))),
             base=[start for start, _ in spans],
             x=[max(end - start, edge / seconds / 300) for start, end in spans],
             width=0.62,
-            marker={"color": colour if is_running else charts.BAND, "line_color": colour},
-            marker_line_width=1.5,
+            marker={
+                "color": colour if is_running else charts.BAND,
+                "line": {"color": colour, "width": 1.5},
+            },
             text=["no limit →" * (bar.end == NEVER) for bar in some],
             textposition="inside",
             insidetextfont={"color": charts.PANEL if is_running else charts.MUTED, "size": 10},

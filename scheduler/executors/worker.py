@@ -81,7 +81,7 @@ def sync(node: Node, report: Report) -> Reply:
 def _poll_s() -> float:
     """Every second, unless there are so many that their asking would keep the server busy."""
     polling = Node.objects.filter(state=NodeState.UP, listens=False).exclude(token_digest="")
-    count = cache.get_or_set("polling nodes", polling.count, timeout=IDLE_S) or 0
+    count = cache.get_or_set("polling-nodes", polling.count, timeout=IDLE_S) or 0
     return max(count / MOST_POLLS_PER_S, 1)
 
 

@@ -6,7 +6,7 @@ from scheduler.models.futures import Forecast, Outlook, Replay
 from scheduler.models.jobs import ACTIVE, Job, JobArray, JobState, Outcome, Submission
 from scheduler.models.limits import Quota, Share
 from scheduler.models.nodes import Node, NodeState
-from scheduler.models.pools import Executor, JoinToken, Policy, Pool
+from scheduler.models.pools import Executor, JoinToken, Policy, Pool, Wakeup
 from scheduler.models.reasons import Reason
 from scheduler.models.slurm_jobs import SlurmJob
 
@@ -38,4 +38,5 @@ __all__ = [
     "SlurmJob",
     "Submission",
     "UnixAccount",
+    "Wakeup",
 ]

@@ -128,7 +128,6 @@ class Pool(models.Model):
     version = models.BigIntegerField(default=0, editable=False)
     # Raised by each edit of a queued job, which notes the new count in `last_edit`.
     edit_count = models.BigIntegerField(default=0, editable=False)
-    woken = models.BooleanField(default=False, editable=False)
     cycled_at = models.DateTimeField(null=True, editable=False)
     cycle_s = models.FloatField(default=0, editable=False, help_text="How long the last one took.")
     cycle_count = models.BigIntegerField(default=0, editable=False)
@@ -179,6 +178,15 @@ class Pool(models.Model):
     @property
     def is_slurm(self) -> bool:
         return self.executor == Executor.SLURM
+
+
+class Wakeup(models.Model):
+    """The pool is due a cycle. It is a row apart, since a long commit holds the pool's own."""
+
+    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Wake-up for pool {self.pool_id}"
 
 
 class JoinToken(models.Model):

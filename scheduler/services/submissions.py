@@ -1,6 +1,5 @@
 """Submitting jobs and arrays."""
 
-import copy
 import hashlib
 import json
 from collections import defaultdict
@@ -84,9 +83,9 @@ def submit(
 
 def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     """A job for each spec, checked and unsaved."""
-    jobs, dependencies = [], 0
+    jobs, dependencies, blank = [], 0, Job(owner=by, submitted_at=now, queued_since=now)
     for number, spec in enumerate(specs):
-        jobs.append(job := _draft(number, spec, by, now))
+        jobs.append(job := _draft(number, spec, blank))
         _check_dependencies(dependencies := dependencies + len(job.after))
     rules.check_may_submit(by, list({job.pool: None for job in jobs}))
     if wrong := {n: found for n, job in enumerate(jobs) if (found := rules.faults(job, by))}:
@@ -122,14 +121,11 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     return firsts
 
 
-def _draft(number: int, spec: JobSpec, by: User, now: datetime) -> Job:
-    job = Job(
-        **{name: getattr(spec, name) for name in STORED},
-        owner=by,
-        submitted_at=now,
-        queued_since=now,
-        effective_priority=spec.priority,
-    )
+def _draft(number: int, spec: JobSpec, blank: Job) -> Job:
+    job = rows.copy(blank)
+    for name in STORED:
+        setattr(job, name, getattr(spec, name))
+    job.effective_priority = spec.priority
     # Browsers and Windows editors add these, and neither bash nor a shebang survives them.
     job.command = spec.command.removeprefix("\ufeff").replace("\r\n", "\n")
     job.renewed_at = timezone.now() if spec.pool.is_lease else None
@@ -158,7 +154,7 @@ def _indexes(specs: Sequence[JobSpec]) -> dict[int, arrays.Indexes]:
 
 def _array_of(first: Job, indexes: arrays.Indexes) -> list[Job]:
     first.array = JobArray.objects.create(size=len(indexes.numbers), cap=indexes.cap)
-    jobs = [first, *(copy.copy(first) for _ in indexes.numbers[1:])]
+    jobs = [first, *(rows.copy(first) for _ in indexes.numbers[1:])]
     for job, index in zip(jobs, indexes.numbers, strict=True):
         job.array_index = index
     return jobs

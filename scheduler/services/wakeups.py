@@ -10,7 +10,7 @@ from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
 from core import broker
-from scheduler.models import Attempt, Delivery, Node, Pool
+from scheduler.models import Attempt, Delivery, Node, Pool, Wakeup
 from shunter.broker import WAKE_NODE
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class _WakePool:
 
     def __call__(self) -> None:
         try:
-            if Pool.objects.filter(pk=self.pool_id, woken=False).update(woken=True):
+            if Wakeup.objects.get_or_create(pool_id=self.pool_id)[1]:
                 broker.send(CYCLE, self.pool_id)
         except DatabaseError as error:
             log.warning("Cannot note a wake-up, so a timer will have to do: %s", error)
@@ -40,11 +40,12 @@ def wake_pool(pool_id: int) -> None:
 
 
 def wake_waiting_pools() -> None:
+    woken = set(Wakeup.objects.values_list("pool", flat=True))
     for pool in Pool.objects.all():
         since_s = (timezone.now() - pool.cycled_at).total_seconds() if pool.cycled_at else math.inf
         is_rested = since_s > RESTS_PER_CYCLE * min(pool.cycle_s, 3)
-        if pool.woken or (is_rested and (pool.cycle_error or pool.has_a_queue())):
-            Pool.objects.filter(pk=pool.pk).update(woken=True)
+        if pool.pk in woken or (is_rested and (pool.cycle_error or pool.has_a_queue())):
+            Wakeup.objects.get_or_create(pool=pool)
             broker.send(CYCLE, pool.pk)
 
 
@@ -56,7 +57,7 @@ def wake_untold_nodes() -> None:
 
 def answer(pool_id: int) -> bool:
     """Take a pool's wake-up. False if another cycle already has, as when a message is doubled."""
-    return bool(Pool.objects.filter(pk=pool_id, woken=True).update(woken=False))
+    return bool(Wakeup.objects.filter(pool=pool_id).delete()[0])
 
 
 def wake_nodes(nodes: Iterable[Node]) -> None:

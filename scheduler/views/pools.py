@@ -1,9 +1,11 @@
 import shlex
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,9 +15,10 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
+from core.sharing import shared
 from core.words import counted
 from scheduler import census, load, sentences
-from scheduler.access import pools_open_to
+from scheduler.access import audience, pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
@@ -30,7 +33,7 @@ RECENT_JOBS = 12
 
 
 def overview(request: HttpRequest) -> HttpResponse:
-    loads = load.of_pools(list(Pool.objects.select_related("cluster")))
+    loads = shared(request, ("loads",), load.of_all_pools)
     running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
     context = {
         "loads": loads,
@@ -42,26 +45,32 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
-    pool = get_object_or_404(Pool, name=name)
-    [pool_load] = load.of_pools([pool], lots := census.take(pool))
-    queue = Queue.of(pool, user_of(request), lots)
+    pool, user = get_object_or_404(Pool, name=name), user_of(request)
+    picture = shared(request, ("pool", pool.pk, audience(user)), partial(_picture, pool, user))
     troubled_first = pool.nodes.order_by("state", "-drained", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
         "pool": pool,
-        "may_submit": pools_open_to(user_of(request)).filter(pk=pool.pk).exists(),
+        "may_submit": pools_open_to(user).filter(pk=pool.pk).exists(),
+        "node_page": node_page,
+        "nodes": load.of_nodes(list(node_page)),
+        **job_table(request, pool, usual_state="active", usual_count=picture["load"].active),
+    }
+    return render(request, "scheduler/pool.html", picture | context)
+
+
+def _picture(pool: Pool, viewer: User) -> dict[str, Any]:
+    [pool_load] = load.of_pools([pool], lots := census.take(pool))
+    queue = Queue.of(pool, viewer, lots)
+    return {
         "load": pool_load,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
         "first": queue.first,
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
-        "timeline": timeline(pool, user_of(request), pool_load.running),
+        "timeline": timeline(pool, viewer, pool_load.running),
         "waits": census.waits(lots),
-        "node_page": node_page,
-        "nodes": load.of_nodes(list(node_page)),
-        **job_table(request, pool, usual_state="active"),
     }
-    return render(request, "scheduler/pool.html", context)
 
 
 def create(request: HttpRequest) -> HttpResponse:

@@ -6,14 +6,14 @@ from rest_framework.views import APIView
 
 from core import parts
 from core.api.views import AnyAccept
+from core.sharing import shared
 from scheduler import load, sentences, status
 from scheduler.metrics import Metrics
-from scheduler.models import Pool
 
 
 def page(request: HttpRequest) -> HttpResponse:
     servers, workers = status.servers(), list(parts.survey().values())
-    loads = load.of_pools(list(Pool.objects.select_related("cluster")))
+    loads = shared(request, ("loads",), load.of_all_pools)
     context = {"servers": servers, "parts": workers, "loads": loads}
     headline = sentences.how_the_service_stands(servers, workers, loads)
     return render(request, "scheduler/status.html", context | {"headline": headline})

@@ -2,9 +2,12 @@ from typing import Any
 
 from django.db.models import F
 from django.http import HttpRequest
+from django.template.loader import render_to_string
 
 from core.access import user_of
 from core.paging import Paginator
+from core.sharing import shared
+from scheduler.access import audience
 from scheduler.filters import JobFilter
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import turn_order
@@ -12,8 +15,11 @@ from scheduler.models.jobs import turn_order
 ROWS = 50
 
 
-def job_table(request: HttpRequest, pool: Pool | None, *, usual_state: str) -> dict[str, Any]:
+def job_table(
+    request: HttpRequest, pool: Pool | None, *, usual_state: str, usual_count: int | None = None
+) -> dict[str, Any]:
     """The context for `_job_table.html`, filtered, sorted and paged as the URL says."""
+    viewer = user_of(request)
     jobs = Job.objects.filter(pool=pool) if pool else Job.objects.all()
     query = request.GET.copy()
     query["state"] = query.get("state") or usual_state
@@ -23,6 +29,15 @@ def job_table(request: HttpRequest, pool: Pool | None, *, usual_state: str) -> d
         jobs = jobs.order_by("-state", in_line, *turn_order(pool or Pool()))
     else:
         jobs = jobs.order_by("-id")
-    filters = JobFilter(query, jobs.listed().seen_by(user_of(request)))
-    page = Paginator(filters.qs, ROWS).get_page(query.get("page"))
-    return {"filters": filters.form, "page": page}
+    filters = JobFilter(query, jobs.listed().seen_by(viewer))
+
+    def read() -> tuple[int, str]:
+        paginator = Paginator(filters.qs, ROWS)
+        if usual_count is not None and not request.GET:
+            paginator.count = usual_count
+        context = {"jobs": paginator.get_page(query.get("page")), "pool": pool}
+        return paginator.count, render_to_string("scheduler/_job_rows.html", context)
+
+    count, rows = shared(request, ("jobs", pool, query.urlencode(), audience(viewer)), read)
+    page = Paginator(range(count), ROWS).get_page(query.get("page"))
+    return {"filters": filters.form, "page": page, "rows": rows}

@@ -17,7 +17,7 @@ from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
 from scheduler.executors import worker
-from scheduler.models import Cluster, UnixAccount
+from scheduler.models import Cluster, UnixAccount, Wakeup
 from scheduler.services import (
     clusters,
     cycles,
@@ -75,6 +75,7 @@ class World:
         self._private_pool()
         self._slurm()
         self._runs()
+        Wakeup.objects.get_or_create(pool=self.farm)
 
     def _note(self, **rows):
         self.ids |= {name: row.pk for name, row in rows.items()}

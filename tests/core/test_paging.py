@@ -1,6 +1,8 @@
 import random
 
 import pytest
+from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from core import paging
@@ -26,3 +28,29 @@ def test_the_pages_together_are_the_whole_order_with_nulls_last(
     pages = paging.Paginator(ProfileFilter(sort, ProfileRun.objects.seen_by(admin)).qs, 5)
     wanted = sorted(runs, key=lambda r: (r.peak_rss_kib is None, sign * (r.peak_rss_kib or 0)))
     assert [list(page) for page in pages] == [wanted[n : n + 5] for n in range(0, 23, 5)]
+
+
+def runs_named(*names):
+    return ProfileRun.objects.bulk_create(
+        ProfileRun(cluster="c", job=n, name=name, started_at=timezone.now())
+        for n, name in enumerate(names)
+    )
+
+
+@pytest.mark.parametrize("few", [0, 2, 3, 4])
+def test_a_search_finds_all_however_many_they_are(monkeypatch, few):
+    monkeypatch.setattr(paging, "FEW", few)
+    runs_named(*"ababa")
+    found = paging.searched(ProfileRun.objects.order_by("-job"), Q(name="a"))
+    assert [run.job for run in found] == [4, 2, 0]
+
+
+def test_only_a_whole_large_table_on_postgresql_is_estimated(monkeypatch):
+    runs_named(*"aaab")
+    with connection.cursor() as cursor:
+        cursor.execute(f"ANALYZE {ProfileRun._meta.db_table}")
+    (runs := ProfileRun.objects.order_by("pk")).filter(name="b").delete()
+    assert paging.Estimating(runs, 2).count == 3
+    monkeypatch.setattr(paging, "COUNTED_UP_TO", 3)
+    assert paging.Estimating(runs.filter(name="a"), 2).count == 3
+    assert paging.Estimating(runs, 2).count == (4 if connection.vendor == "postgresql" else 3)

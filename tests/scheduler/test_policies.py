@@ -66,6 +66,12 @@ def test_enlarging_a_queued_job_restarts_its_aging(lab, owner, change, level):
     assert fresh(job).submitted_at == job.submitted_at
 
 
+def test_a_job_has_no_place_in_the_line_until_a_cycle_has_seen_it(lab, owner):
+    submit(lab, owner, cpus=4)
+    seen, unseen = submit(lab, owner), queue(lab, owner, priority=9)
+    assert [blocking.position(fresh(each)) for each in (seen, unseen)] == [1, None]
+
+
 def test_quotas_are_set_replaced_and_removed_by_admins(lab, admin, owner):
     api, body = Api(admin), {"pool": "lab", "group": "vision", "max_cpus": 1}
     owner.groups.add(Group.objects.create(name="vision"))
@@ -109,7 +115,7 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
     holder = submit(lab, admin, cpus=4)
     heavy, light = queue(lab, owner, cpus=4), submit(lab, outsider, cpus=4)
     assert [blocking.position(fresh(job)) for job in (heavy, light)] == [2, 1]
-    assert list(browse(owner).get("/pools/lab/").context["page"]) == [holder, light, heavy]
+    assert list(browse(owner).get("/pools/lab/").context["jobs"]) == [holder, light, heavy]
     page = browse(owner).get(heavy.get_absolute_url()).text
     assert all(part in page for part in ("<b>8</b> CPU-hours", "<b>2</b> share", "<b>4</b> load"))
     lease.finish(holder, by=admin)

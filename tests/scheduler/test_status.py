@@ -10,7 +10,7 @@ from core.models import Pulse
 from core.services import pulses, tokens
 from profiling import stores
 from scheduler import tasks
-from scheduler.models import Pool
+from scheduler.models import Pool, Wakeup
 from tests.scheduler.builders import queue, submit
 from tests.support.api import Api
 from tests.support.service import free_port
@@ -75,7 +75,7 @@ def test_metrics_give_depth_by_reason_waits_and_cycle_time(lab, owner):
     for _ in range(2):
         queue(lab, owner, cpus=2, waited=timedelta(minutes=5))
     queue(lab, owner, held=True)
-    Pool.objects.update(woken=True)
+    Wakeup.objects.create(pool=lab)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tasks, "close_old_connections", lambda: None)
         tasks.cycle(lab.pk)

@@ -1,11 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from celery import current_app
 from django.core.cache import cache
-from django.db import transaction
+from django.db import connection, transaction
 
 from scheduler import tasks
-from scheduler.models import Node, Pool
-from scheduler.services import cycles
+from scheduler.models import Node, Pool, Wakeup
+from scheduler.services import cycles, locks
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
 
@@ -43,6 +45,21 @@ def test_nothing_is_sent_before_commit(messages, lab, owner):
     with transaction.atomic():
         queue(lab, owner)
         assert messages() == []
+    assert messages() == ["scheduler.cycle"]
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer at a time")
+def test_a_submission_does_not_wait_for_a_long_commit(messages, lab, owner):
+    def submit_impatiently():
+        try:
+            connection.cursor().execute("SET lock_timeout = '1s'")
+            queue(lab, owner)
+        finally:
+            connection.close()
+
+    with transaction.atomic(), ThreadPoolExecutor() as other:
+        locks.outdate_cycles(lab.pk)
+        other.submit(submit_impatiently).result()
     assert messages() == ["scheduler.cycle"]
 
 
@@ -121,6 +138,7 @@ def test_the_timer_lets_a_slow_pool_rest_but_a_change_does_not(messages, lab, ow
         Pool.objects.update(cycle_s=took_s)
         tasks.tick()
         assert messages() == wanted
-    Pool.objects.update(cycle_s=3, woken=False)
+    Pool.objects.update(cycle_s=3)
+    Wakeup.objects.all().delete()
     queue(lab, owner)
     assert messages() == ["scheduler.cycle"]

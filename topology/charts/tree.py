@@ -9,8 +9,6 @@ from itertools import groupby
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from urllib.parse import urlencode
 
-import plotly.graph_objects as go
-
 from core import charts
 
 MOST_ROWS, MOST_COLUMNS, LOTS = 34, 3, 16
@@ -169,9 +167,9 @@ def _figure(root: Twig) -> dict[str, Any]:
     )
 
 
-def _lines(edges: Sequence[tuple[Twig, Twig]], look: Look) -> go.Scatter:
+def _lines(edges: Sequence[tuple[Twig, Twig]], look: Look) -> charts.Trace:
     is_plain = look.dash == "solid"
-    return go.Scatter(
+    return charts.scatter(
         x=[x for parent, child in edges for x in (parent.x + FORK, child.x, None)],
         y=[y for parent, child in edges for y in (parent.y, child.y, None)],
         mode="lines",
@@ -185,8 +183,8 @@ def _lines(edges: Sequence[tuple[Twig, Twig]], look: Look) -> go.Scatter:
     )
 
 
-def _stems(twigs: Sequence[Twig]) -> go.Scatter:
-    return go.Scatter(
+def _stems(twigs: Sequence[Twig]) -> charts.Trace:
+    return charts.scatter(
         x=[x for twig in twigs for x in (twig.x, twig.x + FORK, None)],
         y=[y for twig in twigs for y in (twig.y, twig.y, None)],
         mode="lines",
@@ -202,12 +200,12 @@ def _label(twig: Twig, letters: int) -> dict[str, Any]:
     return place | {"text": text, "font": {"size": 11}, "bgcolor": charts.PANEL}
 
 
-def _spots(twigs: Sequence[Twig], look: Look) -> go.Scatter:
+def _spots(twigs: Sequence[Twig], look: Look) -> charts.Trace:
     def hover(twig: Twig) -> str:
         lines = [part for line in twig.hover.split("\n") for part in textwrap.wrap(line, 60)]
         return "<br>".join(map(charts.text, lines))
 
-    return go.Scatter(
+    return charts.scatter(
         x=[twig.x for twig in twigs],
         y=[twig.y for twig in twigs],
         mode="markers",

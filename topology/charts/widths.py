@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import plotly.graph_objects as go
-
 from core import charts
 
 SERIES = [
@@ -17,7 +15,7 @@ SERIES = [
 def widths(rows: Sequence[Mapping[str, Any]], checked: int) -> dict[str, Any]:
     xs = list(range(len(rows)))
     traces = [
-        go.Scatter(
+        charts.scatter(
             x=xs,
             y=[row[key] or None for row in rows],
             name=name,
@@ -38,7 +36,7 @@ def widths(rows: Sequence[Mapping[str, Any]], checked: int) -> dict[str, Any]:
         hovermode="x unified",
         shapes=[
             {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x0": here - 0.3, "x1": here + 0.3}
-            | {"layer": "below", "fillcolor": charts.LINE, "line_width": 0}
+            | {"layer": "below", "fillcolor": charts.LINE, "line": {"width": 0}}
         ],
         xaxis={
             "title": {"text": "TreeWidth (this check's is shaded)", "font": {"size": 12}},
