@@ -1,7 +1,7 @@
 from typing import Any
 
 from celery import shared_task
-from celery.signals import beat_init, worker_ready
+from celery.signals import beat_init, task_prerun, worker_ready
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import close_old_connections
 
@@ -11,15 +11,19 @@ from shunter.roles import Role
 
 @shared_task(name="core.resume_runs")
 def resume_runs() -> None:
-    close_old_connections()
     runs.resume()
 
 
 @shared_task(name="core.tidy")
 def tidy() -> None:
-    close_old_connections()
     pulses.forget_old()
     SessionStore.clear_expired()
+
+
+@task_prerun.connect
+def drop_broken_connections(**kwargs: object) -> None:
+    """As Django does before a request. The database may have restarted since the last task."""
+    close_old_connections()
 
 
 @worker_ready.connect

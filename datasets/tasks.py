@@ -1,5 +1,4 @@
 from celery import shared_task
-from django.db import close_old_connections
 
 from core.services import runs
 from datasets.models import Benchmark, Check, Survey
@@ -23,5 +22,4 @@ def benchmark(pk: int) -> None:
 
 @shared_task(name="datasets.watch")
 def watch() -> None:
-    close_old_connections()
     corpora.look_into_changes()

@@ -3,7 +3,6 @@ import time
 from contextlib import suppress
 
 from celery import shared_task
-from django.db import close_old_connections
 
 from core.services import runs
 from profiling import stores
@@ -17,7 +16,6 @@ SUMMARISE_FOR_S = 3
 
 @shared_task(name="profiling.summarise")
 def summarise() -> None:
-    close_old_connections()
     until = time.monotonic() + SUMMARISE_FOR_S
     with suppress(stores.Unavailable):  # Writers are told, and so are the pages.
         while time.monotonic() < until and (due := summaries.due()):
@@ -26,7 +24,6 @@ def summarise() -> None:
 
 @shared_task(name="profiling.tidy")
 def tidy() -> None:
-    close_old_connections()
     imports.remove_abandoned_uploads()
     try:
         stores.current().expire()

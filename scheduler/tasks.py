@@ -5,7 +5,6 @@ from typing import Any
 
 from celery import shared_task
 from celery.signals import worker_ready
-from django.db import close_old_connections
 
 from core.services import pulses, runs
 from scheduler import lookahead, snapshots
@@ -34,7 +33,6 @@ _memories: defaultdict[int, snapshots.Memory] = defaultdict(snapshots.Memory)
 
 @shared_task(name=wakeups.CYCLE)
 def cycle(pool_id: int) -> None:
-    close_old_connections()
     time.sleep(max(_rested_at.pop(pool_id, 0) - time.monotonic(), 0))
     if not wakeups.answer(pool_id):
         return
@@ -47,7 +45,6 @@ def cycle(pool_id: int) -> None:
 @shared_task(name="scheduler.tick")
 def tick() -> None:
     """The timer that makes up for lost messages, and notices what only time changes."""
-    close_old_connections()
     pulses.beat(pulses.SCHEDULER)
     wakes = wakeups.wake_waiting_pools, wakeups.wake_untold_nodes
     for chore in (worker.give_up_on_silent_nodes, lease.reclaim, *wakes):
@@ -59,13 +56,11 @@ def tick() -> None:
 
 @shared_task(name="scheduler.expire")
 def expire() -> None:
-    close_old_connections()
     retention.expire()
 
 
 @shared_task(name="scheduler.forecast")
 def forecast() -> None:
-    close_old_connections()
     forecasts.refresh_those_due()
     outlooks.forget_old()
 
@@ -82,13 +77,11 @@ def replay(pk: int) -> None:
 
 @shared_task(name="scheduler.watch_clusters")
 def watch_clusters() -> None:
-    close_old_connections()
     watch.attend_to_those_due()
 
 
 @shared_task(name=clusters.ATTEND)
 def attend_cluster(pk: int) -> None:
-    close_old_connections()
     watch.attend(pk)
 
 

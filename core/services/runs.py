@@ -11,14 +11,7 @@ from typing import Any, TypeVar
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import (
-    Error,
-    InterfaceError,
-    OperationalError,
-    close_old_connections,
-    connection,
-    transaction,
-)
+from django.db import Error, InterfaceError, OperationalError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -65,7 +58,6 @@ def perform(
     then: Callable[[R], object] = lambda run: None,
 ) -> None:
     """Claim the run, and store the fields that `work` returns. `then` joins that transaction."""
-    close_old_connections()
     queued = _rows(model).filter(pk=pk, state=RunState.QUEUED)
     if not queued.update(state=RunState.RUNNING, tries=F("tries") + 1, heard_at=timezone.now()):
         return

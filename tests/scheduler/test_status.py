@@ -76,9 +76,7 @@ def test_metrics_give_depth_by_reason_waits_and_cycle_time(lab, owner):
         queue(lab, owner, cpus=2, waited=timedelta(minutes=5))
     queue(lab, owner, held=True)
     Wakeup.objects.create(pool=lab)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tasks, "close_old_connections", lambda: None)
-        tasks.cycle(lab.pk)
+    tasks.cycle(lab.pk)
 
     found = scrape(owner)
     exact = {
