@@ -1,22 +1,56 @@
 from typing import Any
 
+from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema
-from rest_framework import status
+from rest_framework import serializers, status
 from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import BaseSerializer
 from rest_framework.viewsets import ModelViewSet
 
 from core.access import user_of
-from core.api.serializers import one_or_many
+from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields, one_or_many
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
-from scheduler.api.serializers import JoinTokenSerializer, NodeSerializer, PoolSerializer
+from scheduler.api.fields import LabelsField
 from scheduler.filters import NodeFilter
-from scheduler.models import Node, Pool
+from scheduler.models import Cluster, Node, Pool
 from scheduler.services import nodes, pools
+from topology.models import Topology
+
+
+class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
+    groups = ByName(queryset=Group.objects.all(), many=True, required=False)
+    topology = ByName(queryset=Topology.objects.all(), required=False, allow_null=True)
+    cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
+    always_shown = "cycled_at"
+    serializer_choice_field = ChoiceField
+
+    class Meta:
+        model = Pool
+        fields = [*pools.SETTINGS, "is_demo", "cycled_at", "cycle_error"]
+        validators: list[Any] = []
+
+
+class JoinTokenSerializer(serializers.Serializer[Any]):
+    token = serializers.CharField()
+    expires_at = serializers.DateTimeField()
+
+
+class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
+    pool = ByName(queryset=Pool.objects.all())
+    name = serializers.CharField(help_text="On creation, a hostlist makes many nodes.")
+    labels = LabelsField(required=False)
+    reported_labels = LabelsField(read_only=True, help_text="Those that its worker was given.")
+
+    class Meta:
+        model = Node
+        fields = [
+            *("id", "pool", "name", "cpus", "memory_mb", "gpus", "labels", "reported_labels"),
+            *("address", "state", "drained", "fault", "last_seen_at"),
+        ]
+        validators: list[Any] = []
 
 
 class PoolViewSet(ModelViewSet[Pool]):
@@ -27,10 +61,10 @@ class PoolViewSet(ModelViewSet[Pool]):
     lookup_field = "name"
     lookup_value_regex = NAME_PATTERN
 
-    def perform_create(self, serializer: BaseSerializer[Pool]) -> None:
+    def perform_create(self, serializer: serializers.BaseSerializer[Pool]) -> None:
         serializer.instance = pools.create(by=user_of(self.request), **serializer.validated_data)
 
-    def perform_update(self, serializer: BaseSerializer[Pool]) -> None:
+    def perform_update(self, serializer: serializers.BaseSerializer[Pool]) -> None:
         changes, by = serializer.validated_data, user_of(self.request)
         serializer.instance = pools.change(self.get_object(), by=by, **changes)
 
@@ -63,7 +97,7 @@ class NodeViewSet(ModelViewSet[Node]):
         shown = self.get_serializer(added[0] if plain else added, many=not plain)
         return Response(shown.data, status.HTTP_201_CREATED)
 
-    def perform_update(self, serializer: BaseSerializer[Node]) -> None:
+    def perform_update(self, serializer: serializers.BaseSerializer[Node]) -> None:
         node, size = self.get_object(), dict(serializer.validated_data)
         for name in ("pool", "name"):
             if size.pop(name, getattr(node, name)) != getattr(node, name):

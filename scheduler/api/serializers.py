@@ -1,104 +1,29 @@
+"""Jobs, as the API shows and takes them."""
+
 from datetime import UTC
 from typing import Any
 
-from django.conf import settings
-from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.api.serializers import ByName, ChoiceField, InThousands, ListField, RefusesUnknownFields
 from core.validators import LARGEST, validate_not_utf16
 from scheduler.access import may_manage
+from scheduler.api.fields import LARGEST_ID, EnvironmentField, IdsField, IndexesField, LabelsField
 from scheduler.executors import lease
-from scheduler.models import Attempt, Cluster, Job, Node, Pool, Reason, SlurmJob
+from scheduler.models import Attempt, Job, Pool, Reason, SlurmJob
 from scheduler.models.jobs import RETRYABLE
 from scheduler.models.validators import (
-    MOST_LABELS,
-    validate_environment,
-    validate_labels,
     validate_one_line,
 )
-from scheduler.services import pools
 from scheduler.services.submissions import JobSpec
-from topology.models import Topology
 
-LARGEST_ID = 2**62
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
 
 
 def one_line(text: str) -> None:
     """The OpenAPI document would demand the very pattern that the validator forbids."""
     validate_one_line(text)
-
-
-class LabelsField(ListField):
-    child = serializers.CharField()
-    default_validators = [validate_labels]
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.max_length = MOST_LABELS
-
-
-@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
-class EnvironmentField(serializers.JSONField):
-    default_validators = [validate_environment]
-
-
-class IdsField(ListField):
-    child = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
-
-    def to_internal_value(self, data: Any) -> list[int]:
-        if isinstance(data, list) and len(data) > (limit := settings.SHUNTER_MAX_SUBMISSION):
-            raise serializers.ValidationError(f"Give at most {limit:,} ids.")
-        # A body can hold millions of ids, and the child takes microseconds for each.
-        if isinstance(data, list) and all(type(n) is int and 0 < n <= LARGEST_ID for n in data):
-            return sorted(set(data))
-        return sorted(set(super().to_internal_value(data)))
-
-
-@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "integer", "minimum": 1}]})
-class IndexesField(serializers.CharField):
-    """Text is a list of indexes, such as `0-99`. A number is how many, from 0."""
-
-    def to_internal_value(self, data: Any) -> str:
-        limit = settings.SHUNTER_MAX_SUBMISSION
-        if type(data) is int and not 0 < data <= limit:
-            raise serializers.ValidationError(f"An array holds from 1 to {limit:,} jobs.")
-        return f"0-{data - 1}" if type(data) is int else super().to_internal_value(data)
-
-
-class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
-    groups = ByName(queryset=Group.objects.all(), many=True, required=False)
-    topology = ByName(queryset=Topology.objects.all(), required=False, allow_null=True)
-    cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
-    always_shown = "cycled_at"
-    serializer_choice_field = ChoiceField
-
-    class Meta:
-        model = Pool
-        fields = [*pools.SETTINGS, "is_demo", "cycled_at", "cycle_error"]
-        validators: list[Any] = []
-
-
-class JoinTokenSerializer(serializers.Serializer[Any]):
-    token = serializers.CharField()
-    expires_at = serializers.DateTimeField()
-
-
-class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
-    pool = ByName(queryset=Pool.objects.all())
-    name = serializers.CharField(help_text="On creation, a hostlist makes many nodes.")
-    labels = LabelsField(required=False)
-    reported_labels = LabelsField(read_only=True, help_text="Those that its worker was given.")
-
-    class Meta:
-        model = Node
-        fields = [
-            *("id", "pool", "name", "cpus", "memory_mb", "gpus", "labels", "reported_labels"),
-            *("address", "state", "drained", "fault", "last_seen_at"),
-        ]
-        validators: list[Any] = []
 
 
 class ReasonSerializer(serializers.ModelSerializer[Reason]):
