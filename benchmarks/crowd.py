@@ -22,11 +22,12 @@ Call = Callable[[HTTPConnection], float]
 class Crowd:
     """It shares the machine with the server, so it uses the cheapest client that there is."""
 
-    def __init__(self, port: int, pages: Sequence[str], cookie: str, tokens: Sequence[str]) -> None:
+    def __init__(self, port: int, pages: Sequence[tuple[str, str]], tokens: Sequence[str]) -> None:
+        """A page is a path and its viewer's cookie."""
         self.refreshes: list[float] = []
         self.faults: list[Exception] = []
         self._leaving = threading.Event()
-        calls: list[Call] = [partial(self._refresh, path, cookie) for path in pages]
+        calls: list[Call] = [partial(self._refresh, path, cookie) for path, cookie in pages]
         calls += [partial(_report, token, itertools.count(1)) for token in tokens]
         self._threads = [threading.Thread(target=self._repeat, args=(port, c)) for c in calls]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
 from django.db.models import Model
@@ -20,9 +22,7 @@ def fill(finished: int, queued: int, password: str) -> None:
     _run(f"SELECT setval(pg_get_serial_sequence('scheduler_job', 'id'), {finished})")
     busy = BusyPool(queued, NODES)
     pools.change(busy.pool, by=busy.admin, policy="strict")
-    for user in (busy.admin, busy.users[0]):
-        user.set_password(password)
-        user.save()
+    User.objects.update(password=make_password(password))
 
     at = f"now() - ({finished} - n) * interval '365 days' / {finished} - interval '2 hours'"
     start, end = f"{at} + interval '1 min'", f"{at} + interval '1 hour'"

@@ -85,12 +85,13 @@ def crowded(service: Service) -> Iterator[Figure]:
     service.post("pools/", {"name": "idle"})
     joining = ({"pool": "idle", "name": f"n{n}", "hardware": HARDWARE} for n in range(IDLE_NODES))
     tokens = [service.post("node/join/", each)["token"] for each in joining]
-    cookie = f"shunter_session={_signed_in(service, 'user0').cookies['shunter_session']}"
+    browsers = (_signed_in(service, f"user{n}") for n in range(DASHBOARDS))
+    cookies = [f"shunter_session={browser.cookies['shunter_session']}" for browser in browsers]
     watched = [path.format(**_ids(service)) for path in WATCHED]
-    open_pages = list(itertools.islice(itertools.cycle(watched), DASHBOARDS))
+    open_pages = list(zip(itertools.cycle(watched), cookies))
 
     quiet = [submit_to_start(service) for _ in range(STARTS)]
-    with Crowd(service.port, open_pages, cookie, tokens) as crowd:
+    with Crowd(service.port, open_pages, tokens) as crowd:
         time.sleep(SETTLE_S)
         began = time.monotonic()
         busy = [submit_to_start(service) for _ in range(STARTS)]
