@@ -14,6 +14,7 @@ EDGE = "var(--edge)"
 PANEL = "var(--panel)"
 BAND = "var(--band)"
 SERIES = 8
+TIME_UNITS = [("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)]
 
 Trace = dict[str, Any]
 
@@ -37,6 +38,11 @@ def series(number: int) -> str:
 
 def title(words: str) -> dict[str, Any]:
     return {"text": words, "font": {"size": 12, "color": MUTED}}
+
+
+def time_unit(span_s: float) -> tuple[str, int]:
+    """For an axis of that length: a name, and its seconds."""
+    return next((unit for unit in TIME_UNITS if span_s >= 3 * unit[1]), TIME_UNITS[-1])
 
 
 def text(words: str, most: int = 200) -> str:

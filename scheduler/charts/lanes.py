@@ -10,7 +10,6 @@ from core import charts
 from core.words import counted
 from scheduler.charts.tiers import Queue, Tier, hover
 
-UNITS = [("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)]
 # Jobs that were submitted together would hide one another on a single line.
 OFFSETS = (0, -0.22, 0.22, -0.11, 0.11)
 
@@ -31,7 +30,7 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
 
     now = timezone.now()
     longest = max((now - tier.oldest).total_seconds() for tier, _ in rows)
-    unit, seconds = next((unit for unit in UNITS if longest >= 2 * unit[1]), UNITS[-1])
+    unit, seconds = charts.time_unit(longest)
 
     def waited(since: datetime) -> float:
         return max((now - since).total_seconds(), 0) / seconds
@@ -59,7 +58,7 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
         showlegend=True,
         shapes=[_stripe(row) for row in range(0, len(rows), 2)],
         xaxis={
-            "title": {"text": f"Time waited ({unit})", "font": {"size": 12}},
+            "title": charts.title(f"Time waited ({unit})"),
             # A range of our own would change with every refresh, and undo the reader's zoom.
             "autorangeoptions": {"include": [0, 2]},
         },

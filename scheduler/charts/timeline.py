@@ -10,7 +10,6 @@ from django.utils import timezone
 
 from core import charts
 from core.words import duration
-from scheduler.charts.lanes import UNITS
 from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
 from scheduler.templatetags.jobs import size
@@ -61,7 +60,7 @@ def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
     bars = [*running, *expected]
     known = [at for bar in bars for at in bar[:2] if at < NEVER]
     edge = 1.08 * max(*known, -min(known), 60) if max(known) <= 0 else 1.08 * max(*known, 60)
-    unit, seconds = next((unit for unit in UNITS if edge >= 3 * unit[1]), UNITS[-1])
+    unit, seconds = charts.time_unit(edge)
     # The past is there only to show that a job has begun, and must not crowd out the future.
     bounds = max(min(*known, 0), -edge / 4), edge
 

@@ -66,7 +66,7 @@ def web(listener: int) -> None:
 def worker(queue: str) -> None:
     # Celery warns against root because of pickled messages, which this worker refuses.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    if queue == "forecasts":
+    if queue == Role.FORECASTS:
         os.nice(10)  # Where CPUs are few, a cycle goes first.
     alone = ["--without-gossip", "--without-heartbeat", "--without-mingle"]
     _celery("worker", "--queues", queue, f"--hostname={queue}@%h", "--pool", "solo", *alone)

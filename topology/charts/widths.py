@@ -39,7 +39,7 @@ def widths(rows: Sequence[Mapping[str, Any]], checked: int) -> dict[str, Any]:
             | {"layer": "below", "fillcolor": charts.LINE, "line": {"width": 0}}
         ],
         xaxis={
-            "title": {"text": "TreeWidth (this check's is shaded)", "font": {"size": 12}},
+            "title": charts.title("TreeWidth (this check's is shaded)"),
             "tickvals": xs,
             "ticktext": [
                 f"{row['tree_width']}{'' if row['passed'] else '<br>fails'}" for row in rows

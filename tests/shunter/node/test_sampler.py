@@ -153,7 +153,8 @@ def test_a_step_within_a_step_counts_once(node):
 def test_a_step_runs_whatever_python_the_job_has_chosen_and_without_a_shebang(node, tmp_path):
     (tmp_path / "plain").write_text("echo $PYTHONHOME $1")
     (tmp_path / "plain").chmod(0o755)
-    assert profiled(node, f"PYTHONHOME=/no shunter step {tmp_path}/plain x").output == "/no x\n"
+    script = f"PYTHONHOME=/no shunter step {tmp_path}/plain x"
+    assert profiled(node, script, env={"PATH": "/usr/bin:/bin"}).output == "/no x\n"
 
 
 def test_a_signal_to_a_step_reaches_its_tasks(node, tmp_path):
