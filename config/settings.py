@@ -238,6 +238,8 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Shunter",
+    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`, with one of your [API tokens](/tokens/). "
+    "[Back to the dashboard](/).",
     "VERSION": __version__,
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,

@@ -22,11 +22,16 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
     So do `veiled` rows under a `telling` name, or their place would give away what is hidden.
     """
 
+    others: tuple[str, ...] = ()
+    """Orders that a subclass adds, which have no reverse."""
+
     def __init__(self, columns: Mapping[str, str], telling: Container[str] = ()) -> None:
         self.columns, self.telling = columns, telling
         hint = f"Choose {', '.join(columns)}; a - before it reverses."
+        hint += "".join(f" Or choose {name}." for name in self.others)
+        names = [sign + name for name in columns for sign in ("", "-")] + list(self.others)
         super().__init__(
-            choices=[(sign + name, sign + name) for name in columns for sign in ("", "-")],
+            choices=[(name, name) for name in names],
             error_messages={"invalid_choice": hint},
         )
 

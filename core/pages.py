@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.db.models import Model
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import render
+from django.shortcuts import render, resolve_url
 
 from core.errors import Conflict, wording
 
@@ -22,8 +23,11 @@ def public_url(request: HttpRequest) -> str:
     return str(settings.SHUNTER_PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"))
 
 
-def form_page(request: HttpRequest, form: BaseForm, *, heading: str, button: str) -> HttpResponse:
-    context = {"form": form, "heading": heading, "button": button}
+def form_page(
+    request: HttpRequest, form: BaseForm, *, heading: str, button: str, back: Model | str
+) -> HttpResponse:
+    """`back` is where Cancel leads: whatever `redirect` takes."""
+    context = {"form": form, "heading": heading, "button": button, "back": resolve_url(back)}
     return render(request, "core/form_page.html", context)
 
 

@@ -1,6 +1,6 @@
 """Filters and sorting for lists of jobs and nodes, the same on pages and in the API."""
 
-from typing import Any
+from typing import Any, cast
 
 import django_filters
 from django.contrib.auth.models import User
@@ -21,6 +21,16 @@ SORTS = {
 }
 
 
+class JobSort(SortFilter):
+    others = ("turn",)
+
+    def filter(self, jobs: QuerySet[Any], sort: str) -> QuerySet[Any]:
+        if sort != "turn":
+            return super().filter(jobs, sort)
+        pool = Pool.objects.filter(name=self.parent.form.cleaned_data.get("pool")).first()
+        return cast(JobQuerySet, jobs).as_they_stand(pool)
+
+
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     """For jobs that are `seen_by` someone."""
 
@@ -36,7 +46,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
-    sort = SortFilter(SORTS, telling=("name", "owner"))
+    sort = JobSort(SORTS, telling=("name", "owner"))
 
     def by_pool(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         return jobs.filter(pool__in=_keys(Pool.objects.filter(name=name)))

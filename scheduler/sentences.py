@@ -115,7 +115,8 @@ def how_the_pool_stands(load: Load, first: Job | None) -> str:
     counts = how_many(load.running, load.queued)
     if first:
         return f"{counts} First in line is job {first.pk}."
-    return f"{counts} None of those can start as things stand." if load.queued else counts
+    stuck = "That one cannot" if load.queued == 1 else "None of those can"
+    return f"{counts} {stuck} start as things stand." if load.queued else counts
 
 
 def how_many(running: int, queued: int) -> str:

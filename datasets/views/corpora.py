@@ -34,7 +34,7 @@ def register(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(corpora.register(by=user_of(request), **form.cleaned_data))
-    return form_page(request, form, heading="Register a corpus", button="Register")
+    return form_page(request, form, heading="Register a corpus", button="Register", back="datasets")
 
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:

@@ -21,7 +21,7 @@ def start_check(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(studies.start_check(dataset, by=user_of(request), **form.cleaned_data))
-    return form_page(request, form, heading=f"Check {dataset}", button="Check")
+    return form_page(request, form, heading=f"Check {dataset}", button="Check", back=dataset)
 
 
 def start_benchmark(request: HttpRequest, name: str) -> HttpResponse:
@@ -31,7 +31,9 @@ def start_benchmark(request: HttpRequest, name: str) -> HttpResponse:
             return redirect(
                 studies.start_benchmark(dataset, by=user_of(request), **form.cleaned_data)
             )
-    return form_page(request, form, heading=f"Benchmark the loader on {dataset}", button="Start")
+    return form_page(
+        request, form, heading=f"Benchmark the loader on {dataset}", button="Start", back=dataset
+    )
 
 
 def check(request: HttpRequest, pk: int) -> HttpResponse:

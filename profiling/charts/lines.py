@@ -51,7 +51,7 @@ def figure(
     if not (lines := [line for line in lines if len(line.values)]):
         return None
     scale = value_scale(level, max(line.values.max() for line in lines))
-    title = charts.title(("Memory, " if level == Level.MEMORY else "") + scale.unit)
+    title = charts.title(("Memory, " if level in (Level.MEMORY, Level.RSS) else "") + scale.unit)
     return charts.figure(
         [_trace(line, time, scale) for line in lines],
         height=height,

@@ -18,6 +18,7 @@ from profiling.series.levels import WHOLE, Level
 from profiling.services import summaries
 
 STEPS_SHOWN = 50
+SHORTEST_DRAWN_S = 3
 SAMPLES_AT_A_GLANCE = 10_000
 COMPARED = {
     "memory": ("Memory", Level.MEMORY),
@@ -34,6 +35,8 @@ def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
     summaries.catch_up(runs)
     if (run := runs.prefetch_related("gaps").first()) is None:
         return {}
+    if (run.last_sample or 0) - origin(run) < SHORTEST_DRAWN_S:
+        return _verdict(run)
     found = timelines.of(run, "step", "job", most=SAMPLES_AT_A_GLANCE)
     return _verdict(run) | {"charts": RunCharts(run, found.sheets, "step"), "note": found.note}
 

@@ -42,6 +42,7 @@ class DiscoveryForm(forms.ModelForm[Discovery]):
     class Meta:
         model = Discovery
         fields = ["conf", "read_only"]
+        labels = {"conf": "Path of slurm.conf"}
 
 
 class NodesForm(forms.ModelForm[Node]):

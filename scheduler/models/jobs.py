@@ -110,6 +110,11 @@ class JobQuerySet(models.QuerySet["Job"]):
     def in_turn(self, pool: Pool) -> Self:
         return self.order_by(*turn_order(pool))
 
+    def as_they_stand(self, pool: Pool | None) -> Self:
+        """Running jobs, then the line in its order, then the jobs that are set aside."""
+        in_line = F("reason__in_line").desc(nulls_first=True)
+        return self.order_by("-state", in_line, *turn_order(pool or Pool()))
+
     def seen_by(self, viewer: User) -> Self:
         """Sets `veiled`. Whatever searches or sorts by name or owner must heed it."""
         private = Pool.objects.filter(private=True).values_list("pk", flat=True)

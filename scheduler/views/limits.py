@@ -6,6 +6,7 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from core.access import require_admin, user_of
@@ -50,8 +51,9 @@ def _put(
     request: HttpRequest, pool: Pool, form: Any, service: Callable[..., object], what: str
 ) -> HttpResponse:
     require_admin(user_of(request), f"set a {what}")
+    back = reverse("pool-limits", args=[pool.name])
     if form.is_valid():
         with refusals_shown_on(form):
             service(by=user_of(request), pool=pool, **form.cleaned_data)
-            return redirect("pool-limits", pool.name)
-    return form_page(request, form, heading=f"Set a {what} in {pool}", button="Save")
+            return redirect(back)
+    return form_page(request, form, heading=f"Set a {what} in {pool}", button="Save", back=back)

@@ -79,7 +79,7 @@ def create(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(pools.create(by=user_of(request), **form.cleaned_data))
-    return form_page(request, form, heading="New pool", button="Create pool")
+    return form_page(request, form, heading="New pool", button="Create pool", back="overview")
 
 
 def change(request: HttpRequest, name: str) -> HttpResponse:
@@ -89,7 +89,7 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(pools.change(pool, by=user_of(request), **form.cleaned_data))
-    return form_page(request, form, heading=f"Settings of {name}", button="Save")
+    return form_page(request, form, heading=f"Settings of {name}", button="Save", back=pool)
 
 
 def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
@@ -101,7 +101,7 @@ def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
             added = nodes.add(by=user_of(request), pool=pool, **form.cleaned_data)
             messages.success(request, f"Added {counted(len(added), 'node')}.")
             return redirect(pool)
-    return form_page(request, form, heading=f"Add nodes to {name}", button="Add nodes")
+    return form_page(request, form, heading=f"Add nodes to {name}", button="Add nodes", back=pool)
 
 
 def label_node(request: HttpRequest, pk: int) -> HttpResponse:
@@ -110,7 +110,7 @@ def label_node(request: HttpRequest, pk: int) -> HttpResponse:
     form = LabelsForm(submitted(request), initial={"labels": node.labels})
     if form.is_valid():
         return act(request, pk, partial(nodes.label, **form.cleaned_data))
-    return form_page(request, form, heading=f"Labels of {node}", button="Save")
+    return form_page(request, form, heading=f"Labels of {node}", button="Save", back=node.pool)
 
 
 @require_POST

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.db.models import F
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 
@@ -10,7 +9,6 @@ from core.sharing import shared
 from scheduler.access import audience
 from scheduler.filters import JobFilter
 from scheduler.models import Job, Pool
-from scheduler.models.jobs import turn_order
 
 ROWS = 50
 
@@ -23,12 +21,9 @@ def job_table(
     jobs = Job.objects.filter(pool=pool) if pool else Job.objects.all()
     query = request.GET.copy()
     query["state"] = query.get("state") or usual_state
-    if query["state"] in ("active", "queued"):
-        # Running jobs, then the line in its order, then the jobs that are set aside.
-        in_line = F("reason__in_line").desc(nulls_first=True)
-        jobs = jobs.order_by("-state", in_line, *turn_order(pool or Pool()))
-    else:
-        jobs = jobs.order_by("-id")
+    jobs = (
+        jobs.as_they_stand(pool) if query["state"] in ("active", "queued") else jobs.order_by("-id")
+    )
     filters = JobFilter(query, jobs.listed().seen_by(viewer))
 
     def read() -> tuple[int, str]:
@@ -40,4 +35,5 @@ def job_table(
 
     count, rows = shared(request, ("jobs", pool, query.urlencode(), audience(viewer)), read)
     page = Paginator(range(count), ROWS).get_page(query.get("page"))
-    return {"filters": filters.form, "page": page, "rows": rows}
+    is_narrowed = any(query.get(name) for name in filters.filters.keys() - {"state", "sort"})
+    return {"filters": filters.form, "page": page, "rows": rows, "is_narrowed": is_narrowed}

@@ -180,3 +180,17 @@ def test_nobody_is_mapped_to_root(admin, owner, browse):
     assert (
         "never mapped to root" in browse(admin).post(path, {"user": owner.pk, "name": "root"}).text
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "sentence"),
+    [
+        ("/jobs/", "No job has been submitted yet."),
+        ("/jobs/?q=&sort=name", "There are no jobs."),
+        ("/jobs/?q=x", "No job matches."),
+        ("/jobs/?state=failed", "No job matches."),
+        ("/pools/lab/", "No job is queued or running."),
+    ],
+)
+def test_an_empty_table_blames_the_filter_only_if_there_is_one(lab, owner, browse, path, sentence):
+    assert sentence in browse(owner).get(path).text

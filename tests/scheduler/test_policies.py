@@ -116,6 +116,8 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
     heavy, light = queue(lab, owner, cpus=4), submit(lab, outsider, cpus=4)
     assert [blocking.position(fresh(job)) for job in (heavy, light)] == [2, 1]
     assert list(browse(owner).get("/pools/lab/").context["jobs"]) == [holder, light, heavy]
+    in_turn = Api(owner).get("jobs/?pool=lab&state=queued&sort=turn").json()["results"]
+    assert [job["id"] for job in in_turn] == [light.pk, heavy.pk]
     page = browse(owner).get(heavy.get_absolute_url()).text
     assert all(part in page for part in ("<b>8</b> CPU-hours", "<b>2</b> share", "<b>4</b> load"))
     lease.finish(holder, by=admin)

@@ -38,7 +38,9 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
             return redirect(
                 services.start_check(revision, by=user_of(request), **form.cleaned_data)
             )
-    return form_page(request, form, heading=f"Route a message over {revision}", button="Check")
+    return form_page(
+        request, form, heading=f"Route a message over {revision}", button="Check", back=revision
+    )
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
