@@ -42,5 +42,5 @@ def how_they_differ(runs: Sequence[ProfileRun]) -> str:
     largest = max(sampled, key=lambda run: run.peak_kib or 0)
     return (
         f"{quickest} ran for the shortest time, {duration(quickest.elapsed_s)}. "
-        f"{largest} held the most memory, {size(largest.peak_kib or 0)}."
+        f"{'It also' if largest == quickest else largest} held the most memory, {size(largest.peak_kib or 0)}."
     )
