@@ -40,7 +40,8 @@ def how_they_differ(runs: Sequence[ProfileRun]) -> str:
         return "Tick two or more runs with samples in the list of profiles to compare them."
     quickest = min(sampled, key=lambda run: run.elapsed_s)
     largest = max(sampled, key=lambda run: run.peak_kib or 0)
+    subject = "It also" if largest == quickest else largest
     return (
         f"{quickest} ran for the shortest time, {duration(quickest.elapsed_s)}. "
-        f"{'It also' if largest == quickest else largest} held the most memory, {size(largest.peak_kib or 0)}."
+        f"{subject} held the most memory, {size(largest.peak_kib or 0)}."
     )

@@ -2,6 +2,8 @@ import os
 from collections.abc import Callable
 from typing import BinaryIO, TypedDict
 
+CUT_SHORT = "it was cut short while it was being read"
+
 Progress = Callable[[float], None]
 
 
@@ -15,7 +17,7 @@ class Range(TypedDict):
 
 def read(file: BinaryIO, offset: int, length: int) -> bytes:
     if len(data := os.pread(file.fileno(), length, offset)) < length:
-        raise EOFError("the file has become shorter")
+        raise EOFError(CUT_SHORT)
     return data
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bytewindows import BACKEND, Corpus, Loader, Split
-from datasets.probes.base import Progress, Range
+from datasets.probes.base import CUT_SHORT, Progress, Range
 
 Work = Callable[[int], object]
 """Makes so many batches."""
@@ -48,7 +48,10 @@ def with_loader(loader: Loader) -> Work:
 
 def with_slicing(split: Split, batch_size: int) -> Work:
     """As in nanoGPT: a memmap, random starts, a slice and `astype` for each row, and `stack`."""
-    data = np.memmap(split.corpus.path, np.uint8, "r", split.offset, (split.length,))
+    try:
+        data = np.memmap(split.corpus.path, np.uint8, "r", split.offset, (split.length,))
+    except ValueError as error:
+        raise EOFError(CUT_SHORT) from error
     chance, length = np.random.default_rng(0), split.seq_len
 
     def work(batches: int) -> None:

@@ -17,7 +17,7 @@ from profiling.series.schema import Batch, JobKey, Series
 from profiling.services.writers import Writer
 
 SAME_GAP_WITHIN = timedelta(minutes=2)
-NO_ROOM = "its node had no room for more waiting samples; the next one covers their time"
+NO_ROOM = "its node had no room for more waiting samples; the next one covers their time."
 
 
 @dataclass

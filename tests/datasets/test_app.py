@@ -13,6 +13,7 @@ from bytewindows import Corpus, Loader
 from core.services.runs import RunFailed
 from datasets import child, files, tasks
 from datasets.models import Dataset, Survey
+from datasets.probes import speed
 from scheduler.services import cycles
 from tests.scheduler.builders import FakeNode, fresh, submit, worker_pool
 from tests.support.api import Api
@@ -248,6 +249,13 @@ def test_a_file_cut_short_under_a_benchmark_kills_only_the_child(file):
             seq_lens=list(range(1, 60)),
             **sweep,
         )
+
+
+def test_a_file_cut_short_between_two_points_of_a_sweep_is_named_as_such(file):
+    with Corpus(file) as corpus, pytest.raises(EOFError, match="cut short"):
+        split = corpus.split(0, len(NOISE), 8)
+        os.truncate(file, 1)
+        speed.with_slicing(split, 4)
 
 
 def test_a_file_system_that_hangs_is_waited_for_once(file, monkeypatch):
