@@ -27,7 +27,7 @@ WATCHED = ("/", "/pools/large/", "/jobs/", "/jobs/{queued}/", "/pools/idle/")
 JOB_QUERIES = (
     *("", "state=active", "state=queued", "state=failed", "owner=user7", "pool=large"),
     *("reason=priority", "q=train-4321", "q=nothing", "page=200"),
-    *(f"sort={name}" for name in ("name", "-owner", "-priority", "-cpus", "submitted")),
+    *(f"sort={name}" for name in ("name", "-owner", "-priority", "-cpus", "submitted", "turn")),
 )
 PROFILE_QUERIES = (
     *("", "user=user7", "cpu_efficiency_below=0.2", "q=train-4321", "sort=-cpu_time"),

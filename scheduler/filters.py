@@ -28,7 +28,7 @@ class JobSort(SortFilter):
         if sort != "turn":
             return super().filter(jobs, sort)
         pool = Pool.objects.filter(name=self.parent.form.cleaned_data.get("pool")).first()
-        return cast(JobQuerySet, jobs).as_they_stand(pool)
+        return cast(JobQuerySet, jobs).active().as_they_stand(pool)
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]

@@ -252,10 +252,11 @@ def test_a_file_cut_short_under_a_benchmark_kills_only_the_child(file):
 
 
 def test_a_file_cut_short_between_two_points_of_a_sweep_is_named_as_such(file):
-    with Corpus(file) as corpus, pytest.raises(EOFError, match="cut short"):
+    with Corpus(file) as corpus:
         split = corpus.split(0, len(NOISE), 8)
         os.truncate(file, 1)
-        speed.with_slicing(split, 4)
+        with pytest.raises(EOFError, match="cut short"):
+            speed.with_slicing(split, 4)
 
 
 def test_a_file_system_that_hangs_is_waited_for_once(file, monkeypatch):
