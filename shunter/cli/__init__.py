@@ -1,5 +1,7 @@
 """The `shunter` command. Each subcommand imports what it needs only when it is called."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -226,6 +228,9 @@ def manage(context: typer.Context) -> None:
 
 
 def main() -> None:
+    # Looking for garbage among the imports, and again at the exit, is a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A locale may be ASCII.
     try:
