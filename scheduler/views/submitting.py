@@ -50,7 +50,8 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
         with refusals_shown_on(form):
             jobs.change(job, by=user, **form.cleaned_data)
             return redirect(job)
-    context = {"form": form, "heading": f"Change {job}", "button": "Save"}
+    back = job.get_absolute_url()
+    context = {"form": form, "heading": f"Change {job}", "button": "Save", "back": back}
     return render(request, "scheduler/job_form.html", context)
 
 

@@ -264,6 +264,10 @@ def test_watch_a_profile_grow_zoom_into_it_and_resubmit_as_advised(page, demo):
     page.goto("/profiles/?name=vision-finetune")
     for box in page.get_by_role("checkbox", name="Compare").all():
         box.check()
+    page.get_by_label("Search").fill("finetune")  # The table is swapped, and keeps its ticks.
+    expect(page.get_by_role("link", name="Export CSV")).to_have_attribute(
+        "href", re.compile("q=finetune")
+    )
     page.get_by_role("button", name="Compare the ticked").click()
     page.get_by_label("What to compare").select_option("gpu")
     expect(page.locator(".chart .ytitle")).to_have_text("GPUs")

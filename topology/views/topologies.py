@@ -3,6 +3,7 @@ from django.core.paginator import Paginator
 from django.db.models import Min
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from core.access import user_of
@@ -77,7 +78,8 @@ def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
                 lines = beside_the_lines(form.cleaned_data["text"], refusal.findings)
     heading = f"Revise {name}" if name else "Import a topology"
     context = {"form": form, "lines": lines, "heading": heading, "button": "Import and check"}
-    return render(request, "topology/import.html", context)
+    back = reverse("topology", args=[name]) if name else reverse("topologies")
+    return render(request, "topology/import.html", context | {"back": back})
 
 
 def export(request: HttpRequest, name: str, form: str) -> HttpResponse:

@@ -24,7 +24,7 @@
     );
   }
 
-  // Returns a function that puts focus and scroll positions back after a swap.
+  // Returns a function that puts focus, ticks and scroll positions back after a swap.
   function remember(part) {
     const focused = document.activeElement;
     const identify = (e) => e.id || e.getAttribute("href") || e.getAttribute("formaction") || e.tagName;
@@ -35,7 +35,10 @@
       left: box.scrollLeft,
       top: box.scrollTop + box.clientHeight >= box.scrollHeight - 4 ? undefined : box.scrollTop,
     }));
+    const checkboxes = () => [...part.querySelectorAll('[type="checkbox"]')];
+    const ticked = new Set(checkboxes().filter((box) => box.checked).map((box) => box.value));
     return () => {
+      checkboxes().forEach((box) => (box.checked = ticked.has(box.value)));
       twins()[nth]?.focus({ preventScroll: true });
       boxes().forEach((box, n) => {
         const end = box.matches(".output") ? box.scrollHeight : 0;
