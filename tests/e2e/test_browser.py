@@ -233,6 +233,15 @@ def test_every_page_fits_a_phone(page, demo):
         assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 
 
+def test_the_header_and_the_wide_tables_fit_at_widths_in_between(page):
+    widest = "Math.max(...[...document.querySelectorAll('body, table')].map(e => e.scrollWidth))"
+    for path in ("/jobs/", "/profiles/"):
+        page.goto(path)
+        for width in range(400, 1400, 50):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(widest) <= width, (path, width)
+
+
 def test_the_api_reference_opens_with_no_outside_host(page):
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/jobs/{id}/blockers/")).to_be_visible()
