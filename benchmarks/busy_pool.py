@@ -12,10 +12,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from benchmarks.figure import Figure
-from scheduler import snapshots
 from scheduler.executors import lease
+from scheduler.forecasting import forecasts
 from scheduler.models import Attempt, Forecast, Job, Reason
-from scheduler.services import cycles, forecasts, locks, nodes, pools, quotas, submissions
+from scheduler.queries import snapshots
+from scheduler.services import cycles, locks, nodes, pools, quotas, submissions
 
 USERS, ROUNDS, HOUR = 200, 7, 3600
 LIMITS = [n * HOUR // 2 for n in (1, 2, 4, 8, 12, 16, 24, 48, 96)]

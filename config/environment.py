@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import environ
 from django.http.request import split_domain_port
 
-from shunter.errors import ShunterError
+from shunter.common.errors import ShunterError
 
 
 def number(name: str, default: int, least: int = 1) -> int:

@@ -11,8 +11,9 @@ import django_stubs_ext
 
 from config import environment as env
 from profiling.series.schema import EXTRA_TAGS
-from shunter import __version__, home
-from shunter.broker import celery_options
+from shunter.common import home
+from shunter.common.broker import celery_options
+from shunter.common.version import VERSION
 
 django_stubs_ext.monkeypatch()
 
@@ -240,7 +241,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Shunter",
     "DESCRIPTION": "Send `Authorization: Bearer TOKEN`, with one of your [API tokens](/tokens/). "
     "[Back to the dashboard](/).",
-    "VERSION": __version__,
+    "VERSION": VERSION,
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
     "POSTPROCESSING_HOOKS": [

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from core.models import Pulse
 from core.services import pulses
-from shunter.roles import Role
+from shunter.common.roles import Role
 
 SILENT_AFTER = timedelta(seconds=30)
 DUTIES = {

@@ -6,7 +6,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import close_old_connections
 
 from core.services import pulses, runs
-from shunter.roles import Role
+from shunter.common.roles import Role
 
 
 @shared_task(name="core.resume_runs")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from core.services.runs import Progress, RunFailed
-from shunter import linux
+from shunter.common import linux
 
 REPORT_EVERY_S = 0.5
 

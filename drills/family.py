@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from shunter import linux
+from shunter.common import linux
 from shunter.node.processes import descendants, signal_all
 
 

@@ -14,9 +14,9 @@ import psutil
 from drills import family
 from drills.sites import HEARTBEAT_TIMEOUT_S, Site
 from drills.workload import Workload
+from shunter.common.roles import Role
 from shunter.node.processes import descendants, signal_all
 from shunter.node.record import Record
-from shunter.roles import Role
 from tests.support.waiting import until
 
 Fault = Callable[[], str]

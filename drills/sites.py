@@ -14,11 +14,11 @@ import psutil
 from drills import family
 from drills.brokers import FolderBroker, RedisBroker
 from drills.rows import Database
-from shunter import home, linux
+from shunter.common import home, linux
+from shunter.common.roles import Role
 from shunter.node import script
 from shunter.node.processes import signal_all
 from shunter.node.record import Record
-from shunter.roles import Role
 from tests.support import servers
 from tests.support.servers import Daemon
 from tests.support.service import SHUNTER, clean_environment, free_port

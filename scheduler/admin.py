@@ -11,7 +11,8 @@ from core.admin import ServiceAdmin, service_action
 from core.services import runs
 from scheduler import models
 from scheduler.executors import lease
-from scheduler.services import arrays, jobs, nodes, pools, quotas, replays
+from scheduler.forecasting import replays
+from scheduler.services import arrays, jobs, nodes, pools, quotas
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):

@@ -1,11 +1,11 @@
 from django.apps import AppConfig
 from django.core import checks
 
-from scheduler import plugins
+from scheduler.services import site_plugins
 
 
 class SchedulerConfig(AppConfig):
     name = "scheduler"
 
     def ready(self) -> None:
-        checks.register(plugins.check)
+        checks.register(site_plugins.check)

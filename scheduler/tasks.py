@@ -7,21 +7,13 @@ from celery import shared_task
 from celery.signals import worker_ready
 
 from core.services import pulses, runs
-from scheduler import lookahead, snapshots
 from scheduler.executors import lease, worker
 from scheduler.executors.slurm import discovery, watch
+from scheduler.forecasting import forecasts, lookahead, outlooks, replays
 from scheduler.models import Discovery, Outlook, Replay
-from scheduler.services import (
-    clusters,
-    cycles,
-    forecasts,
-    outlooks,
-    pools,
-    replays,
-    retention,
-    wakeups,
-)
-from shunter.roles import Role
+from scheduler.queries import snapshots
+from scheduler.services import clusters, cycles, pools, retention, wakeups
+from shunter.common.roles import Role
 
 log = logging.getLogger(__name__)
 

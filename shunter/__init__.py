@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from shunter.common.version import VERSION
+
 __all__ = ["Client", "__version__"]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from shunter.client import Client

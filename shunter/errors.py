@@ -1,10 +1,10 @@
+"""The errors that `shunter.Client` and the commands raise."""
+
 from collections.abc import Mapping
 
+from shunter.common.errors import ShunterError
 
-class ShunterError(Exception):
-    """A fault that the user can mend. Commands print it as one line, without a traceback."""
-
-    exit_status = 1
+__all__ = ["BadInput", "Refused", "ShunterError", "Unreachable"]
 
 
 class BadInput(ShunterError):

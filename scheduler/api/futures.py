@@ -23,9 +23,10 @@ from core.api.serializers import (
 )
 from core.services import runs
 from scheduler.api.serializers import ExpectationSerializer, JobSerializer
-from scheduler.expectations import Expectation
+from scheduler.forecasting import outlooks, replays
+from scheduler.forecasting.expectations import Expectation
 from scheduler.models import Outlook, Policy, Pool, Replay
-from scheduler.services import outlooks, replays, submissions
+from scheduler.services import submissions
 
 
 class PreviewSerializer(RunSerializer):

@@ -16,8 +16,6 @@ from core.access import user_of
 from core.api.serializers import one_or_many
 from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
-from scheduler import blocking, logs, profiles
-from scheduler.access import require_manager
 from scheduler.api.serializers import (
     FinishSerializer,
     JobSerializer,
@@ -27,11 +25,14 @@ from scheduler.api.serializers import (
     WhySerializer,
 )
 from scheduler.executors import lease
-from scheduler.expectations import Expectation
-from scheduler.filters import JobFilter
+from scheduler.forecasting import outlooks
+from scheduler.forecasting.expectations import Expectation
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
-from scheduler.services import jobs, outlooks, rules, submissions
+from scheduler.queries import blockers, logs
+from scheduler.queries.access import require_manager
+from scheduler.queries.filters import JobFilter
+from scheduler.services import jobs, profiles, rules, submissions
 
 TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -114,7 +115,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     @action(["get"], detail=True)
     def blockers(self, request: Request, pk: str) -> Response:
         """Every job that blocks this one."""
-        ids: Any = blocking.blocker_ids(self.get_object())
+        ids: Any = blockers.blocker_ids(self.get_object())
         page: Any = self.paginate_queryset(ids)
         found = self.queryset.in_order_of(page)
         return self.get_paginated_response(self.get_serializer(found, many=True).data)
@@ -126,7 +127,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         job = self.get_object()
         expectation = Expectation.of(job, outlooks.of(job))
         expected = vars(expectation) | {"estimated_by": expectation.estimated_by}
-        found = {"position": blocking.position(job), "root_blockers": blocking.root_blockers(job)}
+        found = {"position": blockers.position(job), "root_blockers": blockers.root_blockers(job)}
         return Response(WhySerializer({"reason": job.shown_reason, **found, **expected}).data)
 
     @extend_schema(responses=TryPartSerializer(many=True), filters=False)

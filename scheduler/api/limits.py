@@ -9,9 +9,9 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 from core.access import user_of
 from core.api.serializers import ByName, RefusesUnknownFields
 from core.api.views import AdminsWrite
-from scheduler.access import shares_open_to
-from scheduler.filters import PoolFilter
 from scheduler.models import Pool, Quota, Share
+from scheduler.queries.access import shares_open_to
+from scheduler.queries.filters import PoolFilter
 from scheduler.services import quotas, shares
 
 

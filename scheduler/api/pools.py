@@ -14,8 +14,8 @@ from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields, one_
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.fields import LabelsField
-from scheduler.filters import NodeFilter
 from scheduler.models import Cluster, Node, Pool
+from scheduler.queries.filters import NodeFilter
 from scheduler.services import nodes, pools
 from topology.models import Topology
 

@@ -8,7 +8,6 @@ from rest_framework import serializers
 
 from core.api.serializers import ByName, ChoiceField, InThousands, ListField, RefusesUnknownFields
 from core.validators import LARGEST, validate_not_utf16
-from scheduler.access import may_manage
 from scheduler.api.fields import LARGEST_ID, EnvironmentField, IdsField, IndexesField, LabelsField
 from scheduler.executors import lease
 from scheduler.models import Attempt, Job, Pool, Reason, SlurmJob
@@ -16,6 +15,7 @@ from scheduler.models.jobs import RETRYABLE
 from scheduler.models.validators import (
     validate_one_line,
 )
+from scheduler.queries.access import may_manage
 from scheduler.services.submissions import JobSpec
 
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")

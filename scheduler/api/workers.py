@@ -22,8 +22,8 @@ from profiling.services.writers import Writer
 from scheduler.executors import worker
 from scheduler.models import JoinToken, Node, Pool
 from scheduler.models.validators import MOST_GPUS, validate_labels
-from scheduler.profiles import NodeWriter
-from shunter.node.protocol import Outcome
+from scheduler.services.profiles import NodeWriter
+from shunter.common.node_protocol import Outcome
 
 
 class JoinAuthentication(TokenAuthentication):

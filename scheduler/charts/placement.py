@@ -7,7 +7,7 @@ from core import charts
 from core.words import counted
 from scheduler.engine.switches import Switches
 from scheduler.models import Job
-from scheduler.snapshots.networks import switches_of
+from scheduler.queries.snapshots.networks import switches_of
 from topology.charts.tree import Look, Twig, draw
 from topology.fabric.orders import brief
 

@@ -9,9 +9,9 @@ from typing import Self
 from django.contrib.auth.models import User
 
 from core import charts
-from scheduler.census import Lot
 from scheduler.models import Job, Policy, Pool
 from scheduler.models.jobs import JobQuerySet
+from scheduler.queries.queue_counts import Lot
 from scheduler.templatetags.jobs import size
 
 MOST_TIERS = 8

@@ -8,8 +8,9 @@ from django.core.files.base import ContentFile
 from django.db import transaction
 
 from scheduler.demo.queues import user_called
+from scheduler.forecasting import replays
 from scheduler.models import Job, Pool
-from scheduler.services import cycles, nodes, pools, quotas, replays, shares, submissions
+from scheduler.services import cycles, nodes, pools, quotas, shares, submissions
 from topology.services import import_file
 
 POOL, HOUR = "training", 3600

@@ -9,8 +9,8 @@ from django.utils import timezone
 from core.errors import Conflict
 from core.services import pulses
 from core.words import duration
-from scheduler.access import require_manager
 from scheduler.models import Executor, Job, JobState, Pool
+from scheduler.queries.access import require_manager
 from scheduler.services import transitions
 from scheduler.services.locks import locked_job
 

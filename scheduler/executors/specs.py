@@ -7,10 +7,10 @@ from functools import cache
 from django.conf import settings
 
 from datasets.models import Dataset
-from scheduler import accounts
 from scheduler.models import Attempt, Job, Node, Pool
+from scheduler.queries import accounts
 from scheduler.services import output
-from shunter.node.protocol import Spec
+from shunter.common.node_protocol import Spec
 from topology.fabric.hostlist import fold
 
 MOST_BYTES_PER_REPLY = 8 << 20

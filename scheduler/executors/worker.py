@@ -20,7 +20,7 @@ from scheduler.executors.specs import specs_for
 from scheduler.models import Attempt, Delivery, EventKind, Executor, JobState, Node, NodeState, Pool
 from scheduler.services import nodes, output, transitions
 from scheduler.services.locks import lock_pools, locked_node, outdate_cycles
-from shunter.node.protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
+from shunter.common.node_protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
 
 BUSY_S, IDLE_S = 5, 15
 MOST_POLLS_PER_S = 50

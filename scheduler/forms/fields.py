@@ -4,8 +4,8 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from scheduler import arrays
 from scheduler.models.validators import validate_labels
+from scheduler.services import array_indexes
 
 
 class EnvironmentField(forms.CharField):
@@ -55,14 +55,14 @@ class JobIdsField(forms.CharField):
     """Ids and ranges: `12, 15-20`."""
 
     def prepare_value(self, value: Any) -> Any:
-        return arrays.write(value) if isinstance(value, list) else value
+        return array_indexes.write(value) if isinstance(value, list) else value
 
     def clean(self, value: Any) -> list[int]:
         if not (parts := super().clean(value).replace("#", "").replace(",", " ").split()):
             return []
         limit = settings.SHUNTER_MAX_SUBMISSION
         try:
-            return arrays.read(",".join(parts), limit=limit).numbers
+            return array_indexes.read(",".join(parts), limit=limit).numbers
         except ValueError:
             hint = f"Give up to {limit:,} job ids, singly or as ranges: 12, 15-20."
             raise forms.ValidationError(hint) from None

@@ -5,10 +5,10 @@ from django.contrib.auth.models import User
 
 from core.validators import validate_not_utf16
 from datasets.models import Dataset
-from scheduler.access import pools_open_to
 from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
 from scheduler.models import Executor, Job, Pool
 from scheduler.models.jobs import RETRYABLE, usual_retry_on
+from scheduler.queries.access import pools_open_to
 
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 WAITS = ("not_before", "after", "after_outcome")

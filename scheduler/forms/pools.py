@@ -3,9 +3,10 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import Group, User
 
+from scheduler.forecasting import replays
 from scheduler.forms.fields import LabelsField
 from scheduler.models import Discovery, Node, Policy, Pool, Quota, Share
-from scheduler.services import pools, quotas, replays
+from scheduler.services import pools, quotas
 
 LABELS_HELP = "For jobs to require, such as a100, infiniband."
 SLURM_ONLY = ("cluster", "partition", "read_only", "max_pending")

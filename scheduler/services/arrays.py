@@ -4,8 +4,8 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from scheduler.access import require_changeable
 from scheduler.models import ACTIVE, Job, JobArray, JobState
+from scheduler.queries.access import require_changeable
 from scheduler.services import jobs, transitions, wakeups
 from scheduler.services.locks import lock_pools, outdate_cycles
 

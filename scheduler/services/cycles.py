@@ -12,13 +12,14 @@ from django.db.models import F
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler import engine, profiles, snapshots
+from scheduler import engine
 from scheduler.engine.aging import effective_priorities
 from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.engine.policies import PoolChain, SlurmChain
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, Pool
-from scheduler.plugins import site_plugins
-from scheduler.services import handovers, reasons, shares, wakeups
+from scheduler.queries import snapshots
+from scheduler.services import handovers, profiles, reasons, shares, wakeups
+from scheduler.services.site_plugins import site_plugins
 from topology.fabric.hostlist import fold
 
 log = logging.getLogger(__name__)

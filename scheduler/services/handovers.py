@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 
 from core.batches import batches
 from scheduler import engine
+from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.models import Attempt, Delivery, Job, Pool, SlurmJob
 from scheduler.services import clusters, reasons
-from scheduler.slurm.reasons import NAME
 
 ON_ITS_WAY = engine.Reason(NAME, "handover", "it is being handed to Slurm", in_line=True)
 

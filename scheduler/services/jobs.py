@@ -11,13 +11,14 @@ from django.utils import timezone
 
 from core.errors import Conflict
 from core.words import listed
-from scheduler import profiles, snapshots
-from scheduler.access import require_changeable
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
+from scheduler.queries import snapshots
+from scheduler.queries.access import require_changeable
 from scheduler.services import (
     clusters,
     handovers,
+    profiles,
     reasons,
     rules,
     submissions,

@@ -12,9 +12,8 @@ from django.utils import timezone
 from core.access import require_admin
 from core.errors import Conflict
 from core.secrets import digest, new_secret
-from scheduler import profiles
 from scheduler.models import Executor, JoinToken, Pool
-from scheduler.services import clusters, shares, wakeups
+from scheduler.services import clusters, profiles, shares, wakeups
 from scheduler.services.locks import lock_pools, outdate_cycles
 
 SETTINGS = (

@@ -8,12 +8,13 @@ from typing import Any
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from scheduler import engine, snapshots
+from scheduler import engine
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.policies import admission
 from scheduler.engine.words import RESOURCES
 from scheduler.models import Job, Pool, Reason
-from scheduler.snapshots.networks import switches_of
+from scheduler.queries import snapshots
+from scheduler.queries.snapshots.networks import switches_of
 
 SAMPLE = 50
 CONTENT = (

@@ -12,8 +12,8 @@ from core.batches import batches
 from core.errors import ItemErrors
 from core.words import spelled
 from datasets.models import Dataset
-from scheduler import access
 from scheduler.models import Job, Pool
+from scheduler.queries import access
 
 SIZES = ("nodes", "cpus", "memory_mb", "gpus")
 

@@ -15,10 +15,9 @@ from django.utils import timezone
 
 from core import rows
 from core.errors import Conflict, ItemErrors
-from scheduler import arrays
 from scheduler.models import Event, EventKind, Job, JobArray, Pool, Submission
 from scheduler.models.jobs import usual_retry_on
-from scheduler.services import reasons, rules, wakeups
+from scheduler.services import array_indexes, reasons, rules, wakeups
 from scheduler.services.locks import lock_pools
 
 MOST_COPIED_MB = 1024
@@ -137,22 +136,22 @@ def _draft(number: int, spec: JobSpec, blank: Job) -> Job:
     return job
 
 
-def _indexes(specs: Sequence[JobSpec]) -> dict[int, arrays.Indexes]:
+def _indexes(specs: Sequence[JobSpec]) -> dict[int, array_indexes.Indexes]:
     found, count = {}, len(specs)
     for number, spec in enumerate(specs):
         if spec.array:
             try:
-                numbers, cap = arrays.read(spec.array, limit=settings.SHUNTER_MAX_SUBMISSION)
+                numbers, cap = array_indexes.read(spec.array, limit=settings.SHUNTER_MAX_SUBMISSION)
             except ValueError as error:
                 raise ItemErrors({number: {"array": str(error)}}) from None
-            found[number] = arrays.Indexes(numbers, spec.array_cap or cap)
+            found[number] = array_indexes.Indexes(numbers, spec.array_cap or cap)
             rules.check_count(count := count + len(numbers) - 1)
         elif spec.array_cap:
             raise ItemErrors({number: {"array_cap": "Only an array has a cap. Give `array` too."}})
     return found
 
 
-def _array_of(first: Job, indexes: arrays.Indexes) -> list[Job]:
+def _array_of(first: Job, indexes: array_indexes.Indexes) -> list[Job]:
     first.array = JobArray.objects.create(size=len(indexes.numbers), cap=indexes.cap)
     jobs = [first, *(rows.copy(first) for _ in indexes.numbers[1:])]
     for job, index in zip(jobs, indexes.numbers, strict=True):

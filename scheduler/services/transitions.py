@@ -10,9 +10,8 @@ from django.utils import timezone
 from core import rows
 from core.batches import batches
 from core.errors import Conflict
-from scheduler import profiles
 from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, SlurmJob
-from scheduler.services import clusters, shares, wakeups
+from scheduler.services import clusters, profiles, shares, wakeups
 
 NOT_ENDED: dict[str, Any] = {"exit_code": None, "signal": None, "detail": ""}
 

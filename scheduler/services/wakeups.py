@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from core import broker
 from scheduler.models import Attempt, Delivery, Node, Pool, Wakeup
-from shunter.broker import WAKE_NODE
+from shunter.common.broker import WAKE_NODE
 
 log = logging.getLogger(__name__)
 

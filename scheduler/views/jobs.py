@@ -11,15 +11,17 @@ from core.access import user_of
 from core.pages import refusals_as_messages
 from profiling.models import ProfileRun
 from profiling.views.runs import at_a_glance
-from scheduler import blocking, logs, sentences
-from scheduler.access import may_manage
 from scheduler.charts.placement import on_the_switches
 from scheduler.executors import lease
-from scheduler.expectations import Expectation
+from scheduler.forecasting import outlooks
+from scheduler.forecasting.expectations import Expectation
 from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
-from scheduler.services import arrays, jobs, outlooks
+from scheduler.queries import blockers, logs
+from scheduler.queries.access import may_manage
+from scheduler.services import arrays, jobs
+from scheduler.views import sentences
 from scheduler.views.table import job_table
 
 OUTPUT_SHOWN = 64 * 1024
@@ -89,8 +91,8 @@ def act(request: HttpRequest, pk: int, service: Callable[..., None], **given: An
 
 
 def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
-    position, roots = blocking.position(job), blocking.root_blockers(job)
-    steps, skipped = blocking.chain(job, viewer)
+    position, roots = blockers.position(job), blockers.root_blockers(job)
+    steps, skipped = blockers.chain(job, viewer)
     context = {
         "headline": sentences.why_it_waits(job, position, roots),
         "aging": sentences.what_aging_will_do(job),

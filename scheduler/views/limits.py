@@ -12,9 +12,9 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, submitted
-from scheduler.access import shares_open_to
 from scheduler.forms.pools import QuotaForm, ShareForm
 from scheduler.models import Pool, Quota
+from scheduler.queries.access import shares_open_to
 from scheduler.services import quotas, shares
 
 ROWS = 50

@@ -17,15 +17,16 @@ from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
 from core.sharing import shared
 from core.words import counted
-from scheduler import census, load, sentences
-from scheduler.access import audience, pools_open_to
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
 from scheduler.charts.timeline import timeline
 from scheduler.forms.pools import LabelsForm, NodesForm, PoolForm
 from scheduler.models import Job, Node, Pool
+from scheduler.queries import load, queue_counts
+from scheduler.queries.access import audience, pools_open_to
 from scheduler.services import nodes, pools
+from scheduler.views import sentences
 from scheduler.views.table import job_table
 
 NODES_SHOWN = 12
@@ -60,7 +61,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _picture(pool: Pool, viewer: User) -> dict[str, Any]:
-    [pool_load] = load.of_pools([pool], lots := census.take(pool))
+    [pool_load] = load.of_pools([pool], lots := queue_counts.take(pool))
     queue = Queue.of(pool, viewer, lots)
     return {
         "load": pool_load,
@@ -69,7 +70,7 @@ def _picture(pool: Pool, viewer: User) -> dict[str, Any]:
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "timeline": timeline(pool, viewer, pool_load.running),
-        "waits": census.waits(lots),
+        "waits": queue_counts.waits(lots),
     }
 
 

@@ -10,11 +10,11 @@ from core.access import user_of
 from core.forms import refusals_shown_on
 from core.pages import refusals_as_messages, submitted
 from core.services import runs
-from scheduler import sentences
 from scheduler.charts.replays import named, wait_curves
+from scheduler.forecasting import replays
 from scheduler.forms.pools import ReplayForm
 from scheduler.models import Replay
-from scheduler.services import replays
+from scheduler.views import sentences
 
 ROWS = 20
 LIGHT = Replay.objects.select_related("by", "pool").defer("trace")

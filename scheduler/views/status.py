@@ -7,8 +7,9 @@ from rest_framework.views import APIView
 from core import parts
 from core.api.views import AnyAccept
 from core.sharing import shared
-from scheduler import load, sentences, status
-from scheduler.metrics import Metrics
+from scheduler.queries import load, status
+from scheduler.queries.metrics import Metrics
+from scheduler.views import sentences
 
 
 def page(request: HttpRequest) -> HttpResponse:

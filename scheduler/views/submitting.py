@@ -12,11 +12,12 @@ from core.access import user_of
 from core.errors import REFUSALS, wording
 from core.forms import refusals_shown_on
 from core.pages import submitted
-from scheduler.access import require_manager
-from scheduler.expectations import Expectation
+from scheduler.forecasting import outlooks
+from scheduler.forecasting.expectations import Expectation
 from scheduler.forms.jobs import ChangeForm, LeaseForm, SubmitForm
 from scheduler.models import Job, Outlook, Pool
-from scheduler.services import jobs, outlooks, rules, submissions
+from scheduler.queries.access import require_manager
+from scheduler.services import jobs, rules, submissions
 
 
 def submit(request: HttpRequest) -> HttpResponse:

@@ -6,9 +6,9 @@ from django.template.loader import render_to_string
 from core.access import user_of
 from core.paging import Paginator
 from core.sharing import shared
-from scheduler.access import audience
-from scheduler.filters import JobFilter
 from scheduler.models import Job, Pool
+from scheduler.queries.access import audience
+from scheduler.queries.filters import JobFilter
 
 ROWS = 50
 

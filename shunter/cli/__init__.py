@@ -13,8 +13,8 @@ import typer
 
 from shunter import __version__
 from shunter.cli.group import Commands
+from shunter.common.roles import Role
 from shunter.errors import ShunterError
-from shunter.roles import Role
 
 app = typer.Typer(cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False)
 

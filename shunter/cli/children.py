@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.context import ForkProcess
 
-from shunter import linux
+from shunter.common import linux
 from shunter.node.server import NotJoined
 
 log = logging.getLogger(__name__)

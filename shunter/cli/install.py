@@ -17,9 +17,9 @@ from scheduler import demo
 from scheduler.executors import worker
 from scheduler.models import Pool
 from scheduler.services import pools
-from shunter import home
 from shunter.cli.node import host_name, node_folder
 from shunter.cli.storage import locks, schema
+from shunter.common import home
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.server import store_token, stored_token

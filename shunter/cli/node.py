@@ -8,7 +8,7 @@ import socket
 import sys
 from pathlib import Path
 
-from shunter import home
+from shunter.common import home
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention

@@ -14,8 +14,9 @@ from django.apps import apps as registry
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
-from shunter import apps, linux
-from shunter.roles import Role
+from shunter import apps
+from shunter.common import linux
+from shunter.common.roles import Role
 
 
 class Web(BaseApplication):  # type: ignore[misc]

@@ -16,14 +16,14 @@ from pathlib import Path
 import httpx
 from django.conf import settings
 
-from shunter import home
 from shunter.cli import children, roles
 from shunter.cli.children import Child
 from shunter.cli.storage import locks, schema
+from shunter.common import home
+from shunter.common.roles import Role
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention
-from shunter.roles import Role
 
 SERVER_ONLY = (
     *("DATABASE_URL", "PGPASSWORD", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
@@ -85,11 +85,11 @@ def _django() -> Iterator[None]:
 
 
 def _check_plugins() -> None:
-    from scheduler import plugins
+    from scheduler.services import site_plugins
 
     try:
-        plugins.site_plugins()
-    except plugins.BadPlugin as error:
+        site_plugins.site_plugins()
+    except site_plugins.BadPlugin as error:
         raise ShunterError(str(error)) from error
 
 

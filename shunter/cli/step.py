@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from shunter import linux
+from shunter.common import linux
 from shunter.errors import ShunterError
 from shunter.node import procfs, steps
 

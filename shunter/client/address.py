@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from shunter import home
+from shunter.common import home
 from shunter.errors import ShunterError
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")

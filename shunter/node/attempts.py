@@ -6,11 +6,11 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+from shunter.common.node_protocol import AttemptReport, Order
 from shunter.errors import ShunterError
 from shunter.node import output, processes
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
-from shunter.node.protocol import AttemptReport, Order
 from shunter.node.record import Record
 from shunter.node.script import ATTEMPT_VARIABLE, remove_leftovers
 

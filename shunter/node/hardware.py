@@ -9,7 +9,7 @@ from typing import Self
 import psutil
 import pynvml
 
-from shunter.node.protocol import Hardware
+from shunter.common.node_protocol import Hardware
 
 
 @dataclass(frozen=True)

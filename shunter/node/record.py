@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from shunter import home
+from shunter.common import home
+from shunter.common.node_protocol import Ending, Outcome, Spec
 from shunter.node import output
 from shunter.node.processes import Identity
-from shunter.node.protocol import Ending, Outcome, Spec
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from shunter.common.node_protocol import Spec
 from shunter.node import procfs, steps
 from shunter.node.census import Census, Task
 from shunter.node.meter import Fields, Meter
 from shunter.node.procfs import Reaped
-from shunter.node.protocol import Spec
 from shunter.node.record import Record
 from shunter.node.script import Script
 from shunter.node.spool import Spool

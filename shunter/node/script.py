@@ -15,12 +15,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shunter.common.node_protocol import Spec
+from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 from shunter.node import steps
-from shunter.node.protocol import Spec
 
 ATTEMPT_VARIABLE = "SHUNTER_ATTEMPT"
 SCRIPTS = Path("/tmp")  # Not TMPDIR, which may be closed to the job's account.
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class CannotStart(Exception):
@@ -121,18 +121,6 @@ def _account_for(spec: Spec) -> pwd.struct_passwd:
 
 
 @cache
-def own_account() -> pwd.struct_passwd:
-    try:
-        return pwd.getpwuid(os.geteuid())
-    except KeyError:  # A container may run under a number that has no name.
-        return pwd.struct_passwd((str(os.geteuid()), "", os.geteuid(), os.getegid(), "", "/", ""))
-
-
-def identity(account: pwd.struct_passwd) -> dict[str, str]:
-    name, shell = account.pw_name, account.pw_shell or "/bin/sh"
-    return {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
-
-
 def _switch_to(account: pwd.struct_passwd, workdir: str) -> dict[str, Any]:
     return {
         "user": account.pw_uid,

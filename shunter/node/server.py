@@ -7,9 +7,9 @@ from typing import Any
 
 import httpx
 
-from shunter import home
+from shunter.common import home
+from shunter.common.node_protocol import Hardware, Reply, Report
 from shunter.errors import ShunterError
-from shunter.node.protocol import Hardware, Reply, Report
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 
-from shunter import linux
+from shunter.common import linux
+from shunter.common.node_protocol import Outcome, Spec
 from shunter.node import bell, disk, output, procfs, script
 from shunter.node.processes import descendants, signal_all
-from shunter.node.protocol import Outcome, Spec
 from shunter.node.record import Record
 from shunter.node.sampler import Sampler
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from celery import Celery
 
-from shunter.broker import WAKE_NODE, celery_options
+from shunter.common.broker import WAKE_NODE, celery_options
 from shunter.node import bell
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+from shunter.common.node_protocol import Reply, Report
 from shunter.errors import ShunterError
 from shunter.node import wakeups
 from shunter.node.attempts import Attempts
@@ -16,7 +17,6 @@ from shunter.node.bell import Bell
 from shunter.node.disk import Reserve
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
-from shunter.node.protocol import Reply, Report
 from shunter.node.retention import Retention
 from shunter.node.server import NotJoined, Server, Unreachable
 from shunter.node.shipper import Shipper

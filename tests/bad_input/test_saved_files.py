@@ -13,12 +13,12 @@ from core.services import tokens
 from profiling import stores
 from profiling.models import ProfileImport, ProfileRun
 from profiling.services import imports
+from scheduler.executors.slurm.formats import sbatch as slurm
+from scheduler.forecasting import replays
 from scheduler.models import Job, Replay
-from scheduler.services import replays
-from scheduler.slurm import sbatch as slurm
-from shunter import directives
 from shunter.cli import app
 from shunter.cli.jobs import sbatch, scripts
+from shunter.common import directives
 from shunter.node.script import _interpreter
 from tests.bad_input.world import TRACE, undone
 from tests.profiling.builders import line, write

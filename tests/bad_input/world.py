@@ -17,18 +17,9 @@ from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
 from scheduler.executors import worker
+from scheduler.forecasting import forecasts, outlooks, replays
 from scheduler.models import Cluster, UnixAccount, Wakeup
-from scheduler.services import (
-    clusters,
-    cycles,
-    forecasts,
-    outlooks,
-    pools,
-    quotas,
-    replays,
-    shares,
-    submissions,
-)
+from scheduler.services import clusters, cycles, pools, quotas, shares, submissions
 from scheduler.services.submissions import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing, contextmanager
 from functools import partial
 
-from shunter import linux
+from shunter.common import linux
 from tests.support.service import SHUNTER, clean_environment
 
 

@@ -13,7 +13,7 @@ from string import Template
 import httpx
 import pytest
 
-from shunter.roles import Role
+from shunter.common.roles import Role
 from tests.deploy.commands import environment, set_up_at_once, started
 from tests.support import servers
 from tests.support.service import SHUNTER, free_port, stop_jobs

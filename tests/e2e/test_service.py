@@ -10,7 +10,7 @@ import psutil
 import pytest
 from celery import Celery
 
-from shunter.broker import WAKE_NODE, celery_options
+from shunter.common.broker import WAKE_NODE, celery_options
 from tests.e2e.conftest import HEARTBEAT_TIMEOUT_S
 from tests.support import servers
 from tests.support.service import SHUNTER, Service, clean_environment, free_port, stop_jobs

@@ -9,8 +9,9 @@ from django.utils import timezone
 from profiling.models import ProfileRun
 from scheduler import tasks
 from scheduler.executors import lease
+from scheduler.forecasting import forecasts
 from scheduler.models import Forecast, Outlook
-from scheduler.services import cycles, forecasts, jobs, pools
+from scheduler.services import cycles, jobs, pools
 from tests.scheduler.builders import fresh, lease_pool, submit
 from tests.support.api import Api
 

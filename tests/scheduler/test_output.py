@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from scheduler import logs
 from scheduler.models import OutputChunk
+from scheduler.queries import logs
 from scheduler.services import cycles
 from tests.scheduler.builders import fresh, submit
 from tests.support.api import Api

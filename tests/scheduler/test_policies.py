@@ -7,10 +7,10 @@ import pytest
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
-from scheduler import arrays, blocking, snapshots
 from scheduler.executors import lease
 from scheduler.models import Attempt, Job, UnixAccount
-from scheduler.services import cycles, jobs, pools
+from scheduler.queries import blockers, snapshots
+from scheduler.services import array_indexes, cycles, jobs, pools
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, queue, submit
 from tests.support.api import Api
 from topology.services import import_file
@@ -60,7 +60,7 @@ def test_enlarging_a_queued_job_restarts_its_aging(lab, owner, change, level):
     younger = submit(lab, owner)
     assert Api(owner).patch(f"jobs/{job.pk}/", change).json()["effective_priority"] == level
     cycles.run(lab.pk)
-    assert [blocking.position(fresh(each)) for each in (job, younger)] == (
+    assert [blockers.position(fresh(each)) for each in (job, younger)] == (
         [1, 2] if level else [2, 1]
     )
     assert fresh(job).submitted_at == job.submitted_at
@@ -69,7 +69,7 @@ def test_enlarging_a_queued_job_restarts_its_aging(lab, owner, change, level):
 def test_a_job_has_no_place_in_the_line_until_a_cycle_has_seen_it(lab, owner):
     submit(lab, owner, cpus=4)
     seen, unseen = submit(lab, owner), queue(lab, owner, priority=9)
-    assert [blocking.position(fresh(each)) for each in (seen, unseen)] == [1, None]
+    assert [blockers.position(fresh(each)) for each in (seen, unseen)] == [1, None]
 
 
 def test_quotas_are_set_replaced_and_removed_by_admins(lab, admin, owner):
@@ -82,7 +82,7 @@ def test_quotas_are_set_replaced_and_removed_by_admins(lab, admin, owner):
     assert Api(owner).get("quotas/?pool=lab").json()["results"] == [quota]
 
     first, second = submit(lab, owner), submit(lab, owner)
-    assert (second.reason.code, blocking.root_blockers(second)) == ("quota", [first.pk])
+    assert (second.reason.code, blockers.root_blockers(second)) == ("quota", [first.pk])
     api.delete(f"quotas/{quota['id']}/")
     cycles.run(lab.pk)
     assert fresh(second).is_running
@@ -114,7 +114,7 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
 
     holder = submit(lab, admin, cpus=4)
     heavy, light = queue(lab, owner, cpus=4), submit(lab, outsider, cpus=4)
-    assert [blocking.position(fresh(job)) for job in (heavy, light)] == [2, 1]
+    assert [blockers.position(fresh(job)) for job in (heavy, light)] == [2, 1]
     assert list(browse(owner).get("/pools/lab/").context["jobs"]) == [holder, light, heavy]
     in_turn = Api(owner).get("jobs/?pool=lab&state=queued&sort=turn").json()["results"]
     assert [job["id"] for job in in_turn] == [light.pk, heavy.pk]
@@ -188,8 +188,8 @@ def test_a_bad_field_is_named_and_nothing_is_stored(lab, owner, fields, words):
     [("3", [3], None), ("0-6:3, 1,3 %2", [0, 1, 3, 6], 2), ("1-2,2-3", [1, 2, 3], None)],
 )
 def test_indexes_are_read_as_slurm_writes_them(text, numbers, cap):
-    assert arrays.read(text, limit=10) == (numbers, cap)
-    assert arrays.read(arrays.write(numbers), limit=10).numbers == numbers
+    assert array_indexes.read(text, limit=10) == (numbers, cap)
+    assert array_indexes.read(array_indexes.write(numbers), limit=10).numbers == numbers
 
 
 def test_an_array_runs_within_its_cap_and_is_cancelled_whole(farm, node, owner, outsider):

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from scheduler import logs
 from scheduler.models import Event, Job, JobArray, Submission
+from scheduler.queries import logs
 from scheduler.services import jobs, retention, submissions
 from tests.scheduler.builders import fresh, queue, submit
 

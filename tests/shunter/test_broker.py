@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from celery import Celery
 
-from shunter.broker import celery_options
+from shunter.common.broker import celery_options
 
 
 def connect(broker):

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import httpx
 
-from shunter import linux
+from shunter.common import linux
 from shunter.node.record import Record
 from tests.support.waiting import until
 

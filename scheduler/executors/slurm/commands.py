@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 
-from scheduler.slurm import config, hosts, layout, queue
+from scheduler.executors.slurm.formats import config, hosts, layout, queue
 
 T = TypeVar("T")
 Account = pwd.struct_passwd

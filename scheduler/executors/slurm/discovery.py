@@ -11,12 +11,11 @@ from django.utils import timezone
 from core.errors import REFUSALS, wording
 from core.services.runs import RunFailed
 from core.words import spelled
-from scheduler import profiles
 from scheduler.executors.slurm.commands import Commands, SlurmError
+from scheduler.executors.slurm.formats.config import Config
 from scheduler.models import Cluster, Discovery, Executor, Pool
-from scheduler.services import clusters, pools
-from scheduler.slurm.config import Config
-from shunter.node.script import own_account
+from scheduler.services import clusters, pools, profiles
+from shunter.common.unix_accounts import own_account
 from topology import services as topologies
 from topology.models import Topology
 

@@ -8,12 +8,12 @@ from django.utils import timezone
 from core import rows
 from scheduler import engine
 from scheduler.executors.slurm.claims import Claim
+from scheduler.executors.slurm.formats.hosts import Host
+from scheduler.executors.slurm.formats.queue import Entry
+from scheduler.executors.slurm.formats.reasons import explain
 from scheduler.models import Forecast, Job, Pool
 from scheduler.models.jobs import names_in
 from scheduler.services import reasons
-from scheduler.slurm.hosts import Host
-from scheduler.slurm.queue import Entry
-from scheduler.slurm.reasons import explain
 
 
 def store(claim: Claim, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:

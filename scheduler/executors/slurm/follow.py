@@ -8,12 +8,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler import profiles
+from scheduler.executors.slurm.formats import sbatch
+from scheduler.executors.slurm.formats.queue import QUEUED, Entry
 from scheduler.executors.slurm.mirror import MAY_RETURN_FOR, VANISHED, moment
 from scheduler.models import Attempt, Cluster, Delivery, EventKind, JobState, SlurmJob
-from scheduler.services import transitions
-from scheduler.slurm import sbatch
-from scheduler.slurm.queue import QUEUED, Entry
+from scheduler.services import profiles, transitions
 
 UNCONFIRMED = (
     "sbatch gave no clear answer and Slurm does not list it, so it may or may not have run"

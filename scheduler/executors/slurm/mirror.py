@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from core import rows
 from core.batches import batches
-from scheduler import profiles
+from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
 from scheduler.models import (
     Cluster,
     Event,
@@ -25,8 +25,7 @@ from scheduler.models import (
     UnixAccount,
 )
 from scheduler.models.jobs import ACTIVE
-from scheduler.services import transitions, wakeups
-from scheduler.slurm.queue import QUEUED, RUNNING, Entry
+from scheduler.services import profiles, transitions, wakeups
 
 VANISHED = "Slurm stopped listing it between two looks, so how it ended is not known"
 MAY_RETURN_FOR = timedelta(hours=1)

@@ -7,9 +7,9 @@ from typing import Any
 from core import rows
 from core.batches import batches
 from scheduler.engine.words import RESOURCES
+from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.models import Event, EventKind, Node, NodeState, Pool
 from scheduler.services.locks import outdate_cycles
-from scheduler.slurm.hosts import Host
 
 TAKEN = tuple(f"taken_{name}" for name in RESOURCES)
 MIRRORED = (*RESOURCES, *TAKEN, "state", "drained", "reported_labels", "fault")

@@ -14,11 +14,11 @@ from scheduler import engine
 from scheduler.executors.slurm import follow, submission
 from scheduler.executors.slurm.claims import Claim
 from scheduler.executors.slurm.commands import NoAnswer, NotRun, SlurmError, words
+from scheduler.executors.slurm.formats import sbatch
+from scheduler.executors.slurm.formats.queue import Entry
+from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.models import Attempt, Delivery, EventKind, Job, JobState, SlurmJob
 from scheduler.services import handovers, transitions, wakeups
-from scheduler.slurm import sbatch
-from scheduler.slurm.queue import Entry
-from scheduler.slurm.reasons import NAME
 
 SHORTEST_REST, LONGEST_REST = timedelta(minutes=1), timedelta(hours=1)
 

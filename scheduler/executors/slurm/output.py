@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from core.batches import batches
 from scheduler.executors.slurm.claims import Claim
 from scheduler.executors.slurm.commands import Account, SlurmError
+from scheduler.executors.slurm.formats.sbatch import OUTPUT
 from scheduler.executors.slurm.submission import folder_of
 from scheduler.models import Attempt
 from scheduler.services import output
-from scheduler.slurm.sbatch import OUTPUT
 
 FILES_AT_ONCE = 200
 

@@ -4,13 +4,13 @@ import os
 import pwd
 import subprocess
 
-from scheduler import accounts, snapshots
 from scheduler.executors import specs
 from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
+from scheduler.executors.slurm.formats import sbatch
 from scheduler.models import Cluster, Job
-from scheduler.slurm import sbatch
-from shunter import directives
-from shunter.node.script import SYSTEM_PATH, identity, own_account
+from scheduler.queries import accounts, snapshots
+from shunter.common import directives
+from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 
 
 class NoAccount(Exception):

@@ -6,13 +6,13 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from scheduler import profiles
 from scheduler.executors.slurm import discovery, explain, follow, mirror, nodes, orders, output
 from scheduler.executors.slurm.claims import Claim, Overtaken, claimed
 from scheduler.executors.slurm.commands import SlurmError
+from scheduler.executors.slurm.formats.hosts import Host
+from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.models import Cluster
-from scheduler.slurm.hosts import Host
-from scheduler.slurm.queue import Entry
+from scheduler.services import profiles
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shunter import directives
 from shunter.cli.jobs import amounts, surroundings
 from shunter.client.shapes import JobFields
+from shunter.common import directives
 from shunter.errors import BadInput
 
 OUTCOMES = {"afterok": "success", "afternotok": "failure", "afterany": "any"}

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from shunter import directives
+from shunter.common import directives
 from shunter.errors import BadInput
 
 MOST_BYTES = 4 << 20

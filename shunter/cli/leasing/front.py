@@ -8,7 +8,7 @@ import os
 import signal
 from typing import NamedTuple, NoReturn
 
-from shunter import linux
+from shunter.common import linux
 from shunter.node.processes import descendants, signal_all
 
 STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}

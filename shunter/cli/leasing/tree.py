@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from shunter import linux
 from shunter.cli.leasing.front import shell_status
 from shunter.cli.step import CannotRun
+from shunter.common import linux
 from shunter.node.processes import descendants, signal_all
 
 

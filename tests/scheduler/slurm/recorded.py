@@ -4,9 +4,9 @@ from pathlib import Path
 
 from scheduler.executors.slurm import watch
 from scheduler.executors.slurm.claims import claimed
+from scheduler.executors.slurm.formats import hosts, queue
 from scheduler.models import Cluster, Job
 from scheduler.services import pools
-from scheduler.slurm import hosts, queue
 
 DATA = Path(__file__).parents[2] / "data" / "slurm"
 TOKEN = "9c41e"

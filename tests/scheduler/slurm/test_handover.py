@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from scheduler import logs, lookahead
 from scheduler.executors.slurm import discovery, follow, submission, watch
+from scheduler.forecasting import lookahead, outlooks
 from scheduler.models import Cluster, Job, Pool, SlurmJob, UnixAccount
-from scheduler.services import arrays, clusters, cycles, jobs, outlooks, pools, quotas, submissions
+from scheduler.queries import logs
+from scheduler.services import arrays, clusters, cycles, jobs, pools, quotas, submissions
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
 from tests.support.slurm import Slurm

@@ -3,9 +3,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduler.executors.slurm.claims import claimed
+from scheduler.executors.slurm.formats.queue import Ending
 from scheduler.models import Cluster, Event, Job, Node, Pool, UnixAccount
 from scheduler.services import cycles
-from scheduler.slurm.queue import Ending
 from tests.profiling.builders import line, take
 from tests.scheduler.builders import fresh, submit
 from tests.scheduler.slurm import recorded

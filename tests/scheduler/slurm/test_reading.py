@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from scheduler.engine import Request
-from scheduler.slurm import codes, config, hosts, layout, queue, sbatch, values
+from scheduler.executors.slurm.formats import codes, config, hosts, layout, queue, sbatch, values
 from tests.scheduler.slurm import recorded
 
 both = pytest.mark.parametrize("version", recorded.VERSIONS)

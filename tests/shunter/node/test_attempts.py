@@ -255,7 +255,7 @@ def test_a_node_that_cannot_record_a_killed_supervisor_still_reports(node, tmp_p
     record = Record.create(tmp_path, "old", node.order("true")["spec"])
     (record.folder / "started").write_text(json.dumps(Identity(boot_id(), 1, -1)))
     with monkeypatch.context() as full:
-        full.setattr("shunter.home.write_once", lambda *_: Path("/dev/full").write_text("x"))
+        full.setattr("shunter.common.home.write_once", lambda *_: Path("/dev/full").write_text("x"))
         assert node.attempts.report()[0]["ending"] is None
     assert node.attempts.report()[0]["ending"]["outcome"] == "lost"
 

@@ -7,10 +7,11 @@ from operator import attrgetter
 from django.db.models import QuerySet
 
 from core.batches import batches
-from scheduler import accounts, engine
+from scheduler import engine
 from scheduler.models import Attempt, Job, Pool
-from scheduler.snapshots.jobs import Maker
-from scheduler.snapshots.pools import nodes
+from scheduler.queries import accounts
+from scheduler.queries.snapshots.jobs import Maker
+from scheduler.queries.snapshots.pools import nodes
 
 Stored = tuple[int | None, int]
 """A job's reason and effective priority, as its row has them."""

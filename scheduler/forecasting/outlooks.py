@@ -10,9 +10,10 @@ from django.utils import timezone
 from core import broker
 from core.models import RunState
 from core.services import runs
-from scheduler.lookahead import DRAFTED
+from scheduler.forecasting import forecasts
+from scheduler.forecasting.lookahead import DRAFTED
 from scheduler.models import Job, Outlook
-from scheduler.services import forecasts, submissions
+from scheduler.services import submissions
 
 # A suggestion is made to hold for a minute.
 GOOD_FOR = timedelta(seconds=60)

@@ -11,16 +11,18 @@ from django.utils import timezone
 
 from core.services.runs import RunFailed
 from core.validators import LARGEST
-from scheduler import engine, profiles, snapshots
-from scheduler.access import pools_open_to
+from scheduler import engine
 from scheduler.engine.forecast import TOO_FAR, IsTimeUp, forecast
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import Elsewhere, suggest
 from scheduler.engine.trials import Trials
 from scheduler.executors.slurm import submission
+from scheduler.forecasting import forecasts
+from scheduler.forecasting.ahead import front
 from scheduler.models import Job, Outlook, Pool
-from scheduler.services import forecasts, rules
-from scheduler.snapshots.ahead import front
+from scheduler.queries import snapshots
+from scheduler.queries.access import pools_open_to
+from scheduler.services import profiles, rules
 
 DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),

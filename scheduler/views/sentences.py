@@ -12,12 +12,12 @@ from django.utils.text import capfirst
 from core.parts import Part
 from core.services import pulses
 from core.words import counted, duration, listed
-from scheduler import snapshots
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
-from scheduler.load import Load
+from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Delivery, Job, JobState, Node
-from scheduler.slurm.reasons import NAME as SLURM
-from scheduler.status import Server
+from scheduler.queries import snapshots
+from scheduler.queries.load import Load
+from scheduler.queries.status import Server
 from topology.fabric.hostlist import fold
 
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from scheduler.engine import Request
-from scheduler.slurm import layout, values
+from scheduler.executors.slurm.formats import layout, values
 
 COLUMNS = (
     *("JobID", "JobArrayID", "ArrayJobID", "ArrayTaskID", "HetJobID", "UserName", "UserID"),

@@ -12,10 +12,10 @@ from core.words import counted
 from scheduler.engine import PluginError, swf
 from scheduler.engine.policies import POLICIES, PoolChain
 from scheduler.engine.replay import Workload, figures, replay
+from scheduler.forecasting import history
+from scheduler.forecasting.forecasts import timer
 from scheduler.models import Pool, Replay
-from scheduler.plugins import site_plugins
-from scheduler.services.forecasts import timer
-from scheduler.snapshots import history
+from scheduler.services.site_plugins import site_plugins
 
 USUAL_DAYS, MOST_DAYS = 30, 3650
 ACTUAL = "actual"

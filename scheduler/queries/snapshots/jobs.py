@@ -10,8 +10,9 @@ from typing import Any
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
-from scheduler import accounts, engine
+from scheduler import engine
 from scheduler.models import Job
+from scheduler.queries import accounts
 
 PLAIN = (
     *("id", "name", "priority", "time_limit_s", "dataset", "array_id", "after_outcome"),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
 
-from scheduler.census import Lot
 from scheduler.engine.words import RESOURCES, figure
 from scheduler.models import Attempt, Job, Node, NodeState, Pool
+from scheduler.queries.queue_counts import Lot
 
 LABELS = {"cpus": "CPUs", "memory_mb": "Memory", "gpus": "GPUs"}
 

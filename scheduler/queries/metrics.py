@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 
 from core import parts
 from core.services import pulses
-from scheduler import census, load, status
 from scheduler.models import Job, JobState, Pool
+from scheduler.queries import load, queue_counts, status
 
 RECENT = timedelta(hours=1)
 QUANTILES = (0.5, 0.95, 1)
@@ -55,7 +55,11 @@ def _capacity(loads: list[load.Load]) -> Iterator[Metric]:
 
 def _queues(pools: list[Pool]) -> Iterator[Metric]:
     now = timezone.now()
-    waits = {(p, each.code or "none"): each for p in pools for each in census.waits(census.take(p))}
+    waits = {
+        (p, each.code or "none"): each
+        for p in pools
+        for each in queue_counts.waits(queue_counts.take(p))
+    }
     depths: Values = {key: each.jobs for key, each in waits.items()}
     yield _gauge("queued_jobs", "Jobs that wait, by their reason's code.", "pool reason", depths)
     longest: Values = {key: (now - each.since).total_seconds() for key, each in waits.items()}

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from core.words import duration
-from scheduler.lookahead import NOT_YET_WITH_SLURM, TOO_DEEP
+from scheduler.forecasting.ahead import PASSING
+from scheduler.forecasting.lookahead import NOT_YET_WITH_SLURM, TOO_DEEP
 from scheduler.models import Forecast, Job, Outlook
-from scheduler.snapshots.ahead import PASSING
 
 LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 TRUSTED_FOR = timedelta(minutes=5)

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from scheduler.slurm import values
-from scheduler.slurm.layout import Unreadable
+from scheduler.executors.slurm.formats import values
+from scheduler.executors.slurm.formats.layout import Unreadable
 
 
 class Config(NamedTuple):

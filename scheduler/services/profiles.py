@@ -14,9 +14,9 @@ from profiling.models import ProfileRun
 from profiling.series import advice, sluid
 from profiling.series.schema import Series
 from profiling.services import runs, summaries
-from scheduler import accounts
+from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.models import Cluster, Job, JobState, Node, Pool
-from scheduler.slurm.queue import Entry
+from scheduler.queries import accounts
 
 RECENT_JOBS = 1000
 TOLD = ("pk", "name", "owner__username", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from shunter.errors import ShunterError
+from shunter.common.errors import ShunterError
 
 
 def location(name: str = "shunter") -> Path:

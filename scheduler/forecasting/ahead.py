@@ -12,9 +12,9 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
-from scheduler.snapshots.jobs import of_rows
-from scheduler.snapshots.memory import Memory
-from scheduler.snapshots.pools import around
+from scheduler.queries.snapshots.jobs import of_rows
+from scheduler.queries.snapshots.memory import Memory
+from scheduler.queries.snapshots.pools import around
 
 # Time, or the end of another job, lifts these reasons.
 PASSING = ("array", "dependency", "not_before", "quota")

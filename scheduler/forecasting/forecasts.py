@@ -12,10 +12,10 @@ from scheduler.engine import Snapshot
 from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
+from scheduler.forecasting.ahead import front
 from scheduler.models import Event, Executor, Forecast, Pool
 from scheduler.models.futures import Dated
-from scheduler.plugins import site_plugins
-from scheduler.snapshots.ahead import front
+from scheduler.services.site_plugins import site_plugins
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,11 @@ from django.db.models.functions import Cast
 
 from core.batches import batches
 from datasets.models import Dataset
-from scheduler import accounts, engine
+from scheduler import engine
 from scheduler.engine.usage import faded
 from scheduler.models import Attempt, Job, JobArray, Node, NodeState, Pool
-from scheduler.snapshots.networks import switches_of
+from scheduler.queries import accounts
+from scheduler.queries.snapshots.networks import switches_of
 
 
 def around(

@@ -8,10 +8,10 @@ from itertools import islice
 
 from core.words import counted, listed
 from scheduler.engine import Reason, Request
-from scheduler.slurm import codes
-from scheduler.slurm.codes import Meaning
-from scheduler.slurm.hosts import Host
-from scheduler.slurm.queue import QUEUED, RUNNING, Entry
+from scheduler.executors.slurm.formats import codes
+from scheduler.executors.slurm.formats.codes import Meaning
+from scheduler.executors.slurm.formats.hosts import Host
+from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
 
 NAME = "Slurm"
 PLACES_TOLD_APART = 100

@@ -9,9 +9,9 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from core.batches import batches
+from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Job, Reason
 from scheduler.models.jobs import share_rank
-from scheduler.slurm.reasons import NAME as SLURM
 
 
 @dataclass(frozen=True)

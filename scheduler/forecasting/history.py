@@ -9,8 +9,8 @@ from scheduler import engine
 from scheduler.engine.replay import Workload
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
-from scheduler.snapshots.jobs import of_rows
-from scheduler.snapshots.pools import around
+from scheduler.queries.snapshots.jobs import of_rows
+from scheduler.queries.snapshots.pools import around
 
 MOST_JOBS = 200_000
 

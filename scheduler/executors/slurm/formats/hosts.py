@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from scheduler.engine import Request
-from scheduler.slurm import layout, values
+from scheduler.executors.slurm.formats import layout, values
 
 COLUMNS = (
     *("NodeList", "PartitionName", "StateComplete", "StateLong", "CPUsState", "Memory"),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from django.db.models import Count, Max, Min
 
+from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Pool
-from scheduler.slurm.reasons import NAME as SLURM
 
 
 class Lot(NamedTuple):

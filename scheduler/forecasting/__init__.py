@@ -1,0 +1,1 @@
+"""All that looks ahead: forecasts for pools and jobs, previews and replays."""

@@ -1,7 +1,0 @@
-"""Rows, read into what the engine works on."""
-
-from scheduler.snapshots.jobs import of_jobs
-from scheduler.snapshots.memory import Memory, Stored
-from scheduler.snapshots.pools import around, dataset_problems, nodes, rules
-
-__all__ = ["Memory", "Stored", "around", "dataset_problems", "nodes", "of_jobs", "rules"]

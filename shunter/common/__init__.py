@@ -1,0 +1,1 @@
+"""What the server, the node and the commands share. It imports nothing else of Shunter."""
