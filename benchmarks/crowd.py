@@ -11,7 +11,7 @@ from functools import partial
 from http.client import HTTPConnection, HTTPResponse
 from typing import Self
 
-from core.pacing import HEADER, USUAL_S
+from core.pacing import DEFAULT_S, HEADER
 
 HARDWARE = {"cpus": 64, "memory_mb": 256 << 10, "gpus": 0, "is_root": False}
 
@@ -54,7 +54,7 @@ class Crowd:
     def _refresh(self, path: str, cookie: str, connection: HTTPConnection) -> float:
         response, _ = _ask(connection, path, {"Cookie": cookie, "HX-Request": "true"})
         self.refreshes.append(time.monotonic())
-        return float(response.headers.get(HEADER, USUAL_S))
+        return float(response.headers.get(HEADER, DEFAULT_S))
 
 
 def _report(token: str, sequence: "itertools.count[int]", connection: HTTPConnection) -> float:

@@ -99,7 +99,7 @@ def _week_page(service: Service) -> Iterator[Figure]:
         [run] = service.get("profiles/?cluster=bench&job=1")["results"]
         return run["id"] if run["samples"] == WEEK_S else 0
 
-    url = f"{service.url}/profiles/{until(whole_week, 'the summary', patience_s=300)}/"
+    url = f"{service.url}/profiles/{until(whole_week, 'the summary', timeout_s=300)}/"
     with sync_playwright() as playwright:
         chromium = servers.program("chromium")
         page = playwright.chromium.launch(executable_path=chromium, args=servers.QUIET).new_page()

@@ -48,5 +48,5 @@ def _burst(service: Service, *, together: bool) -> float:
     wanted, began = count("succeeded") + BURST_JOBS, time.perf_counter()
     for body in [jobs] if together else jobs:
         service.post("jobs/", body)
-    until(lambda: count("succeeded") == wanted, "the jobs to succeed", patience_s=300, every_s=0.2)
+    until(lambda: count("succeeded") == wanted, "the jobs to succeed", timeout_s=300, every_s=0.2)
     return time.perf_counter() - began

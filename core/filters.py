@@ -19,7 +19,7 @@ class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
 class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
     """One of the columns, by its public name. Rows without a value come last either way.
 
-    So do `veiled` rows under a `telling` name, or their place would give away what is hidden.
+    So do `redacted` rows under a `telling` name, or their place would give away what is hidden.
     """
 
     others: tuple[str, ...] = ()
@@ -42,6 +42,6 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
         value: F | Case = F(column)
         may_be_null = rows.model._meta.get_field(column.partition("__")[0]).null
         # Only where it must be, since neither the condition nor `nulls_last` can use an index.
-        if name in self.telling and rows.filter(veiled=True).exists():
-            value, may_be_null = Case(When(veiled=False, then=column)), True
+        if name in self.telling and rows.filter(redacted=True).exists():
+            value, may_be_null = Case(When(redacted=False, then=column)), True
         return rows.order_by(OrderBy(value, name != sort, nulls_last=may_be_null or None), "id")

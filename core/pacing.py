@@ -8,7 +8,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
-USUAL_S, LONGEST_S = 2, 60
+DEFAULT_S, LONGEST_S = 2, 60
 SHARE = min(0.25 * (os.cpu_count() or 1), 2)
 """In CPUs, for all refreshes together."""
 BURST_S = 10
@@ -25,7 +25,7 @@ class Budget:
         """Returns the seconds until that page's next refresh."""
         paid_at = max(self._paid_at.value, now - BURST_S) + took_s / SHARE
         self._paid_at.value = paid_at = min(paid_at, now + LONGEST_S)
-        return max(float(paid_at) - now, USUAL_S)
+        return max(float(paid_at) - now, DEFAULT_S)
 
 
 BUDGET = Budget()

@@ -9,8 +9,8 @@ from django.db.models.base import ModelState
 
 from core.batches import batches
 
-MOST_PARAMETERS = 30_000
-MOST_ROWS = 1000
+MAX_PARAMETERS = 30_000
+MAX_ROWS = 1000
 
 Row = Mapping[str, Any]
 """By a field's name, with `_id` for a key. Each row of one call has the same fields."""
@@ -67,7 +67,7 @@ def _insert(
     literals = (str(connection.schema_editor().quote_value(v)).replace("%", "%%") for v in tail)
     slots, keys = f"({', '.join([*['%s'] * len(rows[0]), *literals])})", []
     with connection.cursor() as cursor:
-        for some in batches(rows, min(MOST_PARAMETERS // len(rows[0]), MOST_ROWS)):
+        for some in batches(rows, min(MAX_PARAMETERS // len(rows[0]), MAX_ROWS)):
             cursor.execute(
                 f"INSERT INTO {_table(model)} ({_columns(*fields)}) "
                 f"VALUES {', '.join([slots] * len(some))} RETURNING {_columns(model._meta.pk)}",

@@ -12,7 +12,7 @@ from core.pacing import is_refresh
 from core.secrets import digest
 
 TIMES_ITS_COST = 25
-LEAST_S, LONGEST_S = 1, 10
+MIN_S, LONGEST_S = 1, 10
 
 T = TypeVar("T")
 
@@ -31,6 +31,6 @@ def shared(request: HttpRequest, depends_on: tuple[object, ...], read: Callable[
     keep_s = min(TIMES_ITS_COST * (time.monotonic() - began), LONGEST_S)
     with suppress(OSError):  # A full disk.
         caches["shared"].delete(key)
-        if keep_s >= LEAST_S:
+        if keep_s >= MIN_S:
             caches["shared"].set(key, found, keep_s)
     return found

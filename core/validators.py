@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
-LARGEST = 2**31 - 1
+MAX_INT = 2**31 - 1
 
 validate_name = RegexValidator(
     rf"^{NAME_PATTERN}\Z", "Start with a letter or digit; use only those, '.', '_' and '-'."
@@ -17,6 +17,6 @@ def validate_not_utf16(text: str) -> None:
         raise ValidationError("NUL characters are often a sign of UTF-16. Save the file as UTF-8.")
 
 
-def between(least: int, most: int = LARGEST) -> list[Any]:
+def between(least: int, most: int = MAX_INT) -> list[Any]:
     """Bounds that are the same on SQLite and PostgreSQL."""
     return [MinValueValidator(least), MaxValueValidator(most)]

@@ -9,8 +9,8 @@ from core.errors import Conflict
 from datasets import files
 from datasets.models import Dataset
 
-MOST_ROWS = 64
-MOST_BYTES = 1024
+MAX_ROWS = 64
+MAX_BYTES = 1024
 
 
 class Row(NamedTuple):
@@ -37,13 +37,13 @@ def batch(dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments:
         raise ValidationError({"seq_len": f"{split} has only {where['length']:,} bytes."})
     try:
         plan = Plan(where["length"] - seq_len, **arguments)
-        positions = plan.positions(step)[:MOST_ROWS].tolist()
+        positions = plan.positions(step)[:MAX_ROWS].tolist()
     except (IndexError, ValueError) as error:
         raise ValidationError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
     offsets = [where["offset"] + position for position in positions]
     try:
         found = files.windows(
-            dataset.path, dataset.known_stamp, offsets, min(seq_len, MOST_BYTES) + 1
+            dataset.path, dataset.known_stamp, offsets, min(seq_len, MAX_BYTES) + 1
         )
     except files.Changed as error:
         raise Conflict(str(error)) from None

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-PATIENCE_S = 1
+TIMEOUT_S = 1
 
 
 class Stamp(NamedTuple):
@@ -76,7 +76,7 @@ _asking: dict[str, tuple[Future[Stamp | str], float]] = {}
 def stamp(path: str) -> Stamp | str:
     """Or why there is none. A file server that hangs costs one thread and one wait, not a cycle."""
     ours: Future[Stamp | str] = Future()
-    answer, deadline = _asking.setdefault(path, (ours, time.monotonic() + PATIENCE_S))
+    answer, deadline = _asking.setdefault(path, (ours, time.monotonic() + TIMEOUT_S))
     if answer is ours:
         threading.Thread(target=_ask, args=[path, answer], daemon=True).start()
     with suppress(TimeoutError):

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from core.api.serializers import ByName, ListField, RefusesUnknownFields
 from datasets.models import LONGEST_WINDOW, Benchmark, Check, Dataset, DatasetState
-from datasets.services.studies import MOST_POINTS
+from datasets.services.studies import MAX_POINTS
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
 NUMBER = {"type": "integer", "minimum": 1, "maximum": LONGEST_WINDOW}
@@ -100,10 +100,10 @@ class CheckSerializer(RefusesUnknownFields, serializers.ModelSerializer[Check]):
 class BenchmarkSerializer(RefusesUnknownFields, serializers.ModelSerializer[Benchmark]):
     dataset = ByName(queryset=Dataset.objects.all())
     seq_len = NumbersField(
-        source="seq_lens", allow_empty=False, max_length=MOST_POINTS, default=[512]
+        source="seq_lens", allow_empty=False, max_length=MAX_POINTS, default=[512]
     )
     batch_size = NumbersField(
-        source="batch_sizes", allow_empty=False, max_length=MOST_POINTS, default=[16]
+        source="batch_sizes", allow_empty=False, max_length=MAX_POINTS, default=[16]
     )
 
     class Meta:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drills import family, invariants
-from drills.faults import PATIENCE_S, Saboteur
+from drills.faults import TIMEOUT_S, Saboteur
 from drills.ledger import Ledger
 from drills.report import Report
 from drills.sites import CPUS, GPUS, MEMORY_MB, SET_UPS, Site
@@ -42,7 +42,7 @@ def run(set_up: str, options: Options, folder: Path) -> Report:
             _tell(site, workload, report)
             report.judge("The service recovered from each fault", stalls + site.unasked_exits())
             _judge(site, workload, report)
-        report.judge("No process is left", family.survivors(os.getpid(), patience_s=20))
+        report.judge("No process is left", family.survivors(os.getpid(), timeout_s=20))
     return report
 
 
@@ -64,14 +64,14 @@ def _strike(site: Site, workload: Workload, options: Options, report: Report) ->
 
 def _await_work(workload: Workload) -> None:
     probe = workload.submit_extra("work 5", priority=1, retries=9)
-    until(lambda: workload.ledger.has_begun(probe), f"job {probe} to start", PATIENCE_S, 0.2)
+    until(lambda: workload.ledger.has_begun(probe), f"job {probe} to start", TIMEOUT_S, 0.2)
 
 
 def _await_recovery(site: Site, workload: Workload) -> None:
     since, database = time.time(), site.database
 
     def wait_for(what: str, check: Callable[[], object], every_s: float = 0.2) -> None:
-        until(check, what, PATIENCE_S, every_s)
+        until(check, what, TIMEOUT_S, every_s)
 
     wait_for("the web server and each worker", site.is_healthy)
     wait_for("a tick", lambda: database.ticked_at() > since)
@@ -93,7 +93,7 @@ def _await_recovery(site: Site, workload: Workload) -> None:
 def _settle(site: Site, workload: Workload) -> bool:
     """Wait until all is over, or has stood still for so long that it never will be."""
     before: list[str] = []
-    give_up = time.monotonic() + PATIENCE_S
+    give_up = time.monotonic() + TIMEOUT_S
     while time.monotonic() < give_up:
         workload.cancel_the_hopeless()
         is_done, rows = workload.is_done, site.database.rows()
@@ -105,7 +105,7 @@ def _settle(site: Site, workload: Workload) -> bool:
         if is_done and not left:
             return True
         if set(before) - set(left):
-            give_up = time.monotonic() + PATIENCE_S
+            give_up = time.monotonic() + TIMEOUT_S
         before = left
         time.sleep(0.5)
     return False

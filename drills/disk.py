@@ -22,7 +22,7 @@ from drills.sites import Embedded, Site
 from tests.support.waiting import until
 
 DISK_MB = 256
-PATIENCE_S = 120
+TIMEOUT_S = 120
 # A mount in a namespace of its own goes with the last process there, however the drill ends.
 IN_OWN_MOUNTS = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
 NEIGHBOUR = "n=0; until [ -e {gate} ]; do echo $((n += 1)); sleep 0.05; done; echo $n > {count}"
@@ -77,7 +77,7 @@ def _flood(site: Site, disk: Path, flood_mb: int, report: Report) -> None:
         done = site.folder / "flooded"
         script = f"yes | head -c {flood_mb}M; echo the end; touch {shlex.quote(str(done))}"
         job = _submit(site, script)
-        until(measure, "the flood to end", PATIENCE_S + flood_mb / 10, every_s=0.005)
+        until(measure, "the flood to end", TIMEOUT_S + flood_mb / 10, every_s=0.005)
         report.did(f"a job printed {flood_mb:,} MB, and {min(free) >> 20} MB stayed free")
         report.judge("The flood left room", ["the disk was full"] if min(free) < 1 << 20 else [])
         outcome = _outcome(site, job)
@@ -108,10 +108,10 @@ def _neighbour(site: Site, of: str, report: Report) -> Iterator[None]:
     job = _submit(
         site, NEIGHBOUR.format(gate=shlex.quote(str(gate)), count=shlex.quote(str(count)))
     )
-    until(lambda: _call(site, "GET", f"jobs/{job}/log/").text, "the neighbour", PATIENCE_S)
+    until(lambda: _call(site, "GET", f"jobs/{job}/log/").text, "the neighbour", TIMEOUT_S)
     yield
     gate.touch()
-    until(lambda: count.exists() and count.read_text(), "the neighbour to end", PATIENCE_S)
+    until(lambda: count.exists() and count.read_text(), "the neighbour to end", TIMEOUT_S)
     counted = "".join(f"{n + 1}\n" for n in range(int(count.read_text())))
     told = harm(_outcome(site, job), "succeeded", counted)
     report.judge(f"The neighbour of {of} succeeded, with all its output", told)
@@ -128,7 +128,7 @@ def _outcome(site: Site, job_id: int) -> Outcome:
         # A starved node may be silent for a while, and then takes `lost` back.
         return job if job["state"] not in (*ACTIVE, "lost") else None
 
-    job = until(ended, f"job {job_id} to end", PATIENCE_S, every_s=0.2)
+    job = until(ended, f"job {job_id} to end", TIMEOUT_S, every_s=0.2)
     return Outcome(job["state"], job["detail"], _call(site, "GET", f"jobs/{job_id}/log/").text)
 
 
@@ -139,7 +139,7 @@ def _call(site: Site, method: str, path: str, body: object = None) -> httpx.Resp
             return None if response.is_server_error else response.raise_for_status()
         return None
 
-    return until(answer, f"an answer to {method} {path}", PATIENCE_S, every_s=0.2)
+    return until(answer, f"an answer to {method} {path}", TIMEOUT_S, every_s=0.2)
 
 
 @contextmanager

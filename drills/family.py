@@ -22,8 +22,8 @@ def kept_together() -> Iterator[None]:
             psutil.wait_procs(left, timeout=1)
 
 
-def survivors(pid: int, patience_s: float) -> Iterator[str]:
-    for process in psutil.wait_procs(descendants(pid), timeout=patience_s)[1]:
+def survivors(pid: int, timeout_s: float) -> Iterator[str]:
+    for process in psutil.wait_procs(descendants(pid), timeout=timeout_s)[1]:
         with suppress(psutil.NoSuchProcess):
             if process.status() != psutil.STATUS_ZOMBIE:
                 yield f"process {process.pid} is left: {' '.join(process.cmdline())}"

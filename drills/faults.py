@@ -22,7 +22,7 @@ from tests.support.waiting import until
 Fault = Callable[[], str]
 """Does harm, puts back what an operator would, and says what it did."""
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 LONG_RUNS = {
     Role.BACKGROUND.value: ("dataset-checks/", "datasets_check"),
     Role.BENCHMARKS.value: ("dataset-benchmarks/", "datasets_benchmark"),
@@ -68,12 +68,12 @@ class Saboteur:
         """The processes that the service itself has to replace, or to clear up after."""
         web = self._process(Role.WEB)
         victims = [
-            until(lambda: descendants(web.pid), "a web worker", PATIENCE_S)[0],
-            until(lambda: next(self._launchers(), None), "a launcher", PATIENCE_S),
+            until(lambda: descendants(web.pid), "a web worker", TIMEOUT_S)[0],
+            until(lambda: next(self._launchers(), None), "a launcher", TIMEOUT_S),
         ]
         signal_all(victims, signal.SIGKILL)
         self.workload.submit_extra("work 15", retries=1)
-        until(self._kill_a_supervisor, "a job to run", PATIENCE_S)
+        until(self._kill_a_supervisor, "a job to run", TIMEOUT_S)
         return "killed a web worker, a launcher and a supervisor"
 
     def tamper(self, told: str, harm: Callable[[], None]) -> str:
@@ -81,7 +81,7 @@ class Saboteur:
         workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(self.site.parts)
         self.workload.start_run("route-checks/")
         with family.paused(map(self._process, workers)):
-            until(lambda: len(self.site.broker.waiting()) > 1, "messages", PATIENCE_S)
+            until(lambda: len(self.site.broker.waiting()) > 1, "messages", TIMEOUT_S)
             waiting = len(self.site.broker.waiting())
             harm()
         return f"{told}, with {waiting} waiting"
@@ -91,18 +91,18 @@ class Saboteur:
         with family.paused([self._process(node)]):
             time.sleep(HEARTBEAT_TIMEOUT_S)
             nodes = self.site.database.nodes
-            until(lambda: nodes()[node].state == "down", f"{node} to be down", PATIENCE_S, 0.2)
+            until(lambda: nodes()[node].state == "down", f"{node} to be down", TIMEOUT_S, 0.2)
             time.sleep(self.longest_outage_s / 4)
         return f"paused {node} for {time.monotonic() - began:.1f} s, until it was down"
 
     def _process(self, name: str) -> psutil.Process:
-        return until(lambda: self.site.process(name), name, PATIENCE_S)
+        return until(lambda: self.site.process(name), name, TIMEOUT_S)
 
     def _give_work_to(self, worker: str) -> None:
         path, table = LONG_RUNS[worker]
-        run = until(lambda: self.workload.start_run(path), "a run to be accepted", PATIENCE_S, 0.2)
+        run = until(lambda: self.workload.start_run(path), "a run to be accepted", TIMEOUT_S, 0.2)
         begun = f"SELECT 1 FROM {table} WHERE state = 'running' OR (id = {run['id']} AND tries > 0)"
-        until(lambda: self.site.database.select(begun), f"{worker} to take a run", PATIENCE_S, 0.1)
+        until(lambda: self.site.database.select(begun), f"{worker} to take a run", TIMEOUT_S, 0.1)
 
     def _launchers(self) -> Iterator[psutil.Process]:
         for process in family.children_with(os.getpid(), "shunter.node.launcher"):

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 
 
 class Report:
@@ -24,6 +24,6 @@ class Report:
         found = list(violations)
         self.has_violations |= bool(found)
         print(f"{'VIOLATED' if found else 'holds':>8}  {invariant}", flush=True)
-        more = [f"and {len(found) - MOST_SHOWN:,} more"] if len(found) > MOST_SHOWN else []
-        for text in found[:MOST_SHOWN] + more:
+        more = [f"and {len(found) - MAX_SHOWN:,} more"] if len(found) > MAX_SHOWN else []
+        for text in found[:MAX_SHOWN] + more:
             print(f"{'':12}{text}", flush=True)

@@ -28,7 +28,7 @@ HEARTBEAT_TIMEOUT_S = 4
 NODES = ("n1", "n2", "n3")
 CPUS, MEMORY_MB, GPUS = 4, 1024, 2
 SIZE = (f"--cpus={CPUS}", f"--memory-mb={MEMORY_MB}", f"--gpus={GPUS}")
-START_PATIENCE_S = 180
+START_TIMEOUT_S = 180
 
 
 class Site:
@@ -60,7 +60,7 @@ class Site:
             on_failure.push(self)
             self.stack.enter_context(self.api)
             self._build()
-            until(self._is_ready, "the service to start", START_PATIENCE_S, 0.2)
+            until(self._is_ready, "the service to start", START_TIMEOUT_S, 0.2)
             on_failure.pop_all()
         return self
 
@@ -162,7 +162,7 @@ class Embedded(Site):
         self.broker = FolderBroker(self.home / "broker")
         home.write(home.private_folder(self.home) / "node-name", self.nodes[0])
         self._run("up", "up", f"--port={self.port}", *SIZE)
-        until(self.is_healthy, "`shunter up`", START_PATIENCE_S, 0.2)
+        until(self.is_healthy, "`shunter up`", START_TIMEOUT_S, 0.2)
         self._join(self.nodes[1:])
         self.parts = [*(role.value for role in Role), self.nodes[0], *self.daemons]
 

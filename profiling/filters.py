@@ -52,13 +52,13 @@ class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
     sort = SortFilter(SORTS, telling=["user"])
 
     def named(self, runs: Runs, column: str, text: str) -> Runs:
-        return runs.filter(Q((column, text), veiled=False))
+        return runs.filter(Q((column, text), redacted=False))
 
     def search(self, runs: Runs, _: str, text: str) -> Runs:
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             return runs.filter(job=int(number))
         named = Q(name__icontains=text) | Q(user__icontains=text)
-        return searched(runs, named & Q(veiled=False))
+        return searched(runs, named & Q(redacted=False))
 
     def recent(self, runs: Runs, _: str, days: int) -> Runs:
         return runs.filter(started_at__gte=timezone.now() - timedelta(days=days))

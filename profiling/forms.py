@@ -1,14 +1,14 @@
 from django import forms
 
-from core.validators import LARGEST
+from core.validators import MAX_INT
 
 
 class ViewForm(forms.Form):
     """How a run's page is looked at. A bad value in the URL falls back to the usual view."""
 
     by = forms.ChoiceField(choices=[(by, f"By {by}") for by in ("step", "task", "host")])
-    start = forms.IntegerField(min_value=-LARGEST, max_value=LARGEST)
-    end = forms.IntegerField(min_value=-LARGEST, max_value=LARGEST)
+    start = forms.IntegerField(min_value=-MAX_INT, max_value=MAX_INT)
+    end = forms.IntegerField(min_value=-MAX_INT, max_value=MAX_INT)
 
 
 class ConnectForm(forms.Form):

@@ -66,7 +66,7 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         if is_admin(viewer) or not ProfileRun.objects.filter(private=True).exists():
             hidden = Q(pk__in=[])  # Django leaves this out, and the indexes can do their work.
         shown = {f"shown_{n}": Case(When(hidden, Value("")), default=n) for n in ("name", "user")}
-        return self.annotate(**shown).alias(veiled=Case(When(hidden, True), default=False))
+        return self.annotate(**shown).alias(redacted=Case(When(hidden, True), default=False))
 
     def in_full(self) -> Self:
         return self.prefetch_related("steps", "gaps")

@@ -10,7 +10,7 @@ from profiling.models import ProfileRun
 from profiling.series import digests, levels
 from profiling.series.levels import By, Group, Sheet
 
-MOST_SAMPLES = 40_000
+MAX_SAMPLES = 40_000
 MOMENTS_UP_TO_S = 60 * digests.WINDOW_S
 COARSE = "Each point is the highest of up to five minutes"
 
@@ -21,7 +21,7 @@ class Timelines(NamedTuple):
 
 
 def of(
-    run: ProfileRun, *by: By, between: tuple[int, int] | None = None, most: int = MOST_SAMPLES
+    run: ProfileRun, *by: By, between: tuple[int, int] | None = None, most: int = MAX_SAMPLES
 ) -> Timelines:
     if run.first_sample is None or run.last_sample is None:
         return Timelines({})

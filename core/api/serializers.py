@@ -73,7 +73,7 @@ class RefusesUnknownFields(serializers.Serializer[Any]):
         return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
 
 
-class InThousands(serializers.ModelSerializer[Any]):
+class BulkModelSerializer(serializers.ModelSerializer[Any]):
     # For each item of a list, REST framework would go through all fields four times.
     _given: Container[str] = ()
 

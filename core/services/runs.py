@@ -23,7 +23,7 @@ from core.models import Run, RunState
 log = logging.getLogger(__name__)
 
 REMIND_AFTER = timedelta(seconds=10)
-MOST_TRIES = 2
+MAX_TRIES = 2
 
 R = TypeVar("R", bound=Run)
 Progress = Callable[[float], None]
@@ -113,7 +113,7 @@ def resume() -> None:
     for model in (each for each in apps.get_models() if issubclass(each, Run)):
         dead = _rows(model).filter(state=RunState.RUNNING, heard_at__lt=now - dead_after)
         why = "Its worker stopped during each try."
-        dead.filter(tries__gte=MOST_TRIES).update(state=RunState.FAILED, error=why)
+        dead.filter(tries__gte=MAX_TRIES).update(state=RunState.FAILED, error=why)
         dead.update(state=RunState.QUEUED, progress=0)
         waiting = _rows(model).filter(state=RunState.QUEUED, heard_at__lt=now - REMIND_AFTER)
         for run in waiting.order_by("pk").only("pk")[:100]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from .arguments import set_whole
 
 ROUNDS = 8
-LEAST_BITS = 8
+MIN_BITS = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Order:
     @cached_property
     def bits(self) -> tuple[int, int]:
         """Of the high half, and of the low."""
-        total = max((self.size - 1).bit_length(), LEAST_BITS)
+        total = max((self.size - 1).bit_length(), MIN_BITS)
         return total - total // 2, total // 2
 
     def take(self, numbers: ArrayLike) -> NDArray[np.int64]:

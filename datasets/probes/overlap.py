@@ -14,11 +14,11 @@ from datasets.probes.base import Progress, Range, read
 
 Hashes = NDArray[np.uint64]
 
-MOST_WINDOWS = 12_000_000
+MAX_WINDOWS = 12_000_000
 """Of a later split, at about 32 bytes each. Beyond that, evenly spaced ones stand for all."""
 CHUNK = 1 << 20
 MULTIPLIER = 0x9E3779B97F4A7C15
-MOST_SIEVE_BITS = 27
+MAX_SIEVE_BITS = 27
 EXAMPLES = 5
 EXCERPT = 300
 LONGEST_COMPARED = 4 << 20
@@ -48,7 +48,7 @@ def overlap(
     file: BinaryIO, first: Range, later: Range, seq_len: int, progress: Progress
 ) -> Overlap:
     width, windows = seq_len + 1, later["length"] - seq_len
-    every, total = -(-windows // MOST_WINDOWS), first["length"] + later["length"]
+    every, total = -(-windows // MAX_WINDOWS), first["length"] + later["length"]
 
     table = np.empty(-(-windows // every), np.uint64)
     for at, hashes in _hashes(file, later, width):
@@ -76,7 +76,7 @@ def _search(
     table: Hashes, chunks: Iterator[tuple[int, Hashes]], progress: Progress
 ) -> NDArray[np.int64]:
     """For each of the sorted hashes, a position at which the chunks have it, or -1."""
-    shift = np.uint64(64 - min(len(table).bit_length() + 4, MOST_SIEVE_BITS))
+    shift = np.uint64(64 - min(len(table).bit_length() + 4, MAX_SIEVE_BITS))
     sieve, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
     is_first, wasted = np.concatenate([[True], table[1:] != table[:-1]]), len(table)
     for at, hashes in chunks:

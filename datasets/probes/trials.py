@@ -11,8 +11,8 @@ from bytewindows import VOCAB_SIZE, Loader
 from datasets.probes.base import read
 
 STEPS = 64
-MOST_TOKENS = 1 << 24
-MOST_WINDOWS = 1 << 20
+MAX_TOKENS = 1 << 24
+MAX_WINDOWS = 1 << 20
 RANKS = 4
 ENOUGH_WINDOWS = 256
 """With fewer, two orders could begin alike by chance."""
@@ -117,13 +117,13 @@ TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
 
 def _some_steps(loader: Loader) -> list[int]:
     """Spread from the first to the last."""
-    count = min(max(MOST_TOKENS // (loader.batch_size * loader.split.seq_len), 2), STEPS)
+    count = min(max(MAX_TOKENS // (loader.batch_size * loader.split.seq_len), 2), STEPS)
     return sorted({n * (len(loader) - 1) // (count - 1) for n in range(count)})
 
 
 def _by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
     """The positions that each rank takes at the start of the epoch, in four large steps."""
-    each = min(loader.split.n_windows, MOST_WINDOWS) // ranks
+    each = min(loader.split.n_windows, MAX_WINDOWS) // ranks
     steps = 4 if each % 4 == 0 else 1
     for rank in range(ranks):
         own = replace(loader, batch_size=each // steps, world_size=ranks, rank=rank)

@@ -14,8 +14,8 @@ from datasets.models import Benchmark, Check, Dataset
 from datasets.probes import checks
 from datasets.services.corpora import require_manager
 
-MOST_POINTS = 64
-MOST_TOKENS_IN_A_BATCH = 1 << 24
+MAX_POINTS = 64
+MAX_TOKENS_IN_A_BATCH = 1 << 24
 
 
 def start_check(dataset: Dataset, *, by: User, **options: Any) -> Check:
@@ -68,11 +68,11 @@ def start_benchmark(
     dataset: Dataset, *, by: User, seq_lens: Iterable[int], batch_sizes: Iterable[int]
 ) -> Benchmark:
     lengths, sizes, first = sorted(set(seq_lens)), sorted(set(batch_sizes)), dataset.layout[0]
-    if len(lengths) * len(sizes) > MOST_POINTS:
-        raise ValidationError(f"A sweep has at most {MOST_POINTS} pairs of length and batch size.")
+    if len(lengths) * len(sizes) > MAX_POINTS:
+        raise ValidationError(f"A sweep has at most {MAX_POINTS} pairs of length and batch size.")
     largest = f"A batch of {sizes[-1]:,} × {lengths[-1]:,}"
-    if lengths[-1] * sizes[-1] > MOST_TOKENS_IN_A_BATCH:
-        raise ValidationError(f"{largest} is over the limit of {MOST_TOKENS_IN_A_BATCH:,} tokens.")
+    if lengths[-1] * sizes[-1] > MAX_TOKENS_IN_A_BATCH:
+        raise ValidationError(f"{largest} is over the limit of {MAX_TOKENS_IN_A_BATCH:,} tokens.")
     if first["length"] - lengths[-1] < sizes[-1]:
         raise ValidationError(
             f"{largest} needs more than {first['name']}'s {first['length']:,} bytes."

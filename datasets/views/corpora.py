@@ -60,7 +60,7 @@ def batch(request: HttpRequest, name: str) -> HttpResponse:
             found = batches.batch(dataset, **form.cleaned_data)
     context = {"dataset": dataset, "form": form, "batch": found, "asked": form.cleaned_data}
     context["where"] = dataset.ranges.get(form.cleaned_data.get("split", ""))
-    return render(request, "datasets/batch.html", context | {"most_bytes": batches.MOST_BYTES})
+    return render(request, "datasets/batch.html", context | {"max_bytes": batches.MAX_BYTES})
 
 
 @require_POST

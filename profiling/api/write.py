@@ -77,7 +77,7 @@ def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.Parsed:
         numbered = enumerate(exports.decode(_body(request)).split("\n"), 1)
     except exports.Unreadable as error:
         raise Refusal(400, str(error)) from None
-    cluster = request.GET.get("db") or writer.usual_cluster
+    cluster = request.GET.get("db") or writer.default_cluster
     return lines.parse(
         numbered,
         cluster=cluster,

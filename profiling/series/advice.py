@@ -9,8 +9,8 @@ from profiling.series.summary import LONG_ENOUGH_S, Signs
 
 MEMORY_HEADROOM = 1.25
 MEMORY_STEP_MB = 32
-LEAST_SAVING_MB = 64
-LEAST_TIME_S = 300
+MIN_SAVING_MB = 64
+MIN_TIME_S = 300
 IDLE_GPU_PERCENT = 5
 LOADING_S = 60
 """A job that has grown only this long may still be reading its data in."""
@@ -73,7 +73,7 @@ def _memory(case: Case) -> Iterator[Advice]:
         text = f"For a moment it held {size(peak)}, over its limit of {memory(asked)}."
         text += f" Next time that may kill it: ask for {memory(enough)}."
         yield Advice("more_memory", text, {"memory_mb": enough})
-    elif peak and case.may_ask_for_less and enough <= min(asked / 2, asked - LEAST_SAVING_MB):
+    elif peak and case.may_ask_for_less and enough <= min(asked / 2, asked - MIN_SAVING_MB):
         text = f"It asked for {memory(asked)} of memory and held at most {size(peak)},"
         yield Advice("less_memory", f"{text} so {memory(enough)} is enough.", {"memory_mb": enough})
 
@@ -113,7 +113,7 @@ def _gpus(case: Case) -> Iterator[Advice]:
 def _time(case: Case) -> Iterator[Advice]:
     if not (limit := case.time_limit_s):
         return
-    enough = _round_time(max(case.elapsed_s * 2, LEAST_TIME_S))
+    enough = _round_time(max(case.elapsed_s * 2, MIN_TIME_S))
     if case.outcome == "timeout":
         more = min(_round_time(limit * 2), LONGEST_S)
         text = f"It was stopped at its limit of {duration(limit)}. Try {duration(more)}."
@@ -127,7 +127,7 @@ def _straggler(case: Case) -> Iterator[Advice]:
     if slow := case.signs.get("straggler"):
         who = f"In step {slow['step']}, task {slow['task']} on {slow['host']}"
         did = "ran for {}" if slow["ran_longer"] else "used {} of CPU time"
-        usual = duration(slow["usual_seconds"])
+        usual = duration(slow["default_seconds"])
         text = f"{who} {did.format(duration(slow['seconds']))}, against {usual} for the others."
         yield Advice("straggler", f"{text} Share the work more evenly, or look at that host.")
 

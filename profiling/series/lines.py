@@ -16,7 +16,7 @@ SECONDS_IN |= {"s": 1, "m": 60, "h": 3600}
 """For each precision. A negative number divides."""
 EARLIEST, LATEST = 946_684_800, 7_258_118_400  # The years 2000 and 2200.
 LARGEST_VALUE = 2**53
-MOST_FAULTS_KEPT = 100
+MAX_FAULTS_KEPT = 100
 NO_CLUSTER = "database is required, or a cluster tag"
 
 ESCAPE = re.compile(r"\\([ ,=])")
@@ -103,7 +103,7 @@ def parse(
                     layout = _layout(tuple(fields))
         except BadLine as bad:
             parsed.bad_lines += 1
-            if len(parsed.faults) < MOST_FAULTS_KEPT:
+            if len(parsed.faults) < MAX_FAULTS_KEPT:
                 parsed.faults.append(Fault(number, f"unable to parse {line[:80]!a}: {bad}"))
             continue
         if schema.has_gpu_junk(fields):

@@ -47,8 +47,8 @@ STEP_NAMES = {
 }
 
 GPU_FIELDS = ("GPUMemMB", "GPUUtilization")
-MOST_GPU_MB = 64 * 2**20
-MOST_GPU_PERCENT = 100 * 1024
+MAX_GPU_MB = 64 * 2**20
+MAX_GPU_PERCENT = 100 * 1024
 
 Fields = dict[str, float]
 
@@ -103,8 +103,8 @@ def measurement_of(field: str, task: str) -> str | None:
 def has_gpu_junk(fields: Fields) -> bool:
     """Without GPU accounting, Slurm 26.05 sends whatever its memory held."""
     megabytes, percent = fields.get("GPUMemMB", 0), fields.get("GPUUtilization", 0)
-    is_sane_percent = percent == 0 or 0.01 <= percent <= MOST_GPU_PERCENT
-    return not (0 <= megabytes <= MOST_GPU_MB and is_sane_percent)
+    is_sane_percent = percent == 0 or 0.01 <= percent <= MAX_GPU_PERCENT
+    return not (0 <= megabytes <= MAX_GPU_MB and is_sane_percent)
 
 
 def step_order(step: str) -> tuple[bool, int, str]:

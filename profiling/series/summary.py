@@ -16,7 +16,7 @@ from profiling.series.tracks import Array
 LONG_ENOUGH_S = 5
 STRAGGLES_FROM = 1.5
 STEADY_FROM_R2 = 0.9
-LEAST_GROWTH_KIB = 32 * 1024
+MIN_GROWTH_KIB = 32 * 1024
 MOST = 2**62
 
 
@@ -48,7 +48,7 @@ class Straggler(TypedDict):
     ran_longer: bool
     """Otherwise it used more CPU time."""
     seconds: float
-    usual_seconds: float
+    default_seconds: float
 
 
 class Growth(TypedDict):
@@ -95,7 +95,7 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
         peak_cores=(_highest(hosts.values(), Level.CPU) or 0) / 100,
         sees_bursts=sum(watched_s.values())
         <= 2.5 * sum(f.samples for f in steps.get(BATCH, tasks).values()),
-        straggler=max(stragglers, key=lambda s: s["seconds"] - s["usual_seconds"], default=None),
+        straggler=max(stragglers, key=lambda s: s["seconds"] - s["default_seconds"], default=None),
         growth=_growth([point for each in in_order for point in each["trace"]]),
     )
     return Summary(
@@ -155,7 +155,7 @@ def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
                 host=str(slowest.host),
                 ran_longer=seconds is spans,
                 seconds=seconds[slowest],
-                usual_seconds=statistics.median(seconds[other] for other in others),
+                default_seconds=statistics.median(seconds[other] for other in others),
             )
     return None
 
@@ -165,11 +165,11 @@ def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
     if len(trace) < 6 or trace[-1][0] - trace[0][0] < LONG_ENOUGH_S:
         return None
     times, memory = digests.evenly(trace, 30)
-    if np.ptp(memory) < LEAST_GROWTH_KIB:
+    if np.ptp(memory) < MIN_GROWTH_KIB:
         return None
     rise, late_rise = _rise(times, memory), _rise(times[-7:], memory[-7:])
     is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= STEADY_FROM_R2 and late_rise >= rise / 15
-    if not is_steady or rise < max(LEAST_GROWTH_KIB, memory.max() / 5):
+    if not is_steady or rise < max(MIN_GROWTH_KIB, memory.max() / 5):
         return None
     return Growth(
         from_kib=float(memory[0]), to_kib=float(memory.max()), seconds=float(np.ptp(times))

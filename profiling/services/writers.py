@@ -22,7 +22,7 @@ class Writer(Protocol):
         """Whether it keeps its samples through an outage. Slurm does not."""
 
     @property
-    def usual_cluster(self) -> str:
+    def default_cluster(self) -> str:
         """For samples that name none, in a call that names none."""
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
@@ -34,7 +34,7 @@ class ClusterWriter:
     token: WriteToken | None = None
     """Without one, it may write any cluster but Shunter's own."""
     tries_again: ClassVar[bool] = False
-    usual_cluster: ClassVar[str] = ""
+    default_cluster: ClassVar[str] = ""
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
         return {series: self._refusal(series.cluster) or series for series in offered}

@@ -66,9 +66,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     summaries.catch_up(chosen)
     runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
     label, level = COMPARED.get(shown, COMPARED["memory"])
-    found = {
-        run: timelines.of(run, "job", most=timelines.MOST_SAMPLES // len(runs)) for run in runs
-    }
+    found = {run: timelines.of(run, "job", most=timelines.MAX_SAMPLES // len(runs)) for run in runs}
     sheets = {run: each.sheets[WHOLE] for run, each in found.items() if each.sheets}
     context = {
         "runs": runs,

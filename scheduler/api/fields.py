@@ -5,9 +5,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.api.serializers import ListField
-from scheduler.models.validators import MOST_LABELS, validate_environment, validate_labels
+from scheduler.models.validators import MAX_LABELS, validate_environment, validate_labels
 
-LARGEST_ID = 2**62
+MAX_ID = 2**62
 
 
 class LabelsField(ListField):
@@ -16,7 +16,7 @@ class LabelsField(ListField):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.max_length = MOST_LABELS
+        self.max_length = MAX_LABELS
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
@@ -25,13 +25,13 @@ class EnvironmentField(serializers.JSONField):
 
 
 class IdsField(ListField):
-    child = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
+    child = serializers.IntegerField(min_value=1, max_value=MAX_ID)
 
     def to_internal_value(self, data: Any) -> list[int]:
         if isinstance(data, list) and len(data) > (limit := settings.SHUNTER_MAX_SUBMISSION):
             raise serializers.ValidationError(f"Give at most {limit:,} ids.")
         # A body can hold millions of ids, and the child takes microseconds for each.
-        if isinstance(data, list) and all(type(n) is int and 0 < n <= LARGEST_ID for n in data):
+        if isinstance(data, list) and all(type(n) is int and 0 < n <= MAX_ID for n in data):
             return sorted(set(data))
         return sorted(set(super().to_internal_value(data)))
 

@@ -44,7 +44,7 @@ class PreviewSerializer(RunSerializer):
 class ReplaySerializer(RefusesUnknownFields, RunSerializer):
     pool = ByName(queryset=Pool.objects.all(), required=False, allow_null=True)
     days = serializers.IntegerField(
-        required=False, allow_null=True, min_value=1, max_value=replays.MOST_DAYS
+        required=False, allow_null=True, min_value=1, max_value=replays.MAX_DAYS
     )
     file = serializers.FileField(required=False, write_only=True, help_text="In place of a pool.")
     policies = ListField(child=ChoiceField(Policy.choices), required=False, max_length=100)

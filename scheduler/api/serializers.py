@@ -6,9 +6,15 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, ChoiceField, InThousands, ListField, RefusesUnknownFields
-from core.validators import LARGEST, validate_not_utf16
-from scheduler.api.fields import LARGEST_ID, EnvironmentField, IdsField, IndexesField, LabelsField
+from core.api.serializers import (
+    BulkModelSerializer,
+    ByName,
+    ChoiceField,
+    ListField,
+    RefusesUnknownFields,
+)
+from core.validators import MAX_INT, validate_not_utf16
+from scheduler.api.fields import MAX_ID, EnvironmentField, IdsField, IndexesField, LabelsField
 from scheduler.executors import lease
 from scheduler.models import Attempt, Job, Pool, Reason, SlurmJob
 from scheduler.models.jobs import RETRYABLE
@@ -70,14 +76,14 @@ class SlurmJobSerializer(serializers.ModelSerializer[SlurmJob]):
         fields = ["cluster", "id", "account", "priority", "mirrored"]
 
     def to_representation(self, instance: SlurmJob) -> dict[str, Any]:
-        account = None if instance.job.veiled else instance.account or None
+        account = None if instance.job.redacted else instance.account or None
         return super().to_representation(instance) | {
             "id": instance.label or None,
             "account": account,
         }
 
 
-class JobSerializer(RefusesUnknownFields, InThousands):
+class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
 
     PRIVATE = ("command", "workdir", "env", "detail")
@@ -92,7 +98,7 @@ class JobSerializer(RefusesUnknownFields, InThousands):
     retry_on = ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
     array = IndexesField(required=False, write_only=True)
     array_cap = serializers.IntegerField(
-        required=False, allow_null=True, write_only=True, min_value=1, max_value=LARGEST
+        required=False, allow_null=True, write_only=True, min_value=1, max_value=MAX_INT
     )
     after_arrays = IdsField(required=False, write_only=True)
     array_id = serializers.IntegerField(read_only=True, allow_null=True)
@@ -139,10 +145,10 @@ class JobSerializer(RefusesUnknownFields, InThousands):
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
         manages = may_manage(self.context["request"].user, instance)
-        instance.veiled = instance.pool.private and not manages
+        instance.redacted = instance.pool.private and not manages
         shown = super().to_representation(instance) | {"dataset": instance.dataset or None}
         shown |= {} if manages else dict.fromkeys(self.PRIVATE)
-        return shown | {"name": "", "owner": None} if instance.veiled else shown
+        return shown | {"name": "", "owner": None} if instance.redacted else shown
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
@@ -165,7 +171,7 @@ class WhySerializer(ExpectationSerializer):
 
 
 class LogQuerySerializer(serializers.Serializer[Any]):
-    attempt = serializers.IntegerField(required=False, min_value=1, max_value=LARGEST_ID)
+    attempt = serializers.IntegerField(required=False, min_value=1, max_value=MAX_ID)
     offset = serializers.IntegerField(default=0, min_value=0, max_value=2**62)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:

@@ -16,12 +16,12 @@ from core.access import require_admin, user_of
 from core.api.authentication import BearerAuthentication, TokenAuthentication
 from core.api.serializers import ByName
 from core.secrets import digest
-from core.validators import LARGEST, validate_name
+from core.validators import MAX_INT, validate_name
 from profiling.api import write
 from profiling.services.writers import Writer
 from scheduler.executors import worker
 from scheduler.models import JoinToken, Node, Pool
-from scheduler.models.validators import MOST_GPUS, validate_labels
+from scheduler.models.validators import MAX_GPUS, validate_labels
 from scheduler.services.profiles import NodeWriter
 from shunter.common.node_protocol import Outcome
 
@@ -52,9 +52,9 @@ class IsNode(BasePermission):
 
 
 class HardwareSerializer(serializers.Serializer[Any]):
-    cpus = serializers.IntegerField(min_value=1, max_value=LARGEST)
-    memory_mb = serializers.IntegerField(min_value=0, max_value=LARGEST)
-    gpus = serializers.IntegerField(min_value=0, max_value=MOST_GPUS)
+    cpus = serializers.IntegerField(min_value=1, max_value=MAX_INT)
+    memory_mb = serializers.IntegerField(min_value=0, max_value=MAX_INT)
+    gpus = serializers.IntegerField(min_value=0, max_value=MAX_GPUS)
     is_root = serializers.BooleanField()
     reported_labels = serializers.JSONField(required=False, validators=[validate_labels])
     address = serializers.CharField(required=False, allow_blank=True, max_length=255)

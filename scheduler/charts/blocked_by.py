@@ -11,7 +11,7 @@ from core.words import counted
 from scheduler.charts.tiers import Queue, Tier, hover
 from scheduler.models import Job
 
-MOST_ACROSS = 5
+MAX_ACROSS = 5
 # Arrows stop short of a row, to leave room for its labels.
 BELOW_LABELS, ABOVE_MARKERS, JUNCTION = 0.36, 0.1, 0.64
 
@@ -78,14 +78,14 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
 def _holders(top: Tier, viewer: User) -> tuple[list[Job], int]:
     reasons = list({job.reason: None for job in top.jobs if job.reason})
     ids = list({job_id: None for reason in reasons for job_id in reason.blocked_by})
-    found = Job.objects.listed().seen_by(viewer).running().in_bulk(ids[:MOST_ACROSS])
+    found = Job.objects.listed().seen_by(viewer).running().in_bulk(ids[:MAX_ACROSS])
     count = max([len(ids), *(reason.blocked_by_count for reason in reasons)])
     return [found[job_id] for job_id in ids if job_id in found], count
 
 
 def _row(row: int, jobs: Sequence[Job], count: int, url: str) -> list[Spot]:
-    shown = jobs[: MOST_ACROSS - 1] if count > MOST_ACROSS else jobs
-    rest = count - len(shown) if count > MOST_ACROSS else 0
+    shown = jobs[: MAX_ACROSS - 1] if count > MAX_ACROSS else jobs
+    rest = count - len(shown) if count > MAX_ACROSS else 0
     width = len(shown) + bool(rest)
     xs = [(n + 0.5) / width for n in range(width)]
     letters = 70 // max(width, 2)

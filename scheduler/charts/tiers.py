@@ -14,8 +14,8 @@ from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.queue_counts import Lot
 from scheduler.templatetags.jobs import size
 
-MOST_TIERS = 8
-MOST_JOBS = 30
+MAX_TIERS = 8
+MAX_JOBS = 30
 JOBS_OF_A_LARGE_TIER = 5
 
 
@@ -102,7 +102,7 @@ class _Part:
     def tier(self, label: str, query: str = "") -> Tier | None:
         if not (count := sum(lot.jobs for lot in self.lots)):
             return None
-        drawn = count if count <= MOST_JOBS else JOBS_OF_A_LARGE_TIER
+        drawn = count if count <= MAX_JOBS else JOBS_OF_A_LARGE_TIER
         first = list(self.jobs.in_turn(self.pool).values_list("pk", flat=True)[:drawn])
         oldest, newest = min(lot.oldest for lot in self.lots), max(lot.newest for lot in self.lots)
         return Tier(label, query, count, oldest, newest, first)
@@ -110,10 +110,10 @@ class _Part:
 
 def _by_priority(line: _Part) -> Iterator[Tier | None]:
     levels = sorted({lot.priority for lot in line.lots}, reverse=True)
-    for level in levels[: MOST_TIERS - (len(levels) > MOST_TIERS)]:
+    for level in levels[: MAX_TIERS - (len(levels) > MAX_TIERS)]:
         yield line.between(level, level).tier(f"Priority {level}", f"priority={level}")
-    if len(levels) > MOST_TIERS:
-        top = levels[MOST_TIERS - 1]
+    if len(levels) > MAX_TIERS:
+        top = levels[MAX_TIERS - 1]
         yield line.between(levels[-1], top).tier(f"{top} or less")
 
 

@@ -14,7 +14,7 @@ from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
 from scheduler.templatetags.jobs import size
 
-MOST_RUNNING, MOST_EXPECTED = 10, 20
+MAX_RUNNING, MAX_EXPECTED = 10, 20
 
 
 class Bar(NamedTuple):
@@ -38,15 +38,15 @@ def timeline(pool: Pool, viewer: User, running_count: int) -> Timeline:
     forecast = Forecast.objects.filter(pool=pool).first() or Forecast()
     limit = ExpressionWrapper(F("time_limit_s") * timedelta(seconds=1), DurationField())
     end = Case(When(time_limit_s__isnull=False, then=F("started_at") + limit))
-    ending_first = jobs.running().order_by(end.asc(nulls_last=True), "id")[:MOST_RUNNING]
+    ending_first = jobs.running().order_by(end.asc(nulls_last=True), "id")[:MAX_RUNNING]
     running = [
         _bar(job, job.started_at.timestamp() - now) for job in ending_first if job.started_at
     ]
 
     starts = {int(n): max(at - now, 0) for n, at in forecast.starts.items()}
-    first = jobs.queued().in_order_of(sorted(starts, key=lambda n: (starts[n], n))[:MOST_EXPECTED])
+    first = jobs.queued().in_order_of(sorted(starts, key=lambda n: (starts[n], n))[:MAX_EXPECTED])
     expected = [_bar(job, starts[job.pk]) for job in first]
-    left_out = max(running_count - MOST_RUNNING, 0) + max(len(starts) - MOST_EXPECTED, 0)
+    left_out = max(running_count - MAX_RUNNING, 0) + max(len(starts) - MAX_EXPECTED, 0)
     example = next((f"job {n}, {note}" for n, note in forecast.notes.items()), "")
     figure = _figure(running, expected) if running or expected else None
     return Timeline(figure, left_out, len(forecast.notes), example)

@@ -38,8 +38,8 @@ class Aside(Reason):
     __slots__ = ()
 
 
-UNSAID = Reason("", "", "", in_line=True)
-UNSAID_ASIDE = Aside("", "", "")
+NO_REASON = Reason("", "", "", in_line=True)
+NO_REASON_ASIDE = Aside("", "", "")
 """These do for any reason while the snapshot asks for none."""
 
 

@@ -41,7 +41,7 @@ def replay(
 
     def run(until: float) -> None:
         progress(len(simulation.starts) / (len(arrivals) or 1))
-        while simulation.step(until, most_ends=1):
+        while simulation.step(until, max_ends=1):
             progress(len(simulation.starts) / len(arrivals))
 
     for job, arrival in zip(workload.jobs, arrivals, strict=True):

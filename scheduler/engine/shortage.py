@@ -14,8 +14,8 @@ from scheduler.engine.snapshot import Job, Request
 from scheduler.engine.words import RESOURCES, amount, figure
 
 # These keep the words for a large pool with a varied queue from costing more than its cycle.
-MOST_NODES_BLAMED = 500
-MOST_REQUESTS_DETAILED = 100
+MAX_NODES_BLAMED = 500
+MAX_REQUESTS_DETAILED = 100
 
 
 class Shortage(TypedDict):
@@ -35,7 +35,7 @@ class Shortages:
 
     def reason(self, request: Request) -> Reason:
         if (reason := self._reasons.get(request)) is None:
-            is_detailed = len(self._reasons) < MOST_REQUESTS_DETAILED
+            is_detailed = len(self._reasons) < MAX_REQUESTS_DETAILED
             reason = self._reasons[request] = (
                 self._detailed(request) if is_detailed else self._brief
             )
@@ -47,7 +47,7 @@ class Shortages:
         return Reason(self.scheduler, "resources", message, list(self.ledger.running), in_line=True)
 
     def _detailed(self, request: Request) -> Reason:
-        busy = list(islice(self._busy(request), max(MOST_NODES_BLAMED, request.nodes)))
+        busy = list(islice(self._busy(request), max(MAX_NODES_BLAMED, request.nodes)))
         blockers: dict[int, int] = {}
         for room, shortages in busy:
             for each in shortages:

@@ -50,16 +50,16 @@ class Simulation:
         if job.not_before:
             heapq.heappush(self._alarms, job.not_before)
 
-    def step(self, until: float = NEVER, *, most_ends: float = NEVER) -> bool:
+    def step(self, until: float = NEVER, *, max_ends: float = NEVER) -> bool:
         """Run a cycle at the next moment that something happens, if that is by `until`."""
         if (when := self._next_event()) > until or when == NEVER:
             return False
-        self.cycle(when, most_ends=most_ends)
+        self.cycle(when, max_ends=max_ends)
         return True
 
-    def cycle(self, now: float, *, most_ends: float = NEVER) -> None:
+    def cycle(self, now: float, *, max_ends: float = NEVER) -> None:
         self.now, ended = now, list[Running]()
-        while self._ends and self._ends[0][0] <= now and len(ended) < most_ends:
+        while self._ends and self._ends[0][0] <= now and len(ended) < max_ends:
             _, job_id = heapq.heappop(self._ends)
             self._awaited[job_id] = SUCCEEDED
             if job_id in self.running:

@@ -12,7 +12,7 @@ from scheduler.engine.snapshot import Job, Node, Pool, Request, Snapshot
 
 FIELDS = 18
 LARGEST = 10**12
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 
 
 class BadTrace(ValueError):
@@ -33,11 +33,11 @@ class Record(NamedTuple):
     limit: float
 
 
-def read(content: bytes, *, most_bytes: int = MOST_BYTES, processors: int = 0) -> Workload:
+def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> Workload:
     """The machine is one node, and the jobs have one priority and do not age."""
     sizes: dict[str, int] = {}
     records = []
-    for number, line in enumerate(_text(content, most_bytes).splitlines(), start=1):
+    for number, line in enumerate(_text(content, max_bytes).splitlines(), start=1):
         if (line := line.strip()).startswith(";"):
             if size := re.match(r";\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]{1,9})\b", line):
                 sizes.setdefault(size[1], int(size[2]))
@@ -60,16 +60,16 @@ def read(content: bytes, *, most_bytes: int = MOST_BYTES, processors: int = 0) -
     return Workload(machine, jobs, run_times, skipped=len(records) - len(jobs))
 
 
-def _text(content: bytes, most_bytes: int) -> str:
+def _text(content: bytes, max_bytes: int) -> str:
     if content.startswith(b"\x1f\x8b"):
         try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(most_bytes + 1)
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(max_bytes + 1)
         except (EOFError, OSError, zlib.error) as error:
             raise BadTrace(
                 f"It begins as gzip does, but is damaged or cut short: {error}."
             ) from None
-    if len(content) > most_bytes:
-        raise BadTrace(f"Unpacked, it is over the limit of {most_bytes >> 20} MB.")
+    if len(content) > max_bytes:
+        raise BadTrace(f"Unpacked, it is over the limit of {max_bytes >> 20} MB.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16", "replace")
     if b"\0" in content[:1000]:

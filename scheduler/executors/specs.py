@@ -13,7 +13,7 @@ from scheduler.services import output
 from shunter.common.node_protocol import Spec
 from topology.fabric.hostlist import fold
 
-MOST_BYTES_PER_REPLY = 8 << 20
+MAX_BYTES_PER_REPLY = 8 << 20
 PORTS = range(20_000, 30_000)
 
 
@@ -22,7 +22,7 @@ def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     specs, size, submitter = {}, 0, cache(accounts.submitter)
     for attempt in attempts:
         specs[attempt] = _spec(attempt, node, submitter(attempt.job.owner_id))
-        if (size := size + len(repr(specs[attempt]))) > MOST_BYTES_PER_REPLY:
+        if (size := size + len(repr(specs[attempt]))) > MAX_BYTES_PER_REPLY:
             break
     return specs
 

@@ -23,7 +23,7 @@ from scheduler.services.locks import lock_pools, locked_node, outdate_cycles
 from shunter.common.node_protocol import AttemptReport, Ending, Hardware, Order, Reply, Report
 
 BUSY_S, IDLE_S = 5, 15
-MOST_POLLS_PER_S = 50
+MAX_POLLS_PER_S = 50
 
 
 @transaction.atomic
@@ -82,7 +82,7 @@ def _poll_s() -> float:
     """Every second, unless there are so many that their asking would keep the server busy."""
     polling = Node.objects.filter(state=NodeState.UP, listens=False).exclude(token_digest="")
     count = cache.get_or_set("polling-nodes", polling.count, timeout=IDLE_S) or 0
-    return max(count / MOST_POLLS_PER_S, 1)
+    return max(count / MAX_POLLS_PER_S, 1)
 
 
 def give_up_on_silent_nodes() -> None:

@@ -19,7 +19,7 @@ from scheduler.services.site_plugins import site_plugins
 
 log = logging.getLogger(__name__)
 
-PATIENCE_S = 10
+TIMEOUT_S = 10
 # Settings, quotas and time itself change without an event.
 STALE_S = 10
 RESTS_PER_TURN = 3
@@ -45,7 +45,7 @@ def refresh(pool: Pool) -> None:
     stamp = start_stamp(pool)
     snapshot, is_cut = front(pool, timezone.now())
     wanted = [job.id for job in snapshot.queue]
-    starts, notes = forecast(simulation(pool, snapshot), wanted, timer(PATIENCE_S))
+    starts, notes = forecast(simulation(pool, snapshot), wanted, timer(TIMEOUT_S))
     found = {"starts": starts, "notes": notes, "is_cut": is_cut}
     Forecast.objects.update_or_create(pool=pool, defaults=found | stamp())
 

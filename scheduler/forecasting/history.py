@@ -12,7 +12,7 @@ from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.snapshots.jobs import of_rows
 from scheduler.queries.snapshots.pools import around
 
-MOST_JOBS = 200_000
+MAX_JOBS = 200_000
 
 
 def finished_jobs(pool: Pool, days: int) -> JobQuerySet:
@@ -23,7 +23,7 @@ def finished_jobs(pool: Pool, days: int) -> JobQuerySet:
 
 def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
     """On the pool's nodes and rules as they are today. Also, when each job really started."""
-    latest = finished_jobs(pool, days).order_by("-id")[:MOST_JOBS]
+    latest = finished_jobs(pool, days).order_by("-id")[:MAX_JOBS]
     starts, run_times = {}, {}
     for pk, start, end in latest.values_list("pk", "started_at", "finished_at"):
         if start and end:

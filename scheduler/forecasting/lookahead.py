@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from core.services.runs import RunFailed
-from core.validators import LARGEST
+from core.validators import MAX_INT
 from scheduler import engine
 from scheduler.engine.forecast import TOO_FAR, IsTimeUp, forecast
 from scheduler.engine.snapshot import NEVER
@@ -28,9 +28,9 @@ DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
     *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
 )
-DRAFT_ID = LARGEST**2
-PATIENCE_S = 4
-MOST_OTHER_POOLS = 8
+DRAFT_ID = MAX_INT**2
+TIMEOUT_S = 4
+MAX_OTHER_POOLS = 8
 TOO_DEEP = "it is too far back in the queue for a forecast"
 NOT_YET_WITH_SLURM = "only Slurm could tell, and Slurm gets it later"
 
@@ -45,7 +45,7 @@ class Found(TypedDict):
 
 def work_out(outlook: Outlook) -> dict[str, Any]:
     """The fields to store."""
-    is_time_up, now = forecasts.timer(PATIENCE_S), timezone.now()
+    is_time_up, now = forecasts.timer(TIMEOUT_S), timezone.now()
     pool = Pool.objects.get(pk=outlook.job.pool_id if outlook.job else outlook.pool_id)
     stamp = forecasts.start_stamp(pool)
     job = Job.objects.get(pk=outlook.job_id) if outlook.job_id else _drafted(outlook, now)
@@ -75,7 +75,7 @@ def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
     if not job.is_queued or ours.id not in trials.simulation.line.by_id:
         return Found(start=None, note="", suggestions=[])
     # Half of the time is kept for the suggestions.
-    patience = (lambda: True) if trials.is_cut else forecasts.timer(PATIENCE_S / 2)
+    patience = (lambda: True) if trials.is_cut else forecasts.timer(TIMEOUT_S / 2)
     starts, notes = forecast(trials.simulation, [ours.id], patience)
     note = notes.get(ours.id, "")
     # Against a start that is not known, only a start at once is sure to be sooner.
@@ -120,4 +120,4 @@ def _moves(job: Job) -> list[Job]:
             moved.queued_since = timezone.now()
         if not rules.faults(moved, owner):
             moves.append(moved)
-    return moves[:MOST_OTHER_POOLS]
+    return moves[:MAX_OTHER_POOLS]

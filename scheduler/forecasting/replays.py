@@ -17,7 +17,7 @@ from scheduler.forecasting.forecasts import timer
 from scheduler.models import Pool, Replay
 from scheduler.services.site_plugins import site_plugins
 
-USUAL_DAYS, MOST_DAYS = 30, 3650
+DEFAULT_DAYS, MAX_DAYS = 30, 3650
 ACTUAL = "actual"
 
 
@@ -38,7 +38,7 @@ def start(
         except swf.BadTrace as error:
             raise ValidationError({"file": f"The trace cannot be used. {error}"}) from None
     elif pool and not file:
-        run.name, run.pool, run.days = pool.name, pool, days or USUAL_DAYS
+        run.name, run.pool, run.days = pool.name, pool, days or DEFAULT_DAYS
         if not history.finished_jobs(pool, run.days).exists():
             span = counted(run.days, "day")
             raise ValidationError({"pool": f"No job of the last {span} has run to its end there."})
@@ -74,7 +74,7 @@ def work(run: Replay, progress: runs.Progress) -> dict[str, Any]:
 
 
 def _read(trace: bytes | memoryview) -> Workload:
-    return swf.read(bytes(trace), most_bytes=settings.SHUNTER_MAX_BODY_MB << 20)
+    return swf.read(bytes(trace), max_bytes=settings.SHUNTER_MAX_BODY_MB << 20)
 
 
 def _each_second(progress: runs.Progress, done: int, count: int) -> Callable[[float], None]:

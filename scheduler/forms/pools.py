@@ -104,10 +104,10 @@ class ReplayForm(forms.Form):
     )
     days = forms.IntegerField(
         label="Of the last (days)",
-        initial=replays.USUAL_DAYS,
+        initial=replays.DEFAULT_DAYS,
         required=False,
         min_value=1,
-        max_value=replays.MOST_DAYS,
+        max_value=replays.MAX_DAYS,
     )
     file = forms.FileField(
         label="Or a trace",

@@ -18,7 +18,7 @@ from core.validators import between
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
 from scheduler.models.validators import (
-    MOST_GPUS,
+    MAX_GPUS,
     TEN_YEARS_S,
     validate_absolute,
     validate_environment,
@@ -116,10 +116,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.order_by("-state", in_line, *turn_order(pool or Pool()))
 
     def seen_by(self, viewer: User) -> Self:
-        """Sets `veiled`. Whatever searches or sorts by name or owner must heed it."""
+        """Sets `redacted`. Whatever searches or sorts by name or owner must heed it."""
         private = Pool.objects.filter(private=True).values_list("pk", flat=True)
         hidden = Q(pool__in=[] if is_admin(viewer) else list(private)) & ~Q(owner=viewer)
-        return self.annotate(veiled=Case(When(hidden, True), default=False))
+        return self.annotate(redacted=Case(When(hidden, True), default=False))
 
     def described(self) -> Self:
         """With all that is shown beside a job, and none of the long lists of blockers."""
@@ -165,7 +165,7 @@ class Job(models.Model):
         validators=between(1),
         help_text="Per node. It is killed above this.",
     )
-    gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MOST_GPUS))
+    gpus = models.IntegerField("GPUs per node", default=0, validators=between(0, MAX_GPUS))
     labels = models.JSONField(
         default=list, blank=True, validators=[validate_labels], help_text="Its nodes have them all."
     )
@@ -269,24 +269,24 @@ class Job(models.Model):
         return reverse("job", args=[self.pk])
 
     @cached_property
-    def veiled(self) -> bool:
+    def redacted(self) -> bool:
         """Whether its name and owner are hidden. In a private pool, only `seen_by` lifts that."""
         return self.pool.private
 
     @property
     def shown_name(self) -> str:
-        return "" if self.veiled else self.name
+        return "" if self.redacted else self.name
 
     @property
     def shown_owner(self) -> str:
-        if self.veiled:
+        if self.redacted:
             return "anonymous"
         return self.owner.username if self.owner else self.slurm.account
 
     @property
     def shown_reason(self) -> Reason | None:
         """A site's own refusals may well address the user by name."""
-        if self.veiled and self.reason and self.reason.code == "refused":
+        if self.redacted and self.reason and self.reason.code == "refused":
             reason = copy.copy(self.reason)
             reason.message = "Slurm refused it"
             return reason

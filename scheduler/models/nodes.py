@@ -3,7 +3,7 @@ from django.db.models import Q
 
 from core.validators import between, validate_name
 from scheduler.models.pools import Pool
-from scheduler.models.validators import MOST_GPUS, validate_labels
+from scheduler.models.validators import MAX_GPUS, validate_labels
 
 
 class NodeState(models.TextChoices):
@@ -18,7 +18,7 @@ class Node(models.Model):
     name = models.CharField(max_length=128, validators=[validate_name])
     cpus = models.IntegerField("CPUs", default=1, validators=between(1))
     memory_mb = models.IntegerField("memory (MB)", default=0, validators=between(0))
-    gpus = models.IntegerField("GPUs", default=0, validators=between(0, MOST_GPUS))
+    gpus = models.IntegerField("GPUs", default=0, validators=between(0, MAX_GPUS))
     labels = models.JSONField(default=list, blank=True, validators=[validate_labels])
     reported_labels = models.JSONField(default=list, editable=False, help_text="By its worker.")
     address = models.CharField(

@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 
 TEN_YEARS_S = 10 * 365 * 86_400
-MOST_GPUS = 1024
-MOST_LABELS = 32
+MAX_GPUS = 1024
+MAX_LABELS = 32
 LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
 LONGEST_VARIABLE = 128 * 1024 - 1
@@ -29,8 +29,8 @@ def validate_environment(variables: object) -> None:
 
 
 def validate_labels(labels: object) -> None:
-    if not isinstance(labels, list) or len(labels) > MOST_LABELS:
-        raise ValidationError(f"Give a list of at most {MOST_LABELS} labels.")
+    if not isinstance(labels, list) or len(labels) > MAX_LABELS:
+        raise ValidationError(f"Give a list of at most {MAX_LABELS} labels.")
     for label in labels:
         if not isinstance(label, str) or not re.fullmatch(LABEL_PATTERN, label):
             raise ValidationError(

@@ -21,7 +21,7 @@ def shares_open_to(user: User) -> Q:
 
 
 def audience(user: User) -> tuple[int, ...]:
-    """The same for all users from whom the same jobs are veiled."""
+    """The same for all users from whom the same jobs are redacted."""
     private = (
         [] if is_admin(user) else Pool.objects.filter(private=True).values_list("pk", flat=True)
     )

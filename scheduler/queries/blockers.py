@@ -79,7 +79,7 @@ def root_blockers(job: Job) -> list[int]:
 
 
 def chain(
-    job: Job, viewer: User, *, most_steps: int = 5, most_jobs: int = 6
+    job: Job, viewer: User, *, most_steps: int = 5, max_jobs: int = 6
 ) -> tuple[list[Step], int]:
     """Its blockers, theirs and so on, and how many steps are left out before the last two."""
     levels = [kept for level in _levels(job) if (kept := [n for n in level if n.blocked_by_count])]
@@ -89,11 +89,11 @@ def chain(
     blockers: list[tuple[list[int], int]] = []
     for level in levels:
         blockers.append(_heads(level, but={n for ids, _ in blockers for n in ids}))
-    shown = [n for ids, _ in blockers for n in ids[:most_jobs]]
+    shown = [n for ids, _ in blockers for n in ids[:max_jobs]]
     jobs = Job.objects.listed().seen_by(viewer).active().in_bulk(shown)
     steps = [
         Step(
-            [jobs[n] for n in ids[:most_jobs] if n in jobs],
+            [jobs[n] for n in ids[:max_jobs] if n in jobs],
             total,
             level[0].code,
             any(n.figures.get("inferred") for n in level),

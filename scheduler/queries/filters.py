@@ -59,7 +59,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     def by_owner(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         user = User.objects.filter(username=name).first()
         theirs = Q(owner=user) if user else Q(owner=None, slurm__account=name)
-        return jobs.filter(theirs & Q(veiled=False))
+        return jobs.filter(theirs & Q(redacted=False))
 
     def search(self, jobs: JobQuerySet, _: str, text: str) -> JobQuerySet:
         # Never the command: matching on it would let anyone spell it out.
@@ -68,7 +68,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         named |= Q(owner__in=_keys(User.objects.filter(username__icontains=text)))
         if (unowned := SlurmJob.objects.filter(job__owner=None, account__icontains=text)).exists():
             named |= Q(pk__in=unowned.values("pk"))
-        matches = (named & Q(veiled=False)) | Q(pk__in=_keys(SlurmJob.objects.filter(label=text)))
+        matches = (named & Q(redacted=False)) | Q(pk__in=_keys(SlurmJob.objects.filter(label=text)))
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
         return searched(jobs, matches)

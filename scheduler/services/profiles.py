@@ -119,7 +119,7 @@ class NodeWriter:
     tries_again: ClassVar[bool] = True
 
     @property
-    def usual_cluster(self) -> str:
+    def default_cluster(self) -> str:
         return str(settings.SHUNTER_CLUSTER)
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:

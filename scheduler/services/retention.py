@@ -17,9 +17,9 @@ REST_S = 0.02
 """After each lot, since SQLite's writers do not queue, but try again."""
 
 
-def expire(patience_s: float = 20) -> None:
+def expire(timeout_s: float = 20) -> None:
     """What does not fit in the time is left for the next call."""
-    give_up = time.monotonic() + patience_s
+    give_up = time.monotonic() + timeout_s
     for rows, ids in _expired():
         for lot in batches(ids, LOT):
             if time.monotonic() > give_up:

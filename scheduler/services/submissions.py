@@ -20,8 +20,8 @@ from scheduler.models.jobs import usual_retry_on
 from scheduler.services import array_indexes, reasons, rules, wakeups
 from scheduler.services.locks import lock_pools
 
-MOST_COPIED_MB = 1024
-MOST_DEPENDENCIES = 1_000_000
+MAX_COPIED_MB = 1024
+MAX_DEPENDENCIES = 1_000_000
 """In one submission, counting each job of an array."""
 
 
@@ -164,17 +164,17 @@ def _length(job: Job) -> int:
 
 
 def _check_copies(length: int) -> None:
-    if length > MOST_COPIED_MB << 20:
+    if length > MAX_COPIED_MB << 20:
         raise ValidationError(
             f"Each job of an array has its own copy of the script and environment, and these are "
-            f"over the limit of {MOST_COPIED_MB:,} MB in all. Let a short script call the long one."
+            f"over the limit of {MAX_COPIED_MB:,} MB in all. Let a short script call the long one."
         )
 
 
 def _check_dependencies(count: int) -> None:
-    if count > MOST_DEPENDENCIES:
+    if count > MAX_DEPENDENCIES:
         raise ValidationError(
-            f"A submission holds at most {MOST_DEPENDENCIES:,} dependencies. Let one job wait for "
+            f"A submission holds at most {MAX_DEPENDENCIES:,} dependencies. Let one job wait for "
             "the many, and the others for that one."
         )
 

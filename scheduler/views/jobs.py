@@ -28,7 +28,7 @@ OUTPUT_SHOWN = 64 * 1024
 
 
 def listing(request: HttpRequest) -> HttpResponse:
-    context = job_table(request, None, usual_state="all")
+    context = job_table(request, None, default_state="all")
     return render(request, "scheduler/jobs.html", context | {"pools": Pool.objects.all()})
 
 
@@ -100,7 +100,7 @@ def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
         "skipped": skipped,
         "expectation": Expectation.of(job, outlooks.of(job) if manages else None),
     }
-    if not job.pool.fair_share or job.veiled or job.in_slurm:
+    if not job.pool.fair_share or job.redacted or job.in_slurm:
         return context
     share = job.pool.shares.filter(user=job.owner).first() or Share()
     tier = job.pool.jobs.in_line().filter(effective_priority=job.effective_priority)

@@ -55,7 +55,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "may_submit": pools_open_to(user).filter(pk=pool.pk).exists(),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
-        **job_table(request, pool, usual_state="active", usual_count=picture["load"].active),
+        **job_table(request, pool, default_state="active", default_count=picture["load"].active),
     }
     return render(request, "scheduler/pool.html", picture | context)
 

@@ -14,13 +14,13 @@ ROWS = 50
 
 
 def job_table(
-    request: HttpRequest, pool: Pool | None, *, usual_state: str, usual_count: int | None = None
+    request: HttpRequest, pool: Pool | None, *, default_state: str, default_count: int | None = None
 ) -> dict[str, Any]:
     """The context for `_job_table.html`, filtered, sorted and paged as the URL says."""
     viewer = user_of(request)
     jobs = Job.objects.filter(pool=pool) if pool else Job.objects.all()
     query = request.GET.copy()
-    query["state"] = query.get("state") or usual_state
+    query["state"] = query.get("state") or default_state
     jobs = (
         jobs.as_they_stand(pool) if query["state"] in ("active", "queued") else jobs.order_by("-id")
     )
@@ -28,8 +28,8 @@ def job_table(
 
     def read() -> tuple[int, str]:
         paginator = Paginator(filters.qs, ROWS)
-        if usual_count is not None and not request.GET:
-            paginator.count = usual_count
+        if default_count is not None and not request.GET:
+            paginator.count = default_count
         context = {"jobs": paginator.get_page(query.get("page")), "pool": pool}
         return paginator.count, render_to_string("scheduler/_job_rows.html", context)
 

@@ -57,11 +57,11 @@ def exit_at_a_signal() -> None:
         signal.signal(number, lambda *_: os._exit(0))
 
 
-def stop(children: Sequence[Child], patience_s: float = 5) -> None:
+def stop(children: Sequence[Child], timeout_s: float = 5) -> None:
     processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()
-    give_up = time.monotonic() + patience_s
+    give_up = time.monotonic() + timeout_s
     while any(process.is_alive() for process in processes):
         time.sleep(0.02)
         for process in processes if time.monotonic() > give_up else ():

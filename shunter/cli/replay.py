@@ -16,7 +16,7 @@ HEADINGS = ("Policy", "Mean wait", "Median", "95% within", "Slowdown", "Utilisat
 
 def run(trace: BinaryIO, policy: str | None, cpus: int | None, *, as_json: bool) -> None:
     try:
-        workload = swf.read(trace.read(swf.MOST_BYTES + 1), processors=cpus or 0)
+        workload = swf.read(trace.read(swf.MAX_BYTES + 1), processors=cpus or 0)
     except swf.BadTrace as error:
         raise typer.BadParameter(str(error), param_hint="TRACE") from None
     policies = [policy] if policy else list(POLICIES)

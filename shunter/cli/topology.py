@@ -12,7 +12,7 @@ from topology.fabric.report import report
 from topology.fabric.routing import CannotRoute, Network
 from topology.fabric.split import Rules, has_fix
 
-MOST_BYTES = 32 << 20
+MAX_BYTES = 32 << 20
 SUBLISTS_SHOWN = 20
 
 
@@ -95,8 +95,8 @@ def _names(hostlist: str, option: str) -> list[str] | None:
 
 
 def _text(file: BinaryIO, option: str) -> str:
-    if len(content := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
         raise typer.BadParameter(
-            f"It is over the limit of {MOST_BYTES >> 20} MB.", param_hint=option
+            f"It is over the limit of {MAX_BYTES >> 20} MB.", param_hint=option
         )
     return files.decode(content)

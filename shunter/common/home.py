@@ -62,9 +62,9 @@ def _draft(path: Path, text: str) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(folder: Path, user: str, patience_s: float = 2) -> Iterator[None]:
+def locked(folder: Path, user: str, timeout_s: float = 2) -> Iterator[None]:
     """Keep a second process out of a folder. One that was just killed gets a moment to let go."""
-    give_up = time.monotonic() + patience_s
+    give_up = time.monotonic() + timeout_s
     with (folder / "lock").open("w") as file:
         while True:
             try:

@@ -21,7 +21,7 @@ from shunter.node.spool import Spool
 
 # Looks come quickly at first, so that a short job or step is seen, and then once a second.
 FIRST_PAUSE_S = 0.05
-USUAL_PAUSE_S = 1.0
+DEFAULT_PAUSE_S = 1.0
 PAUSE_WHILE_GROWING_S = 0.2
 FRACTIONS = {"CPUTime", "CPUUtilization", "GPUUtilization", "ReadMB", "WriteMB", "Interval"}
 
@@ -63,9 +63,9 @@ class Sampler:
             return
         is_time = now >= self.sample_at
         if is_time:
-            every_s = self.interval_s or USUAL_PAUSE_S
+            every_s = self.interval_s or DEFAULT_PAUSE_S
             self.sample_at += ((now - self.sample_at) // every_s + 1) * every_s
-        self.pause_s = min(self.pause_s * 2, USUAL_PAUSE_S)
+        self.pause_s = min(self.pause_s * 2, DEFAULT_PAUSE_S)
         self.look_at = now + self.pause_s
         with self._harmless():
             before_kib = self.meter.total_kib
@@ -110,7 +110,7 @@ class Sampler:
 
     def _take(self, line: socket.socket, pid: int, message: bytes) -> None:
         match json.loads(message):
-            case ["begin", int(tasks), mark, usage] if 0 < tasks <= steps.MOST_TASKS:
+            case ["begin", int(tasks), mark, usage] if 0 < tasks <= steps.MAX_TASKS:
                 number = self.census.begin_step(
                     pid, tasks, int(steps.amount(mark)), steps.usage(usage)
                 )

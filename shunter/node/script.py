@@ -64,7 +64,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         file, address = Path(folder, "script"), Path(folder, "steps")
         listener.bind(str(address))
         address.chmod(0o600)
-        listener.listen(steps.MOST_AT_ONCE)
+        listener.listen(steps.MAX_AT_ONCE)
         file.touch(mode=0o700)
         file.write_text(spec["script"], encoding="utf-8")
         commands = _offer_shunter(Path(folder, "bin"))

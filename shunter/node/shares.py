@@ -12,7 +12,7 @@ from typing import NamedTuple
 from shunter.node import procfs
 from shunter.node.procfs import Process
 
-USUAL_BUDGET = 0.002
+DEFAULT_BUDGET = 0.002
 """As a share of one core."""
 BUDGET_NEAR_LIMIT = 0.02
 RESERVE_S = 0.1
@@ -70,9 +70,9 @@ class Shares:
             shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
         return shares
 
-    def _can_afford(self, most_kib: int) -> bool:
-        now, budget = time.monotonic(), USUAL_BUDGET
-        if most_kib > self.limit_kib:
+    def _can_afford(self, max_kib: int) -> bool:
+        now, budget = time.monotonic(), DEFAULT_BUDGET
+        if max_kib > self.limit_kib:
             budget = BUDGET_NEAR_LIMIT
         self.credit_s = min(self.credit_s + (now - self.credited_at) * budget, RESERVE_S)
         self.credited_at = now

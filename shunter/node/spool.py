@@ -29,15 +29,15 @@ def is_complete(file: Path) -> bool:
 class Spool:
     """The supervisor's end."""
 
-    def __init__(self, record: Record, most_bytes: int) -> None:
+    def __init__(self, record: Record, max_bytes: int) -> None:
         self.folder, self.attempt = folder_of(record.node_folder), record.id
-        self.most_files = max(most_bytes // FILE_BYTES, 2)
+        self.max_files = max(max_bytes // FILE_BYTES, 2)
         self.number = self.size = 0
 
     def append(self, text: str, *, is_last: bool = False) -> bool:
         """All of it or, where the backlog or the disk is full, none."""
         if self.size >= FILE_BYTES:
-            oldest_allowed = self.number + 1 - self.most_files
+            oldest_allowed = self.number + 1 - self.max_files
             if _path(self.folder, self.attempt, oldest_allowed).exists() and not is_last:
                 return False
             self.number, self.size = self.number + 1, 0

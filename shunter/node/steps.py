@@ -18,8 +18,8 @@ from typing import Any
 from shunter.node.procfs import Usage
 
 SOCKET_VARIABLE = "SHUNTER_STEP_SOCKET"
-MOST_TASKS = 1024
-MOST_AT_ONCE = 512
+MAX_TASKS = 1024
+MAX_AT_ONCE = 512
 MESSAGE_BYTES = 512
 
 
@@ -58,7 +58,7 @@ class Desk:
 
     @property
     def sockets(self) -> list[socket.socket]:
-        return [*self.lines, self.listener] if len(self.lines) < MOST_AT_ONCE else [*self.lines]
+        return [*self.lines, self.listener] if len(self.lines) < MAX_AT_ONCE else [*self.lines]
 
     def messages(self, ready: socket.socket) -> Iterator[tuple[int, bytes]]:
         """What has come on a socket that is ready, each with the sender's PID."""
@@ -68,7 +68,7 @@ class Desk:
                 line.setblocking(False)
                 self.lines[line] = peer_pid(line)
                 return
-            for _ in range(2 * MOST_TASKS):  # A flood must not keep the supervisor from its watch.
+            for _ in range(2 * MAX_TASKS):  # A flood must not keep the supervisor from its watch.
                 try:
                     message = ready.recv(MESSAGE_BYTES)
                 except ConnectionError:

@@ -46,7 +46,7 @@ class Worker:
         self.shipper = Shipper(server.node_folder, server.write)
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
-        self.patience_s = SOON_S
+        self.timeout_s = SOON_S
         self.rested_at = 0.0
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
@@ -98,14 +98,14 @@ class Worker:
             self.rested_at = time.monotonic() + REST_S
         # An ending frees room, so new work is likely to follow.
         longest_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
-        self.patience_s = SOON_S if ended else min(self.patience_s * 2, longest_s)
+        self.timeout_s = SOON_S if ended else min(self.timeout_s * 2, longest_s)
         return reply
 
     def wait(self, interval_s: float) -> None:
         if self.attempts.owe_an_ending:
             return
         time.sleep(max(self.rested_at - time.monotonic(), 0))
-        due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.patience_s))
+        due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.timeout_s))
         while (left := due - time.monotonic()) > 0:
             if self.bell.wait(min(left, LOOK_FOR_NEWS_S)) or self.attempts.have_news():
                 return

@@ -55,7 +55,7 @@ PAGES = """
 /replays/{replay}/cancel|delete/            POST=managers
 /jobs/                                      GET=users
 /jobs/{job}|{running}|{ended}|{mirrored}/   GET=users
-/jobs/{veiled}|{behind_veiled}|{in_slurm}/  GET=users
+/jobs/{redacted}|{behind_redacted}|{in_slurm}/  GET=users
 /jobs/{job}/change/                         GET=managers POST=managers
 /jobs/{job}/priority|apply|hold|release/    POST=managers
 /jobs/{job}/cancel|cancel-array/            POST=managers
@@ -75,8 +75,8 @@ PAGES = """
 
 /profiles/                                  GET=users
 /profiles/waste/                            GET=users
-/profiles/compare/?run={profile}&run={veiled_slurm_profile}  GET=users
-/profiles/{profile}|{veiled_profile}/       GET=users
+/profiles/compare/?run={profile}&run={redacted_slurm_profile}  GET=users
+/profiles/{profile}|{redacted_profile}/       GET=users
 /profiles/connect|import/                   GET=admins POST=admins
 /profiles/connect/{write_token}/revoke/     POST=admins
 /profiles/import/{upload}/cancel/           POST=admins
@@ -116,9 +116,9 @@ node/sync/                                  POST=node
 
 jobs/                                       GET=users POST=managers
 jobs/{job}/                                 GET=users PATCH=managers
-jobs/{job}|{behind_veiled}/blockers|why/    GET=users
+jobs/{job}|{behind_redacted}/blockers|why/    GET=users
 jobs/{ended}/attempts/                      GET=users
-jobs/{running}|{veiled}/profile/            GET=users
+jobs/{running}|{redacted}/profile/            GET=users
 jobs/{running}/log/                         GET=managers
 jobs/{job}/cancel|hold|release/             POST=managers
 jobs/{lease}/renew|finish/                  POST=managers
@@ -133,7 +133,7 @@ replays/{replay}/cancel/                    POST=managers
 
 profiles/                                   GET=users
 profiles/csv|waste-by-user|{profile}/       GET=users
-profiles/{veiled_slurm_profile}/samples/    GET=users
+profiles/{redacted_slurm_profile}/samples/    GET=users
 profile-imports|write-tokens/               GET=admins POST=admins
 profile-imports/{upload}/                   GET=admins
 profile-imports/{upload}/cancel/            POST=admins

@@ -23,7 +23,7 @@ HUGE = "n[1-1000]x[1-1000]"
 YAML = f"- topology: a\n  tree:\n    switches:\n    - switch: a\n      nodes: {HUGE}\n"
 LARGE = "x" * 2**20
 NAMES = "limit of 262,144"
-MOST_MEMORY = 12 << 20
+MAX_MEMORY = 12 << 20
 
 
 def packed():
@@ -98,7 +98,7 @@ def test_each_limit_is_named_before_anything_is_expanded_or_stored(
         inserts = [each["sql"] for each in queries if each["sql"].startswith("INSERT")]
         assert words in answer.text, number
         assert (inserts, list(home.iterdir())) == ([], []), number
-        assert peak < MOST_MEMORY, number
+        assert peak < MAX_MEMORY, number
 
 
 def test_a_topology_with_too_many_lines_is_refused_before_any_is_read():

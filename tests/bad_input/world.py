@@ -35,7 +35,7 @@ TAG = re.sub("([ ,=])", r"\\\1", ONE_LINE)
 SWITCH = "<s>x"
 
 OWNERS_SECRETS = ("hush-command", "hush-variable", "hush-folder", "hush-output", "hush-detail")
-PRIVATE_NAMES = ("hermit", "veiled-name", "veiled-account")
+PRIVATE_NAMES = ("hermit", "redacted-name", "redacted-account")
 TRACE = "; MaxProcs: 4\n" + "".join(f"{n} 0 0 9 4 -1 -1 4 9{' -1' * 9}\n" for n in (1, 2))
 
 
@@ -129,11 +129,11 @@ class World:
             by=self.admin, name="vault", private=True, trusted=True, fair_share=True
         )
         node = FakeNode(vault, "v1")
-        running = submit(vault, self.hermit, name="veiled-name", cpus=2, time_limit_s=60)
+        running = submit(vault, self.hermit, name="redacted-name", cpus=2, time_limit_s=60)
         node.start(running)
-        queue(vault, self.hermit, name="veiled-name", cpus=2)
-        self._note(veiled=running, behind_veiled=submit(vault, self.outsider))
-        self._note(veiled_profile=ProfileRun.objects.of_own_job(running.pk).get())
+        queue(vault, self.hermit, name="redacted-name", cpus=2)
+        self._note(redacted=running, behind_redacted=submit(vault, self.outsider))
+        self._note(redacted_profile=ProfileRun.objects.of_own_job(running.pk).get())
         forecasts.refresh_those_due()
 
     def _slurm(self):
@@ -146,7 +146,7 @@ class World:
             "5": entries["5"]._replace(**awkward),
             "12": entries["12"]._replace(**awkward),
             "13": entries["13"]._replace(**awkward, partitions=("main",), reason=ANYTHING),
-            "6": entries["6"]._replace(name="veiled-name", account="veiled-account"),
+            "6": entries["6"]._replace(name="redacted-name", account="redacted-account"),
         }
         hosts = [
             host._replace(note=ANYTHING, features=(ANYTHING,), is_drained=True)
@@ -155,13 +155,15 @@ class World:
         hosts += [hosts[0]._replace(name=ONE_LINE, partition="main"), *recorded.nodes()[1:]]
         tags = {"step": TAG, "host": TAG, "task": TAG, "user": TAG, "sluid": TAG}
         run = take(own_lines(9, job=5, **tags) + line(at=900, job=5, **tags))
-        veiled = take(own_lines(9, job=6, user="veiled-account"))
+        redacted = take(own_lines(9, job=6, user="redacted-account"))
         pools.change(cluster.pools.get(name="gpu"), by=self.admin, private=True)
         recorded.look(cluster, listed, sinfo=hosts)
         take(line(at=10, job=5, **tags))
         profile_runs.guard("closed", private=True)
         self._note(mirrored=recorded.job("13"), in_slurm=recorded.job("5"))
-        self._note(veiled_mirrored=recorded.job("6"), profile=run, veiled_slurm_profile=veiled)
+        self._note(
+            redacted_mirrored=recorded.job("6"), profile=run, redacted_slurm_profile=redacted
+        )
 
     def _runs(self):
         trace = ContentFile(TRACE.encode(), ANYTHING)

@@ -262,7 +262,7 @@ def test_a_file_cut_short_between_two_points_of_a_sweep_is_named_as_such(file):
 def test_a_file_system_that_hangs_is_waited_for_once(file, monkeypatch):
     released, calls, stat = threading.Event(), [], Path.stat
     with monkeypatch.context() as patch:
-        patch.setattr(files, "PATIENCE_S", 0.05)
+        patch.setattr(files, "TIMEOUT_S", 0.05)
         patch.setattr(Path, "stat", lambda path: calls.append(released.wait()) or stat(path))
         answers = {files.stamp(str(file)) for _ in range(3)}
     released.set()

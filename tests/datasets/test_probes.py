@@ -108,7 +108,7 @@ def test_a_passage_is_found_whole_although_its_opening_also_stands_elsewhere(tmp
 
 
 def test_a_large_later_split_is_sampled_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(overlap, "MOST_WINDOWS", 1000)
+    monkeypatch.setattr(overlap, "MAX_WINDOWS", 1000)
     result = checked(tmp_path, NOISE[:97_500] + NOISE[:2500])
     assert result["overlap"]["test"] == pytest.approx(2436 / 4936, abs=0.002)
     assert result["checks"][-1]["sampled"]
@@ -125,7 +125,7 @@ def test_overlap_equals_a_plain_search(tmp_path_factory, data, seq_len, chunk, m
     first, later = layout([("a", 0.5), ("b", 0.5)], len(data))
     with pytest.MonkeyPatch.context() as patch, file.open("rb") as opened:
         patch.setattr(overlap, "CHUNK", chunk)
-        patch.setattr(overlap, "MOST_WINDOWS", most)
+        patch.setattr(overlap, "MAX_WINDOWS", most)
         found = overlap.overlap(opened, first, later, seq_len, lambda _: None)
     cut, every = later["offset"], -(-(later["length"] - seq_len) // most)
     starts = range(cut, len(data) - seq_len, every)

@@ -111,10 +111,10 @@ def test_a_script_that_really_runs_twice_is_seen_twice(tmp_path):
 def test_a_process_that_is_left_is_named():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(["sh", "-c", "read go; cat -u; exit"], **pipes, bufsize=0) as parent:
-        assert list(family.survivors(parent.pid, patience_s=0)) == []
+        assert list(family.survivors(parent.pid, timeout_s=0)) == []
         parent.stdin.write(b"go\nup\n")
         assert parent.stdout.readline() == b"up\n"
-        [found] = family.survivors(parent.pid, patience_s=0)
+        [found] = family.survivors(parent.pid, timeout_s=0)
     assert found.endswith("is left: cat -u")
 
 

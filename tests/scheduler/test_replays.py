@@ -97,7 +97,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(saved):
 )
 def test_a_bad_trace_is_refused_with_its_cause(content, words):
     with pytest.raises(swf.BadTrace, match=words):
-        swf.read(content, most_bytes=1 << 20)
+        swf.read(content, max_bytes=1 << 20)
 
 
 def test_the_command_exits_with_2_for_a_bad_trace():

@@ -6,7 +6,7 @@ import pytest
 from tests.topology.recorded import DATA, TWO_LEAVES, cases
 from topology import demo, services
 from topology.charts.fan_out import FALLBACK
-from topology.charts.tree import MOST_ROWS
+from topology.charts.tree import MAX_ROWS
 from topology.models import RouteCheck, Topology
 
 pytestmark = pytest.mark.django_db
@@ -94,7 +94,7 @@ def test_ten_thousand_nodes_stay_readable_and_each_can_be_reached(client, checke
     path, query = checked(text, slurm_version=version).get_absolute_url(), ""
     for _ in range(5):
         response = client.get(path + query)
-        assert len(labels(response)) <= 3 * MOST_ROWS
+        assert len(labels(response)) <= 3 * MAX_ROWS
         if "n9999" in labels(response):
             return
         query = response.context["drawing"].links[-1].url.removesuffix("#drawing")

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from core import charts
 
-MOST_ROWS, MOST_COLUMNS, LOTS = 34, 3, 16
+MAX_ROWS, MAX_COLUMNS, LOTS = 34, 3, 16
 # Edges run straight on behind a label, and fan out only where it has ended.
 FORK = 0.72
 K = TypeVar("K")
@@ -88,18 +88,18 @@ class _Grower(Generic[K]):
 
     def grow(self, focus: K | None, span: slice) -> Twig:
         root, keys = self.one(focus), self.tree.children(focus)[span]
-        if len(keys) > MOST_ROWS:
+        if len(keys) > MAX_ROWS:
             root.children = list(self.lots(focus, keys, span.start))
             return root
         root.children = [self.one(key) for key in keys]
         frontier, rows = list(zip(keys, root.children, strict=True)), len(keys)
-        for column in range(2, MOST_COLUMNS + 1):
+        for column in range(2, MAX_COLUMNS + 1):
             frontier = [(key, twig) for key, twig in frontier if self.tree.children(key)]
             rows -= len(frontier)
             # The finest view that fits: every child, only those that lead on, or none singly.
-            for singly in ("all", "branches", "none")[2 * (column == MOST_COLUMNS) :]:
+            for singly in ("all", "branches", "none")[2 * (column == MAX_COLUMNS) :]:
                 plans = [self.plan(key, singly) for key, _ in frontier]
-                if rows + sum(map(len, plans)) <= MOST_ROWS:
+                if rows + sum(map(len, plans)) <= MAX_ROWS:
                     break
             rows += sum(map(len, plans))
             further = []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from topology.fabric import checks, hostlist
-from topology.fabric.findings import MOST_NAMES, Findings, GiveUp, quoted
+from topology.fabric.findings import MAX_NAMES, Findings, GiveUp, quoted
 from topology.fabric.formats import conf, topology_yaml
 from topology.fabric.model import Document, Format, Topology
 
@@ -27,12 +27,12 @@ def decode(content: bytes) -> str:
     return content.decode(errors="replace")
 
 
-def read_cluster(nodes: str, limit: int = MOST_NAMES) -> list[str] | None:
+def read_cluster(nodes: str, limit: int = MAX_NAMES) -> list[str] | None:
     return list(dict.fromkeys(hostlist.expand(nodes, limit=limit))) or None
 
 
 def read(
-    text: str, cluster: Sequence[str] | None = None, *, filename: str = "", limit: int = MOST_NAMES
+    text: str, cluster: Sequence[str] | None = None, *, filename: str = "", limit: int = MAX_NAMES
 ) -> Document:
     findings, topologies = Findings(limit), []
     if text.startswith(BOM):

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from topology.fabric import hostlist
 from topology.fabric.model import Finding, Severity
 
-MOST_NAMES = 262_144
+MAX_NAMES = 262_144
 LETTERS_PER_NAME = 32
-MOST_ERRORS, MOST_OF_A_KIND = 2000, 100
-MOST_FULL_TOPOLOGIES = 4
+MAX_ERRORS, MAX_OF_A_KIND = 2000, 100
+MAX_FULL_TOPOLOGIES = 4
 
 
 class GiveUp(Exception):
@@ -18,7 +18,7 @@ class GiveUp(Exception):
 
 
 class Findings:
-    def __init__(self, limit: int = MOST_NAMES) -> None:
+    def __init__(self, limit: int = MAX_NAMES) -> None:
         self.limit = limit
         self.found: list[Finding] = []
         self.refused = False
@@ -38,7 +38,7 @@ class Findings:
 
     def error(self, code: str, line: int, message: str) -> None:
         self.found.append(Finding(Severity.ERROR, code, line, message))
-        if len(self.found) > MOST_ERRORS:
+        if len(self.found) > MAX_ERRORS:
             raise self.give_up("too-many-errors", line, "Reading stopped here. Mend the above.")
 
     def warning(self, code: str, line: int, message: str) -> None:
@@ -72,7 +72,7 @@ class Findings:
             return ()
         self.spend(len(names), line, what)
         self._names["letters"] += sum(map(len, names))
-        if self._names["letters"] > (most := max(self.limit, MOST_NAMES) * LETTERS_PER_NAME):
+        if self._names["letters"] > (most := max(self.limit, MAX_NAMES) * LETTERS_PER_NAME):
             message = f"Its names add up to over {most:,} characters. Check the hostlists."
             raise self.give_up("too-large", line, message)
         return tuple(dict.fromkeys(names))
@@ -81,7 +81,7 @@ class Findings:
         self._names.update({what: count, "file": count})
         if self._names[what] > self.limit:
             raise self._too_large(line, what)
-        if self._names["file"] > (most := self.limit * MOST_FULL_TOPOLOGIES):
+        if self._names["file"] > (most := self.limit * MAX_FULL_TOPOLOGIES):
             raise self.give_up("too-large", line, f"The file has over {most:,} names. Split it.")
 
     def _too_large(self, line: int, what: str) -> GiveUp:
@@ -92,7 +92,7 @@ class Findings:
 
     def _add(self, finding: Finding) -> None:
         self._kinds[finding.code] += 1
-        if self._kinds[finding.code] <= MOST_OF_A_KIND:
+        if self._kinds[finding.code] <= MAX_OF_A_KIND:
             self.found.append(finding)
         else:
             self._left_out += 1

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-MOST_IN_A_RANGE = 65_536  # Slurm's own limit.
+MAX_IN_A_RANGE = 65_536  # Slurm's own limit.
 LONGEST_NAME = 255
-MOST_IN_A_BRACKET = 262_144
+MAX_IN_A_BRACKET = 262_144
 
 _TOKEN = re.compile(r"(?P<gap>[,\s]+)|\[(?P<bracket>[^\[\]]*)\]|(?P<text>[^\[\],\s]+)")
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\[\],\s])++")
@@ -115,7 +115,7 @@ def _ranges(numbers: list[str]) -> list[_Range]:
     ranges: list[_Range] = []
     for digits in numbers:
         last = ranges[-1] if ranges else None
-        if last and len(last) < MOST_IN_A_RANGE and digits == last.spell(last.last + 1):
+        if last and len(last) < MAX_IN_A_RANGE and digits == last.spell(last.last + 1):
             last.last += 1
         else:
             ranges.append(_Range(int(digits), int(digits), len(digits)))
@@ -146,8 +146,8 @@ def _parse(hostlist: str) -> Iterator[_Term]:
 
 
 def _parse_bracket(inside: str, position: int) -> list[_Range]:
-    if inside.count(",") >= MOST_IN_A_BRACKET:
-        raise TooManyNames(f"a bracket has more than the limit of {MOST_IN_A_BRACKET:,} items")
+    if inside.count(",") >= MAX_IN_A_BRACKET:
+        raise TooManyNames(f"a bracket has more than the limit of {MAX_IN_A_BRACKET:,} items")
     ranges = []
     for item in inside.split(","):
         where = f"{item[:40]!r} at position {position + 1}"
@@ -157,8 +157,8 @@ def _parse_bracket(inside: str, position: int) -> list[_Range]:
         first, last = int(match[1]), int(match[2] or match[1])
         if last < first:
             raise HostlistError(f"the range {where} runs backwards")
-        if last - first >= MOST_IN_A_RANGE:
-            raise HostlistError(f"the range {where} has more than {MOST_IN_A_RANGE:,} values")
+        if last - first >= MAX_IN_A_RANGE:
+            raise HostlistError(f"the range {where} has more than {MAX_IN_A_RANGE:,} values")
         ranges.append(_Range(first, last, len(match[1])))
         position += len(item) + 1
     return ranges

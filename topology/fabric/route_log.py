@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 from topology.fabric import hostlist
-from topology.fabric.findings import MOST_NAMES
+from topology.fabric.findings import MAX_NAMES
 from topology.fabric.orders import folded
 from topology.fabric.routing import CannotRoute, Network, Split
 from topology.fabric.split import WIDEST, Rules
 
-MOST_SPLITS = 100
-MOST_TARGETS = 2 * MOST_NAMES
+MAX_SPLITS = 100
+MAX_TARGETS = 2 * MAX_NAMES
 
 # Old releases print the wrong switch's name, so only the nodes are read.
 _LINE = re.compile(
@@ -84,10 +84,10 @@ def compare(log: str, network: Network, *, route_tree: bool = True) -> Compariso
         times[logged] += 1
 
     splits: list[Compared] = []
-    room = MOST_TARGETS
+    room = MAX_TARGETS
     # A one-node split says nothing about the version, so it neither takes a turn nor has a vote.
     for logged, line in sorted(first_line.items(), key=lambda pair: _is_lone(pair[0])):
-        if len(splits) == MOST_SPLITS or room <= 0:
+        if len(splits) == MAX_SPLITS or room <= 0:
             break
         compared, cost = _compare_one(logged, network, route_tree)
         splits.append(compared | {"line": line, "times": times[logged]})
@@ -137,8 +137,8 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
     cost = 0
     try:
         for names in (logged.targets, ",".join(logged.sublists + logged.fallback)):
-            cost = max(cost, len(hostlist.expand(names, limit=MOST_NAMES)))
-        targets = hostlist.expand(logged.targets, limit=MOST_NAMES)
+            cost = max(cost, len(hostlist.expand(names, limit=MAX_NAMES)))
+        targets = hostlist.expand(logged.targets, limit=MAX_NAMES)
         seen = Shape(sublists=list(map(_tidy, logged.sublists)), fallback=_tidy(shown["fallback"]))
         width = min(logged.width, WIDEST) or Rules().tree_width
         fixed, legacy = (
@@ -155,7 +155,7 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
 
 
 def _tidy(nodes: str) -> str:
-    return folded(hostlist.expand(nodes, limit=MOST_NAMES))
+    return folded(hostlist.expand(nodes, limit=MAX_NAMES))
 
 
 def _shape(split: Split) -> Shape:

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from core.words import counted
-from scheduler.engine.protocol import UNSAID_ASIDE, Aside, Reservation
+from scheduler.engine.protocol import NO_REASON_ASIDE, Aside, Reservation
 from scheduler.engine.snapshot import Job, Running, Snapshot
 
 
@@ -33,7 +33,7 @@ class ArrayScheduler:
         if (array := job.array) is None or self.allows(job):
             return None
         if not snapshot.explain:
-            return UNSAID_ASIDE
+            return NO_REASON_ASIDE
         if array not in self._reasons:
             cap, running = self._caps[array], list(self._running[array])
             message = f"array {array} may run {counted(cap, 'job')} at once, and is at that cap"

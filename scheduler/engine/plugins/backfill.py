@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from scheduler.engine.booking import Booking
 from scheduler.engine.plugins.policy import Offer, Policy
-from scheduler.engine.protocol import UNSAID, Filtered, Reason
+from scheduler.engine.protocol import NO_REASON, Filtered, Reason
 from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
 
 
@@ -70,7 +70,7 @@ class BackfillScheduler(Policy):
             self._last = Booking.earliest(self.capacity.ledger, job)
         self.capacity.ledger.claim, at = self._last, self._last.at
         if not snapshot.explain:
-            return UNSAID
+            return NO_REASON
         self._held_back = {}
         shortage = self.capacity.refusal(snapshot, job.request)
         return replace(
@@ -83,7 +83,7 @@ class BackfillScheduler(Policy):
 
     def _hold_back(self, snapshot: Snapshot, booking: Booking, what: str) -> Reason:
         if not snapshot.explain:
-            return UNSAID
+            return NO_REASON
         if what not in self._held_back:
             message = f"it would use {what} that is reserved for job {booking.job.id}"
             figures = {"reserved_at": None if booking.at == NEVER else booking.at}

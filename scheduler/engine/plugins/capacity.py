@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from scheduler.engine.ledger import Ledger
-from scheduler.engine.protocol import UNSAID, Reason, Reservation
+from scheduler.engine.protocol import NO_REASON, Reason, Reservation
 from scheduler.engine.shortage import Shortages
 from scheduler.engine.snapshot import Job, Request, Running, Snapshot
 
@@ -41,6 +41,6 @@ class CapacityScheduler:
 
     def refusal(self, snapshot: Snapshot, request: Request) -> Reason:
         if not snapshot.explain:
-            return UNSAID
+            return NO_REASON
         self._shortages = self._shortages or Shortages(self.ledger, self.name)
         return self._shortages.reason(request)

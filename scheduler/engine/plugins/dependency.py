@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from core.words import listed
-from scheduler.engine.protocol import UNSAID, Reason
+from scheduler.engine.protocol import NO_REASON, Reason
 from scheduler.engine.snapshot import After, Awaited, Job, Snapshot
 
 ACTIVE = ("queued", "running")
@@ -32,7 +32,7 @@ class DependencyScheduler:
         if (after := job.after) is None:
             return None
         if not snapshot.explain:
-            return None if self._is_met(snapshot, job.id, after) else UNSAID
+            return None if self._is_met(snapshot, job.id, after) else NO_REASON
         # By identity: the jobs of an array share one, which may be long.
         if id(after) not in self._reasons:
             self._reasons[id(after)] = self._judge(snapshot, after)

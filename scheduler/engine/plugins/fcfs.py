@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from scheduler.engine.plugins.policy import Offer, Policy
-from scheduler.engine.protocol import UNSAID, Filtered, Reason
+from scheduler.engine.protocol import NO_REASON, Filtered, Reason
 from scheduler.engine.snapshot import Job, Request, Snapshot
 
 
@@ -10,7 +10,7 @@ class FcfsScheduler(Policy):
 
     name = "FcfsScheduler"
     _first: Job | None = None
-    _behind = UNSAID
+    _behind = NO_REASON
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._first = None
@@ -28,7 +28,7 @@ class FcfsScheduler(Policy):
             return self._behind
         if not self.capacity.ledger.has_room(job.request):
             self._first = job
-            self._behind = self._reason(job) if snapshot.explain else UNSAID
+            self._behind = self._reason(job) if snapshot.explain else NO_REASON
         return None
 
     def walk(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from core.words import counted
-from scheduler.engine.protocol import UNSAID_ASIDE, Aside, Reservation
+from scheduler.engine.protocol import NO_REASON_ASIDE, Aside, Reservation
 from scheduler.engine.snapshot import Job, Quota, Request, Running, Snapshot
 
 NOUNS = {"jobs": "job", "cpus": "CPU", "gpus": "GPU"}
@@ -93,7 +93,7 @@ class QuotaScheduler:
                 return (
                     self._reason(snapshot, account, resource, job)
                     if snapshot.explain
-                    else UNSAID_ASIDE
+                    else NO_REASON_ASIDE
                 )
         return None
 

@@ -48,7 +48,7 @@ class Commands:
     def queue(self) -> list[queue.Entry]:
         token, most = secrets.token_hex(6), settings.SHUNTER_MAX_SUBMISSION
         options = "-a", "-h", "-t", "all", "-O", layout.option(queue.COLUMNS, token)
-        return self._read(lambda text: queue.read(text, token, most_tasks=most), "squeue", *options)
+        return self._read(lambda text: queue.read(text, token, max_tasks=most), "squeue", *options)
 
     def hosts(self) -> list[hosts.Host]:
         token = secrets.token_hex(6)

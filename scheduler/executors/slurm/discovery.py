@@ -19,7 +19,7 @@ from shunter.common.unix_accounts import own_account
 from topology import services as topologies
 from topology.models import Topology
 
-LEAST_MEMORY_S = 60
+MIN_MEMORY_S = 60
 
 
 def discover(run: Discovery) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _notes(config: Config) -> list[str]:
         notes.append("Its PrivateData hides jobs, so its pools are private.")
     if config.hides_jobs and account not in ("root", config.slurm_user):
         notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
-    if 0 < config.forgets_after_s < LEAST_MEMORY_S:
+    if 0 < config.forgets_after_s < MIN_MEMORY_S:
         age = spelled(config.forgets_after_s)
         notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
     return notes

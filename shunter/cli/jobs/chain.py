@@ -8,8 +8,8 @@ from typing import TypedDict
 from shunter.client import Client
 from shunter.client.shapes import Job
 
-MOST_BRANCHES = 5
-MOST_CALLS = 8
+MAX_BRANCHES = 5
+MAX_CALLS = 8
 
 
 class Link(TypedDict):
@@ -27,13 +27,13 @@ def of(client: Client, job: Job) -> Link:
     top = _link(job)
     waiting = deque([top])
     seen: set[tuple[int, ...]] = set()
-    while waiting and len(seen) < MOST_CALLS:
+    while waiting and len(seen) < MAX_CALLS:
         link = waiting.popleft()
         reason, key = link["job"]["reason"], _blocked_by(link)
-        is_told = {each["id"] for each in jobs_in(top)}.issuperset(key[:MOST_BRANCHES])
+        is_told = {each["id"] for each in jobs_in(top)}.issuperset(key[:MAX_BRANCHES])
         if reason and not is_told and key not in seen:
             seen.add(key)
-            link["blockers"] = [*map(_link, client.blockers(link["job"]["id"], MOST_BRANCHES))]
+            link["blockers"] = [*map(_link, client.blockers(link["job"]["id"], MAX_BRANCHES))]
             link["more"] = max(reason["blocked_by_count"] - len(link["blockers"]), 0)
             waiting += [[*alike][-1] for _, alike in groupby(link["blockers"], _blocked_by)]
     return top

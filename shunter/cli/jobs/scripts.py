@@ -12,7 +12,7 @@ from typing import NamedTuple
 from shunter.common import directives
 from shunter.errors import BadInput
 
-MOST_BYTES = 4 << 20
+MAX_BYTES = 4 << 20
 LONGEST_NAME = 200
 STDIN = "-"
 SHELL = re.compile(r"\b(ba|da|k|z)?sh\b")
@@ -58,7 +58,7 @@ def of(words: Sequence[str]) -> Script:
         raise BadInput("Say what to run: a script, or a command such as `python train.py`.")
     first, *arguments = words or [STDIN]
     if first == STDIN:
-        piped = sys.stdin.buffer.read(MOST_BYTES + 1)
+        piped = sys.stdin.buffer.read(MAX_BYTES + 1)
         return _of_text("stdin", _decoded(piped, "stdin"), arguments)
     if (content := _content(first)) is None:
         return Script(name_of(words), first if is_a_line(words) else shlex.join(words))
@@ -99,7 +99,7 @@ def _content(word: str) -> bytes | None:
         return None
     try:
         with Path(word).open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         is_for_the_shell = re.search(r"[\s$~=]", word) or shutil.which(word)
         looks_like_a_script = word.lower().endswith((*SHELL_SUFFIXES, *INTERPRETERS))
@@ -110,8 +110,8 @@ def _content(word: str) -> bytes | None:
 
 
 def _decoded(content: bytes, name: str) -> str:
-    if len(content) > MOST_BYTES:
-        raise BadInput(f"{name} is over the limit of {MOST_BYTES >> 20} MB for a script.")
+    if len(content) > MAX_BYTES:
+        raise BadInput(f"{name} is over the limit of {MAX_BYTES >> 20} MB for a script.")
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if is_wide else "utf-8-sig")

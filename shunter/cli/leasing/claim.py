@@ -46,8 +46,8 @@ class Claim:
 
     @property
     def pause_s(self) -> float:
-        usual_s = min(self.expiry.span_s / 5, RENEW_EVERY_S)
-        return usual_s / 4 if self.outages.cause else usual_s
+        default_s = min(self.expiry.span_s / 5, RENEW_EVERY_S)
+        return default_s / 4 if self.outages.cause else default_s
 
     def renew(self) -> None:
         ttl_s = self.client.pool(self.job["pool"])["lease_ttl_s"] or math.inf

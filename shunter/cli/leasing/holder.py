@@ -85,8 +85,8 @@ class Holder:
     def give_back(self, claim: Claim, status: int) -> Job:
         """It tries for as long as the lease could keep others waiting."""
         claim.stop_keeping()
-        job_id, patience_s = claim.job["id"], HURRIED_RETURN_S if self.is_hurried else RETURN_S
-        give_up = min(claim.expiry.at, clock() + patience_s)
+        job_id, timeout_s = claim.job["id"], HURRIED_RETURN_S if self.is_hurried else RETURN_S
+        give_up = min(claim.expiry.at, clock() + timeout_s)
         while True:
             try:
                 with self.outages.endured():

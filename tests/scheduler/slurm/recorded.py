@@ -18,7 +18,7 @@ def text(version, command):
 
 
 def entries(version="22.05"):
-    found = queue.read(text(version, "squeue"), TOKEN, most_tasks=10_000)
+    found = queue.read(text(version, "squeue"), TOKEN, max_tasks=10_000)
     return {entry.label: entry for entry in found}
 
 

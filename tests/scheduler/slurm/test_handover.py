@@ -68,7 +68,7 @@ def when(job, state=None, code=None):
             now if now.state == state or (code and now.reason and now.reason.code == code) else None
         )
 
-    return until(check, f"{job} to be {state or code}", patience_s=30, every_s=0.15)
+    return until(check, f"{job} to be {state or code}", timeout_s=30, every_s=0.15)
 
 
 def copies_of(slurm, job):

@@ -58,7 +58,7 @@ def test_an_array_becomes_its_tasks_up_to_a_limit(version):
     assert sorted(entry.task for entry in entries if entry.array == 7) == list(range(1, 13))
     assert sum(entry.array == 20 for entry in entries) == 39
     assert len(entries) == 28 - 2 + 10 + 39
-    few = queue.read(recorded.text(version, "squeue"), recorded.TOKEN, most_tasks=2)
+    few = queue.read(recorded.text(version, "squeue"), recorded.TOKEN, max_tasks=2)
     assert [entry.label for entry in few if entry.array == 20] == ["20_1", "20_3"]
 
 
@@ -86,12 +86,12 @@ def test_a_node_that_does_not_respond_is_down(complete, long):
 )
 def test_damaged_output_is_refused_whole(damage, cause):
     with pytest.raises(layout.Unreadable, match=cause):
-        queue.read(damage(recorded.text("22.05", "squeue")), recorded.TOKEN, most_tasks=10)
+        queue.read(damage(recorded.text("22.05", "squeue")), recorded.TOKEN, max_tasks=10)
 
 
 def test_a_state_that_is_new_is_never_taken_for_an_end():
     text = recorded.text("26.05", "squeue").replace("COMPLETED", "MIGRATING")
-    entries = queue.read(text, recorded.TOKEN, most_tasks=1)
+    entries = queue.read(text, recorded.TOKEN, max_tasks=1)
     assert [entry.state for entry in entries if entry.label == "1"] == ["running"]
 
 

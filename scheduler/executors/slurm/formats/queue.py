@@ -87,14 +87,14 @@ class Entry(NamedTuple):
         return -self.priority, self.number, self.task or 0
 
 
-def read(text: str, token: str, *, most_tasks: int) -> list[Entry]:
+def read(text: str, token: str, *, max_tasks: int) -> list[Entry]:
     """Of an array that has more waiting tasks than that, the first ones."""
     entries: list[Entry] = []
     for row in layout.rows(text, COLUMNS, token):
         columns = dict(zip(COLUMNS, row, strict=True))
         try:
             entry = _entry(columns)
-            entries += _tasks(entry, columns, most_tasks) if entry.array else [entry]
+            entries += _tasks(entry, columns, max_tasks) if entry.array else [entry]
         except ValueError as error:
             raise layout.Unreadable(f"job {row[0][:20]!r} cannot be read: {error}") from None
     return entries

@@ -16,7 +16,7 @@ from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
 NAME = "Slurm"
 PLACES_TOLD_APART = 100
 """Jobs further back share one reason, so that a start does not rewrite the whole queue."""
-MOST_HOSTS = 500
+MAX_HOSTS = 500
 VERBS = {"after": "start", "afterok": "succeed", "aftercorr": "succeed", "afternotok": "fail"}
 
 _CONDITION = re.compile(r"([a-z]+):([0-9]+)(?:_([0-9]+|\*))?(?:\+[0-9]+)?\((unfulfilled|failed)\)")
@@ -109,7 +109,7 @@ class _Cluster:
         available = [host for host in hosts if host.is_available]
         # If all seem to have room, it wants what sinfo does not show, such as whole nodes.
         full = [host for host in available if not host.free.holds(request)] or available
-        return sorted({n for host in full[:MOST_HOSTS] for n in self._running.get(host.name, ())})
+        return sorted({n for host in full[:MAX_HOSTS] for n in self._running.get(host.name, ())})
 
     def _awaited(self, entry: Entry) -> tuple[list[int], str, bool]:
         if "singleton(unfulfilled)" in entry.dependency:
