@@ -3,7 +3,9 @@
 The names below are the plugin protocol, which docs/plugins.md describes.
 """
 
+from scheduler.engine import codes
 from scheduler.engine.chain import Chain, PluginError
+from scheduler.engine.codes import ReasonCode
 from scheduler.engine.cycle import Decisions, run_cycle
 from scheduler.engine.protocol import Aside, Filtered, Plugin, Reason, Reservation
 from scheduler.engine.snapshot import (
@@ -36,11 +38,13 @@ __all__ = [
     "Pool",
     "Quota",
     "Reason",
+    "ReasonCode",
     "Request",
     "Reservation",
     "Running",
     "Share",
     "Snapshot",
     "Standing",
+    "codes",
     "run_cycle",
 ]

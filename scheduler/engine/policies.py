@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from scheduler.engine.chain import Chain
+from scheduler.engine.plugins.access import AccessScheduler
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.backfill import BackfillScheduler
 from scheduler.engine.plugins.begin import BeginScheduler
@@ -29,7 +30,7 @@ POLICIES: dict[str, type[Policy]] = {
 def admission(*, places: bool = True) -> list[Plugin]:
     """The plugins that judge a job by itself, and so can answer as it is submitted."""
     fit = [FitScheduler()] if places else []
-    return [HoldScheduler(), *fit, DatasetScheduler(), BeginScheduler()]
+    return [AccessScheduler(), HoldScheduler(), *fit, DatasetScheduler(), BeginScheduler()]
 
 
 class PoolChain(Chain):
@@ -44,12 +45,19 @@ class PoolChain(Chain):
         super().__init__([*ours, *theirs, shares, self.policy, capacity], policy)
 
 
-class SlurmChain(Chain):
-    """Decides which jobs go to Slurm next. Whether and where they fit is for Slurm to say."""
+class HandoverChain(Chain):
+    """Decides which jobs go to an outside system next. That system places them."""
 
-    def __init__(self, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]) -> None:
+    def __init__(
+        self, system: str, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]
+    ) -> None:
         shares, limits = FairShareScheduler(), (ArrayScheduler(), QuotaScheduler())
         self.policy = PriorityScheduler(CapacityScheduler(), shares, limits)
         ours = [*admission(places=False), DependencyScheduler(), *limits]
-        last: list[Plugin] = [shares, self.policy, WindowScheduler(window, waiting)]
-        super().__init__([*ours, *site_plugins, *last], "slurm")
+        last: list[Plugin] = [shares, self.policy, WindowScheduler(system, window, waiting)]
+        super().__init__([*ours, *site_plugins, *last], system.lower())
+
+
+class SlurmChain(HandoverChain):
+    def __init__(self, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]) -> None:
+        super().__init__("Slurm", window, waiting, site_plugins)

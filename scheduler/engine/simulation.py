@@ -96,6 +96,7 @@ class Simulation:
             first.shares,
             first.switches,
             explain,
+            first.barred,
         )
 
     def _next_event(self) -> float:

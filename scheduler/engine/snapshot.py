@@ -155,3 +155,5 @@ class Snapshot:
     switches: Switches | None = None
     explain: bool = True
     """If not, only the starts matter, and no reason will be read."""
+    barred: Mapping[str, str] = field(default_factory=dict)
+    """For each owner whose jobs may not start, a clause that says why."""

@@ -11,6 +11,7 @@ class BackfillScheduler(Policy):
     """EASY: the first job that does not fit gets a reservation, which no later job may delay."""
 
     name = "BackfillScheduler"
+    held_back_code = "reservation"
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._last: Booking | None = None

@@ -9,6 +9,7 @@ class FcfsScheduler(Policy):
     """First come, first served: the first job that does not fit ends the pass."""
 
     name = "FcfsScheduler"
+    held_back_code = "turn"
     _first: Job | None = None
     _behind = NO_REASON
 

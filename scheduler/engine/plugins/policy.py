@@ -25,6 +25,8 @@ class Limit(Prefilters, Protocol):
 
 class Policy(ABC):
     name: str
+    held_back_code: str
+    """The reason code of the jobs that this policy keeps behind another."""
     is_proven = True
     """The chain need not check each answer of its filter. Property tests do."""
 

@@ -11,6 +11,7 @@ class PriorityScheduler(Policy):
     """The strict policy: only the top tier passes, and each tier blocks the one below it."""
 
     name = "PriorityScheduler"
+    held_back_code = "priority"
 
     def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
         tiers = self.tiers(snapshot, jobs)

@@ -6,12 +6,12 @@ from scheduler.engine.snapshot import Job, Snapshot
 
 
 class WindowScheduler:
-    """Lets only so many jobs wait in Slurm at once. The others keep Shunter's order, and age."""
+    """Lets only so many jobs wait in an outside system. The others keep our order, and age."""
 
     name = "WindowScheduler"
 
-    def __init__(self, size: int, waiting: Sequence[int]) -> None:
-        self.size, self._already = size, waiting
+    def __init__(self, system: str, size: int, waiting: Sequence[int]) -> None:
+        self.system, self.size, self._already = system, size, waiting
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._waiting = list(self._already)
@@ -27,8 +27,7 @@ class WindowScheduler:
     def _refusal(self) -> Reason:
         if not self.size:
             return Reason(self.name, "window", "its pool has been made read-only")
-        message = (
-            f"the pool keeps at most {counted(self.size, 'job')} waiting in Slurm, and is at that"
-        )
+        most = counted(self.size, "job")
+        message = f"the pool keeps at most {most} waiting in {self.system}, and is at that"
         figures = {"max_pending": self.size}
         return Reason(self.name, "window", message, list(self._waiting), figures, in_line=True)
