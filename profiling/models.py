@@ -246,9 +246,9 @@ class Tally(models.Model):
 
 
 class Arrival(models.Model):
-    """Samples have come for this window, and are not in its digest yet.
+    """Marks a window that has samples which are not in its digest yet.
 
-    Writers only ever add these, so they never wait for each other or for a summary.
+    Writers only add these. The summariser deletes those that it has read.
     """
 
     run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="arrivals")

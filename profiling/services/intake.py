@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
 from core.batches import batches
@@ -14,6 +15,7 @@ from profiling.models import Arrival, Gap, PrivateCluster, ProfileRun
 from profiling.series.digests import window_of
 from profiling.series.lines import Fault, Parsed
 from profiling.series.schema import Batch, JobKey, Series
+from profiling.services.locks import write_locked
 from profiling.services.writers import Writer
 
 SAME_GAP_WITHIN = timedelta(minutes=2)
@@ -57,24 +59,20 @@ def take(parsed: Parsed, writer: Writer) -> Receipt:
         refused = stores.current().write(batch)
     except stores.Unavailable as error:
         for job in () if writer.tries_again else times:
-            _note_gap(run_ids[job], min(times[job]), max(times[job]), str(error))
+            _note_gap(job, min(times[job]), max(times[job]), str(error))
         raise
     finally:
         # After the write, or a summary could take these away before the samples were there.
-        Arrival.objects.bulk_create(
-            Arrival(run_id=run_ids[job], start=start)
-            for job, seconds in times.items()
-            for start in set(map(window_of, seconds))
-        )
+        _add_arrivals({run_id: times[job] for job, run_id in run_ids.items()})
 
     for job, cause in refused.items():
-        _note_gap(run_ids[job], min(times[job]), max(times[job]), cause)
+        _note_gap(job, min(times[job]), max(times[job]), cause)
         receipt.drop(sorted(lines[job]), f"some or all samples of job {job.job} were lost: {cause}")
         receipt.kept -= len(lines[job])
     for series, points in batch.items():
         for time in (time for time, fields in points.items() if "Skipped" in fields):
             seconds = min(max(int(points[time].get("Interval", 0)), 0), time)
-            _note_gap(run_ids[series.key], time - seconds, time, NO_ROOM)
+            _note_gap(series.key, time - seconds, time, NO_ROOM)
     receipt.faults.sort()
     return receipt
 
@@ -100,6 +98,19 @@ def _admitted(
     return batch, lines
 
 
+def _add_arrivals(times: Mapping[int, set[int]]) -> None:
+    """Mark the windows that have new samples. `times` has the samples' times for each run id."""
+
+    def insert(run_ids: list[int]) -> None:
+        Arrival.objects.bulk_create(
+            Arrival(run_id=run_id, start=start)
+            for run_id in run_ids
+            for start in set(map(window_of, times[run_id]))
+        )
+
+    write_locked(times, insert)
+
+
 def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) -> dict[JobKey, int]:
     def stored() -> dict[JobKey, int]:
         return {
@@ -114,7 +125,7 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
     if len(found := stored()) == len(jobs):
         return found
     private = set(PrivateCluster.objects.values_list("name", flat=True))
-    new = (
+    new = [
         ProfileRun(
             **key._asdict(),
             sluid=jobs[key].sluid,
@@ -123,13 +134,22 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
             started_at=_moment(min(times[key])),
         )
         for key in sorted(jobs.keys() - found.keys())
-    )
-    ProfileRun.objects.bulk_create(new, ignore_conflicts=True)
+    ]
+    # An insert waits for any other of the same run. Other writers insert in this same order, but
+    # the scheduler inserts its own cluster's runs in any order, so those go one at a time.
+    ProfileRun.objects.bulk_create([run for run in new if not run.is_own], ignore_conflicts=True)
+    for run in new:
+        if run.is_own:
+            ProfileRun.objects.bulk_create([run], ignore_conflicts=True)
     return stored()
 
 
-def _note_gap(run_id: int, first: int, last: int, cause: str) -> None:
+@transaction.atomic
+def _note_gap(job: JobKey, first: int, last: int, cause: str) -> None:
     """InfluxDB's words differ from write to write, so a gap goes on whatever they are."""
+    run = ProfileRun.objects.filter(**job._asdict()).select_for_update(no_key=True)
+    if not (run_id := run.values_list("pk", flat=True).first()):
+        return  # The scheduler has just discarded it.
     start, end = _moment(first), _moment(last)
     near = {"end__gte": start - SAME_GAP_WITHIN, "start__lte": end + SAME_GAP_WITHIN}
     same_kind = Gap.objects.filter(run_id=run_id, cause__startswith=cause[:60], **near)

@@ -1,4 +1,13 @@
-"""What the scheduler tells of its jobs. This app never looks at them itself."""
+"""Records what the scheduler reports about its jobs. This app never reads jobs itself.
+
+The locking rule, which keeps PostgreSQL free of deadlocks on runs:
+
+- A scheduler transaction holds a pool's lock, so no two of them touch the same run. It may touch
+  any number of that pool's runs, in any order.
+- Any other writer never waits for one run while it holds another. A row that refers to a run
+  counts too, since its foreign key locks the run. `services.locks.write_locked` does this.
+- A run is locked before the rows that refer to it.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -8,6 +17,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
+from core import sql
 from core.batches import batches
 from profiling.models import RUNNING, Arrival, PrivateCluster, ProfileRun, ProfileRunQuerySet
 from profiling.series.digests import window_of
@@ -56,17 +66,42 @@ def conclude(job: int, outcome: str, *, at: datetime | None, cluster: str = "") 
     run.update(outcome=outcome, finished_at=at)
 
 
+def record_states(states: Mapping[int, tuple[str, datetime | None]]) -> None:
+    """Store each job's state and `finished_at` on its run, if it has one. The keys are job ids."""
+    own_runs = ProfileRun.objects.filter(cluster=settings.SHUNTER_CLUSTER)
+    for job_ids in batches(states):
+        runs = own_runs.filter(job__in=job_ids)
+        columns = {job: _state_columns(*states[job]) for job in job_ids}
+        if len(job_ids) == 1:  # The common case, in one query.
+            runs.update(**columns[job_ids[0]])
+        else:
+            sql.update(ProfileRun, {pk: columns[job] for pk, job in runs.values_list("pk", "job")})
+
+
+def _state_columns(state: str, finished_at: datetime | None) -> dict[str, Any]:
+    return {"outcome": str(state), "finished_at": finished_at}
+
+
+@transaction.atomic(savepoint=False)
+def discard(job_ids: Iterable[int]) -> None:
+    """Delete the runs of jobs that went back to the queue without having run."""
+    own_runs = ProfileRun.objects.filter(cluster=settings.SHUNTER_CLUSTER)
+    for batch in batches(job_ids):
+        # Locked first, because Django would delete the rows that refer to a run before the run.
+        runs = own_runs.filter(job__in=batch).select_for_update()
+        ProfileRun.objects.filter(pk__in=list(runs.values_list("pk", flat=True))).delete()
+
+
 def withdraw(job: int) -> None:
-    """The job went back to the queue without having run."""
-    ProfileRun.objects.of_own_job(job).delete()
+    discard([job])
 
 
 def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
     """The runs that Slurm's samples have begun and that lack their job's outcome: id and job."""
     for some in batches(outcomes):
         found = ProfileRun.objects.filter(cluster__in=clusters, job__in=some)
-        rows = found.values_list("pk", "job", "outcome")
-        yield from ((pk, job) for pk, job, outcome in rows if outcome != outcomes[job])
+        stored = found.values_list("pk", "job", "outcome")
+        yield from ((pk, job) for pk, job, outcome in stored if outcome != outcomes[job])
 
 
 @transaction.atomic
@@ -85,7 +120,10 @@ def change(runs: ProfileRunQuerySet, **facts: Any) -> None:
 
 def guard(cluster: str, *, private: bool) -> None:
     """For the runs of which the scheduler has said nothing, and may never."""
-    if private != PrivateCluster.objects.filter(name=cluster).exists():
-        record = PrivateCluster(cluster)
-        (record.save if private else record.delete)()
+    # These runs belong to no pool, so the cluster's row is what makes two callers take turns.
+    if private:
+        _, has_changed = PrivateCluster.objects.get_or_create(name=cluster)
+    else:
+        has_changed = PrivateCluster.objects.filter(name=cluster).delete()[0] > 0
+    if has_changed:
         ProfileRun.objects.filter(cluster=cluster, scheduled_as=None).update(private=private)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db import Error, transaction
+from django.db import Error
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -17,6 +17,7 @@ from profiling.models import Arrival, ProfileRun, StepSummary, Tally, Window
 from profiling.series import digests, waste
 from profiling.series.digests import WINDOW_S, Boiled
 from profiling.series.summary import Summary, Use, summarise
+from profiling.services.locks import write_locked
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +61,12 @@ def refresh(run_ids: Collection[int], most_windows: int = WINDOWS_AT_ONCE) -> in
     for pk, run_id, start in waiting.values_list("pk", "run", "start"):
         arrivals[run_id].setdefault(start, []).append(pk)
 
-    updates, left = [], most_windows
+    updates, left = {}, most_windows
     for run in runs:
         if taken := dict(list(arrivals[run.pk].items())[:left]):
             left -= len(taken)
-            updates.append(_think(run, taken))
-    _commit(updates)
+            updates[run.pk] = _think(run, taken)
+    write_locked(updates, lambda locked: _commit(updates[pk] for pk in locked))
     return most_windows - left
 
 
@@ -118,7 +119,6 @@ def _summed(run: ProfileRun, new: Mapping[int, Boiled]) -> tuple[Summary, Tally 
     return summarise([tally.digest, *recent]), tally
 
 
-@transaction.atomic
 def _commit(updates: Iterable[Update]) -> None:
     now = timezone.now()
     won = [
