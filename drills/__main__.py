@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from drills import crashes, disk
-from drills.report import Report
-from drills.sites import SET_UPS
+from drills.deployments import DEPLOYMENTS
+from drills.report import DrillReport
 
-DRILLS = (*SET_UPS, "disk")
+DRILLS = (*DEPLOYMENTS, "disk")
 
 
 def positive(text: str) -> int:
@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def passes(drill: Callable[[Path], Report], keep: bool) -> bool:
+def passes(drill: Callable[[Path], DrillReport], keep: bool) -> bool:
     folder, has_passed = Path(tempfile.mkdtemp(prefix="drill-")), False
     try:
         has_passed = not drill(folder).has_violations
@@ -57,10 +57,10 @@ def main() -> int:
     given = parse()
     if given.in_own_mounts:
         return not passes(partial(disk.run, given.flood_mb), given.keep)
-    options = crashes.Options(given.seed, given.jobs, given.at_once, given.outage_s)
+    options = crashes.CrashOptions(given.seed, given.jobs, given.at_once, given.outage_s)
     results = []
     for name in given.set_up or DRILLS:
-        if name in SET_UPS:
+        if name in DEPLOYMENTS:
             results.append(passes(partial(crashes.run, name, options), given.keep))
         elif disk.can_mount():
             again = [sys.executable, "-m", "drills", *sys.argv[1:], "--in-own-mounts"]

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from drills import family
-from drills.report import Report
+from drills import process_tree
+from drills.deployments import Deployment, EmbeddedDeployment
+from drills.report import DrillReport
 from drills.rows import ACTIVE
-from drills.sites import Embedded, Site
 from tests.support.waiting import until
 
 DISK_MB = 256
@@ -28,7 +28,7 @@ IN_OWN_MOUNTS = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() els
 NEIGHBOUR = "n=0; until [ -e {gate} ]; do echo $((n += 1)); sleep 0.05; done; echo $n > {count}"
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     state: str
     detail: str
     output: str
@@ -41,24 +41,26 @@ def can_mount() -> bool:
     return False
 
 
-def run(flood_mb: int, folder: Path) -> Report:
-    report = Report(f"Disk: embedded set-up on {DISK_MB} MB")
+def run(flood_mb: int, folder: Path) -> DrillReport:
+    report = DrillReport(f"Disk: embedded set-up on {DISK_MB} MB")
     with (
         _small_disk(folder / "disk") as disk,
-        family.kept_together(),
-        Embedded(folder, data=disk / "home", nodes=1) as site,
+        process_tree.adopting_orphans(),
+        EmbeddedDeployment(folder, data=disk / "home", nodes=1) as deployment,
     ):
         stalls = []
         try:
-            _flood(site, disk, flood_mb, report)
-            _fill(site, disk, report)
+            _flood(deployment, disk, flood_mb, report)
+            _fill(deployment, disk, report)
         except AssertionError as error:
             stalls.append(str(error))
-        report.judge("The service went on", stalls + site.unasked_exits())
+        report.check("The service went on", stalls + deployment.unexpected_exits())
     return report
 
 
-def harm(outcome: Outcome, state: str, ending: str, *, whole: bool = True) -> Iterator[str]:
+def differences(
+    outcome: JobResult, state: str, ending: str, *, whole: bool = True
+) -> Iterator[str]:
     """How a job differs from one that ended in the state, and whose output is or ends so."""
     if outcome.state != state or outcome.detail.startswith("some output was lost"):
         yield f"it is {outcome.state}: {outcome.detail}"
@@ -66,76 +68,84 @@ def harm(outcome: Outcome, state: str, ending: str, *, whole: bool = True) -> It
         yield f"its output has {len(outcome.output):,} bytes, and ends {outcome.output[-40:]!r}"
 
 
-def _flood(site: Site, disk: Path, flood_mb: int, report: Report) -> None:
+def _flood(deployment: Deployment, disk: Path, flood_mb: int, report: DrillReport) -> None:
     free = [shutil.disk_usage(disk).free]
 
     def measure() -> bool:
         free.append(shutil.disk_usage(disk).free)
         return done.exists()
 
-    with _neighbour(site, "the flood", report):
-        done = site.folder / "flooded"
+    with _neighbour(deployment, "the flood", report):
+        done = deployment.folder / "flooded"
         script = f"yes | head -c {flood_mb}M; echo the end; touch {shlex.quote(str(done))}"
-        job = _submit(site, script)
+        job = _submit(deployment, script)
         until(measure, "the flood to end", TIMEOUT_S + flood_mb / 10, every_s=0.005)
-        report.did(f"a job printed {flood_mb:,} MB, and {min(free) >> 20} MB stayed free")
-        report.judge("The flood left room", ["the disk was full"] if min(free) < 1 << 20 else [])
-        outcome = _outcome(site, job)
-        report.judge("It kept its tail", harm(outcome, "succeeded", "y\nthe end\n", whole=False))
+        report.log(f"a job printed {flood_mb:,} MB, and {min(free) >> 20} MB stayed free")
+        report.check("The flood left room", ["the disk was full"] if min(free) < 1 << 20 else [])
+        outcome = _outcome(deployment, job)
+        report.check(
+            "It kept its tail", differences(outcome, "succeeded", "y\nthe end\n", whole=False)
+        )
 
 
-def _fill(site: Site, disk: Path, report: Report) -> None:
+def _fill(deployment: Deployment, disk: Path, report: DrillReport) -> None:
     filler = disk / "filler"
-    with _neighbour(site, "the full disk", report):
-        job = _submit(site, f"cat /dev/zero > {shlex.quote(str(filler))}")
-        outcome = _outcome(site, job)
-        report.did(f"a job wrote {filler.stat().st_size >> 20} MB to a file, and left it there")
-        told = harm(outcome, "failed", "No space left on device\n", whole=False)
-        report.judge("The job that filled the disk failed, and says why", told)
-        fault = until(lambda: _call(site, "GET", "nodes/").json()["results"][0]["fault"], "a fault")
-        report.did(f"the node says: {fault}")
-        waiter = _submit(site, "echo later")
+    with _neighbour(deployment, "the full disk", report):
+        job = _submit(deployment, f"cat /dev/zero > {shlex.quote(str(filler))}")
+        outcome = _outcome(deployment, job)
+        report.log(f"a job wrote {filler.stat().st_size >> 20} MB to a file, and left it there")
+        found = differences(outcome, "failed", "No space left on device\n", whole=False)
+        report.check("The job that filled the disk failed, and says why", found)
+        fault = until(
+            lambda: _call(deployment, "GET", "nodes/").json()["results"][0]["fault"], "a fault"
+        )
+        report.log(f"the node says: {fault}")
+        waiter = _submit(deployment, "echo later")
     filler.unlink()
-    report.did("deleted the file")
-    told = harm(_outcome(site, waiter), "succeeded", "later\n")
-    report.judge("A job that was submitted meanwhile ran", told)
+    report.log("deleted the file")
+    found = differences(_outcome(deployment, waiter), "succeeded", "later\n")
+    report.check("A job that was submitted meanwhile ran", found)
 
 
 @contextmanager
-def _neighbour(site: Site, of: str, report: Report) -> Iterator[None]:
+def _neighbour(deployment: Deployment, of: str, report: DrillReport) -> Iterator[None]:
     """A job that counts aloud all the while."""
-    gate, count = (Path(tempfile.mkdtemp(dir=site.folder), name) for name in ("gate", "count"))
-    job = _submit(
-        site, NEIGHBOUR.format(gate=shlex.quote(str(gate)), count=shlex.quote(str(count)))
+    gate, count = (
+        Path(tempfile.mkdtemp(dir=deployment.folder), name) for name in ("gate", "count")
     )
-    until(lambda: _call(site, "GET", f"jobs/{job}/log/").text, "the neighbour", TIMEOUT_S)
+    job = _submit(
+        deployment, NEIGHBOUR.format(gate=shlex.quote(str(gate)), count=shlex.quote(str(count)))
+    )
+    until(lambda: _call(deployment, "GET", f"jobs/{job}/log/").text, "the neighbour", TIMEOUT_S)
     yield
     gate.touch()
     until(lambda: count.exists() and count.read_text(), "the neighbour to end", TIMEOUT_S)
     counted = "".join(f"{n + 1}\n" for n in range(int(count.read_text())))
-    told = harm(_outcome(site, job), "succeeded", counted)
-    report.judge(f"The neighbour of {of} succeeded, with all its output", told)
+    found = differences(_outcome(deployment, job), "succeeded", counted)
+    report.check(f"The neighbour of {of} succeeded, with all its output", found)
 
 
-def _submit(site: Site, script: str) -> int:
+def _submit(deployment: Deployment, script: str) -> int:
     job = {"pool": "default", "command": script, "env": {"LC_ALL": "C"}}
-    return int(_call(site, "POST", "jobs/", job).json()["id"])
+    return int(_call(deployment, "POST", "jobs/", job).json()["id"])
 
 
-def _outcome(site: Site, job_id: int) -> Outcome:
+def _outcome(deployment: Deployment, job_id: int) -> JobResult:
     def ended() -> Any:
-        job = _call(site, "GET", f"jobs/{job_id}/").json()
+        job = _call(deployment, "GET", f"jobs/{job_id}/").json()
         # A starved node may be silent for a while, and then takes `lost` back.
         return job if job["state"] not in (*ACTIVE, "lost") else None
 
     job = until(ended, f"job {job_id} to end", TIMEOUT_S, every_s=0.2)
-    return Outcome(job["state"], job["detail"], _call(site, "GET", f"jobs/{job_id}/log/").text)
+    return JobResult(
+        job["state"], job["detail"], _call(deployment, "GET", f"jobs/{job_id}/log/").text
+    )
 
 
-def _call(site: Site, method: str, path: str, body: object = None) -> httpx.Response:
+def _call(deployment: Deployment, method: str, path: str, body: object = None) -> httpx.Response:
     def answer() -> httpx.Response | None:
         with suppress(httpx.TransportError):
-            response = site.api.request(method, path, json=body)
+            response = deployment.api.request(method, path, json=body)
             return None if response.is_server_error else response.raise_for_status()
         return None
 

@@ -11,8 +11,8 @@ from functools import partial
 
 import psutil
 
-from drills import family
-from drills.sites import HEARTBEAT_TIMEOUT_S, Site
+from drills import process_tree
+from drills.deployments import HEARTBEAT_TIMEOUT_S, Deployment
 from drills.workload import Workload
 from shunter.common.roles import Role
 from shunter.node.processes import descendants, signal_all
@@ -30,25 +30,25 @@ LONG_RUNS = {
 
 
 @dataclass
-class Saboteur:
-    site: Site
+class FaultInjector:
+    deployment: Deployment
     workload: Workload
     random: random.Random
-    most_at_once: int
-    longest_outage_s: float
+    max_at_once: int
+    max_outage_s: float
 
-    def round(self) -> list[Fault]:
+    def one_round(self) -> list[Fault]:
         """Every kind of fault once."""
-        names = self.random.sample(self.site.parts, len(self.site.parts))
+        names = self.random.sample(self.deployment.components, len(self.deployment.components))
         faults: list[Fault] = [
             self.kill_helpers,
-            partial(self.tamper, "flushed the broker", self.site.broker.flush),
-            partial(self.tamper, "doubled every message", self.site.broker.double),
-            partial(self.pause, self.random.choice(self.site.nodes)),
+            partial(self.disturb_broker, "flushed the broker", self.deployment.broker.flush),
+            partial(self.disturb_broker, "doubled every message", self.deployment.broker.double),
+            partial(self.pause, self.random.choice(self.deployment.nodes)),
         ]
         while names:
-            count = self.random.randint(-(-self.most_at_once // 2), self.most_at_once)
-            outage_s = self.longest_outage_s * self.random.random() ** 2
+            count = self.random.randint(-(-self.max_at_once // 2), self.max_at_once)
+            outage_s = self.max_outage_s * self.random.random() ** 2
             faults.append(partial(self.kill, names[:count], outage_s))
             names = names[count:]
         return self.random.sample(faults, len(faults))
@@ -56,12 +56,14 @@ class Saboteur:
     def kill(self, names: list[str], outage_s: float) -> str:
         for name in sorted(LONG_RUNS.keys() & names):
             self._give_work_to(name)
-        for name in sorted(names, key=self.site.parts.index):  # `up` comes after its children.
+        for name in sorted(
+            names, key=self.deployment.components.index
+        ):  # `up` comes after its children.
             self._process(name)
-            self.site.kill(name)
+            self.deployment.kill(name)
         time.sleep(outage_s)
         for name in names:
-            self.site.restart(name)
+            self.deployment.restart(name)
         return f"killed {', '.join(names)} for {outage_s:.1f} s"
 
     def kill_helpers(self) -> str:
@@ -76,42 +78,51 @@ class Saboteur:
         until(self._kill_a_supervisor, "a job to run", TIMEOUT_S)
         return "killed a web worker, a launcher and a supervisor"
 
-    def tamper(self, told: str, harm: Callable[[], None]) -> str:
+    def disturb_broker(self, description: str, disturb: Callable[[], None]) -> str:
         """Workers are held still first, or the broker would have no message to harm."""
-        workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(self.site.parts)
+        workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(
+            self.deployment.components
+        )
         self.workload.start_run("route-checks/")
-        with family.paused(map(self._process, workers)):
-            until(lambda: len(self.site.broker.waiting()) > 1, "messages", TIMEOUT_S)
-            waiting = len(self.site.broker.waiting())
-            harm()
-        return f"{told}, with {waiting} waiting"
+        with process_tree.paused(map(self._process, workers)):
+            until(lambda: len(self.deployment.broker.waiting()) > 1, "messages", TIMEOUT_S)
+            waiting = len(self.deployment.broker.waiting())
+            disturb()
+        return f"{description}, with {waiting} waiting"
 
     def pause(self, node: str) -> str:
         began = time.monotonic()
-        with family.paused([self._process(node)]):
+        with process_tree.paused([self._process(node)]):
             time.sleep(HEARTBEAT_TIMEOUT_S)
-            nodes = self.site.database.nodes
+            nodes = self.deployment.database.nodes
             until(lambda: nodes()[node].state == "down", f"{node} to be down", TIMEOUT_S, 0.2)
-            time.sleep(self.longest_outage_s / 4)
+            time.sleep(self.max_outage_s / 4)
         return f"paused {node} for {time.monotonic() - began:.1f} s, until it was down"
 
     def _process(self, name: str) -> psutil.Process:
-        return until(lambda: self.site.process(name), name, TIMEOUT_S)
+        return until(lambda: self.deployment.process(name), name, TIMEOUT_S)
 
     def _give_work_to(self, worker: str) -> None:
         path, table = LONG_RUNS[worker]
         run = until(lambda: self.workload.start_run(path), "a run to be accepted", TIMEOUT_S, 0.2)
         begun = f"SELECT 1 FROM {table} WHERE state = 'running' OR (id = {run['id']} AND tries > 0)"
-        until(lambda: self.site.database.select(begun), f"{worker} to take a run", TIMEOUT_S, 0.1)
+        until(
+            lambda: self.deployment.database.select(begun),
+            f"{worker} to take a run",
+            TIMEOUT_S,
+            0.1,
+        )
 
     def _launchers(self) -> Iterator[psutil.Process]:
-        for process in family.children_with(os.getpid(), "shunter.node.launcher"):
+        for process in process_tree.children_with(os.getpid(), "shunter.node.launcher"):
             with suppress(ProcessLookupError):
                 if os.getsid(process.pid) != process.pid:  # A supervisor leads a session.
                     yield process
 
     def _kill_a_supervisor(self) -> bool:
-        for record in (each for node in self.site.node_folders for each in Record.active(node)):
+        for record in (
+            each for node in self.deployment.node_folders for each in Record.active(node)
+        ):
             if (supervisor := record.supervisor()) and supervisor.is_alive() and record.script():
                 supervisor.signal(signal.SIGKILL)
                 return True

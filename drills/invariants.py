@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from drills.ledger import Life, Part
-from drills.rows import ACTIVE, Rows
+from drills.job_log import AttemptId, Execution
+from drills.rows import ACTIVE, DatabaseRows
 from shunter.node import script, spool
 
 KILLED_TOO_OFTEN = "Its worker stopped during each try."
 
 
-def unended(rows: Rows, accepted: Iterable[int]) -> Iterator[str]:
+def unfinished_jobs(rows: DatabaseRows, accepted: Iterable[int]) -> Iterator[str]:
     for job_id in accepted:
         if job_id not in rows.jobs:
             yield f"job {job_id} was accepted, and has no row"
@@ -21,47 +21,58 @@ def unended(rows: Rows, accepted: Iterable[int]) -> Iterator[str]:
             yield f"job {job_id} is still {job.state}" + (f" ({job.reason})" if job.reason else "")
 
 
-def unrecorded_runs(rows: Rows, lives: Iterable[Life]) -> Iterator[str]:
-    recorded, seen = {each.part for each in rows.attempts}, Counter(each.part for each in lives)
-    for part, times in seen.items():
+def unrecorded_runs(rows: DatabaseRows, executions: Iterable[Execution]) -> Iterator[str]:
+    recorded, seen = (
+        {each.attempt_id for each in rows.attempts},
+        Counter(each.attempt_id for each in executions),
+    )
+    for attempt_id, times in seen.items():
         if times > 1:
-            yield f"{_name(part)} ran {times} times"
-        if part not in recorded:
-            yield f"{_name(part)} ran, and no row says so"
-        elif part.try_number - 1 > min(rows.retries[part.job], rows.jobs[part.job].retries):
-            yield f"{_name(part)} ran without a retry that was asked for and recorded"
+            yield f"{_name(attempt_id)} ran {times} times"
+        if attempt_id not in recorded:
+            yield f"{_name(attempt_id)} ran, and no row says so"
+        elif attempt_id.try_number - 1 > min(
+            rows.retries[attempt_id.job], rows.jobs[attempt_id.job].retries
+        ):
+            yield f"{_name(attempt_id)} ran without a retry that was asked for and recorded"
 
 
-def false_successes(rows: Rows, lives: Iterable[Life]) -> Iterator[str]:
-    whole = {life.part[:3] for life in lives if life.has_ended}
+def false_successes(rows: DatabaseRows, executions: Iterable[Execution]) -> Iterator[str]:
+    whole = {execution.attempt_id[:3] for execution in executions if execution.has_ended}
     for job_id, job in rows.jobs.items():
-        parts = {(job_id, job.try_number, rank) for rank in range(job.nodes)}
-        if job.state == "succeeded" and not parts <= whole:
+        expected = {(job_id, job.try_number, rank) for rank in range(job.nodes)}
+        if job.state == "succeeded" and not expected <= whole:
             yield f"job {job_id} succeeded without running to its end"
 
 
-class Stay(NamedTuple):
-    part: Part
+class Allocation(NamedTuple):
+    attempt_id: AttemptId
     gpus: tuple[int, ...]
     begin: float
     end: float
 
 
-def crowding_by_rows(rows: Rows) -> Iterator[str]:
-    return _crowding(rows, [Stay(a.part, a.gpus, a.started_at, a.ended_at) for a in rows.attempts])
+def oversubscription_by_rows(rows: DatabaseRows) -> Iterator[str]:
+    return _oversubscription(
+        rows, [Allocation(a.attempt_id, a.gpus, a.started_at, a.ended_at) for a in rows.attempts]
+    )
 
 
-def crowding_by_jobs(rows: Rows, lives: Iterable[Life]) -> Iterator[str]:
-    known = (life for life in lives if life.part.job in rows.jobs)
-    return _crowding(rows, [Stay(each.part, each.gpus, each.first, each.last) for each in known])
+def oversubscription_by_jobs(rows: DatabaseRows, executions: Iterable[Execution]) -> Iterator[str]:
+    known = (execution for execution in executions if execution.attempt_id.job in rows.jobs)
+    return _oversubscription(
+        rows, [Allocation(each.attempt_id, each.gpus, each.first, each.last) for each in known]
+    )
 
 
-def _crowding(rows: Rows, stays: Sequence[Stay]) -> Iterator[str]:
+def _oversubscription(rows: DatabaseRows, allocations: Sequence[Allocation]) -> Iterator[str]:
     for name, node in rows.nodes.items():
-        present: list[Stay] = []
-        for stay in sorted((s for s in stays if s.part.node == name), key=lambda s: s.begin):
-            present = [*(other for other in present if other.end > stay.begin), stay]
-            jobs = [rows.jobs[each.part.job] for each in present]
+        present: list[Allocation] = []
+        for allocation in sorted(
+            (s for s in allocations if s.attempt_id.node == name), key=lambda s: s.begin
+        ):
+            present = [*(other for other in present if other.end > allocation.begin), allocation]
+            jobs = [rows.jobs[each.attempt_id.job] for each in present]
             gpus = [gpu for each in present for gpu in each.gpus]
             over = {
                 "CPUs": sum(job.cpus for job in jobs) > node.cpus,
@@ -69,15 +80,16 @@ def _crowding(rows: Rows, stays: Sequence[Stay]) -> Iterator[str]:
                 "GPUs": len(gpus) > len(set(gpus) & set(range(node.gpus))),
             }
             for what in filter(over.get, over):
-                yield f"jobs {[each.part.job for each in present]} overran the {what} of {name}"
+                job_ids = [each.attempt_id.job for each in present]
+                yield f"jobs {job_ids} overran the {what} of {name}"
 
 
-def reservations(rows: Rows, node_folders: Collection[Path]) -> Iterator[str]:
+def leftovers(rows: DatabaseRows, node_folders: Collection[Path]) -> Iterator[str]:
     for attempt in rows.attempts:
         if attempt.ended_at == float("inf"):
-            yield f"{_name(attempt.part)} still holds its resources"
+            yield f"{_name(attempt.attempt_id)} still holds its resources"
         if attempt.presumed_lost:
-            yield f"{_name(attempt.part)} is still only presumed lost"
+            yield f"{_name(attempt.attempt_id)} is still only presumed lost"
     keys = {attempt.key for attempt in rows.attempts}
     scripts = (each for each in script.SCRIPTS.glob("shunter-*-*") if each.name[8:40] in keys)
     records = (each for folder in node_folders for each in folder.glob("active/*"))
@@ -86,7 +98,7 @@ def reservations(rows: Rows, node_folders: Collection[Path]) -> Iterator[str]:
         yield f"{path} is left"
 
 
-def stuck_runs(rows: Rows) -> Iterator[str]:
+def stuck_runs(rows: DatabaseRows) -> Iterator[str]:
     for run in rows.runs:
         if run.state in ACTIVE:
             yield f"{run.table} {run.id} is still {run.state}"
@@ -94,5 +106,5 @@ def stuck_runs(rows: Rows) -> Iterator[str]:
             yield f"{run.table} {run.id} failed: {run.error}"
 
 
-def _name(part: Part) -> str:
-    return f"try {part.try_number} of job {part.job} on {part.node}"
+def _name(attempt_id: AttemptId) -> str:
+    return f"try {attempt_id.try_number} of job {attempt_id.job} on {attempt_id.node}"

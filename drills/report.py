@@ -7,20 +7,20 @@ from collections.abc import Iterable
 MAX_SHOWN = 10
 
 
-class Report:
+class DrillReport:
     def __init__(self, title: str) -> None:
         self.began, self.has_violations = time.monotonic(), False
         print(f"\n{title}", flush=True)
 
-    def did(self, text: str) -> None:
+    def log(self, text: str) -> None:
         print(f"{time.monotonic() - self.began:6.0f} s  {text}", flush=True)
 
     def count(self, what: str, each: Iterable[str]) -> None:
         counts = Counter(each)
-        parts = ", ".join(f"{number:,} {name}" for name, number in counts.most_common())
-        self.did(f"{counts.total():,} {what}: {parts}")
+        breakdown = ", ".join(f"{number:,} {name}" for name, number in counts.most_common())
+        self.log(f"{counts.total():,} {what}: {breakdown}")
 
-    def judge(self, invariant: str, violations: Iterable[str]) -> None:
+    def check(self, invariant: str, violations: Iterable[str]) -> None:
         found = list(violations)
         self.has_violations |= bool(found)
         print(f"{'VIOLATED' if found else 'holds':>8}  {invariant}", flush=True)

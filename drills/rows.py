@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from drills.ledger import Part
+from drills.job_log import AttemptId
 
 ACTIVE = ("queued", "running")
 RUN_TABLES = (
@@ -21,7 +21,7 @@ RUN_TABLES = (
 )
 
 
-class Job(NamedTuple):
+class JobRow(NamedTuple):
     state: str
     nodes: int = 1
     cpus: int = 1
@@ -32,9 +32,9 @@ class Job(NamedTuple):
     after: tuple[int, ...] = ()
 
 
-class Attempt(NamedTuple):
+class AttemptRow(NamedTuple):
     key: str
-    part: Part
+    attempt_id: AttemptId
     gpus: tuple[int, ...]
     started_at: float
     ended_at: float
@@ -42,7 +42,7 @@ class Attempt(NamedTuple):
     presumed_lost: bool = False
 
 
-class Node(NamedTuple):
+class NodeRow(NamedTuple):
     cpus: int
     memory_mb: int
     gpus: int
@@ -50,7 +50,7 @@ class Node(NamedTuple):
     last_seen_at: float = 0
 
 
-class Run(NamedTuple):
+class RunRow(NamedTuple):
     table: str
     id: int
     state: str
@@ -59,62 +59,64 @@ class Run(NamedTuple):
 
 
 @dataclass
-class Rows:
-    jobs: dict[int, Job]
-    attempts: list[Attempt]
+class DatabaseRows:
+    jobs: dict[int, JobRow]
+    attempts: list[AttemptRow]
     retries: Counter[int]
     """How many events of each job tell of a retry."""
-    nodes: dict[str, Node]
-    runs: list[Run]
+    nodes: dict[str, NodeRow]
+    runs: list[RunRow]
 
 
 @dataclass(frozen=True)
 class Database:
     place: str | Path
 
-    def rows(self) -> Rows:
+    def rows(self) -> DatabaseRows:
         retried = "SELECT job_id FROM scheduler_event WHERE text LIKE 'Queued for try %'"
         retries = Counter(job for (job,) in self.select(retried))
-        return Rows(self.jobs(), self.attempts(), retries, self.nodes(), self.runs())
+        return DatabaseRows(self.jobs(), self.attempts(), retries, self.nodes(), self.runs())
 
-    def jobs(self) -> dict[int, Job]:
+    def jobs(self) -> dict[int, JobRow]:
         found = self.select(
             "SELECT j.id, state, nodes, cpus, memory_mb, retries, try_number, r.code,"
             ' CAST("after" AS text)'
             " FROM scheduler_job j LEFT JOIN scheduler_reason r ON r.id = j.reason_id"
         )
-        return {pk: Job._make([*plain, tuple(json.loads(after))]) for pk, *plain, after in found}
+        return {pk: JobRow._make([*plain, tuple(json.loads(after))]) for pk, *plain, after in found}
 
-    def attempts(self) -> list[Attempt]:
+    def attempts(self) -> list[AttemptRow]:
         found = self.select(
             "SELECT job_id, try_number, rank, node_name, CAST(key AS text), CAST(gpus AS text),"
             " started_at, ended_at, presumed_lost FROM scheduler_attempt"
         )
         return [
-            Attempt(
+            AttemptRow(
                 key.replace("-", ""),
-                Part._make(part),
+                AttemptId._make(attempt_id),
                 tuple(json.loads(gpus)),
-                _moment(started_at),
-                _moment(ended_at) if ended_at else math.inf,
+                _timestamp(started_at),
+                _timestamp(ended_at) if ended_at else math.inf,
                 bool(presumed_lost),
             )
-            for *part, key, gpus, started_at, ended_at, presumed_lost in found
+            for *attempt_id, key, gpus, started_at, ended_at, presumed_lost in found
         ]
 
-    def nodes(self) -> dict[str, Node]:
+    def nodes(self) -> dict[str, NodeRow]:
         found = self.select(
             "SELECT name, cpus, memory_mb, gpus, state, last_seen_at FROM scheduler_node"
         )
-        return {name: Node._make([*plain, _moment(seen)]) for name, *plain, seen in found if seen}
+        return {
+            name: NodeRow._make([*plain, _timestamp(seen)]) for name, *plain, seen in found if seen
+        }
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[RunRow]:
         each = (f"SELECT '{table}', id, state, tries, error FROM {table}" for table in RUN_TABLES)
-        return [Run._make(row) for row in self.select(" UNION ALL ".join(each))]
+        return [RunRow._make(row) for row in self.select(" UNION ALL ".join(each))]
 
     def ticked_at(self) -> float:
         found = self.select("SELECT last FROM core_pulse WHERE name = 'scheduler'")
-        return _moment(found[0][0]) if found else 0
+        return _timestamp(found[0][0]) if found else 0
 
     def events(self, kind: str) -> int:
         return int(self.select(f"SELECT count(*) FROM scheduler_event WHERE kind = '{kind}'")[0][0])
@@ -127,7 +129,7 @@ class Database:
             return server.execute(query).fetchall()
 
 
-def _moment(value: str | datetime) -> float:
+def _timestamp(value: str | datetime) -> float:
     """SQLite keeps times as text, in UTC."""
     if isinstance(value, str):
         value = datetime.fromisoformat(value).replace(tzinfo=UTC)

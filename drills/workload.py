@@ -9,32 +9,32 @@ from typing import Any, NamedTuple, Self
 
 import httpx
 
-from drills.ledger import Ledger
+from drills.deployments import CPUS, MEMORY_MB, Deployment
+from drills.job_log import JobLog
 from drills.rows import ACTIVE
-from drills.sites import CPUS, MEMORY_MB, Site
 from tests.support.waiting import until
 
 
-class Kind(NamedTuple):
+class JobKind(NamedTuple):
     weight: int
     body: str
     fields: dict[str, object] = {}
 
 
 KINDS = {
-    "short": Kind(34, "work {steps}"),
-    "long": Kind(3, "work 30"),
-    "long, with retries": Kind(3, "work 30", {"retries": 2}),
-    "large": Kind(8, "work {steps}", {"cpus": CPUS - 1}),
-    "memory": Kind(8, "work {steps}", {"memory_mb": MEMORY_MB // 2}),
-    "GPU": Kind(10, "work {steps}", {"gpus": 1}),
-    "two nodes": Kind(5, "work {steps}", {"nodes": 2, "retries": 1}),
-    "three nodes": Kind(3, "work {steps}", {"nodes": 3, "gpus": 1}),
-    "fails once": Kind(7, "work {steps}; ((SHUNTER_TRY > 1)) || exit 1", {"retries": 2}),
-    "dependent": Kind(8, "work {steps}"),
-    "cancelled": Kind(6, "trap '' TERM; work 20"),
-    "leaves a daemon": Kind(3, "(setsid sleep 900 &); work {steps}"),
-    "overruns": Kind(2, "work 100", {"time_limit_s": 1}),
+    "short": JobKind(34, "work {steps}"),
+    "long": JobKind(3, "work 30"),
+    "long, with retries": JobKind(3, "work 30", {"retries": 2}),
+    "large": JobKind(8, "work {steps}", {"cpus": CPUS - 1}),
+    "memory": JobKind(8, "work {steps}", {"memory_mb": MEMORY_MB // 2}),
+    "GPU": JobKind(10, "work {steps}", {"gpus": 1}),
+    "two nodes": JobKind(5, "work {steps}", {"nodes": 2, "retries": 1}),
+    "three nodes": JobKind(3, "work {steps}", {"nodes": 3, "gpus": 1}),
+    "fails once": JobKind(7, "work {steps}; ((SHUNTER_TRY > 1)) || exit 1", {"retries": 2}),
+    "dependent": JobKind(8, "work {steps}"),
+    "cancelled": JobKind(6, "trap '' TERM; work 20"),
+    "leaves a daemon": JobKind(3, "(setsid sleep 900 &); work {steps}"),
+    "overruns": JobKind(2, "work 100", {"time_limit_s": 1}),
 }
 RUNS: dict[str, dict[str, object]] = {
     "route-checks/": {"topology": "hall"},
@@ -45,8 +45,12 @@ JOBS_PER_RUN = 30
 
 
 class Workload:
-    def __init__(self, site: Site, ledger: Ledger, seed: int) -> None:
-        self.site, self.ledger, self.random = site, ledger, random.Random(f"jobs {seed}")
+    def __init__(self, deployment: Deployment, job_log: JobLog, seed: int) -> None:
+        self.deployment, self.job_log, self.random = (
+            deployment,
+            job_log,
+            random.Random(f"jobs {seed}"),
+        )
         self.seed = seed
         self.allowed = 0
         """How many jobs it may have had accepted by now."""
@@ -54,14 +58,16 @@ class Workload:
         self.kinds: Counter[str] = Counter()
         self._cancel_at: dict[int, float] = {}
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep_going, daemon=True)
+        self._thread = threading.Thread(target=self._submit_and_cancel, daemon=True)
 
     def __enter__(self) -> Self:
-        (corpus := self.site.corpora / "noise").write_bytes(self.random.randbytes(200_000))
+        (corpus := self.deployment.corpora / "noise").write_bytes(self.random.randbytes(200_000))
         hall = "SwitchName=a Nodes=n[1-200]\nSwitchName=b Nodes=n[201-400]\n"
-        self.site.api.post("topologies/", json={"name": "hall", "text": hall}).raise_for_status()
+        self.deployment.api.post(
+            "topologies/", json={"name": "hall", "text": hall}
+        ).raise_for_status()
         noise = {"name": "noise", "path": str(corpus)}
-        self.site.api.post("datasets/", json=noise).raise_for_status()
+        self.deployment.api.post("datasets/", json=noise).raise_for_status()
         self._thread.start()
         return self
 
@@ -77,21 +83,21 @@ class Workload:
         return self._post(path, RUNS[path])
 
     def submit_extra(self, body: str, **fields: object) -> int:
-        job = {"pool": "default", "command": self.ledger.script(body), **fields}
+        job = {"pool": "default", "command": self.job_log.script(body), **fields}
         return int(until(lambda: self._post("jobs/", job), "a submission", every_s=0.2)["id"])
 
-    def cancel_the_hopeless(self) -> None:
+    def cancel_unsatisfiable(self) -> None:
         """A job whose dependency has failed stays queued until its owner gives up on it."""
-        jobs = self.site.database.jobs()
+        jobs = self.deployment.database.jobs()
         for job_id, job in jobs.items():
             has_failed = any(jobs[each].state not in (*ACTIVE, "succeeded") for each in job.after)
             if job.reason == "dependency_never" and has_failed:
                 self._post(f"jobs/{job_id}/cancel/")
 
-    def _keep_going(self) -> None:
+    def _submit_and_cancel(self) -> None:
         while not self._stopping.wait(0.15):
-            if (room := self.allowed - len(self.accepted)) > 0:
-                self._submit(min(self.random.randint(1, 8), room))
+            if (remaining := self.allowed - len(self.accepted)) > 0:
+                self._submit(min(self.random.randint(1, 8), remaining))
             for job_id, at in list(self._cancel_at.items()):
                 if at < time.monotonic() and self._post(f"jobs/{job_id}/cancel/"):
                     del self._cancel_at[job_id]
@@ -112,23 +118,23 @@ class Workload:
             if len(self.accepted) % JOBS_PER_RUN == 0:
                 self.start_run(self.random.choice(list(RUNS)))
                 with suppress(httpx.TransportError):  # Asking has its outlook worked out.
-                    self.site.api.get(f"jobs/{job['id']}/why/")
+                    self.deployment.api.get(f"jobs/{job['id']}/why/")
 
     def _job(self, number: int) -> dict[str, object]:
-        chance = random.Random(f"job {number} {self.seed}")  # The sizes of lots depend on timing.
-        [kind] = chance.choices(list(KINDS), [each.weight for each in KINDS.values()])
+        rng = random.Random(f"job {number} {self.seed}")  # The sizes of lots depend on timing.
+        [kind] = rng.choices(list(KINDS), [each.weight for each in KINDS.values()])
         _, body, fields = KINDS[kind]
-        script = self.ledger.script(body.format(steps=chance.randint(1, 5)))
+        script = self.job_log.script(body.format(steps=rng.randint(1, 5)))
         job = {"pool": "default", "name": kind, "command": script, **fields}
         if kind == "dependent" and self.accepted:
-            job["after"] = [chance.choice(self.accepted[-20:])]
-            job["after_outcome"] = chance.choice(["success", "any"])
+            job["after"] = [rng.choice(self.accepted[-20:])]
+            job["after_outcome"] = rng.choice(["success", "any"])
         return job
 
     def _post(self, path: str, body: object = None) -> Any:
         """None if the service could not answer."""
         try:
-            response = self.site.api.post(path, json=body)
+            response = self.deployment.api.post(path, json=body)
         except httpx.TransportError:
             return None
         if response.is_server_error:

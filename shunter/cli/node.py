@@ -12,7 +12,7 @@ from shunter.common import home
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention
-from shunter.node.server import Server
+from shunter.node.server import ServerClient
 from shunter.node.worker import Worker
 
 
@@ -38,8 +38,8 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
     place = Path(broker) if broker and broker.startswith("/") else broker or None
     with home.locked(folder, "worker"):
-        worker = Worker(Server(url, folder), machine, place, retention)
+        worker = Worker(ServerClient(url, folder), machine, place, retention)
         try:
             worker.run(pool=pool, name=name, join_token=join_token)
         except SystemExit:
-            worker.take_leave()
+            worker.report_shutdown()

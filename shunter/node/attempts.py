@@ -29,10 +29,10 @@ class Attempts:
         self.output_mb = output_mb
         self.received: dict[str, int] = {}
         """How far the server has each attempt's output."""
-        self.owe_an_ending = False
+        self.has_withheld_ending = False
         self.fault = ""
 
-    def have_news(self) -> bool:
+    def has_updates(self) -> bool:
         return any(
             record.output_size() > self.received.get(record.id, record.output_size())
             or _is_orphaned(record)
@@ -41,32 +41,32 @@ class Attempts:
 
     def report(self) -> list[AttemptReport]:
         with suppress(OSError, ShunterError):
-            Record.sweep(self.node_folder)
+            Record.clean_up_incomplete(self.node_folder)
         records = Record.active(self.node_folder)
         for record in filter(_is_orphaned, records):
             with suppress(OSError):  # A full disk must not silence the node.
-                _bury(record)
+                _clean_up_orphan(record)
         unsent = sum(each.output_size() > self.received.get(each.id, 0) for each in records)
-        self.owe_an_ending = False
+        self.has_withheld_ending = False
         return [self._describe(record, OUTPUT_PER_REPORT // max(unsent, 1)) for record in records]
 
-    def obey(self, orders: list[Order], reported: list[AttemptReport]) -> None:
+    def apply_orders(self, orders: list[Order], reported: list[AttemptReport]) -> None:
         self.received = {order["id"]: order["output_size"] for order in orders}
         self.fault = ""
         for order in orders:
             try:
-                self._carry_out(order)
+                self._apply_order(order)
             except (OSError, ShunterError) as error:
                 log.error("Cannot start or stop attempt %s yet: %s", order["id"], error)
                 self.fault = str(getattr(error.__cause__ or error, "strerror", None) or error)
         for attempt in reported:
             if attempt["id"] not in self.received:
-                self._drop(self._record(attempt["id"]))
+                self._stop_or_archive(self._record(attempt["id"]))
 
     def _record(self, attempt_id: str) -> Record:
         return Record(self.node_folder / "active" / attempt_id)
 
-    def _describe(self, record: Record, most: int) -> AttemptReport:
+    def _describe(self, record: Record, max_bytes: int) -> AttemptReport:
         # The ending is read before the output, which is complete only once there is one.
         ending, size = record.ending(), record.output_size()
         offset, data = self.received.get(record.id, 0), b""
@@ -74,10 +74,10 @@ class Attempts:
             half = record.spec()["output_limit"] // 2
             if offset >= half:
                 offset = max(offset, size - half)
-            most = min(most, half - offset) if offset < half else most
-            offset, data = output.read(record.folder, offset, most)
+            max_bytes = min(max_bytes, half - offset) if offset < half else max_bytes
+            offset, data = output.read(record.folder, offset, max_bytes)
         if ending and offset + len(data) < size:
-            ending, self.owe_an_ending = None, True
+            ending, self.has_withheld_ending = None, True
         return AttemptReport(
             id=record.id,
             ending=ending,
@@ -85,7 +85,7 @@ class Attempts:
             output=base64.b64encode(data).decode(),
         )
 
-    def _carry_out(self, order: Order) -> None:
+    def _apply_order(self, order: Order) -> None:
         record = self._record(order["id"])
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
@@ -93,15 +93,15 @@ class Attempts:
             record = Record.create(self.node_folder, order["id"], spec)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")
-        self._pursue(record, stop=order["stop"])
+        self._launch_or_stop(record, stop=order["stop"])
 
-    def _drop(self, record: Record) -> None:
+    def _stop_or_archive(self, record: Record) -> None:
         if record.ending():
-            record.put_away()
+            record.archive()
         else:
-            self._pursue(record, stop=True)
+            self._launch_or_stop(record, stop=True)
 
-    def _pursue(self, record: Record, *, stop: bool) -> None:
+    def _launch_or_stop(self, record: Record, *, stop: bool) -> None:
         if stop:
             record.ask_to_stop()
         if record.supervisor() is None and record.ending() is None:
@@ -114,14 +114,14 @@ def _is_orphaned(record: Record) -> bool:
     return supervisor is not None and not supervisor.is_alive() and record.ending() is None
 
 
-def _bury(record: Record) -> None:
+def _clean_up_orphan(record: Record) -> None:
     """End what a dead supervisor left running, since its resources are about to be given away."""
     supervisor, why = record.supervisor(), "its machine restarted"
     if supervisor and supervisor.boot_id == processes.boot_id():
         why = "its supervisor was killed"
         # A few rounds, for whatever was being forked during the last one.
         for _ in range(3):
-            strays = processes.strays(record.script(), ATTEMPT_VARIABLE, record.id)
-            processes.signal_all(strays, signal.SIGKILL)
+            leftovers = processes.leftover_processes(record.script(), ATTEMPT_VARIABLE, record.id)
+            processes.signal_all(leftovers, signal.SIGKILL)
     remove_leftovers(record.id)
     record.end("lost", why)

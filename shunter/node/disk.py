@@ -9,8 +9,8 @@ from pathlib import Path
 
 from shunter.node import script
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-FULL_BELOW = 1 << 20
+NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+MIN_FREE_BYTES = 1 << 20
 RESERVE_BYTES = 32 << 20
 # Whatever filled the disk should meet its error first, or it would take the reserve too.
 RELEASE_AFTER_S = 1.0
@@ -21,7 +21,7 @@ def free_bytes(folder: Path) -> float:
     return usage.free if usage.total else math.inf  # Some filesystems do not say.
 
 
-class Reserve:
+class DiskReserve:
     """A file that is given up when the disk is full.
 
     Running jobs then have room for their output and endings, and a database on the same disk has
@@ -33,17 +33,19 @@ class Reserve:
         self.is_held = self.file.exists()
         self.full_since = math.inf
 
-    def tend(self) -> str:
+    def update(self) -> str:
         """Returns why the node should get no job, if it should not."""
         free, now = free_bytes(self.file.parent), time.monotonic()
-        self.full_since = min(self.full_since, now) if free < FULL_BELOW else math.inf
+        self.full_since = min(self.full_since, now) if free < MIN_FREE_BYTES else math.inf
         if self.is_held and now - self.full_since >= RELEASE_AFTER_S:
             self._release()
         elif not self.is_held and free >= 2 * RESERVE_BYTES:
             self._take()
-        if not self.is_held or free < FULL_BELOW:
+        if not self.is_held or free < MIN_FREE_BYTES:
             return "the disk of its data folder is full"
-        return f"its {script.SCRIPTS} is full" if free_bytes(script.SCRIPTS) < FULL_BELOW else ""
+        return (
+            f"its {script.SCRIPTS} is full" if free_bytes(script.SCRIPTS) < MIN_FREE_BYTES else ""
+        )
 
     def _take(self) -> None:
         self.is_held = True
@@ -52,7 +54,7 @@ class Reserve:
                 os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
         except OSError as error:
             # A filesystem that cannot set room aside is still good for jobs.
-            if error.errno in NO_ROOM:
+            if error.errno in NO_SPACE_ERRORS:
                 self._release()
 
     def _release(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from shunter.node.census import Task
+from shunter.node.accounting import Task
 
 READ_EVERY_S = 0.5
 STALE_AFTER_S = 5
@@ -26,7 +26,7 @@ class Gpus:
         self.names = names
         self.latest: tuple[float, list[Reading]] = (0, [])
         if names:
-            threading.Thread(target=self._keep_reading, daemon=True).start()
+            threading.Thread(target=self._read_forever, daemon=True).start()
 
     def by_task(self, owners: Mapping[int, Task], batch: Task) -> dict[Task, Counter[str]]:
         """A GPU is the job's alone, so what matches none of its processes goes to `batch`."""
@@ -43,7 +43,7 @@ class Gpus:
                     fields["GPUUtilization"] += round(reading.percent / max(len(held), 1))
         return used
 
-    def _keep_reading(self) -> None:
+    def _read_forever(self) -> None:
         import pynvml  # Here, so that a job without GPUs pays nothing for it.
 
         try:

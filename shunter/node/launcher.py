@@ -42,9 +42,9 @@ class Launcher:
         self._pipe.close()
 
     def _start(self) -> BinaryIO:
-        theirs, ours = os.pipe()
+        read_end, write_end = os.pipe()
         python_path = os.pathsep.join(filter(None, sys.path))
-        with os.fdopen(theirs) as requests, self._log.open("ab") as log:
+        with os.fdopen(read_end) as requests, self._log.open("ab") as log:
             subprocess.run(
                 [sys.executable, "-P", "-m", "shunter.node.launcher"],
                 env=inherited_environment() | {"PYTHONPATH": python_path},
@@ -55,7 +55,7 @@ class Launcher:
                 start_new_session=True,
                 check=True,
             )
-        return os.fdopen(ours, "wb", buffering=0)
+        return os.fdopen(write_end, "wb", buffering=0)
 
 
 def serve() -> None:
@@ -66,8 +66,8 @@ def serve() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
     # What is done here is not done again in each supervisor.
-    for remembered in (boot_id, own_account, bash, procfs.nominal_frequency, procfs.huge_page_size):
-        remembered()
+    for cached in (boot_id, own_account, bash, procfs.nominal_frequency, procfs.huge_page_size):
+        cached()
     gc.freeze()
     for line in sys.stdin.buffer:
         if os.fork() == 0:

@@ -10,49 +10,49 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from shunter.node.disk import FULL_BELOW, free_bytes
+from shunter.node.disk import MIN_FREE_BYTES, free_bytes
 
 NAME = "output"
 
 
 def size(folder: Path) -> int:
     """All that was printed, kept or not."""
-    for start, file in reversed(_pieces(folder)):
+    for start, file in reversed(_segments(folder)):
         with suppress(FileNotFoundError):  # A flood has dropped it since the listing.
             return start + file.stat().st_size
     return 0
 
 
-def read(folder: Path, offset: int, most: int) -> tuple[int, bytes]:
+def read(folder: Path, offset: int, max_bytes: int) -> tuple[int, bytes]:
     """The first bytes that are kept at or after the offset, and where they begin."""
-    for start, file in _pieces(folder):
-        with suppress(FileNotFoundError), file.open("rb") as piece:
-            piece.seek(max(offset - start, 0))
-            if data := piece.read(most):
+    for start, file in _segments(folder):
+        with suppress(FileNotFoundError), file.open("rb") as segment:
+            segment.seek(max(offset - start, 0))
+            if data := segment.read(max_bytes):
                 return max(offset, start), data
     return offset, b""
 
 
-def _pieces(folder: Path) -> list[tuple[int, Path]]:
+def _segments(folder: Path) -> list[tuple[int, Path]]:
     return sorted((int(file.suffix[1:] or 0), file) for file in folder.glob(f"{NAME}*"))
 
 
-class Writer:
+class OutputWriter:
     """The supervisor's end. What a full disk will not take waits in memory, and the job runs on."""
 
-    def __init__(self, folder: Path, *, least: int, most: int) -> None:
+    def __init__(self, folder: Path, *, min_bytes: int, max_bytes: int) -> None:
         """`least` bytes are always kept, and the whole up to `most`."""
-        self.folder, self.least, self.most = folder, least, most or math.inf
+        self.folder, self.min_bytes, self.max_bytes = folder, min_bytes, max_bytes or math.inf
         self.file = (folder / NAME).open("ab", buffering=0)
         self.start = self.size = 0
         self.unwritten = bytearray()
-        self.remark = ""
+        self.loss_notice = ""
         """What has become of the output, unless it is whole."""
 
     def finish(self) -> None:
         """Wait for a full disk, as the ending must anyway, but not for a faulty one."""
         with suppress(OSError):
-            while self.unwritten and free_bytes(self.folder) < FULL_BELOW + len(self.unwritten):
+            while self.unwritten and free_bytes(self.folder) < MIN_FREE_BYTES + len(self.unwritten):
                 time.sleep(0.5)
                 self.write(b"")
         self.write(b"", is_last=True)
@@ -61,29 +61,33 @@ class Writer:
         self.unwritten += data
         try:
             while self.unwritten:
-                if self._piece_is_full():
-                    self._next_piece()
+                if self._segment_is_full():
+                    self._next_segment()
                 written = self.file.write(self.unwritten)
                 self.size += written
                 del self.unwritten[:written]
         except OSError as error:
-            if is_last or len(self.unwritten) > self.least:
-                self.remark = f"some output was lost: {error.strerror}"
-                del self.unwritten[: -self.least // 2]
+            if is_last or len(self.unwritten) > self.min_bytes:
+                self.loss_notice = f"some output was lost: {error.strerror}"
+                del self.unwritten[: -self.min_bytes // 2]
 
-    def _piece_is_full(self) -> bool:
+    def _segment_is_full(self) -> bool:
         if self.start:
-            return self.size - self.start >= self.least // 2
+            return self.size - self.start >= self.min_bytes // 2
         # Holding no more than is left free, any number of floods cannot fill the disk.
-        return self.size > self.least and self.size > min(self.most, free_bytes(self.folder))
+        return self.size > self.min_bytes and self.size > min(
+            self.max_bytes, free_bytes(self.folder)
+        )
 
-    def _next_piece(self) -> None:
-        for start, file in _pieces(self.folder)[:-1]:
+    def _next_segment(self) -> None:
+        for start, file in _segments(self.folder)[:-1]:
             if start:
                 file.unlink()
             else:
-                os.truncate(file, self.least // 2)
-                self.remark = self.remark or "its node kept only the start and end of its output"
+                os.truncate(file, self.min_bytes // 2)
+                self.loss_notice = (
+                    self.loss_notice or "its node kept only the start and end of its output"
+                )
         following = (self.folder / f"{NAME}.{self.size}").open("ab", buffering=0)
         self.file.close()
         self.file, self.start = following, self.size

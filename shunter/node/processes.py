@@ -49,7 +49,7 @@ def descendants(pid: int) -> list[psutil.Process]:
         return []
 
 
-def strays(leader: Identity | None, variable: str, value: str) -> list[psutil.Process]:
+def leftover_processes(leader: Identity | None, variable: str, value: str) -> list[psutil.Process]:
     """A session leader's descendants and session, and any process that has the variable set so."""
     # Linux reuses no PID while a session has it, so if a stranger has it, the session is over.
     session = leader.pid if leader and _started(leader.pid) in (None, leader.started) else None

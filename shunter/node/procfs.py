@@ -56,7 +56,7 @@ class Process(NamedTuple):
     anonymous: int
     shared: int
     files: int
-    mark: int
+    hwm: int
     """The kernel's high-water mark of `resident`."""
 
     @property
@@ -123,7 +123,7 @@ def process(pid: int) -> Process | None:
         anonymous=sizes.get(b"RssAnon", 0),
         shared=sizes.get(b"RssShmem", 0),
         files=sizes.get(b"RssFile", 0),
-        mark=sizes.get(b"VmHWM", 0),
+        hwm=sizes.get(b"VmHWM", 0),
     )
 
 
@@ -157,7 +157,7 @@ def reap() -> Reaped | None:
     return Reaped(pid, os.waitstatus_to_exitcode(status), usage, used.ru_maxrss)
 
 
-def huge_pages_given() -> int:
+def huge_pages_allocated() -> int:
     """How much the whole machine has been given in huge pages, for one fault each."""
     count = re.search(rb"^thp_fault_alloc (\d+)", _read("/proc/vmstat"), re.MULTILINE)
     return int(count[1]) * huge_page_size() if count else 0

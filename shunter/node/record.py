@@ -27,13 +27,13 @@ class Record:
         return [cls(spec.parent) for spec in sorted(node_folder.glob("active/*/spec"))]
 
     @classmethod
-    def sweep(cls, node_folder: Path) -> None:
+    def clean_up_incomplete(cls, node_folder: Path) -> None:
         """Clear up after a worker that was killed while it made a record, or put one away."""
         for record in map(cls, node_folder.glob("active/*")):
             if (record.folder / "spec").exists():
                 continue
             if record.ending():
-                record.put_away()
+                record.archive()
             elif record.supervisor() is None:
                 shutil.rmtree(record.folder)
 
@@ -76,7 +76,7 @@ class Record:
     def supervisor(self) -> Identity | None:
         return self._identity("started")
 
-    def note_script(self, pid: int) -> None:
+    def save_script_pid(self, pid: int) -> None:
         (self.folder / "script").write_text(json.dumps(Identity.of(pid)))
 
     def script(self) -> Identity | None:
@@ -96,12 +96,12 @@ class Record:
 
     def end(self, outcome: Outcome, detail: str = "", status: int | None = None) -> None:
         """Record the ending. A negative status is a signal, which exits as it does in a shell."""
-        killer = -status if status is not None and status < 0 else None
-        exit_code = 128 + killer if killer else status
+        signal_number = -status if status is not None and status < 0 else None
+        exit_code = 128 + signal_number if signal_number else status
         ending = Ending(
             outcome=outcome,
             exit_code=exit_code,
-            signal=killer,
+            signal=signal_number,
             detail=detail[:1000],
             at=time.time(),
         )
@@ -111,7 +111,7 @@ class Record:
         ending: Ending | None = self._read("ended")
         return ending
 
-    def put_away(self) -> None:
+    def archive(self) -> None:
         done = home.private_folder(self.node_folder / "done")
         (self.folder / "spec").unlink(missing_ok=True)  # It holds the job's environment.
         self.folder.rename(done / self.id)

@@ -38,7 +38,7 @@ class Retention:
             except OSError as error:
                 log.warning("Cannot delete the old record %s: %s", record, error)
 
-    def keep_pruning(self, node_folder: Path) -> None:
+    def start_pruning(self, node_folder: Path) -> None:
         """In a thread, since a million records take longer than a node may be silent."""
 
         def forever() -> None:

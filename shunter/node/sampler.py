@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 
 from shunter.common.node_protocol import Spec
 from shunter.node import procfs, steps
-from shunter.node.census import Census, Task
-from shunter.node.meter import Fields, Meter
+from shunter.node.accounting import Task, TaskAccounting
+from shunter.node.metrics import Fields, TaskMetrics
 from shunter.node.procfs import Reaped
 from shunter.node.record import Record
 from shunter.node.script import Script
@@ -32,12 +32,14 @@ class Sampler:
         self.limit_kib = (spec.get("memory_mb") or 0) * 1024
         self.tags = f"job={spec['job']},uid={script.uid}"
         self.spool = Spool(record, spec.get("sample_backlog", 0))
-        self.desk = steps.Desk(script.steps)
+        self.step_server = steps.StepServer(script.steps)
 
-        own_mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        self.census = Census(Task("batch", int(spec["env"].get("SHUNTER_NODE_RANK", 0)), own_mark))
+        own_hwm = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self.accounting = TaskAccounting(
+            Task("batch", int(spec["env"].get("SHUNTER_NODE_RANK", 0)), own_hwm)
+        )
         gpus = spec["env"].get("CUDA_VISIBLE_DEVICES", "") if self.interval_s else ""
-        self.meter = Meter(self.census, self.limit_kib, gpus.replace(",", " ").split())
+        self.metrics = TaskMetrics(self.accounting, self.limit_kib, gpus.replace(",", " ").split())
 
         self.sampled_at = script.started_at
         self.sample_at = self.sampled_at + 1
@@ -52,9 +54,9 @@ class Sampler:
     @property
     def excess(self) -> str:
         """How the job is over its memory limit, if it is."""
-        if not self.meter.shares.is_over_limit:
+        if not self.metrics.pss.is_over_limit:
             return ""
-        held, limit = -(-self.meter.total_kib // 1024), self.limit_kib // 1024
+        held, limit = -(-self.metrics.total_kib // 1024), self.limit_kib // 1024
         return f"it held {held:,} MB, and its limit is {limit:,} MB"
 
     def keep_up(self) -> None:
@@ -68,20 +70,20 @@ class Sampler:
         self.pause_s = min(self.pause_s * 2, DEFAULT_PAUSE_S)
         self.look_at = now + self.pause_s
         with self._harmless():
-            before_kib = self.meter.total_kib
+            before_kib = self.metrics.total_kib
             self._look()
-            if self.limit_kib and self.meter.total_kib - before_kib > self.limit_kib / 50:
+            if self.limit_kib and self.metrics.total_kib - before_kib > self.limit_kib / 50:
                 self.look_at = min(self.look_at, now + PAUSE_WHILE_GROWING_S)
             if is_time:
                 self._write()
 
     def credit(self, dead: Reaped) -> None:
         with self._harmless():
-            self.census.credit(dead)
+            self.accounting.add_reaped(dead)
 
     def hear(self, line: socket.socket) -> None:
         with self._harmless():
-            for pid, message in self.desk.messages(line):
+            for pid, message in self.step_server.messages(line):
                 with suppress(ValueError, TypeError, LookupError, OverflowError):
                     self._take(line, pid, message)
 
@@ -89,20 +91,24 @@ class Sampler:
         """Write what is left, once every process has been reaped."""
         with self._harmless():
             self._hear_everyone()
-            self.meter.look({})
+            self.metrics.update({})
             self._write(is_last=True)
 
     def _look(self) -> None:
         # A task that a step reaps during the walk could be counted both alive and dead.
         for _ in range(3):
             self._hear_everyone()
-            processes = procfs.descendants(os.getpid(), self.census.processes.values())
+            processes = procfs.descendants(os.getpid(), self.accounting.processes.values())
             if not self._with_news():
                 break
-        self.meter.look(processes)
+        self.metrics.update(processes)
 
     def _with_news(self) -> list[socket.socket]:
-        return select.select(self.desk.lines, [], [], 0)[0] if self.desk.lines else []
+        return (
+            select.select(self.step_server.connections, [], [], 0)[0]
+            if self.step_server.connections
+            else []
+        )
 
     def _hear_everyone(self) -> None:
         for line in self._with_news():
@@ -111,36 +117,36 @@ class Sampler:
     def _take(self, line: socket.socket, pid: int, message: bytes) -> None:
         match json.loads(message):
             case ["begin", int(tasks), mark, usage] if 0 < tasks <= steps.MAX_TASKS:
-                number = self.census.begin_step(
-                    pid, tasks, int(steps.amount(mark)), steps.usage(usage)
+                number = self.accounting.begin_step(
+                    pid, tasks, int(steps.parse_number(mark)), steps.parse_usage(usage)
                 )
                 steps.tell(line, number)
                 self.pause_s = FIRST_PAUSE_S
                 self.look_at = min(self.look_at, time.monotonic() + FIRST_PAUSE_S)
             case ["task", int(index), int(child)]:
-                self.census.owners[child] = self.census.steps[pid].tasks[index]
+                self.accounting.owners[child] = self.accounting.steps[pid].tasks[index]
             case ["reaped", int(child), usage, mark]:
-                dead = Reaped(child, 0, steps.usage(usage), int(steps.amount(mark)))
-                self.census.credit(dead, self.census.steps[pid])
+                dead = Reaped(child, 0, steps.parse_usage(usage), int(steps.parse_number(mark)))
+                self.accounting.add_reaped(dead, self.accounting.steps[pid])
             case ["end", usage]:
-                step = self.census.steps[pid]
-                step.absorbed = step.absorbed.plus(steps.usage(usage))
+                step = self.accounting.steps[pid]
+                step.absorbed = step.absorbed.plus(steps.parse_usage(usage))
 
     def _write(self, *, is_last: bool = False) -> None:
         now = time.monotonic()
         if self.interval_s:
             # A store keeps one sample a second, so two in one second would lose the first.
             stamp = max(int(time.time()), self.stamp + 1)
-            samples = self.meter.sample(now - self.sampled_at)
+            samples = self.metrics.sample(now - self.sampled_at)
             if self.skipped:
-                samples[self.census.batch]["Skipped"] = self.skipped
+                samples[self.accounting.batch]["Skipped"] = self.skipped
             text = "".join(self._line(task, fields, stamp) for task, fields in samples.items())
             if not self.spool.append(text, is_last=is_last):
                 self.skipped += 1  # The next one covers this time too.
                 return
             self.stamp, self.skipped = stamp, 0
         self.sampled_at = now
-        self.meter.start_anew()
+        self.metrics.start_interval()
 
     def _line(self, task: Task, fields: Fields, stamp: int) -> str:
         values = ",".join(

@@ -53,7 +53,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
     if refusal := spec.get("refusal"):
         raise CannotStart(refusal)
     account = _account_for(spec)
-    switches = account.pw_uid != os.geteuid()
+    switches_account = account.pw_uid != os.geteuid()
     # The data folder is closed to other accounts, so the script cannot stand there.
     with (
         tempfile.TemporaryDirectory(
@@ -64,20 +64,20 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         file, address = Path(folder, "script"), Path(folder, "steps")
         listener.bind(str(address))
         address.chmod(0o600)
-        listener.listen(steps.MAX_AT_ONCE)
+        listener.listen(steps.MAX_CONNECTIONS)
         file.touch(mode=0o700)
         file.write_text(spec["script"], encoding="utf-8")
-        commands = _offer_shunter(Path(folder, "bin"))
+        commands = _install_shunter_command(Path(folder, "bin"))
         # A pipe, because `echo > /dev/stderr` would truncate a file.
         output, output_end = os.pipe()
-        if switches:
+        if switches_account:
             for handed_over in (file, address, output_end):
                 os.chown(handed_over, account.pw_uid, account.pw_gid)
             file.parent.chmod(0o711)
 
         workdir = spec["workdir"] or (account.pw_dir if Path(account.pw_dir).is_dir() else "/tmp")
         command = [*_interpreter(spec["script"]), str(file)]
-        environment = _environment(account, switches) | spec["env"]
+        environment = _environment(account, switches_account) | spec["env"]
         environment["PATH"] += f":{commands}"
         environment |= {ATTEMPT_VARIABLE: attempt_id, steps.SOCKET_VARIABLE: str(address)}
         started_at = time.monotonic()
@@ -88,7 +88,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
                 stdout=output_end,
                 stderr=output_end,
                 start_new_session=True,
-                **_switch_to(account, workdir) if switches else {"cwd": workdir},
+                **_switch_to(account, workdir) if switches_account else {"cwd": workdir},
             )
         except subprocess.SubprocessError:
             raise CannotStart(f"{workdir} is missing, or closed to {account.pw_name}") from None
@@ -131,14 +131,14 @@ def _switch_to(account: pwd.struct_passwd, workdir: str) -> dict[str, Any]:
     }
 
 
-def _environment(account: pwd.struct_passwd, switches: bool) -> dict[str, str]:
+def _environment(account: pwd.struct_passwd, switches_account: bool) -> dict[str, str]:
     environment = inherited_environment()
-    if switches or "PATH" not in environment:
+    if switches_account or "PATH" not in environment:
         environment["PATH"] = SYSTEM_PATH
     return environment | identity(account)
 
 
-def _offer_shunter(folder: Path) -> Path:
+def _install_shunter_command(folder: Path) -> Path:
     """A folder for the job's PATH with `shunter` in it, and nothing else of the worker's Python."""
     folder.mkdir()
     folder.chmod(0o755)

@@ -35,7 +35,7 @@ def store_token(node_folder: Path, token: str) -> None:
     home.write(node_folder / "token", token + "\n")
 
 
-class Server:
+class ServerClient:
     def __init__(self, url: str, node_folder: Path) -> None:
         if not url.startswith(("http://", "https://")):
             raise ShunterError(f"The server's address must start with http:// or https://: {url}")

@@ -16,7 +16,7 @@ from shunter.node import spool
 log = logging.getLogger(__name__)
 
 EVERY_S = 1.0
-LONGEST_PAUSE_S = 5.0
+MAX_RETRY_DELAY_S = 5.0
 BODY_BYTES = 600_000  # Under the 1 MB that nginx allows by default.
 
 
@@ -27,25 +27,25 @@ class Shipper:
         self.sent: dict[Path, int] = {}
         """Forgetting this is harmless, since a sample that is sent twice counts once."""
         self.failures = 0
-        self.hurried_at = -math.inf
+        self.flushed_at = -math.inf
         self.wanted = threading.Event()
         self.caught_up = threading.Event()
-        self.thread = threading.Thread(target=self._keep_shipping, name="samples", daemon=True)
+        self.thread = threading.Thread(target=self._ship_forever, name="samples", daemon=True)
 
     def start(self) -> None:
         self.thread.start()
 
-    def hurry(self) -> None:
+    def flush(self) -> None:
         """Give a job's last samples a moment to arrive before its ending does.
 
         Not in a stream of endings, nor in an outage: the next job matters more.
         """
-        is_calm = time.monotonic() - self.hurried_at >= EVERY_S
-        if is_calm and not self.failures and self.thread.is_alive():
+        is_infrequent = time.monotonic() - self.flushed_at >= EVERY_S
+        if is_infrequent and not self.failures and self.thread.is_alive():
             self.caught_up.clear()
             self.wanted.set()
             self.caught_up.wait(EVERY_S)
-        self.hurried_at = time.monotonic()
+        self.flushed_at = time.monotonic()
 
     def ship(self) -> bool:
         """Send one body. Returns whether there is more."""
@@ -54,11 +54,11 @@ class Shipper:
             is_complete = spool.is_complete(file)  # Before reading, or its end could be missed.
             with file.open("rb") as lines:
                 start = lines.seek(self.sent.get(file, 0))
-                data = lines.read(room := BODY_BYTES - len(body))
+                data = lines.read(space := BODY_BYTES - len(body))
             whole_lines = data[: data.rfind(b"\n") + 1]
             body += whole_lines
             ends[file] = start + len(whole_lines)
-            if is_full := len(data) == room:
+            if is_full := len(data) == space:
                 break
             finished += [file] if is_complete else []
         if body:
@@ -69,9 +69,9 @@ class Shipper:
             del self.sent[file]
         return is_full and bool(body)
 
-    def _keep_shipping(self) -> None:
+    def _ship_forever(self) -> None:
         while True:
-            self.wanted.wait(min(EVERY_S * (self.failures + 1), LONGEST_PAUSE_S))
+            self.wanted.wait(min(EVERY_S * (self.failures + 1), MAX_RETRY_DELAY_S))
             self.wanted.clear()
             try:
                 while self.ship():

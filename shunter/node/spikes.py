@@ -10,20 +10,20 @@ from shunter.node.procfs import PAGE_KIB, Process
 SMALL_KIB = 64 * 1024
 
 
-def of_living(now: Process, before: Process | None, *, files: int, huge_pages: int) -> int:
+def peak_of_running(now: Process, before: Process | None, *, files: int, huge_pages: int) -> int:
     """The most that it held since `before`, or 0 if the mark adds nothing that can be trusted."""
-    if before and now.mark <= before.mark:
+    if before and now.hwm <= before.hwm:
         return 0
-    rise = now.mark - max(now.resident, before.resident if before else 0)
+    rise = now.hwm - max(now.resident, before.resident if before else 0)
     faults = now.faults - (before.faults if before else 0)
-    return _trusted(now.mark, rise, faults * PAGE_KIB + huge_pages, files)
+    return _trusted_peak(now.hwm, rise, faults * PAGE_KIB + huge_pages, files)
 
 
-def of_dead(mark: int, *, known_mark: int, files: int, most_faulted: int) -> int:
+def peak_of_reaped(hwm: int, *, known_hwm: int, files: int, max_faulted_kib: int) -> int:
     """The most that a reaped process, or a descendant that no look saw at its height, held."""
-    return _trusted(mark, mark - known_mark, most_faulted, files) if mark > known_mark else 0
+    return _trusted_peak(hwm, hwm - known_hwm, max_faulted_kib, files) if hwm > known_hwm else 0
 
 
-def _trusted(mark: int, rise: int, faulted: int, files: int) -> int:
-    files_are_small = files <= max(SMALL_KIB, mark / 4)
-    return max(mark - files, 0) if files_are_small and faulted >= 0.8 * rise else 0
+def _trusted_peak(hwm: int, rise: int, faulted: int, files: int) -> int:
+    files_are_small = files <= max(SMALL_KIB, hwm / 4)
+    return max(hwm - files, 0) if files_are_small and faulted >= 0.8 * rise else 0

@@ -19,7 +19,7 @@ from shunter.node.procfs import Usage
 
 SOCKET_VARIABLE = "SHUNTER_STEP_SOCKET"
 MAX_TASKS = 1024
-MAX_AT_ONCE = 512
+MAX_CONNECTIONS = 512
 MESSAGE_BYTES = 512
 
 
@@ -27,46 +27,52 @@ def new_socket() -> socket.socket:
     return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
-def peer_pid(line: socket.socket) -> int:
-    credentials = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+def peer_pid(connection: socket.socket) -> int:
+    credentials = connection.getsockopt(
+        socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i")
+    )
     return int(struct.unpack("3i", credentials)[0])
 
 
-def tell(line: socket.socket, *message: object) -> None:
+def tell(connection: socket.socket, *message: object) -> None:
     # If the other end has gone, so has the need.
     with suppress(OSError):
-        line.send(json.dumps(message).encode())
+        connection.send(json.dumps(message).encode())
 
 
-def amount(value: Any, most: float = 2**52) -> float:
+def parse_number(value: Any, maximum: float = 2**52) -> float:
     """A job's word for a number. The supervisor may be root, and takes nothing on trust."""
-    if not 0 <= (number := float(value)) <= most:
+    if not 0 <= (number := float(value)) <= maximum:
         raise ValueError(f"{number} is out of range")
     return number
 
 
-def usage(values: Any) -> Usage:
-    return Usage(*map(amount, values))
+def parse_usage(values: Any) -> Usage:
+    return Usage(*map(parse_number, values))
 
 
-class Desk:
+class StepServer:
     """The supervisor's end."""
 
     def __init__(self, listener: socket.socket) -> None:
         self.listener = listener
-        self.lines: dict[socket.socket, int] = {}
+        self.connections: dict[socket.socket, int] = {}
 
     @property
     def sockets(self) -> list[socket.socket]:
-        return [*self.lines, self.listener] if len(self.lines) < MAX_AT_ONCE else [*self.lines]
+        return (
+            [*self.connections, self.listener]
+            if len(self.connections) < MAX_CONNECTIONS
+            else [*self.connections]
+        )
 
     def messages(self, ready: socket.socket) -> Iterator[tuple[int, bytes]]:
         """What has come on a socket that is ready, each with the sender's PID."""
         with suppress(BlockingIOError):
             if ready is self.listener:
-                line, _ = self.listener.accept()
-                line.setblocking(False)
-                self.lines[line] = peer_pid(line)
+                connection, _ = self.listener.accept()
+                connection.setblocking(False)
+                self.connections[connection] = peer_pid(connection)
                 return
             for _ in range(2 * MAX_TASKS):  # A flood must not keep the supervisor from its watch.
                 try:
@@ -74,7 +80,7 @@ class Desk:
                 except ConnectionError:
                     message = b""
                 if not message:
-                    del self.lines[ready]
+                    del self.connections[ready]
                     ready.close()
                     return
-                yield self.lines[ready], message
+                yield self.connections[ready], message

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 from shunter.common import linux
 from shunter.common.node_protocol import Outcome, Spec
-from shunter.node import bell, disk, output, procfs, script
+from shunter.node import disk, output, procfs, script, wake_fifo
 from shunter.node.processes import descendants, signal_all
 from shunter.node.record import Record
 from shunter.node.sampler import Sampler
@@ -23,7 +23,7 @@ PIPE_READ = 1 << 20
 class Supervisor:
     def __init__(self, record: Record) -> None:
         self.record = record
-        self.told_to_stop = False
+        self.got_sigterm = False
         self.status: int | None = None
 
     def run(self) -> None:
@@ -39,49 +39,52 @@ class Supervisor:
                 return  # The data folder was deleted.
             except OSError:
                 time.sleep(1)  # The disk is full, and nobody else knows the exit status.
-        bell.ring(self.record.node_folder)
+        wake_fifo.wake_worker(self.record.node_folder)
 
     def listen_for_signals(self) -> None:
         self.signals, signal_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(signal_end, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "got_sigterm", True))
 
     def run_script(self) -> tuple[Outcome, str]:
         spec = self.record.spec()
-        limits = {"least": spec["output_limit"], "most": spec.get("whole_output_limit", 0)}
+        limits = {"min_bytes": spec["output_limit"], "max_bytes": spec.get("whole_output_limit", 0)}
         while not self.record.asked_to_stop():
             with ExitStack() as stack:
                 try:
                     linux.adopt_orphans()
-                    self.log = output.Writer(self.record.folder, **limits)
+                    self.log = output.OutputWriter(self.record.folder, **limits)
                     self.script = stack.enter_context(script.started(self.record.id, spec))
                 except (script.CannotStart, OSError, ValueError) as error:
-                    if getattr(error, "errno", None) not in disk.NO_ROOM or self.told_to_stop:
+                    if (
+                        getattr(error, "errno", None) not in disk.NO_SPACE_ERRORS
+                        or self.got_sigterm
+                    ):
                         return "failed", f"could not start: {error}"
                 else:
-                    return self.keep(spec)
+                    return self.supervise(spec)
             time.sleep(1)  # The disk is full, which is not this job's fault.
         return "cancelled", ""
 
-    def keep(self, spec: Spec) -> tuple[Outcome, str]:
+    def supervise(self, spec: Spec) -> tuple[Outcome, str]:
         self.sources = [self.signals, self.script.output]
         self.sampler = Sampler(self.record, spec, self.script)
         with suppress(OSError):
-            self.record.note_script(self.script.pid)
-        verdict = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
-        self.end_tree(linger_s=0 if verdict else LINGER_S, grace_s=spec["grace_s"])
+            self.record.save_script_pid(self.script.pid)
+        stop_reason = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
+        self.terminate_tree(linger_s=0 if stop_reason else LINGER_S, grace_s=spec["grace_s"])
         self.wait(0)
         self.log.finish()
         self.sampler.finish()
-        return verdict or ("succeeded" if self.status == 0 else "failed", self.log.remark)
+        return stop_reason or ("succeeded" if self.status == 0 else "failed", self.log.loss_notice)
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:
         """Until the script exits by itself (None), or has to be stopped."""
         while self.reap() and self.status is None:
-            if self.told_to_stop and self.record.asked_to_stop():
+            if self.got_sigterm and self.record.asked_to_stop():
                 return "cancelled", ""
-            if self.told_to_stop:
+            if self.got_sigterm:
                 return "lost", "its supervisor was told to stop, as when the machine shuts down"
             if time.monotonic() >= deadline:
                 return "timeout", ""
@@ -90,8 +93,8 @@ class Supervisor:
             self.wait(deadline - time.monotonic())
         return None
 
-    def end_tree(self, *, linger_s: float, grace_s: float) -> None:
-        if self.empties_within(linger_s):
+    def terminate_tree(self, *, linger_s: float, grace_s: float) -> None:
+        if self.all_exit_within(linger_s):
             return
         signal_all(descendants(os.getpid()), signal.SIGTERM, signal.SIGCONT)
         # A job that is over its memory would go on growing through any grace.
@@ -100,9 +103,9 @@ class Supervisor:
             self.wait(deadline - time.monotonic())
         while self.reap():
             signal_all(descendants(os.getpid()), signal.SIGKILL)
-            self.empties_within(0.1)
+            self.all_exit_within(0.1)
 
-    def empties_within(self, seconds: float) -> bool:
+    def all_exit_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while self.reap():
             if time.monotonic() >= deadline:
@@ -124,7 +127,7 @@ class Supervisor:
     def wait(self, seconds: float) -> None:
         """Until a signal, output or a step's word arrives, or the sampler is due."""
         seconds = max(min(seconds, self.sampler.due - time.monotonic()), 0)
-        sources: list[int | socket.socket] = [*self.sources, *self.sampler.desk.sockets]
+        sources: list[int | socket.socket] = [*self.sources, *self.sampler.step_server.sockets]
         for source in select.select(sources, [], [], seconds)[0]:
             if isinstance(source, socket.socket):
                 self.sampler.hear(source)

@@ -13,51 +13,55 @@ from shunter.common.node_protocol import Reply, Report
 from shunter.errors import ShunterError
 from shunter.node import wakeups
 from shunter.node.attempts import Attempts
-from shunter.node.bell import Bell
-from shunter.node.disk import Reserve
+from shunter.node.disk import DiskReserve
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.retention import Retention
-from shunter.node.server import NotJoined, Server, Unreachable
+from shunter.node.server import NotJoined, ServerClient, Unreachable
 from shunter.node.shipper import Shipper
+from shunter.node.wake_fifo import WakeFifo
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-LOOK_FOR_NEWS_S = 0.5
-SOON_S = 0.05
+CHECK_RECORDS_EVERY_S = 0.5
+MIN_POLL_S = 0.05
 # After starting or ending a job, so that a stream of short ones is reported in lots.
-REST_S = 0.04
+BATCH_DELAY_S = 0.04
 POLL_WITHOUT_BROKER_S = 1.0
 
 
 class Worker:
     def __init__(
-        self, server: Server, machine: Machine, broker: str | Path | None, retention: Retention
+        self,
+        server: ServerClient,
+        machine: Machine,
+        broker: str | Path | None,
+        retention: Retention,
     ) -> None:
         self.server = server
         self.machine = machine
         self.broker = broker
-        self.bell = Bell(server.node_folder)
+        self.wake_fifo = WakeFifo(server.node_folder)
         self.retention = retention
-        self.reserve = Reserve(server.node_folder)
+        self.reserve = DiskReserve(server.node_folder)
         launcher = Launcher(server.node_folder)
         self.attempts = Attempts(server.node_folder, machine, launcher, retention.output_mb)
         self.shipper = Shipper(server.node_folder, server.write)
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
-        self.timeout_s = SOON_S
-        self.rested_at = 0.0
+        self.timeout_s = MIN_POLL_S
+        self.next_sync_at = 0.0
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
-        self.retention.keep_pruning(self.server.node_folder)
+        self.retention.start_pruning(self.server.node_folder)
         try:
-            reply = _persist(self.sync)
+            reply = _retry(self.sync)
         except NotJoined:
             if not join_token:
                 raise
-            _persist(lambda: self.server.join(join_token, pool, name, self.machine.hardware()))
-            reply = _persist(self.sync)
+            _retry(lambda: self.server.join(join_token, pool, name, self.machine.hardware()))
+            reply = _retry(self.sync)
         log.info(
             "%s is a node of %s at %s: %d CPUs, %d MB, %d GPUs.",
             *(name, pool, self.server.url),
@@ -69,19 +73,19 @@ class Worker:
         while True:
             self.wait(reply["interval_s"])
             # Once it has worked, a refusal is more likely a proxy's than the server's.
-            reply = _persist(self.sync, despite=ShunterError)
+            reply = _retry(self.sync, despite=ShunterError)
 
-    def take_leave(self) -> None:
+    def report_shutdown(self) -> None:
         """Tell the server to place nothing more here, if it can be told at once."""
         self.server.timeout_s = 2
         with suppress(ShunterError, OSError):
             self.sync(fault="its worker was stopped")
 
     def sync(self, fault: str = "") -> Reply:
-        shortage = self.reserve.tend()
+        shortage = self.reserve.update()
         reported = self.attempts.report()
         if ended := any(attempt["ending"] for attempt in reported):
-            self.shipper.hurry()
+            self.shipper.flush()
         reply = self.server.sync(
             Report(
                 run=self.run_id,
@@ -93,25 +97,25 @@ class Worker:
                 attempts=reported,
             )
         )
-        self.attempts.obey(reply["orders"], reported)
+        self.attempts.apply_orders(reply["orders"], reported)
         if ended or any(order["spec"] for order in reply["orders"]):
-            self.rested_at = time.monotonic() + REST_S
+            self.next_sync_at = time.monotonic() + BATCH_DELAY_S
         # An ending frees room, so new work is likely to follow.
         longest_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
-        self.timeout_s = SOON_S if ended else min(self.timeout_s * 2, longest_s)
+        self.timeout_s = MIN_POLL_S if ended else min(self.timeout_s * 2, longest_s)
         return reply
 
     def wait(self, interval_s: float) -> None:
-        if self.attempts.owe_an_ending:
+        if self.attempts.has_withheld_ending:
             return
-        time.sleep(max(self.rested_at - time.monotonic(), 0))
+        time.sleep(max(self.next_sync_at - time.monotonic(), 0))
         due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.timeout_s))
         while (left := due - time.monotonic()) > 0:
-            if self.bell.wait(min(left, LOOK_FOR_NEWS_S)) or self.attempts.have_news():
+            if self.wake_fifo.wait(min(left, CHECK_RECORDS_EVERY_S)) or self.attempts.has_updates():
                 return
 
 
-def _persist(call: Callable[[], T], despite: type[Exception] = Unreachable) -> T:
+def _retry(call: Callable[[], T], despite: type[Exception] = Unreachable) -> T:
     """Try until the server is back and the disk has room. Jobs run on meanwhile."""
     for failures in itertools.count():
         try:

@@ -17,7 +17,7 @@ def drill(*options):
     return done.stdout
 
 
-def test_a_cluster_outlasts_every_kind_of_fault():
+def test_a_cluster_recovers_from_every_kind_of_fault():
     for name in ("redis-server", "influxd"):
         servers.program(name)
     servers.program("postgres", *servers.DEBIAN_POSTGRESQL)

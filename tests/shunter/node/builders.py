@@ -12,7 +12,7 @@ from tests.support.waiting import until
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
 
 
-class Node:
+class LocalNode:
     def __init__(self, folder):
         self.folder, self.launcher = folder, Launcher(folder)
         self.attempts = Attempts(folder, Machine(4, 1024, ["4", "GPU-b", "6"]), self.launcher)
@@ -25,7 +25,7 @@ class Node:
 
     def start(self, script, **fields):
         order = self.order(script, **fields)
-        self.attempts.obey([order], [])
+        self.attempts.apply_orders([order], [])
         return Record(self.folder / "active" / order["id"])
 
     def run(self, script, **fields):

@@ -25,7 +25,7 @@ def pids(record, count):
 
 
 @pytest.mark.parametrize(
-    ("script", "outcome", "exit_code", "killer", "output"),
+    ("script", "outcome", "exit_code", "signal_number", "output"),
     [
         ("echo out; echo err >&2", "succeeded", 0, None, "out\nerr\n"),
         ("echo a; echo b > /dev/stderr; exit 3", "failed", 3, None, "a\nb\n"),
@@ -37,12 +37,14 @@ def pids(record, count):
         ("exec > >(sleep 0.1; cat); echo late", "succeeded", 0, None, "late\n"),
     ],
 )
-def test_the_ending_and_the_output_are_recorded(node, script, outcome, exit_code, killer, output):
+def test_the_ending_and_the_output_are_recorded(
+    node, script, outcome, exit_code, signal_number, output
+):
     ending, text = node.run(script)
     assert (ending["outcome"], ending["exit_code"], ending["signal"]) == (
         outcome,
         exit_code,
-        killer,
+        signal_number,
     )
     assert text == output
 
@@ -81,9 +83,9 @@ DAEMON = "(setsid env -i bash -c 'trap \"\" TERM; echo $$; exec sleep 600' &)\n"
 
 def test_the_time_limit_ends_the_whole_tree_daemons_included(node):
     record = node.start(DAEMON + "sleep 600 & echo $!; wait", time_limit_s=2, grace_s=1)
-    family = pids(record, 2)
+    tree = pids(record, 2)
     assert until(record.ending)["outcome"] == "timeout"
-    assert not any(process.is_alive() for process in family)
+    assert not any(process.is_alive() for process in tree)
 
 
 def test_a_daemon_does_not_outlive_its_finished_script(node):
@@ -114,19 +116,19 @@ def test_a_job_stopped_before_it_starts_never_runs(node):
     assert (ending["outcome"], text) == ("cancelled", "")
 
 
-def test_s10_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path):
+def test_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path):
     order = node.order(f"echo ran >> {tmp_path}/runs")
     record = Record.create(tmp_path, order["id"], order["spec"])
     for _ in range(10):
         node.launcher.launch(record)
     until(record.ending)
-    node.attempts.obey([order], [])
-    node.attempts.obey([], node.attempts.report())
-    node.attempts.obey([order], [])
+    node.attempts.apply_orders([order], [])
+    node.attempts.apply_orders([], node.attempts.report())
+    node.attempts.apply_orders([order], [])
     node.launcher.launch(record)
     [again] = node.attempts.report()  # As a server needs that was restored from a backup.
     assert again["ending"]["outcome"] == "succeeded"
-    node.attempts.obey([], [again])
+    node.attempts.apply_orders([], [again])
     node.run("true")
     assert (tmp_path / "runs").read_text() == "ran\n"
     assert not (tmp_path / "done" / record.id / "spec").exists()
@@ -135,15 +137,15 @@ def test_s10_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path
 def test_what_never_started_is_launched_from_its_record(node, tmp_path):
     order = node.order("echo late")
     record = Record.create(tmp_path, order["id"], order["spec"])
-    node.attempts.obey([order | {"spec": None}], node.attempts.report())
+    node.attempts.apply_orders([order | {"spec": None}], node.attempts.report())
     assert until(record.ending)["outcome"] == "succeeded"
 
 
-def test_what_a_killed_worker_left_half_done_is_cleared_up(node, tmp_path):
-    half_made, half_put_away = (Record.create(tmp_path, name, {"env": "hush"}) for name in "ab")
+def test_what_a_killed_worker_left_half_done_is_cleaned_up(node, tmp_path):
+    half_made, half_archived = (Record.create(tmp_path, name, {"env": "hush"}) for name in "ab")
     (half_made.folder / "spec").rename(half_made.folder / ".draft-x")
-    half_put_away.end("succeeded")
-    (half_put_away.folder / "spec").unlink()
+    half_archived.end("succeeded")
+    (half_archived.folder / "spec").unlink()
     assert node.attempts.report() == []
     assert list(tmp_path.glob("*/*")) == [tmp_path / "done" / "b"]
 
@@ -163,7 +165,7 @@ def test_no_job_is_a_descendant_of_the_worker(node):
 def test_an_attempt_that_the_server_does_not_want_is_stopped(node):
     record = node.start("echo $$; sleep 600")
     pids(record, 1)
-    node.attempts.obey([], node.attempts.report())
+    node.attempts.apply_orders([], node.attempts.report())
     assert until(record.ending)["outcome"] == "cancelled"
 
 
@@ -171,7 +173,7 @@ def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
     record = node.start(
         "(setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!); echo $$; sleep 600"
     )
-    family = pids(record, 3)
+    tree = pids(record, 3)
     record.supervisor().signal(signal.SIGKILL)
     until(lambda: not record.supervisor().is_alive())
     [report] = node.attempts.report()
@@ -179,7 +181,7 @@ def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
         "lost",
         True,
     )
-    until(lambda: not any(process.is_alive() for process in family))
+    until(lambda: not any(process.is_alive() for process in tree))
     assert not list(SCRIPTS.glob(f"*{record.id}*"))
 
 
@@ -198,25 +200,25 @@ def test_a_job_whose_gpus_are_gone_does_not_run_without_them(node):
 def test_a_node_that_cannot_write_a_record_says_why_and_tries_again(node, tmp_path):
     (tmp_path / "active").touch()
     order = node.order("true")
-    node.attempts.obey([order], [])
+    node.attempts.apply_orders([order], [])
     assert node.attempts.fault == "Not a directory"
     (tmp_path / "active").unlink()
-    node.attempts.obey([order], [])
+    node.attempts.apply_orders([order], [])
     assert node.attempts.fault == ""
     assert until(Record.active(tmp_path)[0].ending)["outcome"] == "succeeded"
 
 
 @pytest.mark.parametrize("why", ["machine restarted", "supervisor was killed"])
-def test_a_stranger_with_the_supervisors_pid_is_left_alone(node, tmp_path, why):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
-        now = Identity.of(stranger.pid)
+def test_an_unrelated_process_with_the_supervisors_pid_is_left_alone(node, tmp_path, why):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as unrelated_process:
+        now = Identity.of(unrelated_process.pid)
         then = now._replace(boot_id="old") if "machine" in why else Identity(boot_id(), now.pid, 1)
         record = Record.create(tmp_path, "old", node.order("true")["spec"])
         for name in ("started", "script"):
             (record.folder / name).write_text(json.dumps(then))
         record.ask_to_stop()
         assert why in node.attempts.report()[0]["ending"]["detail"]
-    assert stranger.returncode == 0
+    assert unrelated_process.returncode == 0
 
 
 def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
@@ -225,8 +227,8 @@ def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
     whole = record.output.read_bytes()
     [head] = node.attempts.report()
     assert (base64.b64decode(head["output"]), head["ending"]) == (whole[:5000], None)
-    assert node.attempts.owe_an_ending
-    node.attempts.obey(
+    assert node.attempts.has_withheld_ending
+    node.attempts.apply_orders(
         [{"id": record.id, "stop": False, "output_size": 5000, "spec": None}], [head]
     )
     [tail] = node.attempts.report()
@@ -260,7 +262,7 @@ def test_a_node_that_cannot_record_a_killed_supervisor_still_reports(node, tmp_p
     assert node.attempts.report()[0]["ending"]["outcome"] == "lost"
 
 
-def test_a_job_waits_for_room_for_its_script(node, tmp_path):
+def test_a_job_waits_for_disk_space_for_its_script(node, tmp_path):
     record = Record.create(tmp_path, "a", node.order("echo ran")["spec"])
     full_at_first = f"""
 import errno, pathlib, tempfile

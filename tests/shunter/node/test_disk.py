@@ -26,16 +26,19 @@ def kept(folder):
 
 
 @pytest.mark.parametrize(
-    ("most", "room", "is_whole"),
+    ("max_bytes", "space", "is_whole"),
     [(0, 10_000, True), (10_000, 10_000, True), (5000, 10_000, False), (0, 5000, False)],
 )
-def test_output_is_whole_within_its_limit_and_the_room_that_it_leaves(
-    tmp_path, free, most, room, is_whole
+def test_output_is_kept_whole_within_its_limit_and_the_free_disk_space(
+    tmp_path, free, max_bytes, space, is_whole
 ):
-    free[tmp_path], writer = room, output.Writer(tmp_path, least=1000, most=most)
+    free[tmp_path], writer = (
+        space,
+        output.OutputWriter(tmp_path, min_bytes=1000, max_bytes=max_bytes),
+    )
     for n in range(1000):
         writer.write(b"%9d\n" % n)
-    assert (writer.remark == "", output.size(tmp_path)) == (is_whole, 10_000)
+    assert (writer.loss_notice == "", output.size(tmp_path)) == (is_whole, 10_000)
     assert kept(tmp_path) == 10_000 if is_whole else kept(tmp_path) <= 1500
     assert output.read(tmp_path, 490, 10) == (490, b"%9d\n" % 49)
     assert output.read(tmp_path, 9500, 10) == (9500, b"%9d\n" % 950)
@@ -43,35 +46,35 @@ def test_output_is_whole_within_its_limit_and_the_room_that_it_leaves(
     assert (int(line) * 10, offset == 500) == (offset, is_whole)
 
 
-def test_output_outlasts_a_full_disk_in_memory(tmp_path, free, monkeypatch):
-    writer = output.Writer(tmp_path, least=1000, most=0)
+def test_output_is_buffered_in_memory_while_the_disk_is_full(tmp_path, free, monkeypatch):
+    writer = output.OutputWriter(tmp_path, min_bytes=1000, max_bytes=0)
     with Path("/dev/full").open("wb", buffering=0) as full:
         file, writer.file, free[tmp_path] = writer.file, full, 0
         writer.write(b"meanwhile")
         monkeypatch.setattr(output.time, "sleep", lambda _: setattr(writer, "file", file))
         writer.finish()
-    assert ((tmp_path / "output").read_text(), writer.remark) == ("meanwhile", "")
+    assert ((tmp_path / "output").read_text(), writer.loss_notice) == ("meanwhile", "")
 
 
 def test_the_reserve_is_given_up_on_a_full_disk_and_jobs_wait_until_it_is_back(
     tmp_path, free, monkeypatch
 ):
-    reserve = disk.Reserve(tmp_path)
+    reserve = disk.DiskReserve(tmp_path)
 
     def with_free(size):
         free[tmp_path] = size
-        return "is full" in reserve.tend(), kept(tmp_path)
+        return "is full" in reserve.update(), kept(tmp_path)
 
-    assert with_free(1 << 30) == with_free(disk.FULL_BELOW) == (False, disk.RESERVE_BYTES)
+    assert with_free(1 << 30) == with_free(disk.MIN_FREE_BYTES) == (False, disk.RESERVE_BYTES)
     assert with_free(0) == (True, disk.RESERVE_BYTES)
     monkeypatch.setattr(disk, "RELEASE_AFTER_S", 0)
     assert with_free(0) == with_free(disk.RESERVE_BYTES) == (True, 0)
     assert with_free(2 * disk.RESERVE_BYTES) == (False, disk.RESERVE_BYTES)
 
 
-def test_a_node_with_no_room_for_scripts_takes_no_job(tmp_path, free):
+def test_a_node_with_no_space_for_scripts_takes_no_job(tmp_path, free):
     free[script.SCRIPTS] = 0
-    assert disk.Reserve(tmp_path).tend() == "its /tmp is full"
+    assert disk.DiskReserve(tmp_path).update() == "its /tmp is full"
 
 
 @pytest.mark.parametrize(("days", "left"), [("", {29}), ("1", set()), ("0", {29, 31})])

@@ -24,7 +24,9 @@ def test_it_detects_this_machine():
         ("-1", None, []),
     ],
 )
-def test_which_gpus_it_offers(monkeypatch, visible, declared, gpus):
+def test_the_gpus_follow_cuda_visible_devices_and_the_declared_count(
+    monkeypatch, visible, declared, gpus
+):
     for call, answer in (("nvmlInit", None), ("nvmlShutdown", None), ("nvmlDeviceGetCount", 2)):
         monkeypatch.setattr(pynvml, call, lambda answer=answer: answer)
     if visible is not None:

@@ -9,7 +9,7 @@ import pytest
 from profiling.series import lines
 from shunter.node import spool
 from shunter.node.record import Record
-from tests.shunter.node.builders import Node, as_root
+from tests.shunter.node.builders import LocalNode, as_root
 
 MIB = 1024
 
@@ -26,7 +26,7 @@ def hold(mib, seconds):
     return python(f"held = b'x' * ({mib} << 20); time.sleep({seconds})")
 
 
-class Profile:
+class SpooledProfile:
     def __init__(self, node):
         text = "".join(file.read_text() for file in spool.waiting(node.folder))
         parsed = lines.parse(enumerate(text.splitlines()), cluster="c", precision="s", now=None)
@@ -48,7 +48,7 @@ class Profile:
 def profiled(node, script, outcome="succeeded", **fields):
     ending, output = node.run(script, **{"profile_interval_s": 1, "sample_backlog": 2**26} | fields)
     assert ending["outcome"] == outcome, (ending, output)
-    profile = Profile(node)
+    profile = SpooledProfile(node)
     profile.output, profile.ending = output, ending
     return profile
 
@@ -164,14 +164,14 @@ def test_a_signal_to_a_step_reaches_its_tasks(node, tmp_path):
     assert profiled(node, script).output == "7\n"
 
 
-def test_nonsense_on_the_step_socket_harms_nothing(node):
+def test_malformed_step_messages_are_ignored(node):
     code = """
         import socket
-        line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        line.connect(os.environ["SHUNTER_STEP_SOCKET"])
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        connection.connect(os.environ["SHUNTER_STEP_SOCKET"])
         for text in ("\\xff", "[]", '["begin", 1e9, 0, []]', '["begin", 1, 0, []]',
                      '["task", 5, 1]', '["end", [NaN]]', '["reaped", 1, [1, 2, 3, 4, 5, 6], 0]'):
-            line.send(text.encode())
+            connection.send(text.encode())
         time.sleep(1.2)
     """
     assert profiled(node, python(code)).total("CPUTime") < 1
@@ -194,7 +194,7 @@ FORKS = """
 """
 
 
-def test_p1_pages_that_forks_share_count_once(node):
+def test_pages_that_forks_share_count_once(node):
     profile = profiled(node, python(FORKS.format(child="time.sleep(3)")), memory_mb=400)
     assert profile.peak("RSS") > 900 * MIB
     assert profile.peak("JobHWM") == pytest.approx(205 * MIB, abs=15 * MIB)
@@ -257,7 +257,7 @@ def test_shared_memory_counts_once(node):
 
 
 @pytest.mark.parametrize("after", ["time.sleep(1.5)", "os._exit(0)"], ids=["lives on", "ends"])
-def test_p2_a_spike_between_samples_is_in_the_peak(node, after):
+def test_a_spike_between_samples_is_in_the_peak(node, after):
     code = f"""
         held = b'x' * (50 << 20)
         time.sleep(2.1)
@@ -269,7 +269,7 @@ def test_p2_a_spike_between_samples_is_in_the_peak(node, after):
 
 @pytest.fixture(scope="module")
 def gigabyte(tmp_path_factory):
-    file = tmp_path_factory.mktemp("p3") / "gigabyte"
+    file = tmp_path_factory.mktemp("mapped") / "gigabyte"
     with file.open("wb") as opened:
         opened.truncate(2**30)
     yield file
@@ -287,9 +287,9 @@ MAP = "m = mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ); m[::4096]"
         (f"{MAP}; m.close(); time.sleep(1.5)", False),
         (f"{MAP}; os._exit(0)", False),
     ],
-    ids=["streamed", "mapped", "mapped between looks", "mapped at the end"],
+    ids=["streamed", "mapped", "mapped between polls", "mapped at the end"],
 )
-def test_p3_file_pages_are_not_the_jobs_memory(node, gigabyte, use, is_seen_mapped):
+def test_file_pages_are_not_the_jobs_memory(node, gigabyte, use, is_seen_mapped):
     code = f"""
         import mmap
         buffer, f = bytearray(b'x') * (20 << 20), open('{gigabyte}', 'rb', buffering=0)
@@ -341,7 +341,7 @@ def test_gpu_use_goes_to_the_task_that_holds_the_gpu(tmp_path, monkeypatch):
     (tmp_path / "pynvml.py").write_text(NVML)
     (tmp_path / "pids").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    node = Node(tmp_path)
+    node = LocalNode(tmp_path)
     script = f"shunter step sh -c 'echo $$ > {tmp_path}/pids; sleep 4'"
     profile = profiled(node, script, gpus=[0, 1])
     node.launcher.close()
@@ -349,10 +349,10 @@ def test_gpu_use_goes_to_the_task_that_holds_the_gpu(tmp_path, monkeypatch):
     assert min(profile.values("GPUUtilization", "batch")) == 0
 
 
-def test_a_sick_gpu_driver_does_not_keep_a_job_from_its_time_limit(tmp_path, monkeypatch):
+def test_the_time_limit_holds_while_the_gpu_driver_hangs(tmp_path, monkeypatch):
     (tmp_path / "pynvml.py").write_text(NVML + "import time\ndef nvmlInit(): time.sleep(600)")
     monkeypatch.syspath_prepend(tmp_path)
-    node = Node(tmp_path)
+    node = LocalNode(tmp_path)
     profile = profiled(node, "sleep 600", "timeout", gpus=[0], time_limit_s=1)
     node.launcher.close()
     assert profile.values("GPUMemMB") == []

@@ -18,7 +18,7 @@ def test_it_outlasts_a_proxys_refusals_and_stops_when_its_token_is_revoked(tmp_p
     ]
     monkeypatch.setattr(httpx.Client, "post", lambda *args, **kwargs: answers.pop(0))
     server.store_token(tmp_path, "token")
-    line = server.Server("http://127.0.0.1", tmp_path)
+    line = server.ServerClient("http://127.0.0.1", tmp_path)
     node = worker.Worker(line, Machine(1, 1, []), None, Retention())
     with pytest.raises(server.NotJoined, match="Join the pool again"):
         node.run(pool="p", name="n", join_token=None)

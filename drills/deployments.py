@@ -11,7 +11,7 @@ from typing import Self
 import httpx
 import psutil
 
-from drills import family
+from drills import process_tree
 from drills.brokers import FolderBroker, RedisBroker
 from drills.rows import Database
 from shunter.common import home, linux
@@ -31,10 +31,10 @@ SIZE = (f"--cpus={CPUS}", f"--memory-mb={MEMORY_MB}", f"--gpus={GPUS}")
 START_TIMEOUT_S = 180
 
 
-class Site:
+class Deployment:
     database: Database
     broker: RedisBroker | FolderBroker
-    parts: list[str]
+    components: list[str]
     """The names of all that can be killed."""
 
     def __init__(self, folder: Path, *, data: Path | None = None, nodes: int = len(NODES)) -> None:
@@ -84,7 +84,7 @@ class Site:
     def restart(self, name: str) -> None:
         self.daemons[name].start()
 
-    def unasked_exits(self) -> list[str]:
+    def unexpected_exits(self) -> list[str]:
         return self._exits + [text for name in self.daemons for text in self._exit_of(name)]
 
     def _exit_of(self, name: str) -> list[str]:
@@ -95,7 +95,7 @@ class Site:
         raise NotImplementedError
 
     def _is_ready(self) -> bool:
-        assert not (exits := self.unasked_exits()), exits
+        assert not (exits := self.unexpected_exits()), exits
         return self.is_healthy() and len(self.database.nodes()) == len(self.nodes)
 
     def is_healthy(self) -> bool:
@@ -104,7 +104,7 @@ class Site:
         except httpx.TransportError:
             return False
 
-    def _keep(self, name: str, daemon: Daemon) -> None:
+    def _add_daemon(self, name: str, daemon: Daemon) -> None:
         self.daemons[name] = self.stack.enter_context(daemon)
 
     def _run(self, name: str, *arguments: str, **variables: str) -> None:
@@ -118,7 +118,7 @@ class Site:
             stderr=log,
             preexec_fn=partial(linux.die_with, os.getpid()),
         )
-        self._keep(name, daemon)
+        self._add_daemon(name, daemon)
 
     def _join(self, names: tuple[str, ...], **variables: str) -> None:
         token = (self.home / "token").read_text()
@@ -128,15 +128,15 @@ class Site:
             self._run(name, "worker", "--pool=default", f"--node={name}", *SIZE, **variables)
 
 
-class Cluster(Site):
+class ClusterDeployment(Deployment):
     """PostgreSQL, Redis and InfluxDB, each role as a process, and a second worker for cycles."""
 
     broker: RedisBroker
 
     def _build(self) -> None:
-        self._keep("postgresql", postgres := servers.PostgreSQL())
-        self._keep("redis", redis := servers.Redis())
-        self._keep("influxdb", influx := servers.InfluxDB(self.folder / "influxdb"))
+        self._add_daemon("postgresql", postgres := servers.PostgreSQL())
+        self._add_daemon("redis", redis := servers.Redis())
+        self._add_daemon("influxdb", influx := servers.InfluxDB(self.folder / "influxdb"))
         self.database, self.broker = Database(postgres.url), RedisBroker(redis.url)
         broker = {"REDIS_URL": f"{redis.url}?visibility_timeout=5"}
         urls = broker | {"DATABASE_URL": postgres.url, "INFLUXDB_URL": influx.url}
@@ -146,7 +146,7 @@ class Cluster(Site):
             self._run(role.value, "serve", role, f"--port={self.port}", **urls)
         self._run("cycles-2", "serve", Role.CYCLES, **urls)
         self._join(self.nodes, **broker)
-        self.parts = list(self.daemons)
+        self.components = list(self.daemons)
 
     def is_healthy(self) -> bool:
         """A worker that has stopped listening would pass unseen, since others make up for it."""
@@ -154,7 +154,7 @@ class Cluster(Site):
         return super().is_healthy() and self.broker.listeners() >= len(workers)
 
 
-class Embedded(Site):
+class EmbeddedDeployment(Deployment):
     """`shunter up`, whose machine is the first node. The others join it, and have no broker."""
 
     def _build(self) -> None:
@@ -164,13 +164,15 @@ class Embedded(Site):
         self._run("up", "up", f"--port={self.port}", *SIZE)
         until(self.is_healthy, "`shunter up`", START_TIMEOUT_S, 0.2)
         self._join(self.nodes[1:])
-        self.parts = [*(role.value for role in Role), self.nodes[0], *self.daemons]
+        self.components = [*(role.value for role in Role), self.nodes[0], *self.daemons]
 
     def process(self, name: str) -> psutil.Process | None:
         if name in self.daemons:
             return super().process(name)
         argument = f"--node={name}" if name in self.nodes else name
-        return next(iter(family.children_with(self.daemons["up"].process.pid, argument)), None)
+        return next(
+            iter(process_tree.children_with(self.daemons["up"].process.pid, argument)), None
+        )
 
     def kill(self, name: str) -> None:
         if name in self.daemons:
@@ -182,10 +184,13 @@ class Embedded(Site):
         if name in self.daemons:  # `up` sees to its own.
             super().restart(name)
 
-    def unasked_exits(self) -> list[str]:
+    def unexpected_exits(self) -> list[str]:
         lines = (self.folder / "up.log").read_text(errors="replace").splitlines()
-        told = [line for line in lines if "` exited with " in line and "with -9;" not in line]
-        return super().unasked_exits() + told
+        logged = [line for line in lines if "` exited with " in line and "with -9;" not in line]
+        return super().unexpected_exits() + logged
 
 
-SET_UPS: dict[str, type[Site]] = {"cluster": Cluster, "embedded": Embedded}
+DEPLOYMENTS: dict[str, type[Deployment]] = {
+    "cluster": ClusterDeployment,
+    "embedded": EmbeddedDeployment,
+}

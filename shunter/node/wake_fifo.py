@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def ring(node_folder: Path) -> None:
+def wake_worker(node_folder: Path) -> None:
     # With no worker there, or one already roused, there is nothing to do.
     with suppress(OSError):
         descriptor = os.open(node_folder / "bell", os.O_WRONLY | os.O_NONBLOCK)
@@ -16,7 +16,7 @@ def ring(node_folder: Path) -> None:
             os.close(descriptor)
 
 
-class Bell:
+class WakeFifo:
     def __init__(self, node_folder: Path) -> None:
         with suppress(FileExistsError):
             os.mkfifo(node_folder / "bell", 0o600)

@@ -20,7 +20,7 @@ work() {{ for ((n = $1; n > 0; n--)); do sleep {step_s}; say alive; done; }}
 """
 
 
-class Part(NamedTuple):
+class AttemptId(NamedTuple):
     job: int
     try_number: int
     rank: int
@@ -28,17 +28,17 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Life:
+class Execution:
     """One run of a script."""
 
-    part: Part
+    attempt_id: AttemptId
     gpus: tuple[int, ...]
     first: int
     last: int
     has_ended: bool = False
 
 
-class Ledger:
+class JobLog:
     def __init__(self, file: Path) -> None:
         self.file = file
         file.touch()
@@ -51,16 +51,16 @@ class Ledger:
     def has_begun(self, job: int) -> bool:
         return bool(re.search(rf"^began \d+ {job} ", self.file.read_text(), re.MULTILINE))
 
-    def lives(self) -> list[Life]:
-        lives: list[Life] = []
-        latest: dict[tuple[str, Part], Life] = {}
+    def executions(self) -> list[Execution]:
+        executions: list[Execution] = []
+        latest: dict[tuple[str, AttemptId], Execution] = {}
         whole_lines = self.file.read_text().split("\n")[:-1]
         for number, line in enumerate(whole_lines):
             word, pid, job, try_number, rank, node, *gpus = line.replace(",", " ").split()
-            part = Part(int(job), int(try_number), int(rank), node)
-            if word == "began" or (pid, part) not in latest:
-                lives.append(Life(part, tuple(map(int, gpus)), number, number))
-                latest[pid, part] = lives[-1]
-            life = latest[pid, part]
-            life.last, life.has_ended = number, word == "ended"
-        return lives
+            attempt_id = AttemptId(int(job), int(try_number), int(rank), node)
+            if word == "began" or (pid, attempt_id) not in latest:
+                executions.append(Execution(attempt_id, tuple(map(int, gpus)), number, number))
+                latest[pid, attempt_id] = executions[-1]
+            execution = latest[pid, attempt_id]
+            execution.last, execution.has_ended = number, word == "ended"
+        return executions

@@ -12,7 +12,7 @@ from shunter.node.processes import descendants, signal_all
 
 
 @contextmanager
-def kept_together() -> Iterator[None]:
+def adopting_orphans() -> Iterator[None]:
     linux.adopt_orphans()
     try:
         yield

@@ -11,21 +11,21 @@ from shunter.node.procfs import Process, Reaped, Usage
 class Task:
     step: str
     rank: int
-    mark: int
+    hwm: int
     """The highest high-water mark that is accounted for. A child is born with its parent's."""
     files: int = 0
     """The most that one of its processes has been seen to have mapped."""
-    dead_mark: int = 0
+    reaped_hwm: int = 0
     """The highest that a reaped process has brought."""
-    most_faulted: int = 0
+    max_faulted_kib: int = 0
     """The most memory that it could have been given between two looks."""
     processes: list[Process] = field(default_factory=list)
-    gone: Usage = field(default_factory=Usage)
+    exited: Usage = field(default_factory=Usage)
     """What is in no living process's usage."""
 
     @property
     def usage(self) -> Usage:
-        return reduce(Usage.plus, (each.usage for each in self.processes), self.gone)
+        return reduce(Usage.plus, (each.usage for each in self.processes), self.exited)
 
 
 @dataclass
@@ -38,41 +38,41 @@ class Step:
     """What the caller will gain by reaping it, and must not be charged."""
 
 
-class Census:
+class TaskAccounting:
     def __init__(self, batch: Task) -> None:
         self.batch = batch
         self.tasks = [batch]
         self.steps: dict[int, Step] = {}
-        self.steps_begun = 0
+        self.step_count = 0
         self.owners: dict[int, Task] = {}
         self.processes: dict[int, Process] = {}
 
-    def begin_step(self, pid: int, tasks: int, mark: int, inherited: Usage) -> int:
+    def begin_step(self, pid: int, tasks: int, hwm: int, inherited: Usage) -> int:
         """`inherited` is what the process had used before it became a step, by exec."""
-        number, first = self.steps_begun, self.batch.rank * tasks
-        its_tasks = [Task(str(number), first + n, mark) for n in range(tasks)]
-        step = Step(self._task_above(pid), its_tasks, absorbed=inherited)
+        number, first = self.step_count, self.batch.rank * tasks
+        its_tasks = [Task(str(number), first + n, hwm) for n in range(tasks)]
+        step = Step(self._ancestor_task(pid), its_tasks, absorbed=inherited)
         self.owners[pid] = step.caller
-        step.caller.gone = step.caller.gone.plus(inherited)
-        step.caller.mark = max(step.caller.mark, mark)
+        step.caller.exited = step.caller.exited.plus(inherited)
+        step.caller.hwm = max(step.caller.hwm, hwm)
         self.steps[pid] = step
         self.tasks += step.tasks
-        self.steps_begun += 1
+        self.step_count += 1
         return number
 
-    def credit(self, dead: Reaped, reaper: Step | None = None) -> None:
+    def add_reaped(self, dead: Reaped, reaper: Step | None = None) -> None:
         """For a process that the supervisor or a step has reaped."""
         self.processes.pop(dead.pid, None)
         task = self.owners.pop(dead.pid, reaper.tasks[0] if reaper else self.batch)
-        task.gone = task.gone.plus(dead.usage)
-        task.dead_mark = max(task.dead_mark, dead.mark)
+        task.exited = task.exited.plus(dead.usage)
+        task.reaped_hwm = max(task.reaped_hwm, dead.mark)
         if reaper:
             reaper.absorbed = reaper.absorbed.plus(dead.usage)
-            reaper.caller.mark = max(reaper.caller.mark, dead.mark)
+            reaper.caller.hwm = max(reaper.caller.hwm, dead.mark)
 
-    def count(self, processes: dict[int, Process]) -> None:
+    def update(self, processes: dict[int, Process]) -> None:
         """Take a new list of the living, parents first."""
-        self._settle_with_the_dead(processes)
+        self._account_for_exited(processes)
         for task in self.tasks:
             task.processes = []
         owners: dict[int, Task] = {}
@@ -85,7 +85,7 @@ class Census:
                 owners[pid].processes.append(each)
         self.owners, self.processes = owners, processes
 
-    def retire(self) -> None:
+    def drop_finished_tasks(self) -> None:
         """Forget the tasks that can use nothing more."""
         going = {
             self.batch,
@@ -93,14 +93,14 @@ class Census:
         }
         self.tasks = [task for task in self.tasks if task.processes or task in going]
 
-    def _task_above(self, pid: int) -> Task:
+    def _ancestor_task(self, pid: int) -> Task:
         """For a process that no look may have seen yet."""
         while pid not in self.owners and (each := procfs.process(pid)):
             if step := self.steps.get(pid := each.parent):
                 return step.tasks[0]
         return self.owners.get(pid, self.batch)
 
-    def _was_reaped_by_nobody(self, dead: Process, living: dict[int, Process]) -> bool:
+    def _was_auto_reaped(self, dead: Process, living: dict[int, Process]) -> bool:
         """Or by a parent that has since gone that way itself."""
         while parent := self.processes.get(dead.parent):
             if parent.ignores_children or parent.pid in living:
@@ -108,12 +108,12 @@ class Census:
             dead = parent
         return False
 
-    def _settle_with_the_dead(self, living: dict[int, Process]) -> None:
+    def _account_for_exited(self, living: dict[int, Process]) -> None:
         for pid, last in self.processes.items():
-            if pid in living or not self._was_reaped_by_nobody(last, living):
+            if pid in living or not self._was_auto_reaped(last, living):
                 continue
             if self.steps.pop(pid, None) is None:
-                self.owners[pid].gone = self.owners[pid].gone.plus(last.usage)
+                self.owners[pid].exited = self.owners[pid].exited.plus(last.usage)
         for pid in self.steps.keys() - living.keys():
             step = self.steps.pop(pid)
-            step.caller.gone = step.caller.gone.less(step.absorbed)
+            step.caller.exited = step.caller.exited.less(step.absorbed)

@@ -21,62 +21,66 @@ NEGLIGIBLE_KIB = 2048
 VFORK_FAULTS = 10
 
 
-class Measured(NamedTuple):
+class Measurement(NamedTuple):
     elsewhere: int
     """How much of its anonymous memory was not its own share."""
     shared_then: int = 0
     share_of_that: int = 0
 
 
-class Shares:
+class PssEstimator:
     def __init__(self, limit_kib: int | None) -> None:
         self.limit_kib = limit_kib or math.inf
-        self.known: dict[tuple[int, int, bool], Measured] = {}
-        self.is_outdated = False
+        self.known: dict[tuple[int, int, bool], Measurement] = {}
+        self.is_stale = False
         self.is_over_limit = False
         """Only ever on a measurement, not on an estimate."""
         self.credit_s, self.credited_at = RESERVE_S, time.monotonic()
 
-    def of(self, everyone: Mapping[int, Process]) -> dict[int, int]:
-        processes = [p for p in everyone.values() if p.held and not _is_vfork(p, everyone)]
-        most, self.is_over_limit = sum(each.held for each in processes), False
-        if most <= min(NEGLIGIBLE_KIB, self.limit_kib):
+    def estimate(self, all_processes: Mapping[int, Process]) -> dict[int, int]:
+        processes = [
+            p for p in all_processes.values() if p.held and not _is_vfork(p, all_processes)
+        ]
+        upper_bound, self.is_over_limit = sum(each.held for each in processes), False
+        if upper_bound <= min(NEGLIGIBLE_KIB, self.limit_kib):
             self.known = {}
             return {each.pid: each.held for each in processes}
 
-        shares = self._estimate(processes)
+        shares = self._extrapolate(processes)
         seems_over = sum(shares.values()) > self.limit_kib
-        if (self._can_afford(most) or seems_over) and self._measure(processes):
-            shares = self._estimate(processes)
+        if (self._has_budget(upper_bound) or seems_over) and self._measure(processes):
+            shares = self._extrapolate(processes)
             self.is_over_limit = sum(shares.values()) > self.limit_kib
         return shares
 
-    def _estimate(self, processes: list[Process]) -> dict[int, int]:
+    def _extrapolate(self, processes: list[Process]) -> dict[int, int]:
         known = {
-            _key(each): self.known.get(_key(each), Measured(each.anonymous * each.is_fork))
+            _key(each): self.known.get(_key(each), Measurement(each.anonymous * each.is_fork))
             for each in processes
         }
-        self.is_outdated |= known.keys() != self.known.keys()
+        self.is_stale |= known.keys() != self.known.keys()
         self.known = known
         shares = {}
         for each, last in zip(processes, known.values(), strict=True):
             shared = min(each.shared, last.share_of_that)
             shares[each.pid] = max(each.anonymous - last.elsewhere, 0) + shared
         # Processes that have taken up shared memory have most likely taken up the same.
-        keenest = max(processes, key=lambda each: each.shared)
-        shares[keenest.pid] += max(keenest.shared - max(m.shared_then for m in known.values()), 0)
-        if self.is_outdated:  # Whoever has gone, the rest hold what the largest does.
+        largest_sharer = max(processes, key=lambda each: each.shared)
+        shares[largest_sharer.pid] += max(
+            largest_sharer.shared - max(m.shared_then for m in known.values()), 0
+        )
+        if self.is_stale:  # Whoever has gone, the rest hold what the largest does.
             largest = max(processes, key=lambda each: each.held)
             shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
         return shares
 
-    def _can_afford(self, max_kib: int) -> bool:
+    def _has_budget(self, max_kib: int) -> bool:
         now, budget = time.monotonic(), DEFAULT_BUDGET
         if max_kib > self.limit_kib:
             budget = BUDGET_NEAR_LIMIT
         self.credit_s = min(self.credit_s + (now - self.credited_at) * budget, RESERVE_S)
         self.credited_at = now
-        return self.credit_s >= (0 if self.is_outdated else RESERVE_S)
+        return self.credit_s >= (0 if self.is_stale else RESERVE_S)
 
     def _measure(self, processes: list[Process]) -> bool:
         began = time.thread_time()
@@ -93,10 +97,10 @@ class Shares:
             return False
         for each, share in zip(processes, found, strict=True):
             if share:
-                self.known[_key(each)] = Measured(
+                self.known[_key(each)] = Measurement(
                     max(each.anonymous - share[0], 0), each.shared, share[1]
                 )
-        self.is_outdated = False
+        self.is_stale = False
         return True
 
 
@@ -104,12 +108,12 @@ def _key(each: Process) -> tuple[int, int, bool]:
     return each.pid, each.started, each.is_fork
 
 
-def _is_vfork(child: Process, everyone: Mapping[int, Process]) -> bool:
+def _is_vfork(child: Process, all_processes: Mapping[int, Process]) -> bool:
     """Until it runs its program, such a child shows its parent's memory as all its own.
 
     A true fork starts with no file mapped in, and faults on each page that it writes to.
     """
-    parent = everyone.get(child.parent)
+    parent = all_processes.get(child.parent)
     if parent is None or not child.is_fork or child.faults > VFORK_FAULTS:
         return False
     return child.files == parent.files and math.isclose(child.held, parent.held, rel_tol=0.2)

@@ -1,0 +1,162 @@
+"""Each verdict is clean on a sound history, and names a violation that is planted in it."""
+
+import math
+import subprocess
+import uuid
+from collections import Counter
+
+import pytest
+
+from drills import disk, invariants, process_tree
+from drills.deployments import Deployment
+from drills.job_log import AttemptId, JobLog
+from drills.report import DrillReport
+from drills.rows import AttemptRow, DatabaseRows, JobRow, NodeRow, RunRow
+from shunter.node import script
+from tests.support.servers import Daemon
+
+# Job 1 fails and is retried, beside job 2. Job 3 follows them.
+JOB_LOG = """\
+began 10 1 1 0 n 0
+began 20 2 1 0 n 1
+began 11 1 2 0 n 0
+ended 11 1 2 0 n 0
+ended 20 2 1 0 n 1
+began 30 3 1 0 n
+ended 30 3 1 0 n
+"""
+
+
+class History:
+    def __init__(self, folder):
+        self.folder, self.accepted, self.job_log = folder, [1, 2, 3], JobLog(folder / "job-log")
+        self.job_log.file.write_text(JOB_LOG)
+        done = JobRow("succeeded", memory_mb=50)
+        jobs = {1: done._replace(retries=1, try_number=2), 2: done, 3: done}
+        allocations = [(1, 1, (0,), 0, 1), (2, 1, (1,), 0, 3), (1, 2, (0,), 1, 3), (3, 1, (), 3, 4)]
+        attempts = [
+            AttemptRow(uuid.uuid4().hex, AttemptId(job, n, 0, "n"), *rest)
+            for job, n, *rest in allocations
+        ]
+        runs = [
+            RunRow("check", 1, "done"),
+            RunRow("check", 2, "failed", 2, invariants.KILLED_TOO_OFTEN),
+        ]
+        self.rows = DatabaseRows(jobs, attempts, Counter([1]), {"n": NodeRow(2, 100, 2)}, runs)
+
+    def job(self, job_id, **fields):
+        self.rows.jobs[job_id] = self.rows.jobs[job_id]._replace(**fields)
+
+    def attempt(self, index, **fields):
+        self.rows.attempts[index] = self.rows.attempts[index]._replace(**fields)
+
+    def edit_log(self, old, new):
+        self.job_log.file.write_text(JOB_LOG.replace(old, new))
+
+    def leave(self, path):
+        (self.folder / path).mkdir(parents=True)
+
+    def violations(self):
+        rows, executions = self.rows, self.job_log.executions()
+        return {
+            "ended": [*invariants.unfinished_jobs(rows, self.accepted)],
+            "once": [*invariants.unrecorded_runs(rows, executions)],
+            "whole": [*invariants.false_successes(rows, executions)],
+            "rows": [*invariants.oversubscription_by_rows(rows)],
+            "jobs": [*invariants.oversubscription_by_jobs(rows, executions)],
+            "left": [*invariants.leftovers(rows, [self.folder])],
+            "runs": [*invariants.stuck_runs(rows)],
+        }
+
+
+@pytest.mark.parametrize(
+    ("plant", "invariant", "words"),
+    [
+        (lambda h: h.job(3, state="queued"), "ended", "job 3 is still queued"),
+        (lambda h: h.job(3, state="running"), "ended", "job 3 is still running"),
+        (lambda h: h.accepted.append(4), "ended", "job 4 was accepted, and has no row"),
+        (lambda h: h.edit_log("began 30", "began 31 3 1 0 n\nbegan 30"), "once", "ran 2 times"),
+        (lambda h: h.edit_log("30 3 1 0 n", "30 3 1 0 elsewhere"), "once", "no row says so"),
+        (lambda h: h.rows.retries.clear(), "once", "without a retry"),
+        (lambda h: h.job(1, retries=0), "once", "without a retry"),
+        (lambda h: h.edit_log("ended 30", "alive 30"), "whole", "job 3 succeeded without"),
+        (lambda h: h.job(3, nodes=2), "whole", "job 3 succeeded without"),
+        (lambda h: h.attempt(3, started_at=2), "rows", "[2, 1, 3] overran the CPUs"),
+        (lambda h: h.job(2, memory_mb=51), "rows", "overran the memory"),
+        (lambda h: h.attempt(1, gpus=(0,)), "rows", "overran the GPUs"),
+        (lambda h: h.attempt(3, gpus=(2,)), "rows", "overran the GPUs"),
+        (
+            lambda h: h.edit_log("ended 11", "alive 10 1 1 0 n 0\nended 11"),
+            "jobs",
+            "overran the CPUs",
+        ),
+        (lambda h: h.edit_log("n 1\n", "n 0,1\n"), "jobs", "overran the GPUs"),
+        (lambda h: h.attempt(3, ended_at=math.inf), "left", "still holds its resources"),
+        (lambda h: h.attempt(3, presumed_lost=True), "left", "only presumed lost"),
+        (lambda h: h.leave("active/a"), "left", "active/a is left"),
+        (lambda h: h.leave("samples/a.0"), "left", "samples/a.0 is left"),
+        (lambda h: h.leave(f"shunter-{h.rows.attempts[0].key}-x"), "left", "-x is left"),
+        (lambda h: h.rows.runs.append(RunRow("check", 3, "running")), "runs", "3 is still running"),
+        (lambda h: h.rows.runs.append(RunRow("check", 3, "failed", 1, "Oops")), "runs", "Oops"),
+    ],
+)
+def test_a_planted_violation_is_named(tmp_path, monkeypatch, plant, invariant, words):
+    monkeypatch.setattr(script, "SCRIPTS", tmp_path)
+    history = History(tmp_path)
+    assert not any(history.violations().values())
+    plant(history)
+    assert words in "\n".join(history.violations()[invariant])
+
+
+def test_a_script_that_really_runs_twice_is_seen_twice(tmp_path):
+    history = History(tmp_path)
+    values = {"JOB_ID": "3", "TRY": "1", "NODE_RANK": "0", "NODE": "n"}
+    environment = {f"SHUNTER_{name}": value for name, value in values.items()}
+    subprocess.run([script.bash(), "-c", history.job_log.script(":")], env=environment, check=True)
+    assert history.violations()["once"] == ["try 1 of job 3 on n ran 2 times"]
+
+
+def test_a_process_that_is_left_is_named():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", "read go; cat -u; exit"], **pipes, bufsize=0) as parent:
+        assert list(process_tree.survivors(parent.pid, timeout_s=0)) == []
+        parent.stdin.write(b"go\nup\n")
+        assert parent.stdout.readline() == b"up\n"
+        [found] = process_tree.survivors(parent.pid, timeout_s=0)
+    assert found.endswith("is left: cat -u")
+
+
+def test_a_component_that_exits_by_itself_is_named_even_after_its_restart(tmp_path):
+    deployment = Deployment(tmp_path)
+    with Daemon(["cat"], stdin=subprocess.PIPE) as beat:
+        deployment.daemons["beat"] = beat
+        deployment.kill("beat")
+        deployment.restart("beat")
+        assert deployment.unexpected_exits() == []
+        beat.process.communicate()
+        deployment.kill("beat")
+        deployment.restart("beat")
+        assert deployment.unexpected_exits() == ["beat exited by itself, with 0"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "is_harmed"),
+    [
+        (("succeeded", "", "1\n2\n"), False),
+        (("lost", "", "1\n2\n"), True),
+        (("succeeded", "some output was lost: No space left on device", "1\n2\n"), True),
+        (("succeeded", "", "2\n"), True),
+    ],
+)
+def test_a_neighbours_wrong_state_or_incomplete_output_is_a_violation(outcome, is_harmed):
+    assert any(disk.differences(disk.JobResult(*outcome), "succeeded", "1\n2\n")) == is_harmed
+
+
+def test_one_violation_fails_the_drill(capsys):
+    report = DrillReport("Drill")
+    report.check("First", [])
+    assert not report.has_violations
+    report.check("Second", iter(["job 3 is still queued"]))
+    report.check("Third", [])
+    assert report.has_violations
+    assert "VIOLATED  Second\n            job 3 is still queued\n" in capsys.readouterr().out
