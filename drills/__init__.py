@@ -1,1 +1,1 @@
-"""Real jobs on a real service, while its parts are killed. See docs/drills.md."""
+"""Runs real jobs on a real service while injecting faults. See docs/drills.md."""

@@ -1,4 +1,4 @@
-"""`make drill`."""
+"""The command line of `make drill`."""
 
 import argparse
 import os
@@ -53,7 +53,7 @@ def passes(drill: Callable[[Path], DrillReport], keep: bool) -> bool:
 
 
 def main() -> int:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that it tidies up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that it cleans up.
     given = parse()
     if given.in_own_mounts:
         return not passes(partial(disk.run, given.flood_mb), given.keep)

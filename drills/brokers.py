@@ -1,4 +1,4 @@
-"""Losing and doubling the messages that wait in a broker."""
+"""Deleting and duplicating the messages that wait in a broker."""
 
 import shutil
 from contextlib import suppress
@@ -26,7 +26,7 @@ class RedisBroker:
         with self._connect() as redis:
             redis.flushall()
 
-    def double(self) -> None:
+    def duplicate(self) -> None:
         with self._connect() as redis:
             for queue, message in self.waiting():
                 redis.lpush(queue, message)
@@ -45,7 +45,7 @@ class FolderBroker:
     def flush(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def double(self) -> None:
+    def duplicate(self) -> None:
         for message in self.waiting():
             with suppress(FileNotFoundError):
                 message.with_stem(f"{message.stem}-again").hardlink_to(message)

@@ -1,4 +1,4 @@
-"""The crash drill: jobs and faults, then calm, then the verdicts."""
+"""The crash drill: run jobs while injecting faults, wait until idle, check the invariants."""
 
 import os
 import random
@@ -54,7 +54,7 @@ def run(set_up: str, options: CrashOptions, folder: Path) -> DrillReport:
 def _inject_faults(
     deployment: Deployment, workload: Workload, options: CrashOptions, report: DrillReport
 ) -> Iterator[str]:
-    """Yields what did not come back. Unless each fault is followed up, a later one may mend it."""
+    """Yield what did not recover. Each fault is checked at once, or a later one may hide it."""
     rng = random.Random(f"faults {options.seed}")
     injector = FaultInjector(deployment, workload, rng, options.max_at_once, options.max_outage_s)
     faults = [
@@ -88,7 +88,7 @@ def _await_recovery(deployment: Deployment, workload: Workload) -> None:
     checks: list[str] = []
 
     def is_a_check_done() -> bool:
-        """A new one each time, since a lost wake-up is made up for only after ten seconds."""
+        """Start a new check each time, since a lost wake-up is repeated only after ten seconds."""
         done = "SELECT 1 FROM topology_routecheck WHERE state = 'done' AND id IN ({})"
         if checks and database.select(done.format(", ".join(checks))):
             return True
@@ -100,7 +100,7 @@ def _await_recovery(deployment: Deployment, workload: Workload) -> None:
 
 
 def _wait_until_idle(deployment: Deployment, workload: Workload) -> bool:
-    """Wait until all is over, or has stood still for so long that it never will be."""
+    """Wait until all work has ended, and return True; or False if it stops progressing."""
     before: list[str] = []
     deadline = time.monotonic() + TIMEOUT_S
     while time.monotonic() < deadline:

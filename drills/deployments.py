@@ -1,4 +1,4 @@
-"""The two set-ups, as processes that can be found, killed and started again by name."""
+"""The two deployments, as processes that can be found, killed and started again by name."""
 
 import os
 import signal
@@ -35,7 +35,7 @@ class Deployment:
     database: Database
     broker: RedisBroker | FolderBroker
     components: list[str]
-    """The names of all that can be killed."""
+    """The names of the processes that can be killed."""
 
     def __init__(self, folder: Path, *, data: Path | None = None, nodes: int = len(NODES)) -> None:
         self.folder, self.home, self.nodes = folder, data or folder / "home", NODES[:nodes]
@@ -149,7 +149,7 @@ class ClusterDeployment(Deployment):
         self.components = list(self.daemons)
 
     def is_healthy(self) -> bool:
-        """A worker that has stopped listening would pass unseen, since others make up for it."""
+        """Also count the broker's listeners, since other workers would hide a missing one."""
         workers = [*set(Role) - {Role.WEB, Role.BEAT}, "cycles-2", *self.nodes]
         return super().is_healthy() and self.broker.listeners() >= len(workers)
 
@@ -181,7 +181,7 @@ class EmbeddedDeployment(Deployment):
             signal_all([process], signal.SIGKILL)
 
     def restart(self, name: str) -> None:
-        if name in self.daemons:  # `up` sees to its own.
+        if name in self.daemons:  # `up` restarts its own children.
             super().restart(name)
 
     def unexpected_exits(self) -> list[str]:

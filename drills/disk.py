@@ -61,7 +61,7 @@ def run(flood_mb: int, folder: Path) -> DrillReport:
 def differences(
     outcome: JobResult, state: str, ending: str, *, whole: bool = True
 ) -> Iterator[str]:
-    """How a job differs from one that ended in the state, and whose output is or ends so."""
+    """Yield how a job differs from the expected state and output, or end of output."""
     if outcome.state != state or outcome.detail.startswith("some output was lost"):
         yield f"it is {outcome.state}: {outcome.detail}"
     if not (outcome.output == ending if whole else outcome.output.endswith(ending)):
@@ -81,7 +81,9 @@ def _flood(deployment: Deployment, disk: Path, flood_mb: int, report: DrillRepor
         job = _submit(deployment, script)
         until(measure, "the flood to end", TIMEOUT_S + flood_mb / 10, every_s=0.005)
         report.log(f"a job printed {flood_mb:,} MB, and {min(free) >> 20} MB stayed free")
-        report.check("The flood left room", ["the disk was full"] if min(free) < 1 << 20 else [])
+        report.check(
+            "The flood left free space", ["the disk was full"] if min(free) < 1 << 20 else []
+        )
         outcome = _outcome(deployment, job)
         report.check(
             "It kept its tail", differences(outcome, "succeeded", "y\nthe end\n", whole=False)
@@ -109,7 +111,7 @@ def _fill(deployment: Deployment, disk: Path, report: DrillReport) -> None:
 
 @contextmanager
 def _neighbour(deployment: Deployment, of: str, report: DrillReport) -> Iterator[None]:
-    """A job that counts aloud all the while."""
+    """Run a job that prints numbers during the block, then check that none was lost."""
     gate, count = (
         Path(tempfile.mkdtemp(dir=deployment.folder), name) for name in ("gate", "count")
     )
@@ -133,7 +135,7 @@ def _submit(deployment: Deployment, script: str) -> int:
 def _outcome(deployment: Deployment, job_id: int) -> JobResult:
     def ended() -> Any:
         job = _call(deployment, "GET", f"jobs/{job_id}/").json()
-        # A starved node may be silent for a while, and then takes `lost` back.
+        # A starved node may be silent for a while, and its job then returns from `lost`.
         return job if job["state"] not in (*ACTIVE, "lost") else None
 
     job = until(ended, f"job {job_id} to end", TIMEOUT_S, every_s=0.2)

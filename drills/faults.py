@@ -1,4 +1,4 @@
-"""What is done to the service, and in which order."""
+"""The faults that the crash drill injects, and their order."""
 
 import os
 import random
@@ -20,7 +20,7 @@ from shunter.node.record import Record
 from tests.support.waiting import until
 
 Fault = Callable[[], str]
-"""Does harm, puts back what an operator would, and says what it did."""
+"""Injects a fault, restarts what an operator would, and returns what it did."""
 
 TIMEOUT_S = 120
 LONG_RUNS = {
@@ -38,12 +38,14 @@ class FaultInjector:
     max_outage_s: float
 
     def one_round(self) -> list[Fault]:
-        """Every kind of fault once."""
+        """List every kind of fault once, in a random order."""
         names = self.random.sample(self.deployment.components, len(self.deployment.components))
         faults: list[Fault] = [
             self.kill_helpers,
             partial(self.disturb_broker, "flushed the broker", self.deployment.broker.flush),
-            partial(self.disturb_broker, "doubled every message", self.deployment.broker.double),
+            partial(
+                self.disturb_broker, "duplicated every message", self.deployment.broker.duplicate
+            ),
             partial(self.pause, self.random.choice(self.deployment.nodes)),
         ]
         while names:
@@ -67,7 +69,7 @@ class FaultInjector:
         return f"killed {', '.join(names)} for {outage_s:.1f} s"
 
     def kill_helpers(self) -> str:
-        """The processes that the service itself has to replace, or to clear up after."""
+        """Kill the processes that the service itself has to replace, or to clean up after."""
         web = self._process(Role.WEB)
         victims = [
             until(lambda: descendants(web.pid), "a web worker", TIMEOUT_S)[0],
@@ -79,7 +81,7 @@ class FaultInjector:
         return "killed a web worker, a launcher and a supervisor"
 
     def disturb_broker(self, description: str, disturb: Callable[[], None]) -> str:
-        """Workers are held still first, or the broker would have no message to harm."""
+        """Disturb the waiting messages. Workers are paused first, or none would be waiting."""
         workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(
             self.deployment.components
         )

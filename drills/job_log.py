@@ -1,6 +1,6 @@
-"""What the jobs themselves wrote: one file, to which each appends a line now and then.
+"""One file, to which every job appends lines as it runs.
 
-The order of the lines is the only clock. A job is known to have lived from its first to its last.
+The order of the lines is the only clock. A job is known to have run from its first to its last.
 """
 
 import re
@@ -29,7 +29,7 @@ class AttemptId(NamedTuple):
 
 @dataclass
 class Execution:
-    """One run of a script."""
+    """One run of a script. `first` and `last` are line numbers in the log."""
 
     attempt_id: AttemptId
     gpus: tuple[int, ...]
@@ -44,7 +44,7 @@ class JobLog:
         file.touch()
 
     def script(self, body: str) -> str:
-        """The body may call `work STEPS`."""
+        """Wrap a script so that it logs its start and end. The body may call `work STEPS`."""
         functions = FUNCTIONS.format(file=shlex.quote(str(self.file)), step_s=STEP_S)
         return f"{functions}say began\n{body}\nsay ended\n"
 

@@ -1,4 +1,4 @@
-"""The drill's processes. It adopts their orphans, so its tree holds all of them and no stranger."""
+"""The drill's processes. It adopts their orphans, so its tree holds all of them and no others."""
 
 import os
 import signal

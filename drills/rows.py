@@ -1,4 +1,4 @@
-"""What the database says. It is read directly, so that the verdict does not rest on the API."""
+"""Reads the database directly, so that no invariant depends on the API."""
 
 import json
 import math
@@ -38,7 +38,7 @@ class AttemptRow(NamedTuple):
     gpus: tuple[int, ...]
     started_at: float
     ended_at: float
-    """Infinite while it is open."""
+    """Infinite until it ends."""
     presumed_lost: bool = False
 
 
@@ -63,7 +63,7 @@ class DatabaseRows:
     jobs: dict[int, JobRow]
     attempts: list[AttemptRow]
     retries: Counter[int]
-    """How many events of each job tell of a retry."""
+    """The number of retry events of each job."""
     nodes: dict[str, NodeRow]
     runs: list[RunRow]
 
@@ -130,7 +130,7 @@ class Database:
 
 
 def _timestamp(value: str | datetime) -> float:
-    """SQLite keeps times as text, in UTC."""
+    """Convert a stored time to Unix time. SQLite keeps times as text, in UTC."""
     if isinstance(value, str):
         value = datetime.fromisoformat(value).replace(tzinfo=UTC)
     return value.timestamp()

@@ -87,7 +87,7 @@ class Workload:
         return int(until(lambda: self._post("jobs/", job), "a submission", every_s=0.2)["id"])
 
     def cancel_unsatisfiable(self) -> None:
-        """A job whose dependency has failed stays queued until its owner gives up on it."""
+        """Cancel the jobs whose dependency has failed, which would otherwise stay queued."""
         jobs = self.deployment.database.jobs()
         for job_id, job in jobs.items():
             has_failed = any(jobs[each].state not in (*ACTIVE, "succeeded") for each in job.after)
@@ -103,7 +103,7 @@ class Workload:
                     del self._cancel_at[job_id]
 
     def _submit(self, count: int) -> None:
-        """A call that fails may still have made its jobs. Those are judged like any other."""
+        """Submit until accepted. A failed call may still have made jobs, which are checked too."""
         jobs = [self._job(len(self.accepted) + n) for n in range(count)]
         kinds = [str(job["name"]) for job in jobs]
         delays = [self.random.uniform(0, 4) for _ in kinds]
@@ -117,11 +117,11 @@ class Workload:
             self.accepted.append(job["id"])
             if len(self.accepted) % JOBS_PER_RUN == 0:
                 self.start_run(self.random.choice(list(RUNS)))
-                with suppress(httpx.TransportError):  # Asking has its outlook worked out.
+                with suppress(httpx.TransportError):  # Asking starts a forecast.
                     self.deployment.api.get(f"jobs/{job['id']}/why/")
 
     def _job(self, number: int) -> dict[str, object]:
-        rng = random.Random(f"job {number} {self.seed}")  # The sizes of lots depend on timing.
+        rng = random.Random(f"job {number} {self.seed}")  # The batch sizes depend on timing.
         [kind] = rng.choices(list(KINDS), [each.weight for each in KINDS.values()])
         _, body, fields = KINDS[kind]
         script = self.job_log.script(body.format(steps=rng.randint(1, 5)))
@@ -132,7 +132,7 @@ class Workload:
         return job
 
     def _post(self, path: str, body: object = None) -> Any:
-        """None if the service could not answer."""
+        """Return the response's JSON, or None if the service could not answer."""
         try:
             response = self.deployment.api.post(path, json=body)
         except httpx.TransportError:

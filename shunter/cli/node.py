@@ -1,4 +1,4 @@
-"""`shunter worker`."""
+"""`shunter worker`: runs this machine as a node of a pool."""
 
 import logging
 import os

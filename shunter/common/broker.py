@@ -14,7 +14,7 @@ WAKE_NODE = "node.wake"
 
 
 def celery_options(broker: str | Path) -> dict[str, Any]:
-    """Options for a Redis URL or a folder."""
+    """Build Celery's settings for a broker, which is a Redis URL or a folder."""
     options: dict[str, Any] = {
         # A message is only a wake-up, and a timer makes up for any that is lost.
         "task_ignore_result": True,

@@ -23,7 +23,7 @@ def adopt_orphans() -> None:
 
 
 def rename(name: str) -> None:
-    """What `ps -e` and `top` show. A fork's arguments stay its parent's."""
+    """Set the name that `ps -e` and `top` show. A fork's arguments stay its parent's."""
     buffer = ctypes.create_string_buffer(name.encode())
     _prctl(_PR_SET_NAME, ctypes.addressof(buffer))
 

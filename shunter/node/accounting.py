@@ -9,19 +9,21 @@ from shunter.node.procfs import Process, Reaped, Usage
 
 @dataclass(eq=False)
 class Task:
+    """The batch script or one task of a step, with its processes. Sizes are in KiB."""
+
     step: str
     rank: int
     hwm: int
     """The highest high-water mark that is accounted for. A child is born with its parent's."""
     files: int = 0
-    """The most that one of its processes has been seen to have mapped."""
+    """The most file-backed memory seen in any one of its processes."""
     reaped_hwm: int = 0
-    """The highest that a reaped process has brought."""
+    """The highest high-water mark of its reaped processes."""
     max_faulted_kib: int = 0
-    """The most memory that it could have been given between two looks."""
+    """The most memory that it could have faulted in between two polls."""
     processes: list[Process] = field(default_factory=list)
     exited: Usage = field(default_factory=Usage)
-    """What is in no living process's usage."""
+    """The usage of exited processes that no running process's usage includes."""
 
     @property
     def usage(self) -> Usage:
@@ -35,7 +37,7 @@ class Step:
     caller: Task
     tasks: list[Task]
     absorbed: Usage = field(default_factory=Usage)
-    """What the caller will gain by reaping it, and must not be charged."""
+    """Usage that the caller will inherit by reaping it, and must not be charged for."""
 
 
 class TaskAccounting:
@@ -48,7 +50,7 @@ class TaskAccounting:
         self.processes: dict[int, Process] = {}
 
     def begin_step(self, pid: int, tasks: int, hwm: int, inherited: Usage) -> int:
-        """`inherited` is what the process had used before it became a step, by exec."""
+        """Add a step, and return its number. `inherited` is the usage from before its exec."""
         number, first = self.step_count, self.batch.rank * tasks
         its_tasks = [Task(str(number), first + n, hwm) for n in range(tasks)]
         step = Step(self._ancestor_task(pid), its_tasks, absorbed=inherited)
@@ -61,7 +63,7 @@ class TaskAccounting:
         return number
 
     def add_reaped(self, dead: Reaped, reaper: Step | None = None) -> None:
-        """For a process that the supervisor or a step has reaped."""
+        """Charge a process that the supervisor or a step has reaped to its task."""
         self.processes.pop(dead.pid, None)
         task = self.owners.pop(dead.pid, reaper.tasks[0] if reaper else self.batch)
         task.exited = task.exited.plus(dead.usage)
@@ -71,7 +73,7 @@ class TaskAccounting:
             reaper.caller.hwm = max(reaper.caller.hwm, dead.mark)
 
     def update(self, processes: dict[int, Process]) -> None:
-        """Take a new list of the living, parents first."""
+        """Assign the running processes, given parents first, to their tasks."""
         self._account_for_exited(processes)
         for task in self.tasks:
             task.processes = []
@@ -87,33 +89,33 @@ class TaskAccounting:
 
     def drop_finished_tasks(self) -> None:
         """Forget the tasks that can use nothing more."""
-        going = {
+        active = {
             self.batch,
             *(t for step in self.steps.values() for t in (step.caller, *step.tasks)),
         }
-        self.tasks = [task for task in self.tasks if task.processes or task in going]
+        self.tasks = [task for task in self.tasks if task.processes or task in active]
 
     def _ancestor_task(self, pid: int) -> Task:
-        """For a process that no look may have seen yet."""
+        """Find a process's task through its ancestors, since no poll may have seen it yet."""
         while pid not in self.owners and (each := procfs.process(pid)):
             if step := self.steps.get(pid := each.parent):
                 return step.tasks[0]
         return self.owners.get(pid, self.batch)
 
-    def _was_auto_reaped(self, dead: Process, living: dict[int, Process]) -> bool:
-        """Or by a parent that has since gone that way itself."""
+    def _was_auto_reaped(self, dead: Process, running: dict[int, Process]) -> bool:
+        """Whether the kernel reaped it or its exited ancestors, which discards their usage."""
         while parent := self.processes.get(dead.parent):
-            if parent.ignores_children or parent.pid in living:
+            if parent.ignores_children or parent.pid in running:
                 return parent.ignores_children
             dead = parent
         return False
 
-    def _account_for_exited(self, living: dict[int, Process]) -> None:
+    def _account_for_exited(self, running: dict[int, Process]) -> None:
         for pid, last in self.processes.items():
-            if pid in living or not self._was_auto_reaped(last, living):
+            if pid in running or not self._was_auto_reaped(last, running):
                 continue
             if self.steps.pop(pid, None) is None:
                 self.owners[pid].exited = self.owners[pid].exited.plus(last.usage)
-        for pid in self.steps.keys() - living.keys():
+        for pid in self.steps.keys() - running.keys():
             step = self.steps.pop(pid)
             step.caller.exited = step.caller.exited.less(step.absorbed)

@@ -1,4 +1,4 @@
-"""The worker's side of the records: what to report, and how to carry out the server's orders."""
+"""The worker's side of the records: what to report, and how to apply the server's orders."""
 
 import base64
 import logging
@@ -28,7 +28,7 @@ class Attempts:
         self.launcher = launcher
         self.output_mb = output_mb
         self.received: dict[str, int] = {}
-        """How far the server has each attempt's output."""
+        """How many bytes of each attempt's output the server has."""
         self.has_withheld_ending = False
         self.fault = ""
 
@@ -110,12 +110,12 @@ class Attempts:
 
 def _is_orphaned(record: Record) -> bool:
     supervisor = record.supervisor()
-    # In this order, or a supervisor that ends between the two looks would seem to have died.
+    # In this order, or a supervisor that ends between the two checks would seem to have died.
     return supervisor is not None and not supervisor.is_alive() and record.ending() is None
 
 
 def _clean_up_orphan(record: Record) -> None:
-    """End what a dead supervisor left running, since its resources are about to be given away."""
+    """Kill what a dead supervisor left running, and record the attempt as lost."""
     supervisor, why = record.supervisor(), "its machine restarted"
     if supervisor and supervisor.boot_id == processes.boot_id():
         why = "its supervisor was killed"

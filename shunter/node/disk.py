@@ -1,4 +1,4 @@
-"""Room on the node's disk."""
+"""Free space on the node's disk, and a reserve for when it runs out."""
 
 import errno
 import math
@@ -22,10 +22,10 @@ def free_bytes(folder: Path) -> float:
 
 
 class DiskReserve:
-    """A file that is given up when the disk is full.
+    """A placeholder file that is deleted when the disk is full.
 
-    Running jobs then have room for their output and endings, and a database on the same disk has
-    room to hear of them. The node takes no job until it has the reserve again.
+    Running jobs then have space for their output and endings, and a database on the same disk has
+    space to store them. The node takes no job until it has the reserve again.
     """
 
     def __init__(self, node_folder: Path) -> None:
@@ -34,7 +34,7 @@ class DiskReserve:
         self.full_since = math.inf
 
     def update(self) -> str:
-        """Returns why the node should get no job, if it should not."""
+        """Take or release the reserve. Returns why the node cannot take jobs, or "" if it can."""
         free, now = free_bytes(self.file.parent), time.monotonic()
         self.full_since = min(self.full_since, now) if free < MIN_FREE_BYTES else math.inf
         if self.is_held and now - self.full_since >= RELEASE_AFTER_S:
@@ -53,7 +53,7 @@ class DiskReserve:
             with self.file.open("wb") as file:
                 os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
         except OSError as error:
-            # A filesystem that cannot set room aside is still good for jobs.
+            # A filesystem that cannot preallocate is still good for jobs.
             if error.errno in NO_SPACE_ERRORS:
                 self._release()
 

@@ -13,23 +13,23 @@ READ_EVERY_S = 0.5
 STALE_AFTER_S = 5
 
 
-class Reading(NamedTuple):
+class GpuReading(NamedTuple):
     percent: int | None
-    """A MIG slice has none."""
+    """The GPU's utilisation. A MIG slice has none."""
     bytes_by_pid: dict[int, int]
 
 
-class Gpus:
-    """Read in a thread, since a sick driver hangs its callers, and time limits must still hold."""
+class GpuReader:
+    """Reads NVML in a thread, since a faulty driver hangs its callers, and limits must hold."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self.latest: tuple[float, list[Reading]] = (0, [])
+        self.latest: tuple[float, list[GpuReading]] = (0, [])
         if names:
             threading.Thread(target=self._read_forever, daemon=True).start()
 
     def by_task(self, owners: Mapping[int, Task], batch: Task) -> dict[Task, Counter[str]]:
-        """A GPU is the job's alone, so what matches none of its processes goes to `batch`."""
+        """Split GPU use by task. The GPUs are the job's, so unmatched use goes to `batch`."""
         read_at, readings = self.latest
         used: dict[Task, Counter[str]] = {}
         for reading in readings if time.monotonic() - read_at < STALE_AFTER_S else []:
@@ -62,9 +62,9 @@ class Gpus:
             time.sleep(READ_EVERY_S)
 
 
-def _read(nvml: Any, device: object) -> Reading:
+def _read(nvml: Any, device: object) -> GpuReading:
     percent = None
     with suppress(nvml.NVMLError):
         percent = nvml.nvmlDeviceGetUtilizationRates(device).gpu
     users = nvml.nvmlDeviceGetComputeRunningProcesses(device)
-    return Reading(percent, {user.pid: user.usedGpuMemory or 0 for user in users})
+    return GpuReading(percent, {user.pid: user.usedGpuMemory or 0 for user in users})

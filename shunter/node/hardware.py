@@ -25,7 +25,7 @@ class Machine:
     def detect(
         cls, cpus: int | None = None, memory_mb: int | None = None, gpus: int | None = None
     ) -> Self:
-        """A figure that is given replaces the detected one."""
+        """Detect this machine's resources. An argument overrides the detected value."""
         devices = _gpus()
         if gpus is not None:
             devices = devices[:gpus] if gpus <= len(devices) else [str(n) for n in range(gpus)]

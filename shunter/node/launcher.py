@@ -23,14 +23,14 @@ from shunter.node.supervisor import Supervisor
 
 
 class Launcher:
-    """The worker's end."""
+    """Starts the launcher process, and sends it the worker's launch requests."""
 
     def __init__(self, node_folder: Path) -> None:
         self._log = node_folder / "supervisors.log"
         self._pipe = self._start()
 
     def launch(self, record: Record) -> None:
-        """Asking twice is harmless: only one supervisor wins the start marker."""
+        """Fork a supervisor. Asking twice is harmless: only one wins the start marker."""
         line = bytes(record.folder) + b"\n"
         try:
             self._pipe.write(line)

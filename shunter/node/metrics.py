@@ -1,4 +1,4 @@
-"""Measuring a job's tasks: their levels at each look, and their use since the last sample."""
+"""Measuring a job's tasks: their levels at each poll, and their use since the last sample."""
 
 import time
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shunter.node import procfs, spikes
 from shunter.node.accounting import Task, TaskAccounting
-from shunter.node.gpus import Gpus
+from shunter.node.gpus import GpuReader
 from shunter.node.procfs import Process, Usage
 from shunter.node.pss import PssEstimator
 
@@ -19,9 +19,9 @@ class TaskMetrics:
     ) -> None:
         self.accounting = accounting
         self.pss = PssEstimator(limit_kib)
-        self.gpus = Gpus(gpus)
+        self.gpus = GpuReader(gpus)
         self.levels: defaultdict[Task, Fields] = defaultdict(dict)
-        """The highest of each since the last sample."""
+        """The peak of each field since the last sample."""
         self.gpu_work: defaultdict[Task, float] = defaultdict(float)
         self.gpus_watched_s, self.updated_at = 0.0, time.monotonic()
         self.sampled: dict[Task, Usage] = {}
@@ -50,7 +50,7 @@ class TaskMetrics:
                 task.hwm, task.files = max(task.hwm, each.hwm), max(task.files, each.files)
                 given = huge_pages - self.huge_pages
                 if peak := spikes.peak_of_running(each, last, files=task.files, huge_pages=given):
-                    # The others held at least the lesser of what they did at the two looks.
+                    # The others held at least the lesser of what they did at the two polls.
                     now, then = peak - each.held, peak - (last.held if last else 0)
                     in_task = min(self.memory[task] + now, memory_before.get(task, 0) + then)
                     self._record_peaks(task, HWM=in_task)
@@ -62,13 +62,13 @@ class TaskMetrics:
         self.huge_pages = huge_pages
 
     def sample(self, seconds: float) -> dict[Task, Fields]:
-        """Each task's fields for the last so many seconds. They stand until `start_anew`."""
+        """Compute each task's fields for the interval. Only `start_interval` resets them."""
         samples = {}
         for task in self.accounting.tasks:
             used = self._usage(task).less(self.sampled.get(task, Usage()))
             levels = self.levels[task]
             if task not in self.sampled:
-                levels.setdefault("RSS", 0)  # It came and went unseen.
+                levels.setdefault("RSS", 0)  # It started and ended between two polls.
             if levels or any(used) or task is self.accounting.batch:
                 samples[task] = levels | {
                     "CPUTime": used.cpu_s,
@@ -91,7 +91,7 @@ class TaskMetrics:
         self.gpus_watched_s = 0
 
     def _usage(self, task: Task) -> Usage:
-        # A look can miss a child that is being reaped. The next one finds it in its parent.
+        # A poll can miss a child that is being reaped. The next one finds it in its parent.
         return task.usage.at_least(self.sampled.get(task, Usage()))
 
     def _record_levels(self, task: Task) -> None:

@@ -1,7 +1,7 @@
 """What a job prints, on the node's disk.
 
-It is the file `output` for as long as that is harmless. A flood goes on in pieces, `output.OFFSET`,
-and then only as much of its start and its end is kept as the server would keep.
+It goes to the file `output` until that passes its limit or the free disk space. It then goes on in
+segments, `output.OFFSET`, and only as much of its start and end is kept as the server would keep.
 """
 
 import math
@@ -16,15 +16,15 @@ NAME = "output"
 
 
 def size(folder: Path) -> int:
-    """All that was printed, kept or not."""
+    """Count the bytes that the job has printed, including those that were discarded."""
     for start, file in reversed(_segments(folder)):
-        with suppress(FileNotFoundError):  # A flood has dropped it since the listing.
+        with suppress(FileNotFoundError):  # The supervisor has deleted it since the listing.
             return start + file.stat().st_size
     return 0
 
 
 def read(folder: Path, offset: int, max_bytes: int) -> tuple[int, bytes]:
-    """The first bytes that are kept at or after the offset, and where they begin."""
+    """Read the first stored bytes at or after the offset. Returns their offset, and them."""
     for start, file in _segments(folder):
         with suppress(FileNotFoundError), file.open("rb") as segment:
             segment.seek(max(offset - start, 0))
@@ -38,19 +38,19 @@ def _segments(folder: Path) -> list[tuple[int, Path]]:
 
 
 class OutputWriter:
-    """The supervisor's end. What a full disk will not take waits in memory, and the job runs on."""
+    """Writes a job's output. While the disk is full it buffers in memory, and the job runs on."""
 
     def __init__(self, folder: Path, *, min_bytes: int, max_bytes: int) -> None:
-        """`least` bytes are always kept, and the whole up to `most`."""
+        """`min_bytes` are always kept, and the whole output up to `max_bytes`."""
         self.folder, self.min_bytes, self.max_bytes = folder, min_bytes, max_bytes or math.inf
         self.file = (folder / NAME).open("ab", buffering=0)
         self.start = self.size = 0
         self.unwritten = bytearray()
         self.loss_notice = ""
-        """What has become of the output, unless it is whole."""
+        """Says what was discarded, for the ending's detail. Empty if nothing was."""
 
     def finish(self) -> None:
-        """Wait for a full disk, as the ending must anyway, but not for a faulty one."""
+        """Flush the buffer. Waits for a full disk, as the ending must, but not a faulty one."""
         with suppress(OSError):
             while self.unwritten and free_bytes(self.folder) < MIN_FREE_BYTES + len(self.unwritten):
                 time.sleep(0.5)
@@ -74,7 +74,7 @@ class OutputWriter:
     def _segment_is_full(self) -> bool:
         if self.start:
             return self.size - self.start >= self.min_bytes // 2
-        # Holding no more than is left free, any number of floods cannot fill the disk.
+        # Holding no more than is left free, any number of jobs cannot fill the disk.
         return self.size > self.min_bytes and self.size > min(
             self.max_bytes, free_bytes(self.folder)
         )

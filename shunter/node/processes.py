@@ -16,7 +16,7 @@ def boot_id() -> str:
 
 
 def _started(pid: int) -> int | None:
-    """In clock ticks since boot, which no change of the time of day can move."""
+    """Read a live process's start time, in ticks since boot, which no clock change can move."""
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
@@ -25,6 +25,8 @@ def _started(pid: int) -> int | None:
 
 
 class Identity(NamedTuple):
+    """Identifies one process, even after its PID is reused or the machine restarts."""
+
     boot_id: str
     pid: int
     started: int | None
@@ -50,8 +52,8 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 def leftover_processes(leader: Identity | None, variable: str, value: str) -> list[psutil.Process]:
-    """A session leader's descendants and session, and any process that has the variable set so."""
-    # Linux reuses no PID while a session has it, so if a stranger has it, the session is over.
+    """Find a leader's descendants and session, and any process with the variable set so."""
+    # Linux reuses no PID while a session has it, so if it was reused, the session is over.
     session = leader.pid if leader and _started(leader.pid) in (None, leader.started) else None
     found = descendants(session) if session else []
     for process in psutil.process_iter(["environ"]):

@@ -1,4 +1,4 @@
-"""What Linux tells of a process tree. Sizes are in KiB.
+"""Reads a process tree's memory, CPU time and I/O from /proc. Sizes are in KiB.
 
 psutil would read the same files, at several times the cost and without the fields that matter here.
 """
@@ -20,7 +20,7 @@ SIZES = re.compile(rb"^(LazyFree|Vm\w+|Rss\w*|Pss\w*):\s+(\d+)", re.MULTILINE)
 
 
 class Usage(NamedTuple):
-    """What only ever grows. A process's includes that of the children that it has reaped."""
+    """Cumulative counters. A process's include those of the children that it has reaped."""
 
     cpu_s: float = 0
     read: float = 0
@@ -44,12 +44,12 @@ class Process(NamedTuple):
     started: int
     threads: int
     thread: int
-    """One that is alive. A first thread that has exited shows no memory."""
+    """The id of a live thread. A main thread that has exited shows no memory."""
     processor: int
     is_fork: bool
-    """It has run no program of its own, so it may share private pages with its kin."""
+    """It has not called exec, so it may share private pages with its parent and siblings."""
     ignores_children: bool
-    """The kernel then reaps them, and adds their usage to nobody's."""
+    """It ignores SIGCHLD, so the kernel reaps its children and discards their usage."""
     usage: Usage
     faults: int
     size: int
@@ -61,7 +61,7 @@ class Process(NamedTuple):
 
     @property
     def held(self) -> int:
-        """What the kernel cannot drop and read again from a file."""
+        """The memory that the kernel cannot drop and read again from a file."""
         return self.anonymous + self.shared
 
     @property
@@ -78,8 +78,9 @@ class Reaped(NamedTuple):
 
 
 def descendants(root: int, known: Iterable[Process] = ()) -> dict[int, Process]:
-    """Parents come first, so a child reaped meanwhile may be missed, but is never counted twice.
+    """Read every process below the root.
 
+    Parents come first, so a child reaped meanwhile may be missed, but is never counted twice.
     A walk can miss a process that is being reparented, so the `known` ones are looked up as well.
     """
     found: dict[int, Process] = {}
@@ -128,7 +129,7 @@ def process(pid: int) -> Process | None:
 
 
 def proportional(each: Process) -> tuple[int, int] | None:
-    """Its share of its anonymous and of its shared pages. This costs about 10 ms a GB."""
+    """Measure its share of its anonymous and of its shared pages. This costs about 10 ms a GB."""
     sizes = _sizes(f"/proc/{each.thread}/smaps_rollup")
     if b"Pss_Anon" in sizes:
         # What an allocator has freed lazily, the kernel may drop.
@@ -140,7 +141,7 @@ def proportional(each: Process) -> tuple[int, int] | None:
 
 
 def reap() -> Reaped | None:
-    """Collect one dead child, if there is one. Raises ChildProcessError if there is no child."""
+    """Reap one exited child, if there is one. Raises ChildProcessError if there is no child."""
     if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
         return None
     # Only root may read a dead process's I/O, but reaping adds it to the parent's.
@@ -158,7 +159,7 @@ def reap() -> Reaped | None:
 
 
 def huge_pages_allocated() -> int:
-    """How much the whole machine has been given in huge pages, for one fault each."""
+    """Read how much memory the whole machine has faulted in as huge pages, one fault each."""
     count = re.search(rb"^thp_fault_alloc (\d+)", _read("/proc/vmstat"), re.MULTILINE)
     return int(count[1]) * huge_page_size() if count else 0
 
@@ -169,7 +170,7 @@ def huge_page_size() -> int:
 
 
 def frequency(processor: int) -> int:
-    """As Slurm has it: in kHz where cpufreq can be read, and otherwise in MHz."""
+    """Read a CPU's frequency as Slurm does: in kHz from cpufreq, or else in MHz."""
     now = _read(f"/sys/devices/system/cpu/cpu{processor}/cpufreq/scaling_cur_freq").strip()
     return int(now) if now.isdigit() else nominal_frequency()
 
@@ -210,7 +211,7 @@ def _sizes(path: str) -> dict[bytes, int]:
 
 
 def _read(path: str) -> bytes:
-    """Empty for a process that has gone, or that is closed to us."""
+    """Read a whole file. Empty if its process has exited, or may not be inspected."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""Each process's share of a job's memory, in KiB: shared pages once, and no file pages.
+"""Each process's share (PSS) of a job's memory, in KiB: shared pages once, and no file pages.
 
 Measuring shares walks every page table, so it is done on a budget of time. In between, each
 process's growth since the last measurement is taken as its own.
@@ -13,10 +13,10 @@ from shunter.node import procfs
 from shunter.node.procfs import Process
 
 DEFAULT_BUDGET = 0.002
-"""As a share of one core."""
+"""The CPU time allowed for measuring, as a share of one core."""
 BUDGET_NEAR_LIMIT = 0.02
 RESERVE_S = 0.1
-"""Saved for the moments after a fork or an exit, when an estimate is at its worst."""
+"""Budget saved for the moments after a fork or an exit, when an estimate is at its worst."""
 NEGLIGIBLE_KIB = 2048
 VFORK_FAULTS = 10
 
@@ -34,7 +34,7 @@ class PssEstimator:
         self.known: dict[tuple[int, int, bool], Measurement] = {}
         self.is_stale = False
         self.is_over_limit = False
-        """Only ever on a measurement, not on an estimate."""
+        """Set only by a fresh measurement, never by an estimate."""
         self.credit_s, self.credited_at = RESERVE_S, time.monotonic()
 
     def estimate(self, all_processes: Mapping[int, Process]) -> dict[int, int]:
@@ -109,7 +109,7 @@ def _key(each: Process) -> tuple[int, int, bool]:
 
 
 def _is_vfork(child: Process, all_processes: Mapping[int, Process]) -> bool:
-    """Until it runs its program, such a child shows its parent's memory as all its own.
+    """Detect a vfork child, which shows its parent's memory as its own until it calls exec.
 
     A true fork starts with no file mapped in, and faults on each page that it writes to.
     """

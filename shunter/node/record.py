@@ -18,7 +18,7 @@ from shunter.node.processes import Identity
 
 @dataclass(frozen=True)
 class Record:
-    """`active/ID` until the server knows how it ended, then `done/ID`."""
+    """One attempt's folder: `active/ID` until the server knows how it ended, then `done/ID`."""
 
     folder: Path
 
@@ -28,7 +28,7 @@ class Record:
 
     @classmethod
     def clean_up_incomplete(cls, node_folder: Path) -> None:
-        """Clear up after a worker that was killed while it made a record, or put one away."""
+        """Clean up after a worker that was killed while it created or archived a record."""
         for record in map(cls, node_folder.glob("active/*")):
             if (record.folder / "spec").exists():
                 continue
@@ -39,7 +39,7 @@ class Record:
 
     @classmethod
     def create(cls, node_folder: Path, attempt_id: str, spec: Spec) -> Self:
-        """One that has come and gone is reported again: a restored server has not heard of it."""
+        """Store a spec. An archived attempt is reported again, as a restored server needs."""
         folder = node_folder / "active" / attempt_id
         with suppress(FileNotFoundError):
             (node_folder / "done" / attempt_id).rename(folder)
@@ -67,11 +67,11 @@ class Record:
         return spec
 
     def claim(self) -> bool:
-        """Leave the start marker. Only the one process that succeeds may run the job."""
+        """Create the start marker. Only the one process that succeeds may run the job."""
         try:
             return home.write_once(self.folder / "started", json.dumps(Identity.of(os.getpid())))
         except FileNotFoundError:
-            return False  # It ended, and was put away.
+            return False  # It ended, and was archived.
 
     def supervisor(self) -> Identity | None:
         return self._identity("started")

@@ -19,7 +19,7 @@ PRUNE_EVERY_S = 3600
 
 @dataclass(frozen=True)
 class Retention:
-    """0 is no limit."""
+    """How long ended records are kept, and how much output in each. 0 means no limit."""
 
     days: int = 30
     output_mb: int = 1024
@@ -30,7 +30,7 @@ class Retention:
         return cls(days, _number("SHUNTER_NODE_OUTPUT_MB", cls.output_mb))
 
     def prune(self, node_folder: Path) -> None:
-        """A record's folder last changed when it was put away."""
+        """Delete old records. A record's folder last changed when it was archived."""
         for record in node_folder.glob("done/*") if self.days else ():
             try:
                 if time.time() - record.stat().st_mtime > self.days * DAY_S:
@@ -39,7 +39,7 @@ class Retention:
                 log.warning("Cannot delete the old record %s: %s", record, error)
 
     def start_pruning(self, node_folder: Path) -> None:
-        """In a thread, since a million records take longer than a node may be silent."""
+        """Prune hourly in a thread, since a million records would outlast the heartbeat."""
 
         def forever() -> None:
             while True:

@@ -32,14 +32,14 @@ class Script(NamedTuple):
     output: int
     """The pipe from which to read what it prints."""
     started_at: float
-    """By the monotonic clock."""
+    """When it started, by the monotonic clock."""
     uid: int
     steps: socket.socket
-    """Where `shunter step` calls."""
+    """The socket to which `shunter step` connects."""
 
 
 def inherited_environment() -> dict[str, str]:
-    """The few of the worker's variables that a job may see. Secrets are not among them."""
+    """Select the few of the worker's variables that a job may see. None is a secret."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -54,7 +54,7 @@ def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
         raise CannotStart(refusal)
     account = _account_for(spec)
     switches_account = account.pw_uid != os.geteuid()
-    # The data folder is closed to other accounts, so the script cannot stand there.
+    # The data folder is closed to other accounts, so the script cannot be stored there.
     with (
         tempfile.TemporaryDirectory(
             dir=SCRIPTS, prefix=f"shunter-{attempt_id}-", ignore_cleanup_errors=True
@@ -139,7 +139,7 @@ def _environment(account: pwd.struct_passwd, switches_account: bool) -> dict[str
 
 
 def _install_shunter_command(folder: Path) -> Path:
-    """A folder for the job's PATH with `shunter` in it, and nothing else of the worker's Python."""
+    """Make a folder for the job's PATH with `shunter` in it, and none of the worker's Python."""
     folder.mkdir()
     folder.chmod(0o755)
     command, installed = folder / "shunter", Path(sys.executable).with_name("shunter")

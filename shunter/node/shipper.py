@@ -25,7 +25,7 @@ class Shipper:
         self.node_folder = node_folder
         self.send = send
         self.sent: dict[Path, int] = {}
-        """Forgetting this is harmless, since a sample that is sent twice counts once."""
+        """Bytes sent from each file. A restart may resend, since a repeated sample counts once."""
         self.failures = 0
         self.flushed_at = -math.inf
         self.wanted = threading.Event()
@@ -38,7 +38,7 @@ class Shipper:
     def flush(self) -> None:
         """Give a job's last samples a moment to arrive before its ending does.
 
-        Not in a stream of endings, nor in an outage: the next job matters more.
+        Skipped when jobs end in quick succession, or in an outage: the next job matters more.
         """
         is_infrequent = time.monotonic() - self.flushed_at >= EVERY_S
         if is_infrequent and not self.failures and self.thread.is_alive():

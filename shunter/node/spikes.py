@@ -1,4 +1,4 @@
-"""Memory that a process held between two looks, from the kernel's high-water marks. In KiB.
+"""Memory that a process held between two polls, from the kernel's high-water marks. In KiB.
 
 A mark includes mapped files, which are not the job's to pay for. It is trusted only if the files
 seen mapped are small, and if there were page faults enough to have made the rise of the process's
@@ -11,7 +11,7 @@ SMALL_KIB = 64 * 1024
 
 
 def peak_of_running(now: Process, before: Process | None, *, files: int, huge_pages: int) -> int:
-    """The most that it held since `before`, or 0 if the mark adds nothing that can be trusted."""
+    """Estimate its peak since `before`, or 0 if the mark adds nothing that can be trusted."""
     if before and now.hwm <= before.hwm:
         return 0
     rise = now.hwm - max(now.resident, before.resident if before else 0)
@@ -20,7 +20,7 @@ def peak_of_running(now: Process, before: Process | None, *, files: int, huge_pa
 
 
 def peak_of_reaped(hwm: int, *, known_hwm: int, files: int, max_faulted_kib: int) -> int:
-    """The most that a reaped process, or a descendant that no look saw at its height, held."""
+    """Estimate the peak of a reaped process or its descendants, or 0 if none can be trusted."""
     return _trusted_peak(hwm, hwm - known_hwm, max_faulted_kib, files) if hwm > known_hwm else 0
 
 

@@ -27,7 +27,7 @@ def is_complete(file: Path) -> bool:
 
 
 class Spool:
-    """The supervisor's end."""
+    """Appends one attempt's samples, up to a limit on the unsent backlog."""
 
     def __init__(self, record: Record, max_bytes: int) -> None:
         self.folder, self.attempt = folder_of(record.node_folder), record.id
@@ -35,7 +35,7 @@ class Spool:
         self.number = self.size = 0
 
     def append(self, text: str, *, is_last: bool = False) -> bool:
-        """All of it or, where the backlog or the disk is full, none."""
+        """Write all of the text or, if the backlog or disk is full, none. Returns which."""
         if self.size >= FILE_BYTES:
             oldest_allowed = self.number + 1 - self.max_files
             if _path(self.folder, self.attempt, oldest_allowed).exists() and not is_last:

@@ -35,13 +35,13 @@ def peer_pid(connection: socket.socket) -> int:
 
 
 def tell(connection: socket.socket, *message: object) -> None:
-    # If the other end has gone, so has the need.
+    # A peer that has exited needs no message.
     with suppress(OSError):
         connection.send(json.dumps(message).encode())
 
 
 def parse_number(value: Any, maximum: float = 2**52) -> float:
-    """A job's word for a number. The supervisor may be root, and takes nothing on trust."""
+    """Validate a number that a job sent. The supervisor may be root, and trusts no job."""
     if not 0 <= (number := float(value)) <= maximum:
         raise ValueError(f"{number} is out of range")
     return number
@@ -52,7 +52,7 @@ def parse_usage(values: Any) -> Usage:
 
 
 class StepServer:
-    """The supervisor's end."""
+    """Accepts connections from `shunter step`, and reads their messages."""
 
     def __init__(self, listener: socket.socket) -> None:
         self.listener = listener
@@ -67,14 +67,14 @@ class StepServer:
         )
 
     def messages(self, ready: socket.socket) -> Iterator[tuple[int, bytes]]:
-        """What has come on a socket that is ready, each with the sender's PID."""
+        """Yield the messages on a readable socket, each with its sender's PID."""
         with suppress(BlockingIOError):
             if ready is self.listener:
                 connection, _ = self.listener.accept()
                 connection.setblocking(False)
                 self.connections[connection] = peer_pid(connection)
                 return
-            for _ in range(2 * MAX_TASKS):  # A flood must not keep the supervisor from its watch.
+            for _ in range(2 * MAX_TASKS):  # Bounded, so that a flood cannot delay the limits.
                 try:
                     message = ready.recv(MESSAGE_BYTES)
                 except ConnectionError:

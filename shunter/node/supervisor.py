@@ -1,4 +1,4 @@
-"""One attempt's keeper. It owns the process tree, and outlives the worker that asked for it."""
+"""Runs one attempt. It owns the job's process tree, and outlives the worker that launched it."""
 
 import math
 import os
@@ -80,7 +80,7 @@ class Supervisor:
         return stop_reason or ("succeeded" if self.status == 0 else "failed", self.log.loss_notice)
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:
-        """Until the script exits by itself (None), or has to be stopped."""
+        """Wait until the script exits (None) or must be stopped (the outcome and detail)."""
         while self.reap() and self.status is None:
             if self.got_sigterm and self.record.asked_to_stop():
                 return "cancelled", ""
@@ -114,7 +114,7 @@ class Supervisor:
         return True
 
     def reap(self) -> bool:
-        """Collect the dead. Returns whether any process of the job is left."""
+        """Reap exited children. Returns whether any process of the job is left."""
         try:
             while dead := procfs.reap():
                 self.sampler.credit(dead)

@@ -1,4 +1,4 @@
-"""The Celery worker on a node's own queue. Its one task rings the bell."""
+"""The Celery worker on a node's own queue. Its one task wakes the node worker's loop."""
 
 import threading
 from pathlib import Path
@@ -10,7 +10,7 @@ from shunter.node import wake_fifo
 
 
 def listen(broker: str | Path, queue: str, node_folder: Path) -> None:
-    """In a thread of its own, so that a broker that is down cannot keep the node from reporting."""
+    """Consume wake-ups in a thread, so that a broker outage cannot keep the node from reporting."""
     app = Celery("shunter-node", fixups=[])  # The usual fixup would load any Django in sight.
     app.set_default()
     app.conf.update(celery_options(broker), task_default_queue=queue)

@@ -1,4 +1,4 @@
-"""Each verdict is clean on a sound history, and names a violation that is planted in it."""
+"""Each invariant holds on a correct history, and names a violation that is planted in it."""
 
 import math
 import subprocess

@@ -1,4 +1,4 @@
-"""Real jobs under real supervisors. What is judged is the line protocol on the node's disk."""
+"""Real jobs under real supervisors. The tests check the line protocol on the node's disk."""
 
 import shlex
 import sys
