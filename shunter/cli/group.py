@@ -14,6 +14,7 @@ MODULES = {
     "queue": "queue",
     "why": "why",
     "logs": "logs",
+    "events": "events",
     "profile": "profile",
     "change": "control",
     "cancel": "control",

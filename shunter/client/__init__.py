@@ -1,9 +1,10 @@
 """The typed client of the REST API. Its answers are the API's own JSON."""
 
+import logging
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
 from typing import Any, Unpack, cast
@@ -11,12 +12,28 @@ from urllib.parse import quote, urlencode
 
 from shunter.client import address
 from shunter.client.connection import Connection
-from shunter.client.shapes import ACTIVE, Array, Attempt, Forecast, Job, JobFields, Pool, Why
+from shunter.client.shapes import (
+    ACTIVE,
+    Array,
+    Attempt,
+    Event,
+    Forecast,
+    Job,
+    JobFields,
+    Pool,
+    Why,
+    is_final,
+    may_be_found,
+)
 from shunter.errors import Refused, ShunterError, Unreachable
+
+log = logging.getLogger(__name__)
 
 PAGE_SIZE = 1000
 SLOWEST_POLL_S = 2
 RESEND_AFTER_S = (0.25, 1, 2)
+# Keys that tell Shunter's responses from whatever JSON a proxy may send.
+JOB_KEYS, PAGE_KEYS = ("id", "state"), ("count", "next", "results")
 Filter = str | int | None
 
 
@@ -31,15 +48,16 @@ class Client(Connection):
         headers = {"Idempotency-Key": quote(os.fsencode(key)) or os.urandom(16).hex()}
         for pause_s in RESEND_AFTER_S:
             with suppress(Unreachable):
-                return cast(Job, self.call("POST", "jobs/", fields, headers))
+                return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
             time.sleep(pause_s)
-        return cast(Job, self.call("POST", "jobs/", fields, headers))
+        return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
 
     def preview(self, **fields: Unpack[JobFields]) -> Forecast:
         """When it would start. Nothing is submitted."""
-        path = f"previews/{self.call('POST', 'previews/', fields)['id']}/"
+        keys = ("id", "state", "result")
+        path = f"previews/{self._call_expecting(keys, 'POST', 'previews/', fields)['id']}/"
         for _ in _polls(self.timeout_s):
-            if (run := self.call("GET", path))["state"] not in ACTIVE:
+            if (run := self._call_expecting(keys, "GET", path))["state"] not in ACTIVE:
                 break
         if not run["result"]:
             raise ShunterError(f"There is no forecast: {run['error'] or 'it took too long.'}")
@@ -52,7 +70,14 @@ class Client(Connection):
         return self._list("jobs/", limit, filters)
 
     def count(self, **filters: Filter) -> int:
-        return int(self.call("GET", f"jobs/?{_query(filters | {'page_size': 1})}")["count"])
+        return self._count("jobs/", filters)
+
+    def events(self, *, limit: int | None = None, **filters: Filter) -> Iterator[Event]:
+        """Iterate over events, oldest first. Filters: `job`, `node`, `pool`, `kind`, `since`."""
+        return self._list("events/", limit, filters)
+
+    def count_events(self, **filters: Filter) -> int:
+        return self._count("events/", filters)
 
     def change(self, job_id: int, **fields: Unpack[JobFields]) -> Job:
         return self._job("PATCH", job_id, body=fields)
@@ -73,17 +98,21 @@ class Client(Connection):
         return self._job("POST", job_id, "finish/", {"exit_code": exit_code})
 
     def wait(self, job_id: int, timeout_s: float = math.inf) -> Job:
-        """Until it has ended, through any outage. Raises TimeoutError."""
+        """Return the job once its ending is final, through any outage. Raises TimeoutError."""
+        was_lost = False
         for _ in _polls(timeout_s):
             with suppress(Unreachable):
-                if (job := self.job(job_id))["state"] not in ACTIVE:
+                if is_final(job := self.job(job_id)):
                     return job
+                if may_be_found(job) and not was_lost:
+                    log.warning("Job %s is lost for now, and may yet be found.", job_id)
+                was_lost = may_be_found(job)
         raise TimeoutError(f"Job {job_id} has not ended after {timeout_s} s.")
 
     def why(self, job_id: int, patience_s: float = 6) -> Why:
         """Its `suggestions` are None if they take longer than this to work out."""
         for _ in _polls(patience_s):
-            why = cast(Why, self._one("job", "GET", job_id, "why/"))
+            why = cast(Why, self._one("job", ["suggestions"], "GET", job_id, "why/"))
             if why["suggestions"] is not None:
                 break
         return why
@@ -95,41 +124,51 @@ class Client(Connection):
         return self._list(f"jobs/{job_id}/attempts/")
 
     def log(self, job_id: int) -> bytes:
-        return self.send("GET", f"jobs/{job_id}/log/")[0]
+        return self._get_text(f"jobs/{job_id}/log/")[0]
 
     def log_from(self, job_id: int, attempt_id: int, offset: int) -> tuple[bytes, int]:
         """What one attempt has printed from the offset on, and the next offset."""
         path = f"jobs/{job_id}/log/?attempt={attempt_id}&offset={offset}"
-        output, headers = self.send("GET", path)
+        output, headers = self._get_text(path)
         return output, int(headers.get("Shunter-Output-Size", offset + len(output)))
 
     def profile(self, job_id: int) -> dict[str, Any]:
-        return dict(self.call("GET", f"jobs/{job_id}/profile/"))
+        return dict(self._call_expecting(["steps"], "GET", f"jobs/{job_id}/profile/"))
 
     def array(self, array_id: int) -> Array:
-        return cast(Array, self._one("array", "GET", array_id))
+        return cast(Array, self._one("array", ["states"], "GET", array_id))
 
     def cancel_array(self, array_id: int) -> Array:
-        return cast(Array, self._one("array", "POST", array_id, "cancel/"))
+        return cast(Array, self._one("array", ["states"], "POST", array_id, "cancel/"))
 
     def pool(self, name: str) -> Pool:
-        return cast(Pool, self._one("pool", "GET", quote(name, safe="")))
+        return cast(Pool, self._one("pool", ["executor"], "GET", quote(name, safe="")))
 
     def pools(self) -> Iterator[Pool]:
         return self._list("pools/")
 
     def _job(self, method: str, job_id: int, action: str = "", body: object = None) -> Job:
-        return cast(Job, self._one("job", method, job_id, action, body))
+        return cast(Job, self._one("job", JOB_KEYS, method, job_id, action, body))
 
     def _one(
-        self, noun: str, method: str, key: int | str, action: str = "", body: object = None
+        self,
+        noun: str,
+        expected_keys: Collection[str],
+        method: str,
+        key: int | str,
+        action: str = "",
+        body: object = None,
     ) -> object:
         try:
-            return self.call(method, f"{noun}s/{key}/{action}", body)
+            return self._call_expecting(expected_keys, method, f"{noun}s/{key}/{action}", body)
         except Refused as refusal:
             if refusal.status == 404:
                 raise Refused(f"There is no {noun} {key}.", 404) from None
             raise
+
+    def _count(self, path: str, filters: dict[str, Filter]) -> int:
+        first_page = f"{path}?{_query(filters | {'page_size': 1})}"
+        return int(self._call_expecting(PAGE_KEYS, "GET", first_page)["count"])
 
     def _list(
         self, path: str, limit: int | None = None, filters: Mapping[str, Filter] = {}
@@ -140,7 +179,8 @@ class Client(Connection):
     def _pages(self, path: str, query: dict[str, Filter]) -> Iterator[Any]:
         for number in count(1):  # Not by `next`, which behind a proxy may name another address.
             try:
-                page = self.call("GET", f"{path}?{_query(query | {'page': number})}")
+                url = f"{path}?{_query(query | {'page': number})}"
+                page = self._call_expecting(PAGE_KEYS, "GET", url)
             except Refused as refusal:
                 if query["page_size"] and "page_size" in refusal.faults:  # The site's is lower.
                     yield from self._pages(path, query | {"page_size": None})

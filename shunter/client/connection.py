@@ -5,7 +5,7 @@ It speaks through the standard library, because every command would wait for htt
 
 import json
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from http.client import HTTPException, HTTPMessage
 from typing import Any
 
@@ -34,7 +34,31 @@ class Connection:
         try:
             return json.loads(content) if content else None
         except ValueError:
-            raise Unreachable(f"{self.url} answered, but not as Shunter does.") from None
+            raise self._not_shunter() from None
+
+    def _call_expecting(
+        self,
+        keys: Collection[str],
+        method: str,
+        path: str,
+        body: object = None,
+        headers: Mapping[str, str] = {},
+    ) -> Any:
+        """Call a route whose response has these keys. Any other JSON comes from a proxy."""
+        response = self.call(method, path, body, headers)
+        if not (isinstance(response, dict) and all(key in response for key in keys)):
+            raise self._not_shunter()
+        return response
+
+    def _get_text(self, path: str) -> tuple[bytes, HTTPMessage]:
+        """Get a route that responds in plain text. A page or JSON comes from a proxy."""
+        content, headers = self.send("GET", path)
+        if headers.get_content_type() != "text/plain":
+            raise self._not_shunter()
+        return content, headers
+
+    def _not_shunter(self) -> Unreachable:
+        return Unreachable(f"{self.url} answered, but not as Shunter does.")
 
     def send(
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
@@ -60,18 +84,30 @@ class Connection:
         return content, response.headers
 
     def _refusal(self, status: int, content: bytes, location: str | None) -> ShunterError:
+        if not (faults := _error_messages(status, content)):
+            # A proxy may answer anything while the server behind it is down.
+            how = f"and points to {location}" if location else "and not as Shunter does"
+            return Unreachable(f"{self.url} answered {status}, {how}.")
         if status == 401:
             source = self.address.token_source
             return Refused(f"{self.url} does not accept the token {source}.", status)
-        try:
-            faults = {field: _flat(said) for field, said in json.loads(content).items()}
-        except (ValueError, AttributeError):
-            # A proxy may answer anything while the server behind it is away.
-            how = f"and points to {location}" if location else "and not as Shunter does"
-            return Unreachable(f"{self.url} answered {status}, {how}.")
         general = [faults.pop(name) for name in ("detail", "non_field_errors") if name in faults]
         message = " ".join([*general, *(f"{field}: {said}" for field, said in faults.items())])
         return Refused(message, status, faults)
+
+
+def _error_messages(status: int, content: bytes) -> dict[str, str]:
+    """Return an error response's messages by field, or none if Shunter did not write it.
+
+    Only Shunter's 400 names fields. Its other errors have `detail` and nothing else.
+    """
+    try:
+        body = json.loads(content)
+    except ValueError:
+        return {}
+    if not isinstance(body, dict) or (status != 400 and body.keys() != {"detail"}):
+        return {}
+    return {field: _flat(said) for field, said in body.items()}
 
 
 def _flat(said: object) -> str:

@@ -40,6 +40,8 @@ class Reason(TypedDict):
     scheduler: str
     code: str
     message: str
+    label: NotRequired[str]
+    remedy: NotRequired[str]
     blocked_by: list[int]
     blocked_by_count: int
     figures: dict[str, Any]
@@ -61,6 +63,8 @@ class Job(JobFields):
     id: int
     owner: str | None
     state: State
+    final: NotRequired[bool]
+    cause: NotRequired[str | None]
     reason: Reason | None
     effective_priority: int
     placement: list[Placement]
@@ -76,6 +80,32 @@ class Job(JobFields):
     detail: str | None
     lease_expires_at: str | None
     slurm: NotRequired[InSlurm | None]
+
+
+def is_final(job: Job) -> bool:
+    """Whether the job has ended for good. A 0.1.0 server does not say, so any ending counts."""
+    return job.get("final", job["state"] not in ACTIVE)
+
+
+def may_be_found(job: Job) -> bool:
+    """Whether the job is lost, but its node may still return with it."""
+    return job["state"] == "lost" and not is_final(job)
+
+
+class Event(TypedDict):
+    id: int
+    at: str
+    kind: str
+    job: int | None
+    node: str | None
+    pool: str | None
+    from_state: str | None
+    to_state: str | None
+    cause: str | None
+    try_number: int | None
+    final: bool | None
+    by: str | None
+    text: str
 
 
 class Array(TypedDict):

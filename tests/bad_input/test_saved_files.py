@@ -94,7 +94,7 @@ class Doors:
         (file := self.folder / "job.sh").write_bytes(content)
         script = scripts.of([str(file)])
         batch = sbatch.Batch(script.source, script.name)
-        said = [*script.warnings(), *batch.warnings(in_slurm=False)]
+        said = [*script.warnings(), *batch.warnings(uses_sbatch=False)]
         return " ".join(said) or (batch.request({}), _printed(script.command([])))
 
     def _upload(self, path, content, **fields):

@@ -81,3 +81,23 @@ def test_a_suggestion_is_printed_as_it_can_be_typed(megabytes, seconds):
     typed = wording.as_options({"memory_mb": megabytes, "time_limit_s": seconds}).split()
     assert typed[::2] == ["--mem", "--time"]
     assert (amounts.megabytes(typed[1]), amounts.seconds(typed[3])) == (megabytes, seconds)
+
+
+@pytest.mark.parametrize(
+    ("text", "local"),
+    [
+        *((text, "2030-01-31T10:00") for text in ("2h", "2h ago", "now-2h", "120")),
+        ("9:30", "2030-01-31T09:30"),
+        ("18:30", "2030-01-30T18:30"),
+        ("2030-01-02", "2030-01-02T00:00"),
+    ],
+)
+def test_a_past_time_is_a_duration_ago_a_clock_time_or_a_date(text, local):
+    now = datetime.fromisoformat("2030-01-31T12:00").astimezone()
+    assert amounts.past_moment(text, now) == datetime.fromisoformat(local).astimezone().isoformat()
+
+
+@pytest.mark.parametrize("text", ["soon", "25:00", "2030-13-01", "999999999w"])
+def test_a_bad_past_time_says_what_to_write(text):
+    with pytest.raises(ValueError, match="Write 2h"):
+        amounts.past_moment(text)

@@ -31,7 +31,7 @@ def batch(*lines):
 )
 def test_what_a_line_asks_for(line, wanted):
     assert batch(line).request({}) == {"nodes": 1, "cpus": 1, "gpus": 0} | wanted
-    assert batch(line).warnings(in_slurm=False) == []
+    assert batch(line).warnings(uses_sbatch=False) == []
 
 
 def test_options_win_and_the_other_sizes_follow_them():
@@ -62,10 +62,10 @@ def test_options_win_and_the_other_sizes_follow_them():
         ("-d afterok:1,afterany:2", "one kind", {}),
     ],
 )
-@pytest.mark.parametrize("in_slurm", [False, True])
-def test_what_is_ignored_gets_a_warning_with_its_line(line, words, kept, in_slurm):
+@pytest.mark.parametrize("uses_sbatch", [False, True])
+def test_what_is_ignored_gets_a_warning_with_its_line(line, words, kept, uses_sbatch):
     asked = batch("-c 1", line)
-    [warning] = asked.warnings(in_slurm=in_slurm)
+    [warning] = asked.warnings(uses_sbatch=uses_sbatch)
     assert warning.startswith("job.sh:2: Ignored")
     assert words in warning
     assert asked.request({}) == {"nodes": 1, "cpus": 1, "gpus": 0} | kept
@@ -73,22 +73,22 @@ def test_what_is_ignored_gets_a_warning_with_its_line(line, words, kept, in_slur
 
 def test_what_a_slurm_pool_passes_on_gets_a_warning_only_elsewhere():
     asked = batch("-A physics --exclusive", "--ntasks-per-node=2")
-    assert asked.warnings(in_slurm=True) == []
-    assert asked.warnings(in_slurm=False) == [
+    assert asked.warnings(uses_sbatch=True) == []
+    assert asked.warnings(uses_sbatch=False) == [
         "job.sh:1: Ignored --account: only a Slurm pool takes it.",
         "job.sh:1: Ignored --exclusive: only a Slurm pool takes it.",
     ]
 
 
 def test_slurm_is_not_told_of_ntasks():
-    [warning] = batch("-n 4").warnings(in_slurm=True)
+    [warning] = batch("-n 4").warnings(uses_sbatch=True)
     assert "--ntasks-per-node" in warning
 
 
 def test_lines_that_sbatch_would_pass_over_in_silence():
     asked = Batch("  #SBATCH -c 2\n##SBATCH -c 3\nset -e\n#SBATCH -c 4\ntrue", "job.sh")
     assert asked.request({})["cpus"] == 1
-    assert asked.warnings(in_slurm=False) == [
+    assert asked.warnings(uses_sbatch=False) == [
         "job.sh:1: Ignored this line, which does not begin with `#SBATCH `.",
         "job.sh:4: Ignored this line, which follows a command.",
     ]

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 NUMBER = r"([0-9]{1,12}(?:\.[0-9]+)?|\.[0-9]+)"
+CLOCK_TIME = r"[0-9]{1,2}(:[0-9]{2}){1,2}"
 MEGABYTES = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024**2}
 SECONDS = {
     **dict.fromkeys(["w", "week", "weeks"], 604_800),
@@ -57,8 +58,8 @@ def moment(text: str, now: datetime | None = None) -> str:
         if match := re.fullmatch(r"(?:now)?\s*\+\s*(.+)", typed):
             ahead = int(match[1]) if match[1].isdecimal() else seconds(match[1])
             return (now + timedelta(seconds=ahead or 0)).isoformat()
-        if re.fullmatch(r"[0-9]{1,2}(:[0-9]{2}){1,2}", clock := NAMED_TIMES.get(typed, typed)):
-            at = time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
+        if re.fullmatch(CLOCK_TIME, clock := NAMED_TIMES.get(typed, typed)):
+            at = _clock_time(clock)
             day = now.date() + timedelta(days=at <= now.time())
             return datetime.combine(day, at).astimezone().isoformat()
         return datetime.fromisoformat(typed.upper()).astimezone().isoformat()
@@ -66,6 +67,26 @@ def moment(text: str, now: datetime | None = None) -> str:
         raise ValueError(
             f"{text!r} is not a time. Write now+2h, 18:30 or 2030-01-31T08:00."
         ) from None
+
+
+def past_moment(text: str, now: datetime | None = None) -> str:
+    """Parse a duration ago, the latest such clock time, or a date, to ISO 8601."""
+    now, typed = now or datetime.now().astimezone(), text.strip().lower()
+    try:
+        if re.fullmatch(CLOCK_TIME, typed):
+            at = _clock_time(typed)
+            day = now.date() - timedelta(days=at > now.time())
+            return datetime.combine(day, at).astimezone().isoformat()
+        if re.match("[0-9]{4}-[0-9]{2}-", typed):
+            return datetime.fromisoformat(typed.upper()).astimezone().isoformat()
+        ago_s = seconds(re.sub(r"^(now\s*)?-|\s+ago$", "", typed))
+        return (now - timedelta(seconds=ago_s or 0)).isoformat()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time. Write 2h, 18:30 or 2030-01-31T08:00.") from None
+
+
+def _clock_time(text: str) -> time:
+    return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
 
 
 def whole(text: str) -> int:

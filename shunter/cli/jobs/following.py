@@ -10,7 +10,7 @@ from shunter.cli.jobs import wording
 from shunter.cli.jobs.outages import Outages
 from shunter.cli.jobs.output import Output
 from shunter.client import Client
-from shunter.client.shapes import ACTIVE, Attempt, Job
+from shunter.client.shapes import Attempt, Job, is_final, may_be_found
 
 STATUSES = {"succeeded": 0, "timeout": 124, "lost": 125, "out_of_memory": 137, "cancelled": 143}
 QUICKEST_S, SLOWEST_S = 0.1, 1.5
@@ -19,19 +19,20 @@ Sink = Callable[[Job, Attempt, bytes], None]
 
 def follow(client: Client, job_id: int, sink: Sink) -> Job:
     offsets: Counter[int] = Counter()
-    outages, told, pause_s = Outages(), "", QUICKEST_S
+    outages, pause_s = Outages(), QUICKEST_S
+    previous: Job | None = None
     while True:
         with outages.endured():
             # The state is read first: once it has ended, the stored output is whole.
             job = client.job(job_id)
-            if job["reason"] and told != (told := job["reason"]["code"]):
-                terminal.note(f"Job {job_id} waits: {wording.reason(job)}.")
+            _report_change(previous, job)
+            previous = job
             for attempt in client.attempts(job_id):
                 if attempt["output_size"] > offsets[key := attempt["id"]]:
                     data, offsets[key] = client.log_from(job_id, key, offsets[key])
                     sink(job, attempt, data)
                     pause_s = QUICKEST_S
-            if job["state"] not in ACTIVE:
+            if is_final(job):
                 return job
         time.sleep(pause_s := min(pause_s * 1.2, SLOWEST_S))
 
@@ -62,6 +63,19 @@ def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
     if as_json:
         terminal.show_json(jobs if array else jobs[0])
     return max(STATUSES.get(job["state"], job["exit_code"] or 1) for job in jobs)
+
+
+def _report_change(previous: Job | None, job: Job) -> None:
+    """Tell the user of a new reason for waiting, of a loss that is not final, and of its end."""
+    was_lost = previous is not None and may_be_found(previous)
+    if may_be_found(job) and not was_lost:
+        terminal.note(f"Job {job['id']} {wording.standing(job)}. Still waiting for it.")
+    elif was_lost and job["state"] == "running":
+        terminal.note(f"Job {job['id']} was found, and is still running.")
+    previous_reason = previous["reason"] if previous else None
+    previous_code = previous_reason["code"] if previous_reason else None
+    if job["reason"] and job["reason"]["code"] != previous_code:
+        terminal.note(f"Job {job['id']} waits: {wording.reason(job)}.")
 
 
 def _ids_of(client: Client, submitted: Job) -> list[int]:

@@ -1,16 +1,14 @@
 """The options that several commands share, and their way into the API's fields."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, TypeVar, cast
 
 import typer
 
-from core.words import listed
 from shunter.cli.jobs import amounts
 from shunter.client import Client
-from shunter.client.shapes import JobFields, Pool
+from shunter.client.shapes import JobFields
 from shunter.errors import BadInput, Refused, ShunterError
 
 T = TypeVar("T")
@@ -114,21 +112,3 @@ def faults_by_option() -> Iterator[None]:
             raise
         said = " ".join(f"{flag(field)}: {text}" for field, text in refusal.faults.items())
         raise Refused(said, refusal.status, refusal.faults) from None
-
-
-def choose_pool(client: Client, name: str | None, *, for_lease: bool = False) -> Pool:
-    """Without a name: SHUNTER_DEFAULT_POOL, `default`, or the only pool of the right kind."""
-    pools = {pool["name"]: pool for pool in client.pools()}
-    fitting = [each for each, pool in pools.items() if (pool["executor"] == "lease") == for_lease]
-    if not name and not for_lease:
-        name = os.environ.get("SHUNTER_DEFAULT_POOL") or ("default" if "default" in fitting else "")
-    if not name and len(fitting) == 1:
-        name = fitting[0]
-    if name in fitting:
-        return pools[name]
-    if name in pools:
-        kind, command = ("runs its jobs", "submit") if for_lease else ("grants leases", "lease")
-        raise ShunterError(f"The pool {name} {kind}. Use `shunter {command}`.")
-    choice = f"--pool takes {listed(fitting, most=10)}."
-    lack = f"No pool {'grants leases' if for_lease else 'runs jobs'} yet."
-    raise ShunterError(f"There is no pool {name}. " * bool(name) + (choice if fitting else lack))

@@ -8,7 +8,7 @@ from core.words import duration
 from shunter.cli import terminal
 from shunter.cli.jobs import amounts, options, wording
 from shunter.client import Client
-from shunter.client.shapes import ACTIVE, Job, State
+from shunter.client.shapes import ACTIVE, Job, State, may_be_found
 
 HEADINGS = ("ID", "NAME", "USER", "POOL", "STATE", "PRI", "TIME", "SIZE", "WHERE OR WHY")
 
@@ -85,4 +85,6 @@ def _where_or_why(job: Job) -> str:
         return wording.reason(job)
     if job["state"] == "failed" and job["exit_code"]:
         return f"{wording.nodes(job)}, exit code {job['exit_code']}".removeprefix(", ")
+    if may_be_found(job):
+        return f"{wording.nodes(job)}, may yet be found".removeprefix(", ")
     return wording.nodes(job)

@@ -98,13 +98,13 @@ class Batch:
             found.append(f"SLURM_SUBMIT_DIR={shlex.quote(surroundings.folder())}")
         return found
 
-    def warnings(self, *, in_slurm: bool) -> list[str]:
+    def warnings(self, *, uses_sbatch: bool) -> list[str]:
         found = [
             f"{self.name}:{line}: {text}"
             for line, text, option in sorted(self.remarks)
-            if not (in_slurm and option in directives.PASSED_ON)
+            if not (uses_sbatch and option in directives.PASSED_ON)
         ]
-        if in_slurm and self.sizes.get("ntasks", 1) > 1 and "ntasks-per-node" not in self.sizes:
+        if uses_sbatch and self.sizes.get("ntasks", 1) > 1 and "ntasks-per-node" not in self.sizes:
             found.append(f"{self.name}: --ntasks only counts CPUs. srun needs --ntasks-per-node.")
         return found
 

@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 from shunter.cli import terminal
-from shunter.cli.jobs import following, options, sbatch, scripts, surroundings, wording
+from shunter.cli.jobs import executors, following, options, sbatch, scripts, surroundings, wording
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
 
-STUCK = ("never_fits", "dependency_never", "account")
+REQUESTED_WAITS = ("held", "not_before")
+"""The reason codes that --hold and --begin ask for, which need no warning."""
 
 
 def submit(
@@ -96,9 +97,10 @@ def submit(
     job["workdir"] = surroundings.folder(job.get("workdir", ""))
 
     client = Client()
-    chosen = options.choose_pool(client, job.get("pool"))
+    chosen = executors.choose_pool(client, job.get("pool"))
     job["pool"] = chosen["name"]
-    for warning in (*script.warnings(), *batch.warnings(in_slurm=chosen["executor"] == "slurm")):
+    ignored = batch.warnings(uses_sbatch=executors.submits_with_sbatch(chosen))
+    for warning in (*script.warnings(), *ignored):
         terminal.warn(warning)
     exports = [*([] if clean_env else batch.exports), *(env or [])]
     job["env"] = surroundings.environment(exports, token=client.address.token)
@@ -115,8 +117,8 @@ def submit(
         terminal.show_json(submitted)
     else:
         terminal.show(_receipt(submitted) if sys.stdout.isatty() else wording.handle(submitted))
-    if (reason := submitted["reason"]) and reason["code"] in STUCK:
-        terminal.warn(f"It is stuck: {reason['message']}.")
+    if (reason := submitted["reason"]) and reason["code"] not in REQUESTED_WAITS:
+        terminal.warn(f"It cannot start yet: {wording.reason_and_remedy(submitted)}")
 
 
 def _preview(client: Client, job: JobFields, *, as_json: bool) -> None:

@@ -33,7 +33,7 @@ def _explain(top: chain.Link, answer: Why) -> None:
     job, reason = top["job"], top["job"]["reason"]
     place = f"is number {answer['position']:,} in line" if answer["position"] else "waits"
     opening = Styled(f"{wording.title(job)} {place} in the pool {job['pool']}:", "bold")
-    terminal.show(opening, f" {wording.reason(job)}.")
+    terminal.show(opening, f" {wording.reason_and_remedy(job)}")
     if top["blockers"]:
         terminal.show()
         first = _row(job, "", f"priority {job['effective_priority']}")

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from core.words import counted, duration, memory
+from shunter.cli.jobs import executors
 from shunter.cli.jobs.options import flag
 from shunter.cli.terminal import Styled
-from shunter.client.shapes import Forecast, Job, JobFields, Reason
+from shunter.client.shapes import Forecast, Job, JobFields, Reason, may_be_found
 from topology.fabric.hostlist import fold
 
 COLOURS = {
@@ -40,14 +41,12 @@ def handle(job: Job) -> str:
 
 
 def title(job: Job) -> str:
-    slurm = job.get("slurm")
-    known_as = [name(job), f"Slurm's {slurm['id']}" if slurm and slurm["id"] else ""]
+    known_as = [name(job), executors.external_name(job)]
     return f"Job {job['id']} ({', '.join(filter(None, known_as))})".removesuffix(" ()")
 
 
 def owner(job: Job) -> str:
-    slurm = job.get("slurm")
-    return job["owner"] or (slurm and slurm["account"]) or "-"
+    return job["owner"] or executors.external_account(job) or "-"
 
 
 def size(job: JobFields) -> str:
@@ -85,6 +84,11 @@ def reason(job: Job) -> str:
     return found["message"].rstrip(".") + caveat(found)
 
 
+def reason_and_remedy(job: Job) -> str:
+    remedy = job["reason"].get("remedy") if job["reason"] else None
+    return f"{reason(job)}. {remedy or ''}".rstrip()
+
+
 def caveat(reason: Reason) -> str:
     return " (blockers inferred)" if reason["figures"].get("inferred") else ""
 
@@ -108,6 +112,8 @@ def standing(job: Job) -> str:
             return f"was stopped at its time limit, after {took}"
         case "out_of_memory":
             return f"was killed for its memory after {took}{detail}"
+        case "lost" if may_be_found(job):
+            return f"is lost for now, and may yet be found{detail}"
         case "lost":
             return f"is lost{detail}"
     return f"{job['state']} after {took}{detail}"
@@ -123,8 +129,8 @@ def expectation(forecast: Forecast) -> str:
     if not (start := forecast["expected_start"]):
         note = forecast["forecast_note"] or "it is still being worked out"
         return f"There is no expected start: {note.rstrip('.')}."
-    by_slurm = forecast.get("estimated_by") == "slurm"
-    opening = "Slurm expects it to start" if by_slurm else "It is expected to start"
+    source = forecast.get("estimated_by", "shunter").capitalize()
+    opening = "It is expected to start" if source == "Shunter" else f"{source} expects it to start"
     if (ahead_s := seconds_between(None, start)) < SOON_S:
         return f"{opening} now."
     local = datetime.fromisoformat(start).astimezone()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from core.words import duration
 from shunter.cli import terminal
-from shunter.cli.jobs import options, wording
+from shunter.cli.jobs import executors, options, wording
 from shunter.cli.jobs.outages import Outages
 from shunter.cli.leasing.claim import LONGEST_CALL_S, Claim, clock
 from shunter.cli.leasing.front import Front
@@ -46,7 +46,7 @@ class Holder:
         self.client.timeout_s, key = LONGEST_CALL_S, os.urandom(16).hex()
         while True:
             with self.outages.endured(), options.faults_by_option():
-                pool = options.choose_pool(self.client, request.get("pool"), for_lease=True)
+                pool = executors.choose_pool(self.client, request.get("pool"), for_lease=True)
                 request["pool"] = pool["name"]
                 return Claim(self.client, self.client.submit(key=key, **request), self.outages)
             if clock() > self.began + FIRST_ANSWER_S:  # The address may simply be wrong.
