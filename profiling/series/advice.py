@@ -127,7 +127,7 @@ def _straggler(case: Case) -> Iterator[Advice]:
     if slow := case.signs.get("straggler"):
         who = f"In step {slow['step']}, task {slow['task']} on {slow['host']}"
         did = "ran for {}" if slow["ran_longer"] else "used {} of CPU time"
-        usual = duration(slow["default_seconds"])
+        usual = duration(slow["usual_seconds"])
         text = f"{who} {did.format(duration(slow['seconds']))}, against {usual} for the others."
         yield Advice("straggler", f"{text} Share the work more evenly, or look at that host.")
 

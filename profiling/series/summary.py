@@ -48,7 +48,7 @@ class Straggler(TypedDict):
     ran_longer: bool
     """Otherwise it used more CPU time."""
     seconds: float
-    default_seconds: float
+    usual_seconds: float
 
 
 class Growth(TypedDict):
@@ -95,7 +95,7 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
         peak_cores=(_highest(hosts.values(), Level.CPU) or 0) / 100,
         sees_bursts=sum(watched_s.values())
         <= 2.5 * sum(f.samples for f in steps.get(BATCH, tasks).values()),
-        straggler=max(stragglers, key=lambda s: s["seconds"] - s["default_seconds"], default=None),
+        straggler=max(stragglers, key=lambda s: s["seconds"] - s["usual_seconds"], default=None),
         growth=_growth([point for each in in_order for point in each["trace"]]),
     )
     return Summary(
@@ -155,7 +155,7 @@ def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
                 host=str(slowest.host),
                 ran_longer=seconds is spans,
                 seconds=seconds[slowest],
-                default_seconds=statistics.median(seconds[other] for other in others),
+                usual_seconds=statistics.median(seconds[other] for other in others),
             )
     return None
 

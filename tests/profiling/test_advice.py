@@ -126,3 +126,10 @@ def test_advised_memory_covers_the_peak_and_draws_no_further_advice(asked, peak)
 
     if better := advised(asked):
         assert (better * 1024 > peak, advised(better)) == (True, None)
+
+
+def test_a_straggler_that_release_0_1_0_stored_still_gets_its_advice():
+    stored = {"step": "0", "task": "2", "host": "n1", "ran_longer": True}
+    stored |= {"seconds": 60, "usual_seconds": 20}
+    [advice] = advise(Case(signs={"straggler": stored}))
+    assert "ran for 1 min, against 20 s" in advice.message

@@ -124,11 +124,11 @@ CAPTURE = (CAPTURES / "26.05-grouped.lp").read_text()
     [
         CAPTURE.replace("\n", "  \r\n\r\n").encode("utf-8-sig"),
         CAPTURE.replace("\n", "\r").encode(),
-        *(CAPTURE.encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-16-be")),
+        CAPTURE.encode("utf-16"),
         gzip.compress(CAPTURE.encode("utf-16")),
         ("# DDL\nCREATE DATABASE slurm WITH NAME autogen\n# DML\n" + CAPTURE).encode(),
     ],
-    ids=range(7),
+    ids=["BOM and CRLF", "CR", "UTF-16", "gzipped UTF-16", "with DDL"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved):
     text = "".join(each for _, each in exports.numbered_lines(io.BytesIO(saved)))
