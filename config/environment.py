@@ -1,49 +1,50 @@
-"""Reading variables so that a malformed one stops start-up and is named."""
+"""Settings from the environment. django-environ reads them; these functions check the values.
+
+A variable that is empty has its default. A malformed one stops start-up and is named.
+"""
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import environ
-from django.http.request import split_domain_port
 
 from shunter.common.errors import ShunterError
 
 
-def number(name: str, default: int, least: int = 1) -> int:
-    text = os.environ.get(name) or str(default)
-    if not text.strip().isdecimal() or int(text) < least:
-        raise ShunterError(f"{name} must be a whole number, {least} or more; it is {text!r}.")
-    return int(text)
+def text(name: str, default: str = "") -> str:
+    return str(_env(name).str(name, default))
+
+
+def number(name: str, default: int, minimum: int = 1) -> int:
+    problem = f"must be a whole number, {minimum} or more; it is {text(name)!r}"
+    with _reported_as(name, problem):
+        if (value := int(_env(name).int(name, default))) < minimum:
+            raise ValueError
+        return value
 
 
 def choice(name: str, *choices: str) -> str:
-    """The first choice is the default."""
-    text = (os.environ.get(name) or choices[0]).lower()
-    if text not in choices:
-        raise ShunterError(f"{name} must be one of {', '.join(choices)}; it is {text!r}.")
-    return text
+    """Read one of the choices, in any case. The first is the default."""
+    if (value := text(name, choices[0]).lower()) not in choices:
+        raise ShunterError(f"{name} must be one of {', '.join(choices)}; it is {value!r}.")
+    return value
 
 
-def switch(name: str) -> bool:
-    return choice(name, "0", "1", "false", "true") in ("1", "true")
+def boolean(name: str) -> bool:
+    choice(name, "0", "1", "false", "true")  # django-environ would take a typo for false.
+    return bool(_env(name).bool(name, False))
 
 
 def items(name: str) -> list[str]:
-    return os.environ.get(name, "").replace(",", " ").split()
-
-
-def folders(name: str) -> list[str]:
-    """Separated by colons."""
-    given = [each for each in os.environ.get(name, "").split(":") if each]
-    if relative := [each for each in given if not each.startswith("/")]:
-        raise ShunterError(f"{name} takes paths that start with /, not {relative[0]!r}.")
-    return given
+    """Read a list that is separated by commas or spaces."""
+    return [item for group in _env(name).list(name, str.split, []) for item in group]
 
 
 def some_of(name: str, *choices: str) -> list[str]:
-    """All of them by default."""
+    """Read a subset of the choices, or `none`. The default is all of them."""
     given = items(name) or list(choices)
     if given != ["none"] and (unknown := [each for each in given if each not in choices]):
         raise ShunterError(
@@ -52,32 +53,47 @@ def some_of(name: str, *choices: str) -> list[str]:
     return [each for each in choices if each in given]
 
 
-def word(name: str, default: str) -> str:
-    text = os.environ.get(name) or default
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", text, re.ASCII):
+def folders(name: str) -> list[str]:
+    """Read absolute paths that are separated by colons, as in PATH."""
+    given = [each for each in text(name).split(":") if each]
+    if relative := [each for each in given if not each.startswith("/")]:
+        raise ShunterError(f"{name} takes paths that start with /, not {relative[0]!r}.")
+    return given
+
+
+def identifier(name: str, default: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", value := text(name, default), re.ASCII):
         raise ShunterError(
-            f"{name} must be up to 64 letters, digits, '.', '_' and '-'; it is {text!r}."
+            f"{name} must be up to 64 letters, digits, '.', '_' and '-'; it is {value!r}."
         )
-    return text
+    return value
 
 
 def url(name: str, *schemes: str) -> str:
-    text = os.environ.get(name, "")
-    try:
-        parts = urlsplit(text)
-        valid = not text or (parts.scheme in schemes and parts.port != 0)
-    except ValueError:
-        valid = False
-    if not valid:
-        # The value may hold a password, so it is not repeated.
-        raise ShunterError(f"{name} must be a URL that starts with {':// or '.join(schemes)}://.")
-    return text
+    # The value may hold a password, so the message does not repeat it.
+    with _reported_as(name, f"must be a URL that starts with {':// or '.join(schemes)}://"):
+        parts = _env(name).url(name, None)
+        if parts and (parts.scheme not in schemes or parts.port == 0):
+            raise ValueError
+    return text(name)
 
 
 def database(name: str) -> dict[str, Any]:
-    address = url(name, "postgresql", "postgres")
-    return dict(environ.Env.db_url_config(address)) if address else {}
+    """Read a PostgreSQL URL into Django's settings for a database. Unset gives no settings."""
+    return dict(_env(name).db_url(name)) if url(name, "postgresql", "postgres") else {}
 
 
-def host_of(address: str) -> str:
-    return split_domain_port(urlsplit(address).netloc)[0]
+def _env(name: str) -> environ.Env:
+    env, value = environ.Env(), os.environ.get(name)
+    # Unescaped, a secret that starts with $ would be taken for the name of another variable.
+    env.ENVIRON = {name: value.replace("$", r"\$")} if value else {}
+    env.escape_proxy = True
+    return env
+
+
+@contextmanager
+def _reported_as(name: str, problem: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError:
+        raise ShunterError(f"{name} {problem}.") from None

@@ -1,6 +1,5 @@
 """Every setting comes from the environment. docs/settings.md lists the variables."""
 
-import os
 import secrets
 from datetime import timedelta
 from importlib.metadata import distribution
@@ -8,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
+from django.http.request import split_domain_port
 
 from config import environment as env
 from profiling.series.schema import EXTRA_TAGS
@@ -24,19 +24,19 @@ SHUNTER_PLUGINS = env.items("SHUNTER_PLUGINS")
 SHUNTER_PUBLIC_URL = env.url("SHUNTER_PUBLIC_URL", "https", "http").rstrip("/")
 
 SHUNTER_TICK_S = env.number("SHUNTER_TICK_S", 2)
-SHUNTER_HEARTBEAT_TIMEOUT_S = env.number("SHUNTER_HEARTBEAT_TIMEOUT_S", 60, least=2)
+SHUNTER_HEARTBEAT_TIMEOUT_S = env.number("SHUNTER_HEARTBEAT_TIMEOUT_S", 60, minimum=2)
 SHUNTER_LOST_FINAL_S = env.number("SHUNTER_LOST_FINAL_S", 3600)
-SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, least=0)
+SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, minimum=0)
 SHUNTER_FORECAST_DEPTH = env.number("SHUNTER_FORECAST_DEPTH", 1000)
 SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
 SHUNTER_SLURM_POLL_S = env.number("SHUNTER_SLURM_POLL_S", 5)
 SHUNTER_SLURM_TIMEOUT_S = env.number("SHUNTER_SLURM_TIMEOUT_S", 30)
 
-SHUNTER_JOB_DAYS = env.number("SHUNTER_JOB_DAYS", 0, least=0)
-SHUNTER_OUTPUT_DAYS = env.number("SHUNTER_OUTPUT_DAYS", 0, least=0)
-SHUNTER_EVENT_DAYS = env.number("SHUNTER_EVENT_DAYS", 0, least=0)
+SHUNTER_JOB_DAYS = env.number("SHUNTER_JOB_DAYS", 0, minimum=0)
+SHUNTER_OUTPUT_DAYS = env.number("SHUNTER_OUTPUT_DAYS", 0, minimum=0)
+SHUNTER_EVENT_DAYS = env.number("SHUNTER_EVENT_DAYS", 0, minimum=0)
 
-SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, least=4)
+SHUNTER_MAX_BODY_MB = env.number("SHUNTER_MAX_BODY_MB", 32, minimum=4)
 SHUNTER_MAX_UPLOAD_MB = env.number("SHUNTER_MAX_UPLOAD_MB", 2048)
 SHUNTER_MAX_OUTPUT_MB = env.number("SHUNTER_MAX_OUTPUT_MB", 10)
 SHUNTER_MAX_SUBMISSION = env.number("SHUNTER_MAX_SUBMISSION", 10_000)
@@ -46,15 +46,15 @@ SHUNTER_MAX_QUEUED_PER_USER = env.number("SHUNTER_MAX_QUEUED_PER_USER", 100_000)
 
 # Security
 
-DEBUG = env.switch("SHUNTER_DEBUG")
-if not (SECRET_KEY := os.environ.get("SHUNTER_SECRET_KEY", "")):
+DEBUG = env.boolean("SHUNTER_DEBUG")
+if not (SECRET_KEY := env.text("SHUNTER_SECRET_KEY")):
     if not (_key_file := SHUNTER_HOME / "secret-key").exists():
         home.write_once(_key_file, secrets.token_urlsafe(50))
     SECRET_KEY = _key_file.read_text()
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("SHUNTER_ALLOWED_HOSTS")]
 if SHUNTER_PUBLIC_URL:
-    ALLOWED_HOSTS.append(env.host_of(SHUNTER_PUBLIC_URL))
+    ALLOWED_HOSTS.append(split_domain_port(urlsplit(SHUNTER_PUBLIC_URL).netloc)[0])
     CSRF_TRUSTED_ORIGINS = [SHUNTER_PUBLIC_URL]
 if SHUNTER_PUBLIC_URL.startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
@@ -108,11 +108,11 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # Samples
 
 INFLUXDB_URL = env.url("INFLUXDB_URL", "http", "https")
-INFLUXDB_TOKEN = os.environ.get("INFLUXDB_TOKEN", "").strip()
-INFLUXDB_ORG = os.environ.get("INFLUXDB_ORG", "")
-SHUNTER_CLUSTER = env.word("SHUNTER_CLUSTER", "shunter")
+INFLUXDB_TOKEN = env.text("INFLUXDB_TOKEN").strip()
+INFLUXDB_ORG = env.text("INFLUXDB_ORG")
+SHUNTER_CLUSTER = env.identifier("SHUNTER_CLUSTER", "shunter")
 SHUNTER_PROFILE_TAGS = env.some_of("SHUNTER_PROFILE_TAGS", *EXTRA_TAGS)
-SHUNTER_SAMPLE_DAYS = env.number("SHUNTER_SAMPLE_DAYS", 0, least=0)
+SHUNTER_SAMPLE_DAYS = env.number("SHUNTER_SAMPLE_DAYS", 0, minimum=0)
 SHUNTER_SAMPLE_BACKLOG_MB = env.number("SHUNTER_SAMPLE_BACKLOG_MB", 64)
 
 # Datasets
