@@ -1,8 +1,11 @@
 import difflib
-from collections.abc import Container, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, NoReturn
 
+from django.core.exceptions import ValidationError as DjangoValidationError
 from django.db import models
 from django.db.models import Model, QuerySet
 from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
@@ -74,45 +77,59 @@ class RefusesUnknownFields(serializers.Serializer[Any]):
 
 
 class BulkModelSerializer(serializers.ModelSerializer[Any]):
-    # For each item of a list, REST framework would go through all fields four times.
-    _given: Container[str] = ()
+    # Gives what ModelSerializer does, quickly enough for a list of thousands: it validates only
+    # the fields that an item has, and copies plain columns to the output as they are.
+    # A docstring here would describe each subclass in the OpenAPI document.
 
     def to_internal_value(self, data: Any) -> Any:
-        self._given = data if type(data) is dict else self.fields
+        if type(data) is dict and self._required <= data.keys() <= self._plain_inputs.keys():
+            # On an error, REST framework goes over the item again and collects all the messages.
+            with suppress(serializers.ValidationError, DjangoValidationError):
+                inputs = self._plain_inputs.items()
+                return {name: f.run_validation(data[name]) for name, f in inputs if name in data}
         return super().to_internal_value(data)
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
-        stored = {name: getattr(instance, name) for name in self._as_stored}
-        return self._order | stored | super().to_representation(instance)
+        return {name: represent(instance) for name, represent in self._outputs.items()}
 
     def run_validators(self, value: Any) -> None:
         if self.validators:
             super().run_validators(value)
 
-    @property
-    def _writable_fields(self) -> list[Any]:
-        return [field for name, field, always in self._inputs if always or name in self._given]
+    @cached_property
+    def _required(self) -> set[str]:
+        """The inputs that have an effect even when they are left out."""
+        return {
+            name
+            for name, field in self.fields.items()
+            if not field.read_only and (field.required or field.default is not empty)
+        }
 
     @cached_property
-    def _inputs(self) -> list[tuple[str, Any, bool]]:
-        inputs = ((name, field) for name, field in self.fields.items() if not field.read_only)
-        return [(name, f, f.required or f.default is not empty) for name, f in inputs]
+    def _plain_inputs(self) -> dict[str, Any]:
+        """The inputs that keep their name and have no `validate_<name>` method."""
+        return {
+            name: field
+            for name, field in self.fields.items()
+            if not (field.read_only or field.source != name or hasattr(self, f"validate_{name}"))
+        }
 
     @cached_property
-    def _readable_fields(self) -> list[Any]:
-        return [self.fields[name] for name in self._order if name not in self._as_stored]
-
-    @cached_property
-    def _order(self) -> dict[str, None]:
-        return {name: None for name, field in self.fields.items() if not field.write_only}
-
-    @cached_property
-    def _as_stored(self) -> list[str]:
-        """The columns whose values are fit for JSON as they are."""
+    def _outputs(self) -> dict[str, Callable[[Any], Any]]:
         model: type[Model] = self.Meta.model
-        columns = model._meta.concrete_fields
-        plain = {each.name for each in columns if isinstance(each, PLAIN_COLUMNS)}
-        return [name for name in self._order if name in plain and self.fields[name].source == name]
+        plain = {f.name for f in model._meta.concrete_fields if isinstance(f, PLAIN_COLUMNS)}
+        return {
+            name: attrgetter(name)
+            if name in plain and field.source == name
+            else partial(_represent, field)
+            for name, field in self.fields.items()
+            if not field.write_only
+        }
+
+
+def _represent(field: Any, instance: Model) -> Any:
+    value = field.get_attribute(instance)
+    return None if value is None else field.to_representation(value)
 
 
 @extend_schema_field(str)
