@@ -10,20 +10,26 @@ from django.http import HttpRequest
 from core.access import user_of
 from core.errors import REFUSALS, wording
 from core.models import Pulse, Token
-from core.paging import Estimating
+from core.paging import Paginator, WholeTablePaginator
 from core.services import tokens
+
+PAGE_AND_ORDER = {"p", "o"}
+"""The parameters of an admin list that leave it unfiltered."""
 
 
 class ServiceAdmin(admin.ModelAdmin[Any]):
     """Shows rows, and changes them only by actions that call a service."""
 
     show_full_result_count = False
-    paginator = Estimating
     unread: tuple[str, ...] = ()
     """Fields too large to load for a list."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer(*self.unread)
+
+    def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Paginator:
+        is_filtered = any(request.GET[name] for name in request.GET.keys() - PAGE_AND_ORDER)
+        return (Paginator if is_filtered else WholeTablePaginator)(*args, **kwargs)
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff

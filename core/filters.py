@@ -6,6 +6,8 @@ from django import forms
 from django.db.models import Case, F, OrderBy, QuerySet, When
 from drf_spectacular.utils import extend_schema_field
 
+from core.paging import order_nulls_last
+
 
 @extend_schema_field(int)
 class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
@@ -39,9 +41,11 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
         if not sort:
             return rows
         column = self.columns[name := sort.removeprefix("-")]
-        value: F | Case = F(column)
-        may_be_null = rows.model._meta.get_field(column.partition("__")[0]).null
-        # Only where it must be, since neither the condition nor `nulls_last` can use an index.
+        descending = name != sort
+        # Only where it is needed, since neither the condition nor `nulls_last` can use an index.
         if name in self.telling and rows.filter(redacted=True).exists():
-            value, may_be_null = Case(When(redacted=False, then=column)), True
-        return rows.order_by(OrderBy(value, name != sort, nulls_last=may_be_null or None), "id")
+            visible = Case(When(redacted=False, then=column))
+            return rows.order_by(OrderBy(visible, descending, nulls_last=True), "id")
+        if rows.model._meta.get_field(column.partition("__")[0]).null:
+            return order_nulls_last(rows, column, descending=descending)
+        return rows.order_by(OrderBy(F(column), descending), "id")

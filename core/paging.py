@@ -1,67 +1,83 @@
-"""Pages of a table that may have millions of rows."""
+"""Pagination, sorting and search for tables that may have millions of rows."""
 
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.core import paginator
 from django.db import connection
 from django.db.models import F, OrderBy, Q, QuerySet
 from django.utils.functional import cached_property
 
-FEW = 5000
-"""Of so few, all keys are asked for. A small LIMIT tempts PostgreSQL to walk the whole table."""
-COUNTED_UP_TO = 1_000_000
+from core import sql
+
+MAX_KEYS_AT_ONCE = 5000
+"""Up to this many, all keys are fetched. A small LIMIT tempts PostgreSQL to scan the table."""
+MAX_EXACT_COUNT = 1_000_000
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
+class NullsLast(NamedTuple):
+    """An order by a column that may be null."""
+
+    column: str
+    descending: bool
+
+
+def order_nulls_last(rows: Rows, column: str, *, descending: bool) -> Rows:
+    """Order by the column and then by id, and let `Paginator` know, so that it can use an index.
+
+    Any further change to the queryset drops that hint, which costs only speed.
+    """
+    ordered = rows.order_by(OrderBy(F(column), descending, nulls_last=True), "id")
+    ordered.nulls_last = NullsLast(column, descending)  # type: ignore[attr-defined]
+    return ordered
+
+
 class Paginator(paginator.Paginator[Any]):
-    """Finds a page's keys first, so that only its own rows are joined to others and read whole."""
+    """Finds a page's primary keys first, so that only its own rows are joined and read whole.
+
+    It is not for grouped querysets, whose rows have no primary key.
+    """
 
     def page(self, number: int | str) -> paginator.Page[Any]:
         page, rows = super().page(number), self.object_list
-        # Sums over groups have no keys.
-        if isinstance(rows, QuerySet) and self.count and rows.query.group_by is None:
+        if isinstance(rows, QuerySet) and self.count:
             start, stop = page.start_index() - 1, page.end_index()
-            keys = _keys(rows, start, FEW if self.count <= FEW else stop)
+            keys = _keys(rows, start, MAX_KEYS_AT_ONCE if self.count <= MAX_KEYS_AT_ONCE else stop)
             page.object_list = rows.filter(pk__in=keys[: stop - start])
         return page
 
 
-class Estimating(Paginator):
-    """For the admin site: of a whole table with millions of rows, PostgreSQL's guess will do."""
+class WholeTablePaginator(Paginator):
+    """For an unfiltered table. If it is huge, PostgreSQL's estimate stands for the count."""
 
     @cached_property
     def count(self) -> int:
         rows = self.object_list
-        if (
-            connection.vendor == "postgresql"
-            and isinstance(rows, QuerySet)
-            and not rows.query.where
-        ):
-            with connection.cursor() as cursor:
-                sql = "SELECT reltuples FROM pg_class WHERE oid = %s::regclass"
-                cursor.execute(sql, [rows.model._meta.db_table])
-                if (guess := int(cursor.fetchone()[0])) > COUNTED_UP_TO:
-                    return guess
+        if connection.vendor == "postgresql" and isinstance(rows, QuerySet):
+            estimate = sql.estimate_row_count(rows.model)
+            if estimate > MAX_EXACT_COUNT:
+                return estimate
         return super().count
 
 
 def searched(rows: Rows, condition: Q) -> Rows:
-    """Most searches find little, and those are run once, not for the count and again for a page."""
-    keys = list(rows.filter(condition).order_by().values_list("pk", flat=True)[: FEW + 1])
-    return rows.filter(pk__in=keys) if len(keys) <= FEW else rows.filter(condition)
+    """Filter by a costly condition. If it finds few rows, it is not run again to count and page."""
+    keys = list(
+        rows.filter(condition).order_by().values_list("pk", flat=True)[: MAX_KEYS_AT_ONCE + 1]
+    )
+    return rows.filter(pk__in=keys) if len(keys) <= MAX_KEYS_AT_ONCE else rows.filter(condition)
 
 
 def _keys(rows: QuerySet[Any], start: int, stop: int) -> list[Any]:
-    first, *others = rows.query.order_by or ["pk"]
-    if not (isinstance(first, OrderBy) and first.nulls_last and isinstance(first.expression, F)):
+    order: NullsLast | None = getattr(rows, "nulls_last", None)
+    if order is None:
         return list(rows.values_list("pk", flat=True)[start:stop])
-    # No index gives nulls last in both directions, so they are asked for apart.
-    is_null = f"{first.expression.name}__isnull"
-    plainly = OrderBy(first.expression, descending=first.descending)
-    valued = rows.filter(**{is_null: False}).order_by(plainly, *others)
-    if len(keys := _keys(valued, start, stop)) == stop - start:
+    # No index gives nulls last in both directions, so they are fetched separately.
+    is_null = Q((f"{order.column}__isnull", True))
+    has_value = Q((f"{order.column}__isnull", False))
+    with_value = rows.filter(has_value).order_by(OrderBy(F(order.column), order.descending), "id")
+    if len(keys := _keys(with_value, start, stop)) == stop - start:
         return keys
-    skip = 0 if keys else max(start - valued.count(), 0)
-    nulls = rows.filter(**{is_null: True}).order_by(*others)
-    return keys + _keys(nulls, skip, skip + stop - start - len(keys))
+    skip = 0 if keys else max(start - with_value.count(), 0)
+    return keys + _keys(rows.filter(is_null).order_by("id"), skip, skip + stop - start - len(keys))

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.conf import settings
 from rest_framework.exceptions import ValidationError
 from rest_framework.fields import IntegerField
@@ -8,8 +10,13 @@ from core.paging import Paginator
 
 
 class Pagination(PageNumberPagination):
-    django_paginator_class = Paginator
     page_size_query_param = "page_size"
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        # Other actions page short lists, or sums over groups, which have no primary key.
+        if getattr(view, "action", "list") == "list":
+            self.django_paginator_class = Paginator
+        return super().paginate_queryset(queryset, request, view)
 
     def get_page_size(self, request: Request) -> int | None:
         limit = settings.SHUNTER_MAX_PAGE_SIZE

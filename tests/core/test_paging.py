@@ -12,13 +12,13 @@ from profiling.models import ProfileRun
 pytestmark = pytest.mark.django_db
 
 
-@pytest.mark.parametrize("few", [0, 100])
+@pytest.mark.parametrize("at_once", [0, 100])
 @pytest.mark.parametrize("valued", [0, 7, 10, 23])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_pages_together_are_the_whole_order_with_nulls_last(
-    monkeypatch, admin, few, valued, sign
+    monkeypatch, admin, at_once, valued, sign
 ):
-    monkeypatch.setattr(paging, "FEW", few)
+    monkeypatch.setattr(paging, "MAX_KEYS_AT_ONCE", at_once)
     values = random.Random(0).sample([n % 4 for n in range(valued)] + [None] * (23 - valued), 23)
     runs = ProfileRun.objects.bulk_create(
         ProfileRun(cluster="c", job=n, started_at=timezone.now(), peak_rss_kib=value)
@@ -37,20 +37,32 @@ def runs_named(*names):
     )
 
 
-@pytest.mark.parametrize("few", [0, 2, 3, 4])
-def test_a_search_finds_all_however_many_they_are(monkeypatch, few):
-    monkeypatch.setattr(paging, "FEW", few)
+@pytest.mark.parametrize("at_once", [0, 2, 3, 4])
+def test_a_search_finds_all_however_many_they_are(monkeypatch, at_once):
+    monkeypatch.setattr(paging, "MAX_KEYS_AT_ONCE", at_once)
     runs_named(*"ababa")
     found = paging.searched(ProfileRun.objects.order_by("-job"), Q(name="a"))
     assert [run.job for run in found] == [4, 2, 0]
 
 
-def test_only_a_whole_large_table_on_postgresql_is_estimated(monkeypatch):
+def test_a_queryset_that_is_sorted_again_is_paged_in_its_new_order():
+    runs = runs_named(*"abc")
+    by_memory = paging.order_nulls_last(ProfileRun.objects.all(), "peak_rss_kib", descending=False)
+    assert list(paging.Paginator(by_memory.order_by("-name"), 2).page(1)) == [runs[2], runs[1]]
+
+
+def test_the_admin_site_estimates_only_a_whole_large_table_on_postgresql(
+    monkeypatch, browse, admin
+):
+    def count(query=""):
+        page = browse(admin).get(f"/admin/profiling/profilerun/?{query}")
+        return page.context["cl"].result_count
+
     runs_named(*"aaab")
     with connection.cursor() as cursor:
         cursor.execute(f"ANALYZE {ProfileRun._meta.db_table}")
-    (runs := ProfileRun.objects.order_by("pk")).filter(name="b").delete()
-    assert paging.Estimating(runs, 2).count == 3
-    monkeypatch.setattr(paging, "COUNTED_UP_TO", 3)
-    assert paging.Estimating(runs.filter(name="a"), 2).count == 3
-    assert paging.Estimating(runs, 2).count == (4 if connection.vendor == "postgresql" else 3)
+    ProfileRun.objects.filter(name="b").delete()
+    assert count() == 3
+    monkeypatch.setattr(paging, "MAX_EXACT_COUNT", 3)
+    assert count("name=a") == 3
+    assert count() == count("q=&p=1&o=1") == (4 if connection.vendor == "postgresql" else 3)
