@@ -273,13 +273,14 @@ LOGGING = {
         "not_health": {
             "()": "django.utils.log.CallbackFilter",
             "callback": lambda record: not record.getMessage().endswith(": /healthz"),
-        }
+        },
+        "outages": {"()": "core.outages.OutageLogFilter"},
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {"level": "ERROR", "filters": ["not_health"]},
+        "django.request": {"level": "ERROR", "filters": ["not_health", "outages"]},
         **{
             name: {"level": _level}
             for name in ("shunter", "core", "datasets", "profiling", "scheduler", "topology")

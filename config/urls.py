@@ -7,6 +7,9 @@ from scheduler.api.workers import Write
 
 admin.site.site_header = admin.site.site_title = "Shunter admin"
 
+handler400 = "core.outages.bad_request"
+handler500 = "core.outages.server_error"
+
 urlpatterns = [
     path("", include("core.urls")),
     path("", include("scheduler.urls")),

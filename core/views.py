@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import user_of
 from core.forms import TokenForm
+from core.outages import RETRY_AFTER_S
 from core.pages import public_url, submitted
 from core.services import pulses, tokens
 
@@ -22,7 +23,9 @@ def health(request: HttpRequest) -> JsonResponse:
         status = "ok" if pulses.scheduler_is_running() else "the scheduler is not running"
     except Error:
         status = "the database does not answer"
-    return JsonResponse({"status": status}, status=200 if status == "ok" else 503)
+    if status == "ok":
+        return JsonResponse({"status": status})
+    return JsonResponse({"status": status}, status=503, headers={"Retry-After": str(RETRY_AFTER_S)})
 
 
 @never_cache

@@ -16,6 +16,7 @@ REFUSALS = {
     "400": "Bad input, as messages by field, or by index and field. Nothing was stored.",
     "4XX": "401: no valid token. 403: not yours to do. 404: there is no such thing. "
     "409: it is in no state for that. 413: the body is over the limit.",
+    "503": "The database is busy or cannot be reached. Try again after `Retry-After` seconds.",
 }
 
 
@@ -55,7 +56,8 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
 def document_refusals(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     """A hook for the OpenAPI document, which would otherwise know only of success."""
     detail = {"type": "object", "properties": {"detail": {"type": "string"}}}
-    schemas = {"400": {"type": "object"}, "4XX": detail | {"required": ["detail"]}}
+    with_detail = detail | {"required": ["detail"]}
+    schemas = {"400": {"type": "object"}, "4XX": with_detail, "503": with_detail}
     for operation in (each for path in result["paths"].values() for each in path.values()):
         for code, description in REFUSALS.items():
             content = {"application/json": {"schema": schemas[code]}}
