@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from benchmarks.figure import Figure
 from scheduler.executors import lease
-from scheduler.forecasting import forecasts
+from scheduler.forecasting import pool_forecasts
 from scheduler.models import Attempt, Forecast, Job, Reason
 from scheduler.queries import snapshots
 from scheduler.services import cycles, locks, nodes, pools, quotas, submissions
@@ -31,7 +31,7 @@ SHAPES = [
 class BusyPool:
     def __init__(self, jobs: int, node_count: int) -> None:
         call_command("migrate", verbosity=0)
-        self.chance, self.memory = random.Random(0), snapshots.Memory()
+        self.chance, self.memory = random.Random(0), snapshots.QueueCache()
         self.admin = User.objects.create_superuser("admin")
         self.users = [User.objects.create_user(f"user{n}") for n in range(USERS)]
         self.pool = pools.create(
@@ -61,7 +61,7 @@ class BusyPool:
             yield Figure(f"  {policy}: the same in a new worker", took, at_most=all_new)
             assert not self.pool.jobs.queued().filter(reason=None).exists()
 
-            took = self._median(lambda: None, lambda: forecasts.refresh(self.pool), rounds=3)
+            took = self._median(lambda: None, lambda: pool_forecasts.refresh(self.pool), rounds=3)
             assert set(map(str, self.line()[:1000])) <= Forecast.objects.get().starts.keys()
             yield Figure(f"  {policy}: forecasts for the first 1,000", took, at_most=ahead)
 
@@ -74,14 +74,14 @@ class BusyPool:
         self.cycle()
         took = self._median(self._turn_over, self.cycle, rounds=3)
         yield Figure("  backfill, fair share and a quota for each user: a cycle", took)
-        took = self._median(lambda: None, lambda: forecasts.refresh(self.pool), rounds=1)
+        took = self._median(lambda: None, lambda: pool_forecasts.refresh(self.pool), rounds=1)
         yield Figure("  the same: forecasts", took)
         quotas.remove(quota, by=self.admin)
         self.pool = pools.change(self.pool, by=self.admin, fair_share=False)
         self.cycle()
 
     def line(self) -> list[int]:
-        return list(self.pool.jobs.in_line().in_turn(self.pool).values_list("pk", flat=True))
+        return list(self.pool.jobs.in_line().in_queue_order(self.pool).values_list("pk", flat=True))
 
     def cycle(self) -> None:
         assert cycles.run(self.pool.pk, self.memory)
@@ -111,7 +111,7 @@ class BusyPool:
                 )
                 Job.objects.filter(pk=pk).update(started_at=began)
                 Attempt.objects.filter(job=pk).update(started_at=began)
-        self.memory = snapshots.Memory()
+        self.memory = snapshots.QueueCache()
 
     def _turn_over(self) -> None:
         running = list(self.pool.jobs.running().values_list("pk", flat=True))
@@ -125,7 +125,7 @@ class BusyPool:
 
     def _restart(self) -> None:
         self._forget_reasons()
-        self.memory = snapshots.Memory()
+        self.memory = snapshots.QueueCache()
 
     def _median(
         self, prepare: Callable[[], None], work: Callable[[], None], rounds: int = ROUNDS

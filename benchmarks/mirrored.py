@@ -10,9 +10,9 @@ from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
 
-from scheduler.executors.slurm import discovery, watch
+from scheduler.executors.slurm import discovery, polling
 from scheduler.executors.slurm.commands import Commands
-from scheduler.models import Cluster, Job, Pool, Reason, SlurmJob
+from scheduler.models import Cluster, ExternalJob, Job, Pool, Reason
 from scheduler.services import clusters
 
 
@@ -44,7 +44,7 @@ class Mirrored:
 
         with patch.object(subprocess, "run", timed):
             began = time.perf_counter()
-            watch.attend_to_those_due()
+            polling.poll_due_clusters()
             whole = time.perf_counter() - began
         assert not Cluster.objects.get().error
         return Look(whole, took["squeue"], len(self.rewritten), took["sinfo"])
@@ -54,8 +54,8 @@ class Mirrored:
         Reason.objects.all().delete()
 
     def cancel_the_first(self) -> None:
-        first = Job.objects.in_line().in_turn(Pool.objects.get(name="main"))[0]
-        Commands(self.conf).run(["scancel", first.slurm.label])
+        first = Job.objects.in_line().in_queue_order(Pool.objects.get(name="main"))[0]
+        Commands(self.conf).run(["scancel", first.external.label])
 
     def explained(self) -> int:
         return Job.objects.queued().exclude(reason=None).count()
@@ -64,7 +64,7 @@ class Mirrored:
         """A trigger sees every UPDATE of a job's rows, even one that changes nothing."""
         connection.connection.create_function("rewritten", 1, self.rewritten.add)
         with connection.cursor() as cursor:
-            for model in (Job, SlurmJob):
+            for model in (Job, ExternalJob):
                 table, key = model._meta.db_table, model._meta.pk.column
                 cursor.execute(
                     f"CREATE TEMP TRIGGER on_{table} AFTER UPDATE ON {table} "

@@ -16,7 +16,7 @@ from drills.job_log import AttemptId
 
 ACTIVE = ("queued", "running")
 RUN_TABLES = (
-    *("topology_routecheck", "topology_whatif", "scheduler_outlook"),
+    *("topology_routecheck", "topology_whatif", "scheduler_jobforecast"),
     *("datasets_survey", "datasets_check", "datasets_benchmark"),
 )
 

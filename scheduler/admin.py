@@ -74,7 +74,7 @@ class JobAdmin(ServiceAdmin):
     ]
     list_filter = ["state", "held", "pool"]
     list_select_related = ["pool", "owner"]
-    search_fields = ["=id", "name", "owner__username", "=slurm__label"]
+    search_fields = ["=id", "name", "owner__username", "=external__label"]
     inlines = [EventInline]
     actions = [
         service_action(jobs.cancel, "Cancel"),
@@ -100,8 +100,8 @@ class DiscoveryAdmin(ServiceAdmin):
     actions = [service_action(runs.cancel, "Cancel")]
 
 
-@admin.register(models.SlurmJob)
-class SlurmJobAdmin(ServiceAdmin):
+@admin.register(models.ExternalJob)
+class ExternalJobAdmin(ServiceAdmin):
     list_display = ["job", "cluster", "label", "account", "mirrored", "gone_at"]
     list_select_related = ["job__pool", "cluster"]
     list_filter = ["mirrored", "refused"]
@@ -134,8 +134,8 @@ class ForecastAdmin(ServiceAdmin):
     unread = ("starts", "notes")
 
 
-@admin.register(models.Outlook)
-class OutlookAdmin(ServiceAdmin):
+@admin.register(models.JobForecast)
+class JobForecastAdmin(ServiceAdmin):
     list_display = ["__str__", "pool", "state", "made_at", "took_s"]
     list_filter = ["state"]
 

@@ -8,9 +8,9 @@ from celery.signals import worker_ready
 
 from core.services import pulses, runs
 from scheduler.executors import lease, worker
-from scheduler.executors.slurm import discovery, watch
-from scheduler.forecasting import forecasts, lookahead, outlooks, replays
-from scheduler.models import Discovery, Outlook, Replay
+from scheduler.executors.slurm import discovery, polling
+from scheduler.forecasting import job_forecasts, lookahead, pool_forecasts, replays
+from scheduler.models import Discovery, JobForecast, Replay
 from scheduler.queries import snapshots
 from scheduler.services import clusters, cycles, pools, retention, wakeups
 from shunter.common.roles import Role
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 # A busy pool rests between cycles, so that a stream of submissions and endings is taken in lots.
 REST_S = 0.08
 _rested_at: dict[int, float] = {}
-_memories: defaultdict[int, snapshots.Memory] = defaultdict(snapshots.Memory)
+_memories: defaultdict[int, snapshots.QueueCache] = defaultdict(snapshots.QueueCache)
 
 
 @shared_task(name=wakeups.CYCLE)
@@ -38,8 +38,8 @@ def cycle(pool_id: int) -> None:
 def tick() -> None:
     """The timer that makes up for lost messages, and notices what only time changes."""
     pulses.beat(pulses.SCHEDULER)
-    wakes = wakeups.wake_waiting_pools, wakeups.wake_untold_nodes
-    for chore in (worker.give_up_on_silent_nodes, lease.reclaim, *wakes):
+    wakes = wakeups.wake_waiting_pools, wakeups.wake_nodes_with_undelivered_jobs
+    for chore in (worker.mark_silent_nodes_down, lease.reclaim, *wakes):
         try:
             chore()
         except Exception:
@@ -53,13 +53,13 @@ def expire() -> None:
 
 @shared_task(name="scheduler.forecast")
 def forecast() -> None:
-    forecasts.refresh_those_due()
-    outlooks.forget_old()
+    pool_forecasts.refresh_due()
+    job_forecasts.forget_old()
 
 
-@shared_task(name=Outlook.TASK)
+@shared_task(name=JobForecast.TASK)
 def look_ahead(pk: int) -> None:
-    runs.perform(Outlook, pk, lambda outlook, _: lookahead.work_out(outlook))
+    runs.perform(JobForecast, pk, lambda job_forecast, _: lookahead.compute(job_forecast))
 
 
 @shared_task(name=Replay.TASK)
@@ -69,12 +69,12 @@ def replay(pk: int) -> None:
 
 @shared_task(name="scheduler.watch_clusters")
 def watch_clusters() -> None:
-    watch.attend_to_those_due()
+    polling.poll_due_clusters()
 
 
 @shared_task(name=clusters.ATTEND)
-def attend_cluster(pk: int) -> None:
-    watch.attend(pk)
+def poll_cluster(pk: int) -> None:
+    polling.poll(pk)
 
 
 @shared_task(name=Discovery.TASK)

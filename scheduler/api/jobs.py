@@ -25,8 +25,8 @@ from scheduler.api.serializers import (
     WhySerializer,
 )
 from scheduler.executors import lease
-from scheduler.forecasting import outlooks
-from scheduler.forecasting.expectations import Expectation
+from scheduler.forecasting import job_forecasts
+from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
 from scheduler.queries import blockers, logs
@@ -44,7 +44,7 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 class JobViewSet(ReadOnlyModelViewSet[Job]):
     queryset: JobQuerySet = (
-        Job.objects.described().prefetch_related("attempts", "slurm__cluster").order_by("-id")
+        Job.objects.described().prefetch_related("attempts", "external__cluster").order_by("-id")
     )
     serializer_class = JobSerializer
     filterset_class = JobFilter
@@ -69,7 +69,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         items = given.validated_data if many else [given.validated_data]
         specs = [submissions.JobSpec(**item) for item in items]
         queued = submissions.submit(specs, by=user_of(request), idempotency_key=key)
-        prefetch_related_objects([job for job in queued if job.pool.is_slurm], "slurm")
+        prefetch_related_objects([job for job in queued if job.pool.is_slurm], "external")
         given.instance = queued if many else queued[0]
         return Response(given.data, status.HTTP_201_CREATED)
 
@@ -125,8 +125,8 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def why(self, request: Request, pk: str) -> Response:
         """Who is in its way, when it is expected to start, and what would start it sooner."""
         job = self.get_object()
-        expectation = Expectation.of(job, outlooks.of(job))
-        expected = vars(expectation) | {"estimated_by": expectation.estimated_by}
+        estimate = StartEstimate.of(job, job_forecasts.of(job))
+        expected = vars(estimate) | {"estimated_by": estimate.estimated_by}
         found = {"position": blockers.position(job), "root_blockers": blockers.root_blockers(job)}
         return Response(WhySerializer({"reason": job.shown_reason, **found, **expected}).data)
 

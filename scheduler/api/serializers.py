@@ -16,7 +16,7 @@ from core.api.serializers import (
 from core.validators import MAX_INT, validate_not_utf16
 from scheduler.api.fields import MAX_ID, EnvironmentField, IdsField, IndexesField, LabelsField
 from scheduler.executors import lease
-from scheduler.models import Attempt, Job, Pool, Reason, SlurmJob
+from scheduler.models import Attempt, ExternalJob, Job, Pool, Reason
 from scheduler.models.jobs import RETRYABLE
 from scheduler.models.validators import (
     validate_one_line,
@@ -66,16 +66,16 @@ class TryPartSerializer(PlacementSerializer):
         return attempt.outcome or None
 
 
-class SlurmJobSerializer(serializers.ModelSerializer[SlurmJob]):
+class SlurmJobSerializer(serializers.ModelSerializer[ExternalJob]):
     cluster = serializers.CharField(source="cluster.name")
     id = serializers.CharField(source="label", allow_null=True, help_text="Such as 12, or 7_3.")
     account = serializers.CharField(allow_null=True, help_text="Its Unix account.")
 
     class Meta:
-        model = SlurmJob
+        model = ExternalJob
         fields = ["cluster", "id", "account", "priority", "mirrored"]
 
-    def to_representation(self, instance: SlurmJob) -> dict[str, Any]:
+    def to_representation(self, instance: ExternalJob) -> dict[str, Any]:
         account = None if instance.job.redacted else instance.account or None
         return super().to_representation(instance) | {
             "id": instance.label or None,
@@ -105,7 +105,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     serializer_choice_field = ChoiceField
 
     owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
-    slurm = SlurmJobSerializer(source="in_slurm", read_only=True, allow_null=True)
+    slurm = SlurmJobSerializer(source="external_job", read_only=True, allow_null=True)
     reason = ReasonSerializer(source="shown_reason", read_only=True, allow_null=True)
     placement = PlacementSerializer(many=True, read_only=True)
     lease_expires_at = serializers.SerializerMethodField()

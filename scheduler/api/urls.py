@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, clusters, futures, jobs, limits, pools, workers
+from scheduler.api import arrays, clusters, forecasts, jobs, limits, pools, workers
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
@@ -12,8 +12,8 @@ router.register("jobs", jobs.JobViewSet, "api-job")
 router.register("arrays", arrays.ArrayViewSet, "api-array")
 router.register("quotas", limits.QuotaViewSet, "api-quota")
 router.register("shares", limits.ShareViewSet, "api-share")
-router.register("previews", futures.PreviewViewSet, "api-preview")
-router.register("replays", futures.ReplayViewSet, "api-replay")
+router.register("previews", forecasts.PreviewViewSet, "api-preview")
+router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
 urlpatterns = [
     *router.urls,

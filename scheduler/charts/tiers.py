@@ -11,7 +11,7 @@ from django.contrib.auth.models import User
 from core import charts
 from scheduler.models import Job, Policy, Pool
 from scheduler.models.jobs import JobQuerySet
-from scheduler.queries.queue_counts import Lot
+from scheduler.queries.queue_counts import QueueGroup
 from scheduler.templatetags.jobs import size
 
 MAX_TIERS = 8
@@ -43,9 +43,9 @@ class Queue:
     """Each blocks the next. Under the strict policy, these are the tiers."""
 
     @classmethod
-    def of(cls, pool: Pool, viewer: User, census: Sequence[Lot]) -> Self:
+    def of(cls, pool: Pool, viewer: User, census: Sequence[QueueGroup]) -> Self:
         part = _Part(pool, Job.objects.filter(pool=pool).queued(), census)
-        line = part.where(lambda lot: lot.in_line and not lot.in_slurm)
+        line = part.where(lambda lot: lot.in_line and not lot.external)
         tiers = list(filter(None, _by_priority(line)))
         layers = tiers if pool.is_strict else list(filter(None, _first_and_held_back(line)))
         if pool.is_slurm:
@@ -87,9 +87,9 @@ class _Part:
 
     pool: Pool
     jobs: JobQuerySet
-    lots: Sequence[Lot]
+    lots: Sequence[QueueGroup]
 
-    def where(self, has_the_reason: Callable[[Lot], object]) -> Self:
+    def where(self, has_the_reason: Callable[[QueueGroup], object]) -> Self:
         lots = list(filter(has_the_reason, self.lots))
         jobs = self.jobs.filter(reason__in={lot.reason_id for lot in lots})
         return replace(self, jobs=jobs, lots=lots)
@@ -103,7 +103,7 @@ class _Part:
         if not (count := sum(lot.jobs for lot in self.lots)):
             return None
         drawn = count if count <= MAX_JOBS else JOBS_OF_A_LARGE_TIER
-        first = list(self.jobs.in_turn(self.pool).values_list("pk", flat=True)[:drawn])
+        first = list(self.jobs.in_queue_order(self.pool).values_list("pk", flat=True)[:drawn])
         oldest, newest = min(lot.oldest for lot in self.lots), max(lot.newest for lot in self.lots)
         return Tier(label, query, count, oldest, newest, first)
 
@@ -118,7 +118,9 @@ def _by_priority(line: _Part) -> Iterator[Tier | None]:
 
 
 def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
-    for pk, submitted_at in line.jobs.in_turn(line.pool).values_list("pk", "submitted_at")[:1]:
+    for pk, submitted_at in line.jobs.in_queue_order(line.pool).values_list("pk", "submitted_at")[
+        :1
+    ]:
         yield Tier("First in line", "", 1, submitted_at, submitted_at, [pk])
     code = "reservation" if line.pool.policy == Policy.BACKFILL else "turn"
     yield line.where(lambda lot: lot.code == code).tier("Held back", f"reason={code}")
@@ -126,6 +128,6 @@ def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
 
 def _in_slurm(queue: _Part) -> Iterator[Tier | None]:
     """Slurm's priorities may all differ, so its line is parted by what its jobs wait for."""
-    line = queue.where(lambda lot: lot.in_line and lot.in_slurm)
+    line = queue.where(lambda lot: lot.in_line and lot.external)
     yield line.where(lambda lot: lot.code == "resources").tier("Next in Slurm", "reason=resources")
     yield line.where(lambda lot: lot.code != "resources").tier("Later in Slurm")

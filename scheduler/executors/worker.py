@@ -85,7 +85,7 @@ def _poll_s() -> float:
     return max(count / MAX_POLLS_PER_S, 1)
 
 
-def give_up_on_silent_nodes() -> None:
+def mark_silent_nodes_down() -> None:
     timeout_s = settings.SHUNTER_HEARTBEAT_TIMEOUT_S
     if (cutoff := pulses.silence_cutoff(timeout_s)) is None:
         return

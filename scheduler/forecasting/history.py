@@ -10,7 +10,7 @@ from scheduler.engine.replay import Workload
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.snapshots.jobs import of_rows
-from scheduler.queries.snapshots.pools import around
+from scheduler.queries.snapshots.pools import build_snapshot
 
 MAX_JOBS = 200_000
 
@@ -36,7 +36,7 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
 
     jobs = [as_replayed(job) for job in of_rows(latest) if job.id in starts]
     jobs.sort(key=lambda job: (job.submitted_at, job.id))
-    today = around(pool, timezone.now(), jobs)
+    today = build_snapshot(pool, timezone.now(), jobs)
     machine = replace(
         today,
         nodes=[node._replace(live=True, drained=False, clearing=False) for node in today.nodes],

@@ -1,4 +1,4 @@
-"""Working out one job's outlook: when it will start, and which allowed change would help."""
+"""Working out one job's forecast: when it will start, and which allowed change would help."""
 
 import copy
 from dataclasses import replace
@@ -17,9 +17,9 @@ from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import Elsewhere, suggest
 from scheduler.engine.trials import Trials
 from scheduler.executors.slurm import submission
-from scheduler.forecasting import forecasts
-from scheduler.forecasting.ahead import front
-from scheduler.models import Job, Outlook, Pool
+from scheduler.forecasting import pool_forecasts
+from scheduler.forecasting.queue_front import front
+from scheduler.models import Job, JobForecast, Pool
 from scheduler.queries import snapshots
 from scheduler.queries.access import pools_open_to
 from scheduler.services import profiles, rules
@@ -43,20 +43,26 @@ class Found(TypedDict):
     suggestions: list[dict[str, Any]]
 
 
-def work_out(outlook: Outlook) -> dict[str, Any]:
+def compute(job_forecast: JobForecast) -> dict[str, Any]:
     """The fields to store."""
-    is_time_up, now = forecasts.timer(TIMEOUT_S), timezone.now()
-    pool = Pool.objects.get(pk=outlook.job.pool_id if outlook.job else outlook.pool_id)
-    stamp = forecasts.start_stamp(pool)
-    job = Job.objects.get(pk=outlook.job_id) if outlook.job_id else _drafted(outlook, now)
+    is_time_up, now = pool_forecasts.timer(TIMEOUT_S), timezone.now()
+    pool = Pool.objects.get(
+        pk=job_forecast.job.pool_id if job_forecast.job else job_forecast.pool_id
+    )
+    stamp = pool_forecasts.start_stamp(pool)
+    job = (
+        Job.objects.get(pk=job_forecast.job_id)
+        if job_forecast.job_id
+        else _drafted(job_forecast, now)
+    )
     found = _ask_slurm(job) if pool.is_slurm else _look(job, pool, now, is_time_up)
     return {"result": found, "pool": pool, **stamp()}
 
 
-def _drafted(outlook: Outlook, now: datetime) -> Job:
-    if outlook.draft is None or outlook.by is None:
+def _drafted(job_forecast: JobForecast, now: datetime) -> Job:
+    if job_forecast.draft is None or job_forecast.by is None:
         raise RunFailed("Whoever asked for it has been deleted.")
-    job = Job(**outlook.draft, pk=DRAFT_ID, pool=outlook.pool, owner=outlook.by)
+    job = Job(**job_forecast.draft, pk=DRAFT_ID, pool=job_forecast.pool, owner=job_forecast.by)
     job.queued_since = now
     job.not_before = job.not_before and datetime.fromisoformat(str(job.not_before))
     return job
@@ -75,7 +81,7 @@ def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
     if not job.is_queued or ours.id not in trials.simulation.line.by_id:
         return Found(start=None, note="", suggestions=[])
     # Half of the time is kept for the suggestions.
-    patience = (lambda: True) if trials.is_cut else forecasts.timer(TIMEOUT_S / 2)
+    patience = (lambda: True) if trials.is_cut else pool_forecasts.timer(TIMEOUT_S / 2)
     starts, notes = forecast(trials.simulation, [ours.id], patience)
     note = notes.get(ours.id, "")
     # Against a start that is not known, only a start at once is sure to be sooner.
@@ -98,11 +104,11 @@ def _trials(
 ) -> tuple[Trials, engine.Job]:
     [ours] = snapshots.of_jobs([job])
     snapshot, is_cut = front(pool, now, also=ours)
-    simulation = forecasts.simulation(pool, snapshot)
+    simulation = pool_forecasts.simulation(pool, snapshot)
     is_deep = ours not in simulation.line.jobs[: settings.SHUNTER_FORECAST_DEPTH]
     if not is_queued_there:
         others = [each for each in snapshot.queue if each.id != ours.id]
-        simulation = forecasts.simulation(pool, replace(snapshot, queue=others))
+        simulation = pool_forecasts.simulation(pool, replace(snapshot, queue=others))
     return Trials(simulation, is_time_up, is_cut=is_cut and is_deep), ours
 
 

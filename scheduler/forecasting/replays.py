@@ -13,7 +13,7 @@ from scheduler.engine import PluginError, swf
 from scheduler.engine.policies import POLICIES, PoolChain
 from scheduler.engine.replay import Workload, figures, replay
 from scheduler.forecasting import history
-from scheduler.forecasting.forecasts import timer
+from scheduler.forecasting.pool_forecasts import timer
 from scheduler.models import Pool, Replay
 from scheduler.services.site_plugins import site_plugins
 

@@ -2,13 +2,13 @@ from scheduler.models.accounts import UnixAccount
 from scheduler.models.attempts import Attempt, Delivery, OutputChunk
 from scheduler.models.clusters import Cluster, Discovery
 from scheduler.models.events import Event, EventKind
-from scheduler.models.futures import Forecast, Outlook, Replay
+from scheduler.models.external_jobs import ExternalJob
+from scheduler.models.forecasts import Forecast, JobForecast, Replay
 from scheduler.models.jobs import ACTIVE, Job, JobArray, JobState, Outcome, Submission
 from scheduler.models.limits import Quota, Share
 from scheduler.models.nodes import Node, NodeState
 from scheduler.models.pools import Executor, JoinToken, Policy, Pool, Wakeup
 from scheduler.models.reasons import Reason
-from scheduler.models.slurm_jobs import SlurmJob
 
 __all__ = [
     "ACTIVE",
@@ -19,15 +19,16 @@ __all__ = [
     "Event",
     "EventKind",
     "Executor",
+    "ExternalJob",
     "Forecast",
     "Job",
     "JobArray",
+    "JobForecast",
     "JobState",
     "JoinToken",
     "Node",
     "NodeState",
     "Outcome",
-    "Outlook",
     "OutputChunk",
     "Policy",
     "Pool",
@@ -35,7 +36,6 @@ __all__ = [
     "Reason",
     "Replay",
     "Share",
-    "SlurmJob",
     "Submission",
     "UnixAccount",
     "Wakeup",

@@ -41,7 +41,7 @@ class Attempt(models.Model):
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="attempts")
     node_name = models.CharField(max_length=128)
     gpus = models.JSONField("GPUs", default=list)
-    in_slurm = models.BooleanField(default=False, help_text="It is the whole try, and has no node.")
+    external = models.BooleanField(default=False, help_text="It is the whole try, and has no node.")
 
     delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.ASSIGNED)
     stop = models.BooleanField("told to stop", default=False)
@@ -70,7 +70,7 @@ class Attempt(models.Model):
             models.CheckConstraint(
                 name="attempt_open_on_a_node_or_ended",
                 condition=(
-                    Q(ended_at=None, outcome="") & (Q(node__isnull=False) | Q(in_slurm=True))
+                    Q(ended_at=None, outcome="") & (Q(node__isnull=False) | Q(external=True))
                 )
                 | (Q(ended_at__isnull=False) & ~Q(outcome="")),
             ),

@@ -29,7 +29,7 @@ from topology.fabric import hostlist
 
 if TYPE_CHECKING:
     from scheduler.models.attempts import Attempt
-    from scheduler.models.slurm_jobs import SlurmJob
+    from scheduler.models.external_jobs import ExternalJob
 
 
 class JobState(models.TextChoices):
@@ -60,7 +60,7 @@ class Place(NamedTuple):
     gpus: tuple[int, ...] = ()
 
 
-def names_in(hosts: str) -> list[str]:
+def expand_hostlist(hosts: str) -> list[str]:
     try:
         return hostlist.expand(hosts, limit=settings.SHUNTER_MAX_HOSTLIST)
     except hostlist.HostlistError:
@@ -75,9 +75,9 @@ def share_rank(pool: Pool) -> Coalesce:
     return Coalesce(Subquery(pool.shares.filter(user=OuterRef("owner")).values("rank")), 0)
 
 
-def turn_order(pool: Pool) -> list[Any]:
+def queue_order(pool: Pool) -> list[Any]:
     """The engine's order, as of its last cycle. Jobs that Slurm has go first, in its order."""
-    by_slurm = [F("slurm__priority").desc(nulls_last=True), "slurm__number"] * pool.is_slurm
+    by_slurm = [F("external__priority").desc(nulls_last=True), "external__number"] * pool.is_slurm
     by_share = [share_rank(pool)] if pool.fair_share else []
     return [*by_slurm, "-effective_priority", *by_share, "queued_since", "id"]
 
@@ -107,13 +107,13 @@ class JobQuerySet(models.QuerySet["Job"]):
     def in_line(self) -> Self:
         return self.queued().filter(reason__in_line=True)
 
-    def in_turn(self, pool: Pool) -> Self:
-        return self.order_by(*turn_order(pool))
+    def in_queue_order(self, pool: Pool) -> Self:
+        return self.order_by(*queue_order(pool))
 
-    def as_they_stand(self, pool: Pool | None) -> Self:
+    def in_display_order(self, pool: Pool | None) -> Self:
         """Running jobs, then the line in its order, then the jobs that are set aside."""
         in_line = F("reason__in_line").desc(nulls_first=True)
-        return self.order_by("-state", in_line, *turn_order(pool or Pool()))
+        return self.order_by("-state", in_line, *queue_order(pool or Pool()))
 
     def seen_by(self, viewer: User) -> Self:
         """Sets `redacted`. Whatever searches or sorts by name or owner must heed it."""
@@ -124,7 +124,7 @@ class JobQuerySet(models.QuerySet["Job"]):
     def described(self) -> Self:
         """With all that is shown beside a job, and none of the long lists of blockers."""
         long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
-        return self.select_related("pool", "owner", "reason", "slurm").defer(*long_lists)
+        return self.select_related("pool", "owner", "reason", "external").defer(*long_lists)
 
     def in_order_of(self, ids: Sequence[int]) -> list["Job"]:
         found = {job.pk: job for batch in batches(ids) for job in self.filter(pk__in=batch)}
@@ -281,7 +281,7 @@ class Job(models.Model):
     def shown_owner(self) -> str:
         if self.redacted:
             return "anonymous"
-        return self.owner.username if self.owner else self.slurm.account
+        return self.owner.username if self.owner else self.external.account
 
     @property
     def shown_reason(self) -> Reason | None:
@@ -293,12 +293,12 @@ class Job(models.Model):
         return self.reason
 
     @property
-    def in_slurm(self) -> "SlurmJob | None":
-        return getattr(self, "slurm", None) if self.pool.is_slurm else None
+    def external_job(self) -> "ExternalJob | None":
+        return getattr(self, "external", None) if self.pool.is_slurm else None
 
     @property
     def is_mirrored(self) -> bool:
-        return bool(self.in_slurm and self.in_slurm.mirrored)
+        return bool(self.external_job and self.external_job.mirrored)
 
     @property
     def is_queued(self) -> bool:
@@ -320,8 +320,12 @@ class Job(models.Model):
 
     @property
     def placement(self) -> Sequence["Attempt | Place"]:
-        if self.in_slurm:
-            return list(map(Place, names_in(self.in_slurm.hosts))) if self.started_at else []
+        if self.external_job:
+            return (
+                list(map(Place, expand_hostlist(self.external_job.hosts)))
+                if self.started_at
+                else []
+            )
         return [a for a in self.attempts.all() if not a.superseded] if self.started_at else []
 
     @property

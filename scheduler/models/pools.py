@@ -165,7 +165,7 @@ class Pool(models.Model):
     def has_a_queue(self) -> bool:
         """Of jobs that Slurm does not have. As a subquery for all pools, it can scan every job."""
         queued = self.jobs.queued()
-        return (queued.filter(slurm=None) if self.is_slurm else queued).exists()
+        return (queued.filter(external=None) if self.is_slurm else queued).exists()
 
     @property
     def is_strict(self) -> bool:

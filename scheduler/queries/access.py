@@ -43,5 +43,5 @@ def require_changeable(user: User, job: Job) -> None:
     if job.is_mirrored:
         raise Conflict(
             f"Job {job.pk} was submitted straight to Slurm, and is read-only here. Use scancel or "
-            f"scontrol on {job.slurm.label}."
+            f"scontrol on {job.external.label}."
         )

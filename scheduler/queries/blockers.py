@@ -104,11 +104,11 @@ def chain(
 
 
 def _ahead_in_slurm(job: Job, ahead_here: Q) -> Q:
-    link = job.in_slurm
+    link = job.external_job
     if link is None or link.priority is None:
-        return Q(slurm__priority__isnull=False) | ahead_here
-    earlier = Q(slurm__number__lt=link.number) | Q(slurm__number=link.number, id__lt=job.pk)
-    return Q(slurm__priority__gt=link.priority) | (Q(slurm__priority=link.priority) & earlier)
+        return Q(external__priority__isnull=False) | ahead_here
+    earlier = Q(external__number__lt=link.number) | Q(external__number=link.number, id__lt=job.pk)
+    return Q(external__priority__gt=link.priority) | (Q(external__priority=link.priority) & earlier)
 
 
 def _levels(job: Job) -> Iterator[list[_Link]]:

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 
 from core.filters import IntegerFilter, SortFilter
 from core.paging import searched
-from scheduler.models import ACTIVE, JobState, Node, Pool, SlurmJob
+from scheduler.models import ACTIVE, ExternalJob, JobState, Node, Pool
 from scheduler.models.jobs import JobQuerySet
 
 SORTS = {
@@ -28,7 +28,7 @@ class JobSort(SortFilter):
         if sort != "turn":
             return super().filter(jobs, sort)
         pool = Pool.objects.filter(name=self.parent.form.cleaned_data.get("pool")).first()
-        return cast(JobQuerySet, jobs).active().as_they_stand(pool)
+        return cast(JobQuerySet, jobs).active().in_display_order(pool)
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -41,7 +41,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         method="by_state",
     )
     owner = django_filters.CharFilter(method="by_owner", help_text="Or an account of nobody's.")
-    slurm_id = django_filters.CharFilter("slurm__label", help_text="Such as 12, or 7_3.")
+    slurm_id = django_filters.CharFilter("external__label", help_text="Such as 12, or 7_3.")
     reason = django_filters.CharFilter("reason__code", help_text="A reason's code.")
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
@@ -58,7 +58,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def by_owner(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         user = User.objects.filter(username=name).first()
-        theirs = Q(owner=user) if user else Q(owner=None, slurm__account=name)
+        theirs = Q(owner=user) if user else Q(owner=None, external__account=name)
         return jobs.filter(theirs & Q(redacted=False))
 
     def search(self, jobs: JobQuerySet, _: str, text: str) -> JobQuerySet:
@@ -66,9 +66,13 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         # Each arm has an index and no join. Only the names of finished jobs are in theirs.
         named = Q(name__icontains=text) & (Q(finished_at__isnull=False) | Q(state__in=ACTIVE))
         named |= Q(owner__in=_keys(User.objects.filter(username__icontains=text)))
-        if (unowned := SlurmJob.objects.filter(job__owner=None, account__icontains=text)).exists():
+        if (
+            unowned := ExternalJob.objects.filter(job__owner=None, account__icontains=text)
+        ).exists():
             named |= Q(pk__in=unowned.values("pk"))
-        matches = (named & Q(redacted=False)) | Q(pk__in=_keys(SlurmJob.objects.filter(label=text)))
+        matches = (named & Q(redacted=False)) | Q(
+            pk__in=_keys(ExternalJob.objects.filter(label=text))
+        )
         if (number := text.removeprefix("#")).isdecimal() and len(number) < 19:
             matches |= Q(pk=int(number))
         return searched(jobs, matches)

@@ -9,7 +9,7 @@ from django.db.models import Count, Min, Q, QuerySet, Sum
 
 from scheduler.engine.words import RESOURCES, figure
 from scheduler.models import Attempt, Job, Node, NodeState, Pool
-from scheduler.queries.queue_counts import Lot
+from scheduler.queries.queue_counts import QueueGroup
 
 LABELS = {"cpus": "CPUs", "memory_mb": "Memory", "gpus": "GPUs"}
 
@@ -54,7 +54,7 @@ def of_all_pools() -> list[Load]:
     return of_pools(list(Pool.objects.select_related("cluster")))
 
 
-def of_pools(pools: Sequence[Pool], census: Sequence[Lot] | None = None) -> list[Load]:
+def of_pools(pools: Sequence[Pool], census: Sequence[QueueGroup] | None = None) -> list[Load]:
     """For a single pool, its census spares another pass over the queue."""
     nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
     totals = _sums(nodes, "pool", **{name: Sum(name, filter=up) for name in RESOURCES})

@@ -46,6 +46,6 @@ def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
 
 
 def _where(attempt: Attempt) -> str:
-    if attempt.in_slurm:
+    if attempt.external:
         return "in Slurm's file, in the job's working folder"
     return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"

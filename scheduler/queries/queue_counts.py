@@ -11,7 +11,7 @@ from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Pool
 
 
-class Lot(NamedTuple):
+class QueueGroup(NamedTuple):
     """The jobs that share a reason and a priority. Those that have just come have no reason."""
 
     reason_id: int | None
@@ -21,7 +21,7 @@ class Lot(NamedTuple):
     newest: datetime
     code: str = ""
     in_line: bool = False
-    in_slurm: bool = False
+    external: bool = False
 
 
 class Wait(NamedTuple):
@@ -30,15 +30,15 @@ class Wait(NamedTuple):
     since: datetime
 
 
-def take(pool: Pool) -> list[Lot]:
+def take(pool: Pool) -> list[QueueGroup]:
     groups = pool.jobs.queued().values_list("reason", "effective_priority")
     sums = list(groups.annotate(Count("pk"), Min("submitted_at"), Max("submitted_at")))
     rows = pool.reasons.values_list("pk", "code", "in_line", "scheduler")
     reasons = {pk: (code, in_line, by == SLURM) for pk, code, in_line, by in rows}
-    return [Lot(*row, *reasons.get(row[0], ())) for row in sums]
+    return [QueueGroup(*row, *reasons.get(row[0], ())) for row in sums]
 
 
-def waits(lots: Iterable[Lot]) -> list[Wait]:
+def waits(lots: Iterable[QueueGroup]) -> list[Wait]:
     """By the reason's code, the commonest first."""
     by_code = defaultdict(list)
     for lot in lots:

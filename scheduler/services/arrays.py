@@ -24,7 +24,7 @@ def cancel(array: JobArray, *, by: User) -> None:
     pool_id, now = _managed(array, by).pool_id, timezone.now()
     lock_pools(pool_id)
     ours = Job.objects.filter(array=array)
-    waiting = list(ours.queued().filter(slurm=None).values_list("pk", flat=True))
+    waiting = list(ours.queued().filter(external=None).values_list("pk", flat=True))
     transitions.end_many(waiting, JobState.CANCELLED, at=now, by=by)
     for job in ours.filter(state__in=[*ACTIVE, JobState.LOST]):
         if job.is_active or job.may_return:

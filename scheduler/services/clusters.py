@@ -12,7 +12,7 @@ from core.services import runs
 from scheduler.models import Cluster, Discovery
 from scheduler.models.clusters import QUEUE
 
-ATTEND = "scheduler.attend_cluster"
+ATTEND = "scheduler.poll_cluster"
 
 
 def discover(*, by: User, conf: str = "", read_only: bool = True) -> Discovery:

@@ -1,4 +1,4 @@
-"""The live cycle: read a snapshot, think outside any transaction, commit by compare-and-set."""
+"""The live cycle: read a snapshot, plan outside any transaction, commit by compare-and-set."""
 
 import logging
 from collections import defaultdict
@@ -27,7 +27,7 @@ NEIGHBOURS = 5000
 """Rows are written in runs of so many, so that each page of the table is visited once."""
 
 
-class Outdated(Exception):
+class StalePlan(Exception):
     """The pool changed while the cycle thought."""
 
 
@@ -35,21 +35,21 @@ class Outdated(Exception):
 class Plan:
     pool: Pool
     decisions: engine.Decisions
-    drafts: reasons.Drafts
+    drafts: reasons.ReasonRows
     queue: Sequence[engine.Job]
     priorities: Sequence[int]
-    memory: snapshots.Memory
+    memory: snapshots.QueueCache
     fairness: FairShareScheduler
 
 
-def run(pool_id: int, memory: snapshots.Memory | None = None) -> int:
+def run(pool_id: int, memory: snapshots.QueueCache | None = None) -> int:
     """Returns how many queued jobs it decided on."""
     if (pool := Pool.objects.filter(pk=pool_id).first()) is None:
         return 0
     try:
-        commit(plan := think(pool, memory))
+        commit(plan := make_plan(pool, memory))
         return len(plan.queue)
-    except Outdated:
+    except StalePlan:
         wakeups.wake_pool(pool_id)
     except Exception as error:
         log.exception("%s: the cycle failed", pool.name)
@@ -57,14 +57,14 @@ def run(pool_id: int, memory: snapshots.Memory | None = None) -> int:
     return 0
 
 
-def think(pool: Pool, memory: snapshots.Memory | None = None) -> Plan:
+def make_plan(pool: Pool, memory: snapshots.QueueCache | None = None) -> Plan:
     """The pool must have been read before anything else, for its version to vouch for the rest."""
-    memory, now = memory or snapshots.Memory(), timezone.now()
+    memory, now = memory or snapshots.QueueCache(), timezone.now()
     queue = memory.queue(pool)
-    snapshot = snapshots.around(pool, now, queue, memory.running(pool), memory.nodes(pool))
+    snapshot = snapshots.build_snapshot(pool, now, queue, memory.running(pool), memory.nodes(pool))
     decisions = engine.run_cycle(chain := _chain(pool), snapshot)
     priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
-    drafts = reasons.Drafts(pool, decisions.waits)
+    drafts = reasons.ReasonRows(pool, decisions.waits)
     return Plan(pool, decisions, drafts, queue, priorities, memory, chain.policy.shares)
 
 
@@ -87,7 +87,7 @@ def _write(plan: Plan) -> dict[int, snapshots.Stored]:
     if not unchanged.update(
         version=F("version") + 1, cycled_at=now, cycle_error=plan.decisions.error
     ):
-        raise Outdated
+        raise StalePlan
     # Submissions and edits of other jobs leave the version alone, so they cannot starve a cycle.
     written = _explain(plan)
     if plan.decisions.starts and pool.is_slurm:
@@ -151,7 +151,7 @@ def _start(plan: Plan, now: datetime) -> None:
     for batch in batches(starts):
         starting = as_seen.filter(pk__in=batch)
         if starting.update(state=JobState.RUNNING, started_at=now, reason=None) != len(batch):
-            raise Outdated
+            raise StalePlan
 
     names = {place.node for places in starts.values() for place in places}
     nodes: dict[str, Node] = {

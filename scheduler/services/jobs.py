@@ -162,7 +162,7 @@ def _edit(job: Job, kind: EventKind, text: str, by: User, /, **fields: Any) -> N
         text,
         by=by,
         last_edit=pool.get().edit_count,
-        reason=reasons.at_once(job.pool, [job]).save_whole().get(0),
+        reason=reasons.immediate(job.pool, [job]).save_whole().get(0),
         effective_priority=effective_priority(
             seen, snapshots.rules(job.pool), timezone.now().timestamp()
         ),

@@ -9,7 +9,7 @@ MERGE_BELOW = 32 * 1024
 
 
 def limit_for(attempt: Attempt) -> int:
-    parts = 1 if attempt.in_slurm else attempt.job.nodes
+    parts = 1 if attempt.external else attempt.job.nodes
     return max(int(settings.SHUNTER_MAX_OUTPUT_MB * 2**20) // parts, 1024)
 
 

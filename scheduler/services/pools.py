@@ -77,7 +77,7 @@ def delete(pool: Pool, *, by: User) -> None:
     try:
         with transaction.atomic():
             lock_pools(pool.pk)
-            pool.jobs.filter(slurm__mirrored=True).delete()
+            pool.jobs.filter(external__mirrored=True).delete()
             Pool.objects.filter(pk=pool.pk).delete()
     except (ProtectedError, IntegrityError):
         raise Conflict(f"{pool.name} has jobs on record. Drain its nodes instead.") from None

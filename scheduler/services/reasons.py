@@ -23,7 +23,7 @@ CONTENT = (
 )
 
 
-class Drafts:
+class ReasonRows:
     """The rows for a set of waiting jobs, worked out before any lock is taken."""
 
     def __init__(self, pool: Pool, waits: Mapping[int, engine.Reason]) -> None:
@@ -87,7 +87,7 @@ class Drafts:
         return row
 
 
-def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
+def immediate(pool: Pool, jobs: Sequence[Job]) -> ReasonRows:
     """The reasons that need no cycle, such as `held` and `never_fits`, by index in `jobs`."""
     seen, now = snapshots.of_jobs(jobs), timezone.now().timestamp()
     problems = snapshots.dataset_problems(seen)
@@ -106,7 +106,7 @@ def at_once(pool: Pool, jobs: Sequence[Job]) -> Drafts:
     found = refusals(snapshots.nodes(pool, few))
     if any(reason.scheduler == FitScheduler.name for reason in found.values()):
         found = refusals(snapshots.nodes(pool))
-    return Drafts(pool, found)
+    return ReasonRows(pool, found)
 
 
 def delete_unused(pool: Pool) -> None:

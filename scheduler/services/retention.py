@@ -12,7 +12,7 @@ from django.utils import timezone
 from core.batches import batches
 from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Submission
 
-LOT = 500
+BATCH_SIZE = 500
 REST_S = 0.02
 """After each lot, since SQLite's writers do not queue, but try again."""
 
@@ -21,7 +21,7 @@ def expire(timeout_s: float = 20) -> None:
     """What does not fit in the time is left for the next call."""
     give_up = time.monotonic() + timeout_s
     for rows, ids in _expired():
-        for lot in batches(ids, LOT):
+        for lot in batches(ids, BATCH_SIZE):
             if time.monotonic() > give_up:
                 return
             rows.filter(pk__in=lot).only("pk").delete()
@@ -50,7 +50,7 @@ def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
         Job.objects.filter(finished_at__lt=cutoff)
         .exclude(array__in=younger.exclude(array=None).values("array"))
         .exclude(pk__in=Attempt.objects.unsettled().values("job"))
-        .exclude(slurm__isnull=False, slurm__gone_at=None)
+        .exclude(external__isnull=False, external__gone_at=None)
     )
 
 
@@ -61,7 +61,7 @@ def _awaited() -> set[int]:
 
 
 def _listed(rows: QuerySet[Any]) -> tuple[QuerySet[Any], list[int]]:
-    return rows, list(rows.order_by().values_list("pk", flat=True)[: 200 * LOT])
+    return rows, list(rows.order_by().values_list("pk", flat=True)[: 200 * BATCH_SIZE])
 
 
 def _ago(days: int) -> datetime | None:

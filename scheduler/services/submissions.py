@@ -105,7 +105,7 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     for job in firsts:
         by_pool[job.pool].append(job)
     for pool in sorted(by_pool, key=lambda pool: pool.pk):
-        if (refusals := reasons.at_once(pool, by_pool[pool])).rows:
+        if (refusals := reasons.immediate(pool, by_pool[pool])).rows:
             lock_pools(pool.pk)
             for index, reason in refusals.save_whole().items():
                 by_pool[pool][index].reason = reason

@@ -10,7 +10,7 @@ from django.utils import timezone
 from core import rows
 from core.batches import batches
 from core.errors import Conflict
-from scheduler.models import Attempt, Event, EventKind, Job, JobState, Node, SlurmJob
+from scheduler.models import Attempt, Event, EventKind, ExternalJob, Job, JobState, Node
 from scheduler.services import clusters, profiles, shares, wakeups
 
 NOT_ENDED: dict[str, Any] = {"exit_code": None, "signal": None, "detail": ""}
@@ -93,7 +93,7 @@ def settle(changed: Attempt) -> None:
     if is_going and changed.outcome not in ("", JobState.SUCCEEDED):
         stop_attempts(job)
     if job.state not in (JobState.RUNNING, JobState.LOST) and not (
-        changed.in_slurm and job.is_queued
+        changed.external and job.is_queued
     ):
         return
 
@@ -111,7 +111,7 @@ def settle(changed: Attempt) -> None:
 def _retry(job: Job) -> None:
     """It keeps its place in the queue. A part that was only presumed lost is killed on sight."""
     job.attempts.update(superseded=True, stop=True)
-    SlurmJob.objects.filter(job=job).delete()
+    ExternalJob.objects.filter(job=job).delete()
     text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
     afresh = {"started_at": None, "finished_at": None, "try_number": job.try_number + 1}
     move(job, EventKind.REQUEUED, text, by=None, state=JobState.QUEUED, **afresh, **NOT_ENDED)

@@ -49,7 +49,7 @@ def wake_waiting_pools() -> None:
             broker.send(CYCLE, pool.pk)
 
 
-def wake_untold_nodes() -> None:
+def wake_nodes_with_undelivered_jobs() -> None:
     """An idle node asks only rarely, so a lost wake-up would keep its job waiting."""
     untold = Attempt.objects.open().filter(delivery=Delivery.ASSIGNED)
     wake_nodes(Node.objects.filter(listens=True, pk__in=untold.values("node")))

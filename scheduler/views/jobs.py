@@ -13,8 +13,8 @@ from profiling.models import ProfileRun
 from profiling.views.runs import at_a_glance
 from scheduler.charts.placement import on_the_switches
 from scheduler.executors import lease
-from scheduler.forecasting import outlooks
-from scheduler.forecasting.expectations import Expectation
+from scheduler.forecasting import job_forecasts
+from scheduler.forecasting.estimates import StartEstimate
 from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
@@ -98,9 +98,9 @@ def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
         "aging": sentences.what_aging_will_do(job),
         "steps": steps,
         "skipped": skipped,
-        "expectation": Expectation.of(job, outlooks.of(job) if manages else None),
+        "estimate": StartEstimate.of(job, job_forecasts.of(job) if manages else None),
     }
-    if not job.pool.fair_share or job.redacted or job.in_slurm:
+    if not job.pool.fair_share or job.redacted or job.external_job:
         return context
     share = job.pool.shares.filter(user=job.owner).first() or Share()
     tier = job.pool.jobs.in_line().filter(effective_priority=job.effective_priority)

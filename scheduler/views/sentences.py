@@ -84,7 +84,7 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
 
 def what_aging_will_do(job: Job) -> str:
     pool, now = job.pool, timezone.now().timestamp()
-    if job.in_slurm:
+    if job.external_job:
         return ""
     if job.priority != DEFAULT_PRIORITY:
         return "Only a job at priority 0 ages, so this one stays where it is."

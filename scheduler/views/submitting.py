@@ -12,10 +12,10 @@ from core.access import user_of
 from core.errors import REFUSALS, wording
 from core.forms import refusals_shown_on
 from core.pages import submitted
-from scheduler.forecasting import outlooks
-from scheduler.forecasting.expectations import Expectation
+from scheduler.forecasting import job_forecasts
+from scheduler.forecasting.estimates import StartEstimate
 from scheduler.forms.jobs import ChangeForm, LeaseForm, SubmitForm
-from scheduler.models import Job, Outlook, Pool
+from scheduler.models import Job, JobForecast, Pool
 from scheduler.queries.access import require_manager
 from scheduler.services import jobs, rules, submissions
 
@@ -66,15 +66,17 @@ def start_preview(request: HttpRequest) -> HttpResponse:
     # When it starts does not depend on the script, which may not have been typed yet.
     given["command"] = "" if given["pool"].is_lease else given["command"].strip() or "true"
     try:
-        outlook = outlooks.preview(submissions.JobSpec(**given), by=user_of(request))
+        job_forecast = job_forecasts.preview(submissions.JobSpec(**given), by=user_of(request))
     except REFUSALS as refusal:
         return _preview(request, refusal=wording(refusal))
-    return _preview(request, outlook=outlook)
+    return _preview(request, job_forecast=job_forecast)
 
 
 def preview(request: HttpRequest, pk: int) -> HttpResponse:
-    outlook = get_object_or_404(Outlook, pk=pk, job=None, by=user_of(request))
-    return _preview(request, outlook=outlook, expectation=Expectation.of_outlook(outlook))
+    job_forecast = get_object_or_404(JobForecast, pk=pk, job=None, by=user_of(request))
+    return _preview(
+        request, job_forecast=job_forecast, estimate=StartEstimate.of_job_forecast(job_forecast)
+    )
 
 
 def _preview(request: HttpRequest, **context: Any) -> HttpResponse:

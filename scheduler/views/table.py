@@ -22,7 +22,9 @@ def job_table(
     query = request.GET.copy()
     query["state"] = query.get("state") or default_state
     jobs = (
-        jobs.as_they_stand(pool) if query["state"] in ("active", "queued") else jobs.order_by("-id")
+        jobs.in_display_order(pool)
+        if query["state"] in ("active", "queued")
+        else jobs.order_by("-id")
     )
     filters = JobFilter(query, jobs.listed().seen_by(viewer))
 

@@ -121,6 +121,6 @@ def test_the_form_refuses_a_moment_that_no_database_holds(admin, browse):
 
 @pytest.mark.django_db
 def test_a_url_that_the_database_cannot_take_is_no_failure(admin, browse):
-    for rest in (f"slurmjob/{2**63}/change/", "node/?state__exact=%00"):
+    for rest in (f"externaljob/{2**63}/change/", "node/?state__exact=%00"):
         with transaction.atomic():
             assert browse(admin).get(f"/admin/scheduler/{rest}").status_code < 500

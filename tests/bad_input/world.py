@@ -17,7 +17,7 @@ from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
 from scheduler.executors import worker
-from scheduler.forecasting import forecasts, outlooks, replays
+from scheduler.forecasting import job_forecasts, pool_forecasts, replays
 from scheduler.models import Cluster, UnixAccount, Wakeup
 from scheduler.services import clusters, cycles, pools, quotas, shares, submissions
 from scheduler.services.submissions import JobSpec
@@ -110,9 +110,9 @@ class World:
         spec = JobSpec(pool=farm, array="0-1", cpus=2, **secrets)
         [queued] = submissions.submit([spec], by=self.owner, idempotency_key=ANYTHING)
         cycles.run(farm.pk)
-        forecasts.refresh_those_due()
-        outlooks.of(fresh(queued))
-        tasks.look_ahead((preview := outlooks.preview(spec, by=self.owner)).pk)
+        pool_forecasts.refresh_due()
+        job_forecasts.of(fresh(queued))
+        tasks.look_ahead((preview := job_forecasts.preview(spec, by=self.owner)).pk)
 
         self.hardware = nodes[0].hardware
         self.node_secret = worker.join(pool=farm, name="idle", hardware=self.hardware)
@@ -134,7 +134,7 @@ class World:
         queue(vault, self.hermit, name="redacted-name", cpus=2)
         self._note(redacted=running, behind_redacted=submit(vault, self.outsider))
         self._note(redacted_profile=ProfileRun.objects.of_own_job(running.pk).get())
-        forecasts.refresh_those_due()
+        pool_forecasts.refresh_due()
 
     def _slurm(self):
         UnixAccount.objects.create(user=self.owner, name="alice")

@@ -88,4 +88,4 @@ class FakeNode:
     def fall_silent(self):
         listened(1000)
         silence(100, pk=self.row.pk)
-        worker.give_up_on_silent_nodes()
+        worker.mark_silent_nodes_down()

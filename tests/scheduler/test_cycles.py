@@ -60,16 +60,16 @@ def test_an_ending_rewrites_the_shared_reason_and_no_waiting_job(lab, owner):
 
 def test_a_stalled_cycle_cannot_commit_after_another_has(lab, owner):
     queue(lab, owner, cpus=4)
-    stalled = cycles.think(fresh(lab))
+    stalled = cycles.make_plan(fresh(lab))
     urgent = submit(lab, owner, cpus=4, priority=9)
-    with pytest.raises(cycles.Outdated):
+    with pytest.raises(cycles.StalePlan):
         cycles.commit(stalled)
     assert list(Job.objects.running()) == [urgent]
 
 
 def test_submissions_and_edits_of_other_jobs_do_not_stop_a_commit(lab, owner):
     first, second = queue(lab, owner, cpus=4), queue(lab, owner)
-    plan = cycles.think(fresh(lab))
+    plan = cycles.make_plan(fresh(lab))
     queue(lab, owner, cpus=99)
     jobs.hold(second, by=owner)
     cycles.commit(plan)
@@ -90,9 +90,9 @@ def test_submissions_and_edits_of_other_jobs_do_not_stop_a_commit(lab, owner):
 )
 def test_a_start_that_is_out_of_date_is_not_committed(lab, admin, meanwhile):
     job = queue(lab, admin)
-    plan = cycles.think(fresh(lab))
+    plan = cycles.make_plan(fresh(lab))
     meanwhile(job, admin)
-    with suppress(cycles.Outdated):
+    with suppress(cycles.StalePlan):
         cycles.commit(plan)
     assert not Attempt.objects.exists()
     assert fresh(job).state != "running"
@@ -100,7 +100,7 @@ def test_a_start_that_is_out_of_date_is_not_committed(lab, admin, meanwhile):
 
 def test_a_cancel_costs_only_its_own_start_and_an_edit_those_after_it(lab, owner):
     cancelled, kept, edited, behind = (queue(lab, owner, priority=-n) for n in range(4))
-    plan = cycles.think(fresh(lab))
+    plan = cycles.make_plan(fresh(lab))
     jobs.cancel(cancelled, by=owner)
     jobs.change(edited, by=owner, cpus=3)
     cycles.commit(plan)
@@ -144,7 +144,7 @@ def test_a_refresh_error_shows_on_the_pools_page_until_it_is_mended(settings, la
     job = submit(lab, owner)
     page = browse(owner).get(lab.get_absolute_url()).text
     assert "The last cycle failed" in page
-    assert "InventoryIsDown (plugin 8) failed in refresh" in page
+    assert "InventoryIsDown (plugin 9) failed in refresh" in page
     assert "<b>does not</b>" not in page
 
     settings.SHUNTER_PLUGINS = []

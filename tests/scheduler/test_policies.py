@@ -116,8 +116,8 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
     heavy, light = queue(lab, owner, cpus=4), submit(lab, outsider, cpus=4)
     assert [blockers.position(fresh(job)) for job in (heavy, light)] == [2, 1]
     assert list(browse(owner).get("/pools/lab/").context["jobs"]) == [holder, light, heavy]
-    in_turn = Api(owner).get("jobs/?pool=lab&state=queued&sort=turn").json()["results"]
-    assert [job["id"] for job in in_turn] == [light.pk, heavy.pk]
+    in_queue_order = Api(owner).get("jobs/?pool=lab&state=queued&sort=turn").json()["results"]
+    assert [job["id"] for job in in_queue_order] == [light.pk, heavy.pk]
     page = browse(owner).get(heavy.get_absolute_url()).text
     assert all(part in page for part in ("<b>8</b> CPU-hours", "<b>2</b> share", "<b>4</b> load"))
     lease.finish(holder, by=admin)
@@ -256,14 +256,14 @@ def test_t4_no_job_spans_two_leaves_or_blocks(admin, owner, browse, kind):
 
 
 def test_a_cycle_that_remembers_the_queue_sees_every_change(farm, node, admin, owner):
-    memory = snapshots.Memory()
+    memory = snapshots.QueueCache()
 
     def agrees():
         cycles.run(farm.pk, memory)
         kept, pool = copy.deepcopy(memory), fresh(farm)
         ours, anew = (
             (m.queue(pool), m.running(pool), m.nodes(pool), m.stored)
-            for m in (kept, snapshots.Memory())
+            for m in (kept, snapshots.QueueCache())
         )
         return ours == anew
 

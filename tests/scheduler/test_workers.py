@@ -188,10 +188,10 @@ def test_silence_during_an_outage_does_not_count(farm, node, owner):
     node.start(job := submit(farm, owner))
     silence(3600)
     listened(59)
-    worker.give_up_on_silent_nodes()
+    worker.mark_silent_nodes_down()
     assert fresh(job).state == "running"
     listened(61)
-    worker.give_up_on_silent_nodes()
+    worker.mark_silent_nodes_down()
     assert fresh(job).state == "lost"
 
 

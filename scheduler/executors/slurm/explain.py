@@ -7,23 +7,23 @@ from django.utils import timezone
 
 from core import rows
 from scheduler import engine
-from scheduler.executors.slurm.claims import Claim
 from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.formats.reasons import explain
+from scheduler.executors.slurm.locks import ClusterLock
 from scheduler.models import Forecast, Job, Pool
-from scheduler.models.jobs import names_in
+from scheduler.models.jobs import expand_hostlist
 from scheduler.services import reasons
 
 
-def store(claim: Claim, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
-    """Only the worker that has the claim changes these jobs, so it can think without a lock."""
-    why, drafts, stored = explain(jobs, hosts, cache(names_in)), {}, {}
+def store(claim: ClusterLock, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
+    """Only the worker that has the claim changes these jobs, so it can plan without a lock."""
+    why, drafts, stored = explain(jobs, hosts, cache(expand_hostlist)), {}, {}
     for pool in claim.cluster.pools.all():
-        found = pool.jobs.queued().filter(slurm__isnull=False).values_list("pk", "reason")
+        found = pool.jobs.queued().filter(external__isnull=False).values_list("pk", "reason")
         stored[pool.pk] = {pk: reason_id for pk, reason_id in found if pk in why}
         waits: dict[int, engine.Reason] = {pk: why[pk] for pk in stored[pool.pk]}
-        drafts[pool.pk] = reasons.Drafts(pool, waits)
+        drafts[pool.pk] = reasons.ReasonRows(pool, waits)
 
     with claim.writing() as pools:
         for pool in filter(lambda each: each.pk in drafts, pools.values()):

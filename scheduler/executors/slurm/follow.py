@@ -11,7 +11,7 @@ from core.batches import batches
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import QUEUED, Entry
 from scheduler.executors.slurm.mirror import MAY_RETURN_FOR, VANISHED, moment
-from scheduler.models import Attempt, Cluster, Delivery, EventKind, JobState, SlurmJob
+from scheduler.models import Attempt, Cluster, Delivery, EventKind, ExternalJob, JobState
 from scheduler.services import profiles, transitions
 
 UNCONFIRMED = (
@@ -19,7 +19,7 @@ UNCONFIRMED = (
 )
 
 
-class Ours:
+class SubmittedJobMatcher:
     """Tells Slurm's entries apart, by their ids or else by the markers in their comments."""
 
     def __init__(self, cluster: Cluster, entries: Sequence[Entry]) -> None:
@@ -30,8 +30,8 @@ class Ours:
         self._listed: dict[int, Entry] = {}
 
         self._attempts = list(self._tracked())
-        by_label = {each.job.slurm.label: each for each in self._attempts}
-        unconfirmed = {each.key.hex: each for each in self._attempts if not each.job.slurm.label}
+        by_label = {each.job.external.label: each for each in self._attempts}
+        unconfirmed = {each.key.hex: each for each in self._attempts if not each.job.external.label}
         keys = {entry.label: key for entry in entries if (key := sbatch.key_in(entry.comment))}
         superseded = {
             key.hex
@@ -44,7 +44,7 @@ class Ours:
             key = keys.get(entry.label, "")
             attempt = by_label.get(entry.label) or unconfirmed.get(key)
             # Anyone can read a marker in squeue, and put it on a job of their own.
-            if attempt and attempt.job.slurm.account == entry.account[:64]:
+            if attempt and attempt.job.external.account == entry.account[:64]:
                 self._listed.setdefault(attempt.pk, entry)
             elif key not in superseded:
                 self.others.append(entry)
@@ -57,7 +57,11 @@ class Ours:
             (attempt, number)
             for attempt in self._attempts
             for entry in [self._listed.get(attempt.pk)]
-            if (number := entry.started_at and entry.number if entry else attempt.job.slurm.number)
+            if (
+                number := entry.started_at and entry.number
+                if entry
+                else attempt.job.external.number
+            )
         ]
 
     def follow(self) -> dict[int, Entry]:
@@ -75,20 +79,20 @@ class Ours:
     def _tracked(self) -> QuerySet[Attempt]:
         links = self.cluster.jobs.filter(mirrored=False, gone_at=None)
         current = Attempt.objects.current().filter(job__in=links.values("job"))
-        found = current.select_related("job__slurm", "job__pool")
+        found = current.select_related("job__external", "job__pool")
         return found.defer("job__command", "job__env", "job__after")
 
 
 def receive(attempt: Attempt, number: int) -> None:
     """Slurm has the job, by sbatch's word or by its list. The job's pool is locked."""
-    _update(attempt.job.slurm, label=str(number), number=number, refused=False, due_at=None)
+    _update(attempt.job.external, label=str(number), number=number, refused=False, due_at=None)
     _update(attempt, delivery=Delivery.RECEIVED)
     transitions.note(attempt.job, EventKind.HANDED_OVER, f"Handed to Slurm, as {number}")
 
 
 def _confirm(attempt: Attempt, entry: Entry) -> None:
     job = attempt.job
-    if not job.slurm.label:
+    if not job.external.label:
         receive(attempt, entry.number)
     if attempt.presumed_lost:
         _update(attempt, ended_at=None, outcome="", presumed_lost=False, detail="")
@@ -96,7 +100,7 @@ def _confirm(attempt: Attempt, entry: Entry) -> None:
             afresh = {"started_at": None, "finished_at": None, **transitions.NOT_ENDED}
             text = "Listed by Slurm after all"
             transitions.move(job, EventKind.FOUND, text, by=None, state=JobState.QUEUED, **afresh)
-    _update(job.slurm, priority=entry.priority, hosts=entry.hosts or job.slurm.hosts)
+    _update(job.external, priority=entry.priority, hosts=entry.hosts or job.external.hosts)
 
 
 def _advance(attempt: Attempt, entry: Entry) -> None:
@@ -119,7 +123,7 @@ def _advance(attempt: Attempt, entry: Entry) -> None:
 
 
 def _miss(attempt: Attempt, now: datetime) -> None:
-    link = attempt.job.slurm
+    link = attempt.job.external
     if attempt.presumed_lost:
         if attempt.ended_at and now - attempt.ended_at > MAY_RETURN_FOR:
             _update(attempt, presumed_lost=False)
@@ -140,7 +144,7 @@ def _close(attempt: Attempt, outcome: JobState, at: datetime, **fields: Any) -> 
     transitions.settle(attempt)
 
 
-def _update(row: Attempt | SlurmJob, **fields: Any) -> None:
+def _update(row: Attempt | ExternalJob, **fields: Any) -> None:
     if changes := {name: to for name, to in fields.items() if to != getattr(row, name)}:
         for name, value in changes.items():
             setattr(row, name, value)

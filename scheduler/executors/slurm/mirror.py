@@ -17,11 +17,11 @@ from scheduler.models import (
     Cluster,
     Event,
     EventKind,
+    ExternalJob,
     Job,
     JobArray,
     JobState,
     Pool,
-    SlurmJob,
     UnixAccount,
 )
 from scheduler.models.jobs import ACTIVE
@@ -97,12 +97,12 @@ class _Mirror:
         self._write_arrays()
         self._change()
         self._add()
-        rows.update(SlurmJob, self.priorities)
+        rows.update(ExternalJob, self.priorities)
         return self.seen
 
     def _forget(self, gone: Sequence[Known]) -> None:
         for some in batches(each.job_id for each in gone):
-            SlurmJob.objects.filter(pk__in=some).update(gone_at=self.now)
+            ExternalJob.objects.filter(pk__in=some).update(gone_at=self.now)
         lost = [each for each in gone if each.job__state in ACTIVE]
         ids = [each.job_id for each in lost]
         transitions.end_many(ids, JobState.LOST, at=self.now, detail=VANISHED)
@@ -127,7 +127,7 @@ class _Mirror:
         jobs = {k.job_id: _job_row(e, pool) | {"reason_id": None} for k, e, pool in self.changed}
         rows.update(Job, jobs)
         links = {k.job_id: _link_row(e, pool) | {"gone_at": None} for k, e, pool in self.changed}
-        rows.update(SlurmJob, links)
+        rows.update(ExternalJob, links)
         events = [
             row for k, e, _ in self.changed for row in self._events(k.job_id, e, k.job__state)
         ]
@@ -141,7 +141,7 @@ class _Mirror:
         added = [(job_id, *pair) for job_id, pair in zip(ids, self.new, strict=True)]
         fixed = {"cluster_id": self.cluster.pk, "mirrored": True}
         rows.insert(
-            SlurmJob, [{"job_id": n, **fixed, **_link_row(e, pool)} for n, e, pool in added]
+            ExternalJob, [{"job_id": n, **fixed, **_link_row(e, pool)} for n, e, pool in added]
         )
         rows.insert(Event, [row for n, entry, _ in added for row in self._events(n, entry, None)])
         self.seen |= {job_id: entry for job_id, entry, _ in added}

@@ -12,62 +12,62 @@ from django.utils import timezone
 
 from scheduler import engine
 from scheduler.executors.slurm import follow, submission
-from scheduler.executors.slurm.claims import Claim
 from scheduler.executors.slurm.commands import NoAnswer, NotRun, SlurmError, words
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.formats.reasons import NAME
-from scheduler.models import Attempt, Delivery, EventKind, Job, JobState, SlurmJob
+from scheduler.executors.slurm.locks import ClusterLock
+from scheduler.models import Attempt, Delivery, EventKind, ExternalJob, Job, JobState
 from scheduler.services import handovers, transitions, wakeups
 
 SHORTEST_REST, LONGEST_REST = timedelta(minutes=1), timedelta(hours=1)
 
 
-def give(claim: Claim) -> bool:
+def give(claim: ClusterLock) -> bool:
     """Returns whether Slurm was told anything. What is too much for one turn waits for the next."""
     _offer_again(claim)
-    ours = Attempt.objects.open().filter(in_slurm=True, job__slurm__cluster=claim.cluster)
-    ours = ours.select_related("job__slurm", "job__pool")
+    ours = Attempt.objects.open().filter(external=True, job__external__cluster=claim.cluster)
+    ours = ours.select_related("job__external", "job__pool")
     received = ours.filter(delivery=Delivery.RECEIVED)
-    told = _cancel(claim, received.filter(stop=True, job__slurm__due_at=None))
+    told = _cancel(claim, received.filter(stop=True, job__external__due_at=None))
     for attempt in received.filter(job__state=JobState.QUEUED).exclude(
-        job__held=F("job__slurm__held")
+        job__held=F("job__external__held")
     ):
         told |= _hold(claim, attempt.job)
     deadline = time.monotonic() + settings.SHUNTER_SLURM_POLL_S
-    for attempt in ours.filter(delivery=Delivery.ASSIGNED, job__slurm__refused=False):
+    for attempt in ours.filter(delivery=Delivery.ASSIGNED, job__external__refused=False):
         told |= time.monotonic() < deadline and _submit(claim, attempt)
     return told
 
 
-def stop_strays(claim: Claim, strays: Sequence[Entry]) -> None:
+def stop_strays(claim: ClusterLock, strays: Sequence[Entry]) -> None:
     for entry in strays:
         _tell(claim, entry.account, "scancel", entry.label)
 
 
-def _cancel(claim: Claim, attempts: Iterable[Attempt]) -> bool:
+def _cancel(claim: ClusterLock, attempts: Iterable[Attempt]) -> bool:
     told = False
-    for link in (attempt.job.slurm for attempt in attempts):
+    for link in (attempt.job.external for attempt in attempts):
         if _tell(claim, link.account, "scancel", link.label):
-            told = bool(SlurmJob.objects.filter(pk=link.pk).update(due_at=timezone.now()))
+            told = bool(ExternalJob.objects.filter(pk=link.pk).update(due_at=timezone.now()))
     return told
 
 
-def _hold(claim: Claim, job: Job) -> bool:
+def _hold(claim: ClusterLock, job: Job) -> bool:
     # Root's plain `hold` could be released only by an admin.
     verb = "uhold" if job.held else "release"
-    done = _tell(claim, job.slurm.account, "scontrol", verb, job.slurm.label)
-    return done and bool(SlurmJob.objects.filter(pk=job.pk).update(held=job.held))
+    done = _tell(claim, job.external.account, "scontrol", verb, job.external.label)
+    return done and bool(ExternalJob.objects.filter(pk=job.pk).update(held=job.held))
 
 
-def _tell(claim: Claim, account: str, *command: str) -> bool:
+def _tell(claim: ClusterLock, account: str, *command: str) -> bool:
     """As the job's account, which can do nothing to another's job that has the same id."""
     with suppress(KeyError, NotRun):
         return not claim.commands.run(command, pwd.getpwnam(account)).returncode
     return False
 
 
-def _submit(claim: Claim, attempt: Attempt) -> bool:
+def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
     job = attempt.job
     try:
         account = submission.account_for(job)
@@ -78,7 +78,7 @@ def _submit(claim: Claim, attempt: Attempt) -> bool:
         if not _at(attempt, Delivery.ASSIGNED).update(delivery=Delivery.SENT):
             return False
         patience = timedelta(seconds=3 * settings.SHUNTER_SLURM_TIMEOUT_S)
-        link = SlurmJob.objects.filter(pk=job.pk)
+        link = ExternalJob.objects.filter(pk=job.pk)
         link.update(account=account.pw_name, due_at=timezone.now() + patience)
 
     try:
@@ -107,13 +107,13 @@ def _submit(claim: Claim, attempt: Attempt) -> bool:
     raise SlurmError(f"sbatch failed: {said or 'it gave no id'}")
 
 
-def _refuse(claim: Claim, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
+def _refuse(claim: ClusterLock, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
     """The marker stays on record, in case Slurm took the job after all."""
     job, now = attempt.job, timezone.now()
     with claim.writing() as pools:
         if _unsend(attempt, stage):
             rest = min(max(now - job.queued_since, SHORTEST_REST), LONGEST_REST)
-            SlurmJob.objects.filter(pk=job.pk).update(refused=True, due_at=now + rest)
+            ExternalJob.objects.filter(pk=job.pk).update(refused=True, due_at=now + rest)
             reason = engine.Reason(NAME, code, message)
             handovers.explain(pools[job.pool_id], [job.pk], reason)
             if not job.events.filter(kind=EventKind.REFUSED).exists():
@@ -135,7 +135,7 @@ def _unsend(attempt: Attempt, stage: Delivery) -> bool:
     return not (job.cancel_requested or job.held)
 
 
-def _offer_again(claim: Claim) -> None:
+def _offer_again(claim: ClusterLock) -> None:
     """A refusal may pass, as a limit on submitted jobs does. Such a job goes through the chain."""
     due = claim.cluster.jobs.filter(gone_at=None, refused=True, due_at__lte=timezone.now())
     if due.exists():

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from core.batches import batches
-from scheduler.executors.slurm.claims import Claim
 from scheduler.executors.slurm.commands import Account, SlurmError
 from scheduler.executors.slurm.formats.sbatch import OUTPUT
+from scheduler.executors.slurm.locks import ClusterLock
 from scheduler.executors.slurm.submission import folder_of
 from scheduler.models import Attempt
 from scheduler.services import output
@@ -17,11 +17,11 @@ from scheduler.services import output
 FILES_AT_ONCE = 200
 
 
-def collect(claim: Claim, started: Sequence[tuple[Attempt, int]]) -> None:
+def collect(claim: ClusterLock, started: Sequence[tuple[Attempt, int]]) -> None:
     """Each attempt comes with Slurm's number for it."""
     by_account = defaultdict(list)
     for attempt, number in started:
-        by_account[attempt.job.slurm.account].append((attempt, number))
+        by_account[attempt.job.external.account].append((attempt, number))
     for name, attempts in by_account.items():
         # Output that cannot be read must not keep the jobs' states from following.
         with suppress(KeyError, SlurmError):
@@ -34,7 +34,7 @@ def collect(claim: Claim, started: Sequence[tuple[Attempt, int]]) -> None:
                 _catch_up(claim, account, paths[path], path, size)
 
 
-def _sizes(claim: Claim, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:
+def _sizes(claim: ClusterLock, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Of those that are regular files."""
     for some in batches(paths, FILES_AT_ONCE):
         command = ["find", *some, "-maxdepth", "0", "-type", "f", "-printf", r"%s %p\0"]
@@ -43,7 +43,7 @@ def _sizes(claim: Claim, account: Account, paths: Sequence[str]) -> Iterator[tup
             yield path, int(size)
 
 
-def _catch_up(claim: Claim, account: Account, attempt: Attempt, path: str, size: int) -> None:
+def _catch_up(claim: ClusterLock, account: Account, attempt: Attempt, path: str, size: int) -> None:
     """The middle of a large file would not be kept, so it is not read."""
     half = output.limit_for(attempt) // 2
     for start, end in ((0, min(half, size)), (max(half, size - half), size)):

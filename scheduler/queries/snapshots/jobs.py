@@ -23,7 +23,7 @@ LISTS, TIMES = ("labels", "after"), ("queued_since", "not_before")
 YES = (True, "true", "1")
 
 
-class Maker:
+class JobReader:
     """Jobs of one shape share its parts, which saves time here and in every cycle."""
 
     def __init__(self) -> None:
@@ -67,11 +67,11 @@ def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
         (*plain(j), *map(json.dumps, lists(j)), *(at and str(at) for at in times(j)), j.held)
         for j in jobs
     ]
-    return Maker().make(rows)
+    return JobReader().make(rows)
 
 
 def of_rows(jobs: QuerySet[Job]) -> list[engine.Job]:
-    return [job for job, _ in Maker().read(jobs)]
+    return [job for job, _ in JobReader().read(jobs)]
 
 
 def _after(job_ids: str, outcome: str) -> engine.After | None:

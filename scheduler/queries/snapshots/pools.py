@@ -19,7 +19,7 @@ from scheduler.queries import accounts
 from scheduler.queries.snapshots.networks import switches_of
 
 
-def around(
+def build_snapshot(
     pool: Pool,
     now: datetime,
     queue: Sequence[engine.Job],

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from scheduler.executors.slurm import watch
-from scheduler.executors.slurm.claims import claimed
+from scheduler.executors.slurm import polling
 from scheduler.executors.slurm.formats import hosts, queue
+from scheduler.executors.slurm.locks import locked_cluster
 from scheduler.models import Cluster, Job
 from scheduler.services import pools
 
@@ -35,13 +35,13 @@ def recorded_cluster(admin, **settings):
 
 def look(cluster, listed=None, version="22.05", sinfo=None):
     listed = entries(version) if listed is None else listed
-    with claimed(cluster.pk) as claim:
-        watch.take_in(claim, list(listed.values()), sinfo or nodes(version))
+    with locked_cluster(cluster.pk) as claim:
+        polling.apply_listing(claim, list(listed.values()), sinfo or nodes(version))
 
 
 def job(label):
-    return Job.objects.filter(slurm__label=label).latest("pk")
+    return Job.objects.filter(external__label=label).latest("pk")
 
 
 def labels(job_ids):
-    return [each.slurm.label for each in Job.objects.in_order_of(job_ids)]
+    return [each.external.label for each in Job.objects.in_order_of(job_ids)]

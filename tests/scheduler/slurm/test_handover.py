@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from scheduler.executors.slurm import discovery, follow, submission, watch
-from scheduler.forecasting import lookahead, outlooks
-from scheduler.models import Cluster, Job, Pool, SlurmJob, UnixAccount
+from scheduler.executors.slurm import discovery, follow, polling, submission
+from scheduler.forecasting import job_forecasts, lookahead
+from scheduler.models import Cluster, ExternalJob, Job, Pool, UnixAccount
 from scheduler.queries import logs
 from scheduler.services import arrays, clusters, cycles, jobs, pools, quotas, submissions
 from tests.scheduler.builders import fresh, queue
@@ -57,7 +57,7 @@ def turn():
     for pool in Pool.objects.all():
         cycles.run(pool.pk)
     Cluster.objects.update(due_at=timezone.now())
-    watch.attend_to_those_due()
+    polling.poll_due_clusters()
 
 
 def when(job, state=None, code=None):
@@ -120,12 +120,12 @@ def test_a_job_runs_as_the_mapped_account_and_output_is_read_as_it(send, owner, 
     )
     assert "an admin must map one" in job.reason.message
     UnixAccount.objects.create(user=owner, name="daemon")
-    SlurmJob.objects.update(due_at=timezone.now())
+    ExternalJob.objects.update(due_at=timezone.now())
     job = when(job, "succeeded")
     assert b"root's own" not in logs.read(job)
     assert logs.read(when(send("id -un", owner), "succeeded")) == b"daemon\n"
     assert (
-        Path(job.workdir, f"slurm-{job.slurm.label}.out").lstat().st_uid
+        Path(job.workdir, f"slurm-{job.external.label}.out").lstat().st_uid
         == pwd.getpwnam("daemon").pw_uid
     )
 
@@ -156,7 +156,10 @@ def test_the_window_keeps_shunters_order_and_orders_follow_through(send, main, s
 
     jobs.hold(pending, by=admin)
     when(pending, code="held")
-    assert (when(high, code="resources").slurm.label != "", fresh(low).in_slurm) == (True, None)
+    assert (when(high, code="resources").external.label != "", fresh(low).external_job) == (
+        True,
+        None,
+    )
     jobs.cancel(high, by=admin)
     assert when(high, "cancelled").started_at is None
     jobs.cancel(running, by=admin)
@@ -170,7 +173,7 @@ def test_quotas_dependencies_and_arrays_are_kept_here(send, main, admin):
     first = send(array="1-3")
     after = send("true", after=[first.pk], after_outcome="any")
     when(first, "running")
-    assert [job.reason.code for job in Job.objects.queued().filter(slurm=None)] == [
+    assert [job.reason.code for job in Job.objects.queued().filter(external=None)] == [
         *("quota", "dependency")
     ]
     arrays.cancel(first.array, by=admin)
@@ -196,7 +199,7 @@ def test_a_crash_after_sbatch_submits_nothing_twice(send, slurm, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
         patched.setattr(follow, "receive", crash)
         turn()
-    assert fresh(job).slurm.label == ""
+    assert fresh(job).external.label == ""
     assert (logs.read(when(job, "succeeded")), copies_of(slurm, job)) == (b"once\n", 1)
 
 
@@ -207,7 +210,7 @@ def test_a_submission_that_cannot_be_confirmed_is_lost_until_it_shows_up(send, s
         turn()
     turn()
     assert (fresh(job).reason.code, copies_of(slurm, job)) == ("handover", 0)
-    SlurmJob.objects.update(due_at=timezone.now() - timedelta(seconds=1))
+    ExternalJob.objects.update(due_at=timezone.now() - timedelta(seconds=1))
     assert "may or may not have run" in when(job, "lost").detail
     slurm.sbatch("true", f"--comment=shunter:{job.attempts.get().key.hex}")
     when(job, "succeeded")
@@ -221,7 +224,10 @@ def test_a_marker_on_anothers_job_means_nothing(send, slurm, monkeypatch):
         turn()
     number = slurm.sbatch("true", f"--comment=shunter:{job.attempts.get().key.hex}", account="bin")
     turn()
-    assert (fresh(job).slurm.label, SlurmJob.objects.get(number=number).mirrored) == ("", True)
+    assert (fresh(job).external.label, ExternalJob.objects.get(number=number).mirrored) == (
+        "",
+        True,
+    )
 
 
 def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
@@ -234,7 +240,7 @@ def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
 def test_a_preview_asks_slurm_and_submits_nothing(main, slurm, admin):
     def preview(**fields):
         spec = submissions.JobSpec(pool=main, command="true", **fields)
-        return lookahead.work_out(outlooks.preview(spec, by=admin))["result"]
+        return lookahead.compute(job_forecasts.preview(spec, by=admin))["result"]
 
     assert preview()["start"] == pytest.approx(timezone.now().timestamp(), abs=60)
     assert "configuration is not available" in preview(memory_mb=999_999)["note"]

@@ -2,8 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from scheduler.executors.slurm.claims import claimed
 from scheduler.executors.slurm.formats.queue import Ending
+from scheduler.executors.slurm.locks import locked_cluster
 from scheduler.models import Cluster, Event, Job, Node, Pool, UnixAccount
 from scheduler.services import cycles
 from tests.profiling.builders import line, take
@@ -225,12 +225,12 @@ def test_samples_attach_to_their_job_whichever_comes_first(cluster, owner, home)
 
 
 def test_a_worker_that_was_overtaken_writes_nothing(cluster):
-    with claimed(cluster.pk) as stalled:
-        with claimed(cluster.pk) as second:
+    with locked_cluster(cluster.pk) as stalled:
+        with locked_cluster(cluster.pk) as second:
             assert second is None
         Cluster.objects.update(claimed_until="2020-01-01T00:00:00Z")
         look(cluster)
-        recorded.watch.take_in(stalled, [], [])
+        recorded.polling.apply_listing(stalled, [], [])
     assert job("5").is_running
 
 
@@ -238,4 +238,4 @@ def test_deleting_a_pool_takes_its_mirrored_jobs_along(cluster, admin):
     look(cluster)
     assert Api(admin).delete("pools/gpu/").status_code == 204
     look(cluster)
-    assert not Job.objects.filter(slurm__label="6").exists()
+    assert not Job.objects.filter(external__label="6").exists()

@@ -11,7 +11,7 @@ from scheduler.models.pools import Pool
 QUEUE = "forecasts"
 
 
-class Dated(models.Model):
+class Computed(models.Model):
     """When something was worked out, and from which state."""
 
     made_at = models.DateTimeField(null=True)
@@ -23,7 +23,7 @@ class Dated(models.Model):
         abstract = True
 
 
-class Forecast(Dated):
+class Forecast(Computed):
     pool = models.OneToOneField(Pool, models.CASCADE, related_name="forecast")
     starts = models.JSONField(default=dict, help_text="By job id, in seconds since the epoch.")
     notes = models.JSONField(default=dict, help_text="Why each of the others has none.")
@@ -33,7 +33,7 @@ class Forecast(Dated):
         return f"Forecast for {self.pool}"
 
 
-class Outlook(Dated, Run):
+class JobForecast(Computed, Run):
     """When a job would start, and what would start it sooner. A preview has only a draft."""
 
     TASK, QUEUE = "scheduler.look_ahead", QUEUE
@@ -43,7 +43,7 @@ class Outlook(Dated, Run):
     draft = models.JSONField(null=True)
 
     def __str__(self) -> str:
-        return f"Outlook for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
+        return f"JobForecast for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
 
     @property
     def queue(self) -> str:

@@ -10,7 +10,7 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.models import Attempt, Job, Pool
 from scheduler.queries import accounts
-from scheduler.queries.snapshots.jobs import Maker
+from scheduler.queries.snapshots.jobs import JobReader
 from scheduler.queries.snapshots.pools import nodes
 
 Stored = tuple[int | None, int]
@@ -20,7 +20,7 @@ AGE = attrgetter("submitted_at", "id")
 STORED = ("last_edit", "reason_id", "effective_priority")
 
 
-class Memory:
+class QueueCache:
     """The rows stay the only truth: each reading asks them, and an empty memory gives the same."""
 
     _as_left: tuple[int, int] | None
@@ -31,7 +31,7 @@ class Memory:
 
     def _forget(self) -> None:
         self.stored: dict[int, Stored] = {}
-        self._maker = Maker()
+        self._maker = JobReader()
         self._jobs: dict[int, engine.Job] = {}
         self._edits: dict[int, int] = {}
         self._running: dict[tuple[int, ...], engine.Running] = {}
@@ -42,7 +42,7 @@ class Memory:
         """The oldest first. The pool must have been read just before."""
         if accounts.submitters(self._maker.owners) != self._maker.owners:
             self._forget()
-        queued = pool.jobs.queued().filter(slurm=None) if pool.is_slurm else pool.jobs.queued()
+        queued = pool.jobs.queued().filter(external=None) if pool.is_slurm else pool.jobs.queued()
         lots: list[QuerySet[Job]] = [queued]
         if self._jobs:
             # Only a cycle or an edit changes a queued job's row, and each raises a count.
@@ -74,7 +74,7 @@ class Memory:
         """A job's request cannot change while it has the same attempts."""
         current = Attempt.objects.open().filter(node__pool=pool, superseded=False)
         if pool.is_slurm:  # A job counts against quotas and caps from when it is handed over.
-            handed = Attempt.objects.open().filter(in_slurm=True, job__slurm__refused=False)
+            handed = Attempt.objects.open().filter(external=True, job__external__refused=False)
             current = handed.filter(job__pool=pool)
         keys: defaultdict[int, tuple[int, ...]] = defaultdict(tuple)
         for job_id, pk in sorted(current.values_list("job_id", "pk")):

@@ -5,10 +5,10 @@ from scheduler.models.clusters import Cluster
 from scheduler.models.jobs import Job
 
 
-class SlurmJob(models.Model):
+class ExternalJob(models.Model):
     """A job's life in Slurm. While this exists, the job is out of the cycle's hands."""
 
-    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="slurm")
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="external")
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="jobs", db_index=False)
     mirrored = models.BooleanField(default=False, help_text="It was submitted straight to Slurm.")
     label = models.CharField(
@@ -28,7 +28,6 @@ class SlurmJob(models.Model):
     )
 
     class Meta:
-        verbose_name = "Slurm job"
         indexes = [
             models.Index(name="slurm_job_listed", fields=["cluster", "gone_at"]),
             models.Index(name="slurm_job_label", fields=["label"]),

@@ -12,9 +12,9 @@ from scheduler.engine import Snapshot
 from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
-from scheduler.forecasting.ahead import front
+from scheduler.forecasting.queue_front import front
 from scheduler.models import Event, Executor, Forecast, Pool
-from scheduler.models.futures import Dated
+from scheduler.models.forecasts import Computed
 from scheduler.services.site_plugins import site_plugins
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ STALE_S = 10
 RESTS_PER_TURN = 3
 
 
-def refresh_those_due() -> None:
+def refresh_due() -> None:
     ours = Pool.objects.exclude(executor=Executor.SLURM)  # Slurm makes its own estimates.
     waiting = [pool for pool in ours if pool.has_a_queue()]
     Forecast.objects.filter(pool__in=ours).exclude(pool__in=waiting).delete()
@@ -54,7 +54,7 @@ def simulation(pool: Pool, snapshot: Snapshot) -> Simulation:
     return Simulation(PoolChain(pool.policy, site_plugins()), snapshot)
 
 
-def is_due(dated: Dated) -> bool:
+def is_due(dated: Computed) -> bool:
     """Work that took long rests longer, so that one large pool leaves time for the others."""
     if dated.made_at is None:
         return True
@@ -65,7 +65,7 @@ def is_due(dated: Dated) -> bool:
 
 
 def start_stamp(pool: Pool) -> Callable[[], dict[str, Any]]:
-    """Call the result when the work is done, for the fields of a Dated."""
+    """Call the result when the work is done, for the fields of a Computed."""
     began = {"made_at": timezone.now(), "last_event": _last_event(), "edit_count": pool.edit_count}
     clock = time.monotonic()
     return lambda: began | {"took_s": time.monotonic() - clock}

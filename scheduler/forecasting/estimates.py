@@ -1,4 +1,4 @@
-"""What is expected of a waiting job, read from the forecast and from its own outlook."""
+"""What is expected of a waiting job, read from the forecast and from its own forecast."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from core.words import duration
-from scheduler.forecasting.ahead import PASSING
 from scheduler.forecasting.lookahead import NOT_YET_WITH_SLURM, TOO_DEEP
-from scheduler.models import Forecast, Job, Outlook
+from scheduler.forecasting.queue_front import PASSING
+from scheduler.models import Forecast, Job, JobForecast
 
 LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 TRUSTED_FOR = timedelta(minutes=5)
@@ -28,7 +28,7 @@ class Suggestion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Expectation:
+class StartEstimate:
     expected_start: datetime | None = None
     note: str = ""
     """Why there is no expected start. Empty while it is being worked out."""
@@ -36,15 +36,15 @@ class Expectation:
     by_slurm: bool = False
 
     @classmethod
-    def of(cls, job: Job, outlook: Outlook | None) -> Self:
+    def of(cls, job: Job, job_forecast: JobForecast | None) -> Self:
         if not job.is_queued:
             return cls(suggestions=[], by_slurm=job.pool.is_slurm)
         if job.pool.is_slurm:
             return cls._of_slurm(job)
-        own = cls.of_outlook(outlook) if outlook else cls()
+        own = cls.of_job_forecast(job_forecast) if job_forecast else cls()
         if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
             return cls(None, job.reason.message, own.suggestions)
-        recent = outlook.made_at if outlook and (own.expected_start or own.note) else None
+        recent = job_forecast.made_at if job_forecast and (own.expected_start or own.note) else None
         newer = Forecast.objects.filter(made_at__gt=recent or timezone.now() - TRUSTED_FOR)
         if forecast := newer.filter(pool=job.pool_id, edit_count__gte=job.last_edit).first():
             start, note = forecast.starts.get(str(job.pk)), forecast.notes.get(str(job.pk), "")
@@ -55,8 +55,8 @@ class Expectation:
         return own
 
     @classmethod
-    def of_outlook(cls, outlook: Outlook) -> Self:
-        if (found := outlook.result) is None:
+    def of_job_forecast(cls, job_forecast: JobForecast) -> Self:
+        if (found := job_forecast.result) is None:
             return cls()
         suggestions = [
             Suggestion(s["change"], at := moment(s["start"]), f"starts {when(at)} {s['words']}")
@@ -66,7 +66,7 @@ class Expectation:
             found["start"] and moment(found["start"]),
             found["note"],
             suggestions,
-            outlook.pool.is_slurm,
+            job_forecast.pool.is_slurm,
         )
 
     @classmethod
@@ -74,7 +74,7 @@ class Expectation:
         forecast = Forecast.objects.filter(pool=job.pool_id).first() or Forecast()
         if start := forecast.starts.get(str(job.pk)):
             return cls(moment(start), "", [], by_slurm=True)
-        note = "Slurm gives no estimate for it" if job.in_slurm else NOT_YET_WITH_SLURM
+        note = "Slurm gives no estimate for it" if job.external_job else NOT_YET_WITH_SLURM
         if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
             note = (job.shown_reason or job.reason).message
         return cls(None, note, [], by_slurm=True)

@@ -9,8 +9,8 @@ from django.utils import timezone
 from profiling.models import ProfileRun
 from scheduler import tasks
 from scheduler.executors import lease
-from scheduler.forecasting import forecasts
-from scheduler.models import Forecast, Outlook
+from scheduler.forecasting import pool_forecasts
+from scheduler.models import Forecast, JobForecast
 from scheduler.services import cycles, jobs, pools
 from tests.scheduler.builders import fresh, lease_pool, submit
 from tests.support.api import Api
@@ -20,8 +20,8 @@ HOUR = 3600
 
 
 def work():
-    for outlook in Outlook.objects.filter(state="queued"):
-        tasks.look_ahead(outlook.pk)
+    for job_forecast in JobForecast.objects.filter(state="queued"):
+        tasks.look_ahead(job_forecast.pk)
 
 
 def why(job, user=None):
@@ -66,7 +66,7 @@ def test_a_forecast_is_renewed_after_a_change_and_dropped_with_the_queue(lab, ow
     holder, job = submit(lab, owner, cpus=4, time_limit_s=600), submit(lab, owner)
     tasks.forecast()
     Forecast.objects.update(took_s=0)
-    assert not forecasts.is_due(Forecast.objects.get())
+    assert not pool_forecasts.is_due(Forecast.objects.get())
     jobs.change(job, by=owner, not_before=timezone.now() + timedelta(hours=2))
     assert Api(owner).get(f"jobs/{job.pk}/why/").json()["expected_start"] is None
     tasks.forecast()
@@ -116,7 +116,7 @@ def test_one_click_applies_a_suggestion_and_only_the_owner_sees_it(gap, owner, o
 def test_suggestions_for_a_job_as_it_was_or_from_long_ago_are_withheld(gap, owner):
     job, api = submit(gap, owner), Api(owner)
     assert why(job)["suggestions"]
-    Outlook.objects.update(made_at=timezone.now() - timedelta(minutes=2))
+    JobForecast.objects.update(made_at=timezone.now() - timedelta(minutes=2))
     assert api.get(f"jobs/{job.pk}/why/").json()["suggestions"] is None
     work()
     jobs.change(job, by=owner, cpus=4)
@@ -171,7 +171,7 @@ def test_the_submit_form_has_the_same_preview(gap, owner, browse):
     ]:
         assert "Working out" in client.post("/previews/", form | changes).text
         work()
-        assert words in client.get(f"/previews/{Outlook.objects.last().pk}/").text
+        assert words in client.get(f"/previews/{JobForecast.objects.last().pk}/").text
 
 
 def test_a_job_that_starts_before_its_outlook_is_worked_out_gets_none(lab, owner):
@@ -180,4 +180,4 @@ def test_a_job_that_starts_before_its_outlook_is_worked_out_gets_none(lab, owner
     lease.finish(holder, by=owner)
     cycles.run(lab.pk)
     work()
-    assert Outlook.objects.get().result == {"start": None, "note": "", "suggestions": []}
+    assert JobForecast.objects.get().result == {"start": None, "note": "", "suggestions": []}

@@ -17,12 +17,12 @@ from scheduler.services.locks import lock_pools
 BEYOND_A_COMMAND_S = 15
 
 
-class Overtaken(Exception):
+class LockLost(Exception):
     pass
 
 
 @dataclass(frozen=True)
-class Claim:
+class ClusterLock:
     cluster: Cluster
 
     @property
@@ -36,7 +36,7 @@ class Claim:
     def renew(self, **fields: object) -> None:
         """The fields are stored too."""
         if not self.row.update(claimed_until=_deadline(), **fields):
-            raise Overtaken
+            raise LockLost
         for name, value in fields.items():
             setattr(self.cluster, name, value)
 
@@ -49,7 +49,7 @@ class Claim:
 
 
 @contextmanager
-def claimed(cluster_id: int) -> Iterator[Claim | None]:
+def locked_cluster(cluster_id: int) -> Iterator[ClusterLock | None]:
     """None if another worker has it."""
     free = Cluster.objects.filter(pk=cluster_id, claimed_until__lte=timezone.now())
     if cluster := free.first():
@@ -60,8 +60,8 @@ def claimed(cluster_id: int) -> Iterator[Claim | None]:
         yield None
         return
     try:
-        yield (claim := Claim(cluster))
-    except Overtaken:
+        yield (claim := ClusterLock(cluster))
+    except LockLost:
         pass
     finally:
         claim.row.update(claimed_until=timezone.now())

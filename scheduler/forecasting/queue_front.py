@@ -12,9 +12,9 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
+from scheduler.queries.snapshots.cache import QueueCache
 from scheduler.queries.snapshots.jobs import of_rows
-from scheduler.queries.snapshots.memory import Memory
-from scheduler.queries.snapshots.pools import around
+from scheduler.queries.snapshots.pools import build_snapshot
 
 # Time, or the end of another job, lifts these reasons.
 PASSING = ("array", "dependency", "not_before", "quota")
@@ -29,13 +29,13 @@ def front(pool: Pool, now: datetime, also: engine.Job | None = None) -> Front:
     """`also` is queued too, in place of any job with its id."""
     depth, queued = settings.SHUNTER_FORECAST_DEPTH, Job.objects.filter(pool=pool).queued()
     kinds = Q(reason__in_line=True) | Q(reason=None), Q(reason__code__in=PASSING)
-    lots = [of_rows(queued.filter(kind).in_turn(pool)[: depth + 1]) for kind in kinds]
+    lots = [of_rows(queued.filter(kind).in_queue_order(pool)[: depth + 1]) for kind in kinds]
     jobs = {job.id: job for lot in lots for job in lot[:depth]} | ({also.id: also} if also else {})
     queue = sorted(jobs.values(), key=lambda job: (job.submitted_at, job.id))
-    running = Memory().running(pool)
+    running = QueueCache().running(pool)
     # A cycle may have started some since the queue was read.
     started = {each.job.id for each in running}
-    snapshot = around(pool, now, [job for job in queue if job.id not in started], running)
+    snapshot = build_snapshot(pool, now, [job for job in queue if job.id not in started], running)
     awaited = {**snapshot.awaited, **dict(_elsewhere(pool, snapshot))}
     return Front(replace(snapshot, awaited=awaited), any(len(lot) > depth for lot in lots))
 

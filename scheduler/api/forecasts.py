@@ -23,9 +23,9 @@ from core.api.serializers import (
 )
 from core.services import runs
 from scheduler.api.serializers import ExpectationSerializer, JobSerializer
-from scheduler.forecasting import outlooks, replays
-from scheduler.forecasting.expectations import Expectation
-from scheduler.models import Outlook, Policy, Pool, Replay
+from scheduler.forecasting import job_forecasts, replays
+from scheduler.forecasting.estimates import StartEstimate
+from scheduler.models import JobForecast, Policy, Pool, Replay
 from scheduler.services import submissions
 
 
@@ -33,12 +33,14 @@ class PreviewSerializer(RunSerializer):
     result = serializers.SerializerMethodField()
 
     class Meta:
-        model = Outlook
+        model = JobForecast
         fields = read_only_fields = RUN_FIELDS
 
     @extend_schema_field(ExpectationSerializer(allow_null=True))
-    def get_result(self, run: Outlook) -> dict[str, Any] | None:
-        return ExpectationSerializer(Expectation.of_outlook(run)).data if run.result else None
+    def get_result(self, run: JobForecast) -> dict[str, Any] | None:
+        return (
+            ExpectationSerializer(StartEstimate.of_job_forecast(run)).data if run.result else None
+        )
 
 
 class ReplaySerializer(RefusesUnknownFields, RunSerializer):
@@ -55,11 +57,11 @@ class ReplaySerializer(RefusesUnknownFields, RunSerializer):
         fields = ["pool", "days", "file", "policies", *read_only_fields]
 
 
-class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[Outlook]):
-    queryset = Outlook.objects.filter(job=None)
+class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[JobForecast]):
+    queryset = JobForecast.objects.filter(job=None)
     serializer_class = PreviewSerializer
 
-    def get_queryset(self) -> QuerySet[Outlook]:
+    def get_queryset(self) -> QuerySet[JobForecast]:
         return super().get_queryset().filter(by=user_of(self.request))
 
     @extend_schema(request=JobSerializer, responses={202: PreviewSerializer})
@@ -67,7 +69,9 @@ class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[Outlook]):
         """When would this job start, and what would start it sooner? Nothing is submitted."""
         given = JobSerializer(data=request.data)
         given.is_valid(raise_exception=True)
-        run = outlooks.preview(submissions.JobSpec(**given.validated_data), by=user_of(request))
+        run = job_forecasts.preview(
+            submissions.JobSpec(**given.validated_data), by=user_of(request)
+        )
         return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
 
 
