@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import F, OrderBy, Q, QuerySet
 from django.utils.functional import cached_property
 
-from core import sql
+from core.sql import postgres
 
 MAX_KEYS_AT_ONCE = 5000
 """Up to this many, all keys are fetched. A small LIMIT tempts PostgreSQL to scan the table."""
@@ -55,7 +55,7 @@ class WholeTablePaginator(Paginator):
     def count(self) -> int:
         rows = self.object_list
         if connection.vendor == "postgresql" and isinstance(rows, QuerySet):
-            estimate = sql.estimate_row_count(rows.model)
+            estimate = postgres.estimate_row_count(rows.model)
             if estimate > MAX_EXACT_COUNT:
                 return estimate
         return super().count

@@ -7,12 +7,16 @@ from typing import Any
 
 from django.db import migrations
 
-from core import sql
+from core.sql import postgres
 
 
 def index(name: str, table: str, *columns: str, where: str = "true") -> migrations.RunPython:
     def create(_: object, editor: Any) -> None:
         if editor.connection.vendor == "postgresql":
-            sql.create_trigram_index(name, table, columns, where)
+            postgres.create_trigram_index(name, table, columns, where)
 
-    return migrations.RunPython(create, lambda *_: sql.drop_index(name))
+    def drop(_: object, editor: Any) -> None:
+        if editor.connection.vendor == "postgresql":
+            postgres.drop_index(name)
+
+    return migrations.RunPython(create, drop)

@@ -1,13 +1,16 @@
 """The raw SQL stores what the ORM would. `pytest --postgres` runs the other dialect."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from django.db import IntegrityError, connection, transaction
+from django.db.migrations.recorder import MigrationRecorder
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from core import sql
+from core.sql import bulk, postgres, sqlite_file
 from scheduler.models import Job, Pool
 
 pytestmark = pytest.mark.django_db
@@ -38,7 +41,7 @@ ROWS = st.sets(st.sampled_from(sorted(FIELDS)), min_size=1).flatmap(
 @pytest.fixture
 def required(monkeypatch):
     """The fields that a job cannot do without, or whose default is the time."""
-    monkeypatch.setattr(sql, "MAX_ROWS_PER_INSERT", 2)
+    monkeypatch.setattr(bulk, "MAX_ROWS_PER_INSERT", 2)
     return {"pool_id": Pool.objects.create(name="p").pk, "submitted_at": NOW, "queued_since": NOW}
 
 
@@ -140,4 +143,19 @@ def test_the_estimate_of_an_analysed_table_is_its_count(required):
     create([required] * 3)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE scheduler_job")
-    assert sql.estimate_row_count(Job) == Job.objects.count()
+    assert postgres.estimate_row_count(Job) == Job.objects.count()
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="reads the SQLite file")
+@pytest.mark.django_db(transaction=True)
+def test_a_snapshot_reads_as_the_orm_does_and_changes_alone(required, tmp_path):
+    first, _, _ = create([required | {"name": name} for name in "aba"])
+    sqlite_file.snapshot(Path(connection.settings_dict["NAME"]), copy := tmp_path / "copy")
+    sqlite_file.update(copy, "scheduler_job", first, cpus=4)
+    assert Job.objects.get(pk=first).cpus == 1
+    Job.objects.filter(pk=first).update(cpus=4)
+    found = sqlite_file.select(copy, "scheduler_job", "id", "cpus", name="a", held=False)
+    assert found == list(Job.objects.filter(name="a", held=False).values("id", "cpus"))
+    applied = MigrationRecorder(connection).applied_migrations()
+    assert sqlite_file.applied_migrations(copy) == set(applied)
+    assert sqlite_file.applied_migrations(tmp_path / "missing") == set()

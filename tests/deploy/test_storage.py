@@ -10,11 +10,12 @@ import httpx
 import psycopg
 import pytest
 
+from core.sql import transfer
 from profiling.series.schema import JobKey
 from profiling.stores.influx import InfluxStore
 from profiling.stores.influx_server import Server
 from profiling.stores.sqlite import SqliteStore
-from shunter.cli.storage import backups, tables
+from shunter.cli.storage import backups
 from shunter.errors import ShunterError
 from tests.deploy.commands import change, environment, refusal, shunter, started
 from tests.support import servers
@@ -31,7 +32,7 @@ def contents(file):
     with closing(sqlite3.connect(file)) as db:
         found = {"sequences": dict(db.execute("SELECT * FROM sqlite_sequence WHERE seq > 0"))}
         del found["sequences"]["django_migrations"]
-        for table in tables.every_table():
+        for table in transfer.all_tables():
             rows = db.execute(f"SELECT {table.columns()} FROM {table.quoted} ORDER BY 1")
             found[table.name] = [
                 [

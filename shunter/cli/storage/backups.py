@@ -7,18 +7,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from django.conf import settings
 
+from core.sql import sqlite_file, transfer
 from core.words import counted, size
 from shunter.cli import terminal
-from shunter.cli.storage import archive, embedded, locks, schema, tables
+from shunter.cli.storage import archive, embedded, locks, schema
 from shunter.cli.storage.archive import SMALL_FILES, UPLOADS
 from shunter.cli.storage.embedded import ROWS, SAMPLES
 from shunter.errors import BadInput, ShunterError
 
 PIPE = Path("-")
+DATASETS_TABLE = "datasets_dataset"
 
 
 def back_up(file: Path) -> None:
@@ -48,28 +50,29 @@ def _snapshot_rows(scratch: Path) -> None:
     if schema.on_postgres():
         schema.require_current()
         embedded.migrate(scratch)
-        tables.to_sqlite(scratch / ROWS)
+        transfer.to_sqlite(scratch / ROWS)
         return
     schema.refuse_if_moved()
-    if not embedded.applied_migrations(rows := settings.SHUNTER_HOME / ROWS):
+    if not sqlite_file.applied_migrations(rows := settings.SHUNTER_HOME / ROWS):
         raise ShunterError(
             f"There are no rows in {rows.parent}. Set SHUNTER_HOME and DATABASE_URL as the "
             "server has them."
         )
-    embedded.snapshot(rows, scratch / ROWS)
+    sqlite_file.snapshot(rows, scratch / ROWS)
 
 
 def _write(output: BinaryIO, scratch: Path) -> None:
     folder = settings.SHUNTER_HOME
     # After the rows, so that every sample that they count is there.
     if (folder / SAMPLES).exists():
-        embedded.snapshot(folder / SAMPLES, scratch / SAMPLES)
+        sqlite_file.snapshot(folder / SAMPLES, scratch / SAMPLES)
     with archive.writing(output) as backup:
         for name in (ROWS, SAMPLES):
             backup.add(name, scratch / name)
         for name in SMALL_FILES:
             backup.add(name, folder / name)
-        for dataset, path in _uploads(scratch).items():
+        for upload in _uploads(scratch):
+            dataset, path = upload["name"], Path(upload["path"])
             if not backup.add(f"{UPLOADS}/{path.name}", path):
                 terminal.warn(f"The dataset {dataset} is left out: there is no {path}.")
 
@@ -87,14 +90,14 @@ def restore(file: Path) -> None:
         _require_room()
         with nullcontext(sys.stdin.buffer) if file == PIPE else file.open("rb") as source:
             label = archive.unpack(source, name, scratch)
-        if schema.is_behind(embedded.applied_migrations(scratch / ROWS), name):
+        if schema.is_behind(sqlite_file.applied_migrations(scratch / ROWS), name):
             embedded.migrate(scratch)
         _place_uploads(scratch)
-        with embedded.opened(scratch / ROWS) as rows:
-            waiting = "SELECT count(*) FROM scheduler_job WHERE state = 'queued'"
-            [queued] = rows.execute(waiting).fetchone()
-            if schema.on_postgres():
-                tables.to_postgres(rows)
+        queued = len(sqlite_file.select(scratch / ROWS, "scheduler_job", "id", state="queued"))
+        if schema.on_postgres():
+            schema.migrate_postgres()
+            with sqlite_file.connect(scratch / ROWS) as source:
+                transfer.to_postgres(source)
         _place_files(scratch)
 
     terminal.note(f"Restored the backup of {label['made_at']}.")
@@ -106,7 +109,7 @@ def restore(file: Path) -> None:
 
 def _require_room() -> None:
     if schema.on_postgres():
-        tables.require_empty_postgres()
+        transfer.require_empty_postgres()
     else:
         schema.refuse_if_moved()
     # A log that was left behind would be replayed into the restored file.
@@ -120,15 +123,13 @@ def _require_room() -> None:
 
 def _place_uploads(scratch: Path) -> None:
     folder = Path(settings.SHUNTER_DATASET_UPLOADS or settings.SHUNTER_HOME / UPLOADS).resolve()
-    with embedded.opened(scratch / ROWS) as rows:
-        for dataset, old in _uploads(scratch).items():
-            if (unpacked := scratch / UPLOADS / old.name).exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                unpacked.chmod(0o444)
-                (new := folder / old.name).unlink(missing_ok=True)
-                shutil.move(unpacked, new)
-                change = "UPDATE datasets_dataset SET path = ? WHERE name = ?"
-                rows.execute(change, [str(new), dataset])
+    for upload in _uploads(scratch):
+        if (unpacked := scratch / UPLOADS / Path(upload["path"]).name).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            unpacked.chmod(0o444)
+            (new := folder / unpacked.name).unlink(missing_ok=True)
+            shutil.move(unpacked, new)
+            sqlite_file.update(scratch / ROWS, DATASETS_TABLE, upload["id"], path=str(new))
 
 
 def _place_files(scratch: Path) -> None:
@@ -141,10 +142,8 @@ def _place_files(scratch: Path) -> None:
             file.replace(settings.SHUNTER_HOME / name)
 
 
-def _uploads(scratch: Path) -> dict[str, Path]:
-    with embedded.opened(scratch / ROWS) as rows:
-        found = rows.execute("SELECT name, path FROM datasets_dataset WHERE is_upload")
-        return {name: Path(path) for name, path in found}
+def _uploads(scratch: Path) -> list[dict[str, Any]]:
+    return sqlite_file.select(scratch / ROWS, DATASETS_TABLE, "id", "name", "path", is_upload=True)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.db import connection, connections
 
+from core.sql import postgres
 from shunter.errors import ShunterError
 
 SCHEMA_KEY = zlib.crc32(b"shunter schema")
@@ -43,8 +44,7 @@ def schema_turn() -> Iterator[None]:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
             if connection.vendor == "postgresql":
-                with connection.cursor() as cursor:
-                    cursor.execute("SELECT pg_advisory_lock(%s)", [SCHEMA_KEY])
+                postgres.take_advisory_lock(SCHEMA_KEY)
             yield
         finally:
             connections.close_all()  # Which is what lets the advisory lock go.

@@ -4,12 +4,13 @@ import sys
 
 from django.conf import settings
 
+from core.sql import sqlite_file, transfer
 from core.words import counted, listed
 from profiling import stores
 from profiling.series.schema import JobKey
 from profiling.stores.sqlite_export import every_sample
 from shunter.cli import terminal
-from shunter.cli.storage import embedded, locks, schema, tables
+from shunter.cli.storage import embedded, locks, schema
 from shunter.errors import ShunterError
 
 
@@ -21,16 +22,14 @@ def rows() -> None:
     with locks.stopped(), schema.database(), locks.schema_turn():
         if moved.exists():
             raise ShunterError(f"The rows have been moved already. What is left is {moved}.")
-        if not (applied := embedded.applied_migrations(file)):
+        if not (applied := sqlite_file.applied_migrations(file)):
             raise ShunterError(f"There are no rows in {folder}. Set SHUNTER_HOME to their folder.")
-        tables.require_empty_postgres()
+        transfer.require_empty_postgres()
         if schema.is_behind(applied, str(file)):
             embedded.migrate(folder)
-        with embedded.opened(file) as source:
-            # The log is not renamed with the file. Leaving WAL fails if anyone else has it open.
-            source.execute("PRAGMA journal_mode = DELETE")
-            source.execute("BEGIN EXCLUSIVE")
-            count = tables.to_postgres(source)
+        with sqlite_file.connect_exclusively(file) as source:
+            schema.migrate_postgres()
+            count = transfer.to_postgres(source)
             file.rename(moved)
     terminal.note(f"Moved {counted(count, 'row')}. Start Shunter with this DATABASE_URL.")
     terminal.note(f"The old file is kept as {moved}.")
@@ -44,7 +43,7 @@ def samples() -> None:
     count = 0
     refused: dict[JobKey, str] = {}
     try:
-        with embedded.opened(file) as source:
+        with sqlite_file.connect(file) as source:
             for batch in every_sample(source):
                 refused |= stores.current().write(batch)
                 count += sum(map(len, batch.values()))

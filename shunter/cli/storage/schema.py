@@ -5,10 +5,13 @@ from contextlib import contextmanager
 
 import psycopg
 from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.management import call_command
 from django.db import Error, connection, connections
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
+from core.sql import sqlite_file
 from shunter.cli.storage import embedded
 from shunter.errors import ShunterError
 
@@ -52,16 +55,21 @@ def _needs_migrating() -> bool:
     file = settings.SHUNTER_HOME / embedded.ROWS
     if not on_postgres():
         refuse_if_moved()
-        return is_behind(embedded.applied_migrations(file), "The database")
-    if not _has_users() and embedded.applied_migrations(file):
+        return is_behind(sqlite_file.applied_migrations(file), "The database")
+    if not _has_users() and sqlite_file.applied_migrations(file):
         raise ShunterError(
             f"The database in DATABASE_URL is empty, and this instance's rows are in {file}. "
             "Run `shunter move rows`, or give another SHUNTER_HOME."
         )
-    return postgres_is_behind()
+    return _postgres_is_behind()
 
 
-def postgres_is_behind() -> bool:
+def migrate_postgres() -> None:
+    if _postgres_is_behind():
+        call_command("migrate", verbosity=0)
+
+
+def _postgres_is_behind() -> bool:
     return is_behind(MigrationRecorder(connection).applied_migrations().keys(), "The database")
 
 
@@ -74,8 +82,5 @@ def refuse_if_moved() -> None:
 
 
 def _has_users() -> bool:
-    if "auth_user" not in connection.introspection.table_names():
-        return False
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1 FROM auth_user LIMIT 1")
-        return cursor.fetchone() is not None
+    users = get_user_model().objects
+    return users.model._meta.db_table in connection.introspection.table_names() and users.exists()

@@ -12,13 +12,13 @@ from typing import Any
 
 import psycopg
 from django.apps import apps
-from django.core.management import call_command
 from django.db import connection, models, transaction
 
-from shunter.cli.storage import embedded, schema
-from shunter.errors import ShunterError
+from core.sql import sqlite_file
+from core.sql.postgres import execute
+from shunter.common.errors import ShunterError
 
-MADE_BY_MIGRATE = ("auth_permission", "django_content_type")
+FILLED_BY_MIGRATE = ("auth_permission", "django_content_type")
 
 # PostgreSQL reads all else that Django stores in SQLite as it stands.
 FROM_SQLITE = {"DurationField": "{} || ' microseconds'"}
@@ -40,9 +40,9 @@ FROM_POSTGRES = {
 class Table:
     name: str
     key: str
-    counts_keys: bool
+    has_sequence: bool
     kinds: Mapping[str, str]
-    """The kind of field in each column."""
+    """The internal type of each column's field, such as `JSONField`."""
 
     @property
     def quoted(self) -> str:
@@ -53,13 +53,13 @@ class Table:
         return ", ".join(conversions.get(kind, "{}").format(f'"{name}"') for name, kind in kinds)
 
 
-def every_table() -> list[Table]:
+def all_tables() -> list[Table]:
     found: list[Any] = [model._meta for model in apps.get_models(include_auto_created=True)]
     return [
         Table(
             name=meta.db_table,
             key=meta.pk.column,
-            counts_keys=isinstance(meta.pk, models.AutoField),
+            has_sequence=isinstance(meta.pk, models.AutoField),
             kinds={each.column: _kind(each) for each in meta.local_concrete_fields},
         )
         for meta in found
@@ -72,9 +72,9 @@ def _kind(field: Any) -> str:
 
 
 def require_empty_postgres() -> None:
-    there = set(connection.introspection.table_names()).difference(MADE_BY_MIGRATE)
-    for table in every_table():
-        if table.name in there and _ask(f"SELECT 1 FROM {table.quoted} LIMIT 1"):
+    existing = set(connection.introspection.table_names()).difference(FILLED_BY_MIGRATE)
+    for table in all_tables():
+        if table.name in existing and execute(f"SELECT 1 FROM {table.quoted} LIMIT 1"):
             raise ShunterError(
                 f"The database in DATABASE_URL already holds data, in {table.name}. "
                 "Give an empty one."
@@ -82,25 +82,22 @@ def require_empty_postgres() -> None:
 
 
 def to_postgres(source: sqlite3.Connection) -> int:
-    """All or nothing. Returns how many rows."""
-    require_empty_postgres()
-    if schema.postgres_is_behind():
-        call_command("migrate", verbosity=0)
-    tables = every_table()
-    every_name = ", ".join(table.quoted for table in tables)
+    """Copy all rows or none into a migrated, empty database, and return how many there were."""
+    tables = all_tables()
+    all_names = ", ".join(table.quoted for table in tables)
     with transaction.atomic():
-        _ask(f"LOCK TABLE {every_name}")
+        execute(f"LOCK TABLE {all_names}")
         require_empty_postgres()
-        _ask(f"TRUNCATE {every_name}")
+        execute(f"TRUNCATE {all_names}")
         with _without_indexes([table.name for table in tables]):
             count = sum(_load(table, source) for table in tables)
-        _ask(f"ANALYZE {every_name}")
+        execute(f"ANALYZE {all_names}")
     return count
 
 
 @contextmanager
 def _without_indexes(names: list[str]) -> Iterator[None]:
-    """Building indexes and checking keys once is many times as quick as for each row."""
+    """Drop indexes and foreign keys, and rebuild them after the block: far quicker than by row."""
     keys = """
         SELECT format('ALTER TABLE %%s DROP CONSTRAINT %%I', conrelid::regclass, conname),
                format('ALTER TABLE %%s ADD CONSTRAINT %%I %%s',
@@ -111,71 +108,65 @@ def _without_indexes(names: list[str]) -> Iterator[None]:
         SELECT format('DROP INDEX %%s', indexrelid::regclass), pg_get_indexdef(indexrelid)
         FROM pg_index WHERE NOT indisunique AND indrelid = ANY(%s::regclass[])
     """
-    pairs = [*_ask(indexes, names), *_ask(keys, names)]
+    pairs = [*execute(indexes, names), *execute(keys, names)]
     for drop, _ in pairs:
-        _ask(drop)
+        execute(drop)
     yield
-    for _, make in pairs:
-        _ask(make)
+    for _, create in pairs:
+        execute(create)
 
 
 def _load(table: Table, source: sqlite3.Connection) -> int:
     in_order = f'FROM {table.quoted} ORDER BY "{table.key}"'
     rows, count = source.execute(f"SELECT {table.columns(FROM_SQLITE)} {in_order}"), 0
-    order = f"COPY {table.quoted} ({table.columns()}) FROM STDIN"
+    statement = f"COPY {table.quoted} ({table.columns()}) FROM STDIN"
     try:
-        with connection.connection.cursor() as cursor, cursor.copy(order) as copy:
+        with connection.connection.cursor() as cursor, cursor.copy(statement) as copy:
             for row in rows:
                 count += 1
                 copy.write_row(row)
     except (psycopg.DataError, psycopg.IntegrityError) as error:
-        # PostgreSQL reads behind us, and so has its own count.
+        # PostgreSQL lags behind our writes, so its line number says which row failed.
         _, _, where = (error.diag.context or "").rpartition(f"COPY {table.name}, line ")
         line = int(where.split()[0].rstrip(",:")) if where else count
-        [key] = source.execute(f'SELECT "{table.key}" {in_order} LIMIT 1 OFFSET {line - 1}')
+        [(key,)] = source.execute(f'SELECT "{table.key}" {in_order} LIMIT 1 OFFSET {line - 1}')
         raise ShunterError(
-            f"PostgreSQL refuses the row of {table.name} with {table.key} {key[0]}: "
+            f"PostgreSQL refuses the row of {table.name} with {table.key} {key}: "
             f"{error.diag.message_primary or error}. Nothing was copied."
         ) from error
-    if table.counts_keys:
+    if table.has_sequence:
         # The highest key is not enough: that of a deleted job would be given out again.
         last = f"""
             SELECT max(n) FROM (SELECT seq AS n FROM sqlite_sequence WHERE name = ?
                                 UNION ALL SELECT max("{table.key}") FROM {table.quoted})
         """
-        following = (source.execute(last, [table.name]).fetchone()[0] or 0) + 1
-        _ask(
-            "SELECT setval(pg_get_serial_sequence(%s, %s), %s, false)", *_sequence(table), following
-        )
+        [(last_id,)] = source.execute(last, [table.name])
+        execute("SELECT setval(%s, %s, false)", _sequence(table), (last_id or 0) + 1)
     return count
 
 
 def to_sqlite(file: Path) -> None:
-    """As of one moment, in place of the file's own rows. Writers are not held up."""
-    with embedded.opened(file) as target, transaction.atomic():
-        _ask("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    """Replace the file's rows with PostgreSQL's, as of one moment and without blocking writers."""
+    with sqlite_file.connect(file) as target, transaction.atomic():
+        execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         target.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -262144; BEGIN")
-        for table in every_table():
+        for table in all_tables():
             target.execute(f"DELETE FROM {table.quoted}")
             slots = ", ".join("?" * len(table.kinds))
             with connection.connection.cursor(name="rows") as rows:
                 rows.execute(f"SELECT {table.columns(FROM_POSTGRES)} FROM {table.quoted}")
                 insert = f"INSERT INTO {table.quoted} ({table.columns()}) VALUES ({slots})"
-                while some := rows.fetchmany(500):  # A row of output may hold most of a megabyte.
-                    target.executemany(insert, some)
-            if table.counts_keys:
-                [(name,)] = _ask("SELECT pg_get_serial_sequence(%s, %s)", *_sequence(table))
-                [(last,)] = _ask(f"SELECT last_value - 1 + is_called::int FROM {name}")
+                while batch := rows.fetchmany(500):  # A row of output may hold most of a megabyte.
+                    target.executemany(insert, batch)
+            if table.has_sequence:
+                [(last,)] = execute(
+                    f"SELECT last_value - 1 + is_called::int FROM {_sequence(table)}"
+                )
                 target.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table.name])
                 target.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table.name, last])
         target.execute("COMMIT")
 
 
-def _sequence(table: Table) -> tuple[str, str]:
-    return table.quoted, table.key
-
-
-def _ask(statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, parameters or None)
-        return list(cursor.fetchall()) if cursor.description else []
+def _sequence(table: Table) -> str:
+    [(name,)] = execute("SELECT pg_get_serial_sequence(%s, %s)", table.quoted, table.key)
+    return str(name)

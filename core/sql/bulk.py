@@ -1,17 +1,17 @@
-"""All raw SQL against Django's database: what the ORM cannot say, or says too slowly.
+"""Writing thousands of rows at once.
 
-The bulk writes skip model instances and the query compiler, on which `bulk_create` and
-`bulk_update` spend seconds for 10,000 rows. Like those, they send no signals and validate nothing.
+These skip model instances and the query compiler, on which `bulk_create` and `bulk_update` spend
+seconds for 10,000 rows. Like those, they send no signals and validate nothing.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from django.db import DatabaseError, connection, connections, models, transaction
+from django.db import connection, connections, models
 
 from core.batches import batches
+from core.sql import postgres
 
 MAX_PARAMETERS = 30_000
 MAX_ROWS_PER_INSERT = 1000
@@ -19,8 +19,6 @@ MAX_ROWS_PER_INSERT = 1000
 Row = Mapping[str, Any]
 """Values by field name, with `_id` for a foreign key. The rows of one call have the same fields."""
 Model = type[models.Model]
-
-# Bulk writes
 
 
 def insert(model: Model, rows: Sequence[Row]) -> list[int]:
@@ -34,7 +32,7 @@ def insert(model: Model, rows: Sequence[Row]) -> list[int]:
     columns, defaults = _prepare_columns(model, rows), _prepare_defaults(model, rows[0])
     if connection.vendor != "postgresql":
         return _insert_into_sqlite(model, columns, defaults)
-    ids = _reserve_ids(model, len(rows))  # COPY returns nothing.
+    ids = postgres.reserve_ids(model, len(rows))  # COPY returns nothing.
     _copy_into_postgres(model, {_column(model, key): ids, **columns}, defaults)
     return ids
 
@@ -118,12 +116,6 @@ def _copy_into_postgres(
             copy.write_row(row + tail)
 
 
-def _reserve_ids(model: Model, count: int) -> list[int]:
-    sequence = "(SELECT pg_get_serial_sequence(%s, %s)::regclass)"
-    statement = f"SELECT nextval({sequence}) FROM generate_series(1, %s)"
-    return [pk for (pk,) in _execute(statement, _table(model), model._meta.pk.column, count)]
-
-
 def _prepare_columns(model: Model, rows: Sequence[Row]) -> dict[str, list[Any]]:
     """Map each quoted column to its values, in the form that the database driver takes."""
     columns, database = {}, connections[connection.alias]  # Each use of the proxy is slow.
@@ -154,38 +146,6 @@ def _prepare_defaults(model: Model, given: Row) -> dict[str, Any]:
 def _update_prefix(model: Model, *names: str) -> str:
     changes = ", ".join(f"{_column(model, name)} = %s" for name in names)
     return f"UPDATE {_table(model)} SET {changes} WHERE {_column(model, model._meta.pk.attname)}"
-
-
-# What only PostgreSQL has
-
-
-def estimate_row_count(model: Model) -> int:
-    """Return the planner's estimate of a table's size, which is -1 before its first ANALYZE."""
-    [(count,)] = _execute("SELECT reltuples FROM pg_class WHERE oid = %s::regclass", _table(model))
-    return int(count)
-
-
-def take_advisory_lock(key: int) -> None:
-    """Wait for the lock, and hold it until the connection closes."""
-    _execute("SELECT pg_advisory_lock(%s)", key)
-
-
-def create_trigram_index(name: str, table: str, columns: Sequence[str], where: str) -> None:
-    """Index the columns for `icontains`. Without pg_trgm, do nothing: a search is only slower."""
-    keys = ", ".join(f'UPPER("{column}") gin_trgm_ops' for column in columns)
-    with suppress(DatabaseError), transaction.atomic():
-        _execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
-        _execute(f"CREATE INDEX {name} ON {table} USING gin ({keys}) WHERE {where}")
-
-
-def drop_index(name: str) -> None:
-    _execute(f"DROP INDEX IF EXISTS {name}")
-
-
-def _execute(statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, parameters or None)
-        return list(cursor.fetchall()) if cursor.description else []
 
 
 def _field(model: Model, name: str) -> Any:
