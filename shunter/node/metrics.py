@@ -2,23 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from shunter.node import procfs, spikes
 from shunter.node.accounting import Task, TaskAccounting
 from shunter.node.gpus import GpuReader
 from shunter.node.procfs import Process, Usage
-from shunter.node.pss import PssEstimator
 
 Fields = dict[str, float]
 
 
 class TaskMetrics:
-    def __init__(
-        self, accounting: TaskAccounting, limit_kib: int | None, gpus: Sequence[str]
-    ) -> None:
+    def __init__(self, accounting: TaskAccounting, gpus: Sequence[str]) -> None:
         self.accounting = accounting
-        self.pss = PssEstimator(limit_kib)
         self.gpus = GpuReader(gpus)
         self.levels: defaultdict[Task, Fields] = defaultdict(dict)
         """The peak of each field since the last sample."""
@@ -33,11 +29,11 @@ class TaskMetrics:
     def total_kib(self) -> int:
         return sum(self.memory.values())
 
-    def update(self, processes: dict[int, Process]) -> None:
+    def update(self, processes: dict[int, Process], shares: Mapping[int, int]) -> None:
+        """Take one poll: the running processes, and each one's share of memory in KiB."""
         before, memory_before, total_before = self.accounting.processes, self.memory, self.total_kib
         self.accounting.update(processes)
         tasks = [task for task in self.accounting.tasks if task.processes]
-        shares = self.pss.estimate({each.pid: each for task in tasks for each in task.processes})
         self.memory = {t: sum(shares.get(each.pid, 0) for each in t.processes) for t in tasks}
         total = self.total_kib
         huge_pages = procfs.huge_pages_allocated()

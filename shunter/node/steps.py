@@ -9,6 +9,7 @@ Each message is a JSON list:
 """
 
 import json
+import select
 import socket
 import struct
 from collections.abc import Iterator
@@ -65,6 +66,10 @@ class StepServer:
             if len(self.connections) < MAX_CONNECTIONS
             else [*self.connections]
         )
+
+    def readable(self) -> list[socket.socket]:
+        """List the connections on which a message waits."""
+        return select.select(self.connections, [], [], 0)[0] if self.connections else []
 
     def messages(self, ready: socket.socket) -> Iterator[tuple[int, bytes]]:
         """Yield the messages on a readable socket, each with its sender's PID."""

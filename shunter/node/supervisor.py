@@ -11,9 +11,10 @@ from contextlib import ExitStack, suppress
 from shunter.common import linux
 from shunter.common.node_protocol import Outcome, Spec
 from shunter.node import disk, output, procfs, script, wake_fifo
+from shunter.node.memory_limit import MemoryLimit
+from shunter.node.monitor import Monitor
 from shunter.node.processes import descendants, signal_all
 from shunter.node.record import Record
-from shunter.node.sampler import Sampler
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
 LINGER_S = 0.5
@@ -57,10 +58,8 @@ class Supervisor:
                     self.log = output.OutputWriter(self.record.folder, **limits)
                     self.script = stack.enter_context(script.started(self.record.id, spec))
                 except (script.CannotStart, OSError, ValueError) as error:
-                    if (
-                        getattr(error, "errno", None) not in disk.NO_SPACE_ERRORS
-                        or self.got_sigterm
-                    ):
+                    is_disk_full = getattr(error, "errno", None) in disk.NO_SPACE_ERRORS
+                    if not is_disk_full or self.got_sigterm:
                         return "failed", f"could not start: {error}"
                 else:
                     return self.supervise(spec)
@@ -69,15 +68,18 @@ class Supervisor:
 
     def supervise(self, spec: Spec) -> tuple[Outcome, str]:
         self.sources = [self.signals, self.script.output]
-        self.sampler = Sampler(self.record, spec, self.script)
+        self.memory_limit = MemoryLimit(spec.get("memory_mb"))
+        self.monitor = Monitor(self.record, spec, self.script, self.memory_limit)
         with suppress(OSError):
             self.record.save_script_pid(self.script.pid)
         stop_reason = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
         self.terminate_tree(linger_s=0 if stop_reason else LINGER_S, grace_s=spec["grace_s"])
         self.wait(0)
         self.log.finish()
-        self.sampler.finish()
-        return stop_reason or ("succeeded" if self.status == 0 else "failed", self.log.loss_notice)
+        self.monitor.finish()
+        exited: Outcome = "succeeded" if self.status == 0 else "failed"
+        outcome, detail = stop_reason or (exited, self.log.loss_notice)
+        return outcome, "; ".join(filter(None, [detail, self.memory_limit.warning]))
 
     def watch(self, deadline: float) -> tuple[Outcome, str] | None:
         """Wait until the script exits (None) or must be stopped (the outcome and detail)."""
@@ -88,8 +90,8 @@ class Supervisor:
                 return "lost", "its supervisor was told to stop, as when the machine shuts down"
             if time.monotonic() >= deadline:
                 return "timeout", ""
-            if self.sampler.excess:
-                return "out_of_memory", self.sampler.excess
+            if stop_reason := self.memory_limit.stop_reason:
+                return stop_reason
             self.wait(deadline - time.monotonic())
         return None
 
@@ -99,7 +101,7 @@ class Supervisor:
         signal_all(descendants(os.getpid()), signal.SIGTERM, signal.SIGCONT)
         # A job that is over its memory would go on growing through any grace.
         deadline = time.monotonic() + grace_s
-        while self.reap() and not self.sampler.excess and time.monotonic() < deadline:
+        while self.reap() and not self.memory_limit.stop_reason and time.monotonic() < deadline:
             self.wait(deadline - time.monotonic())
         while self.reap():
             signal_all(descendants(os.getpid()), signal.SIGKILL)
@@ -117,7 +119,7 @@ class Supervisor:
         """Reap exited children. Returns whether any process of the job is left."""
         try:
             while dead := procfs.reap():
-                self.sampler.credit(dead)
+                self.monitor.add_reaped(dead)
                 if dead.pid == self.script.pid:
                     self.status = dead.status
         except ChildProcessError:
@@ -125,15 +127,15 @@ class Supervisor:
         return True
 
     def wait(self, seconds: float) -> None:
-        """Until a signal, output or a step's word arrives, or the sampler is due."""
-        seconds = max(min(seconds, self.sampler.due - time.monotonic()), 0)
-        sources: list[int | socket.socket] = [*self.sources, *self.sampler.step_server.sockets]
+        """Wait for a signal, output or a step's message, or until the next poll is due."""
+        seconds = max(min(seconds, self.monitor.due_at - time.monotonic()), 0)
+        sources: list[int | socket.socket] = [*self.sources, *self.monitor.step_server.sockets]
         for source in select.select(sources, [], [], seconds)[0]:
             if isinstance(source, socket.socket):
-                self.sampler.hear(source)
+                self.monitor.receive(source)
             elif not (data := os.read(source, PIPE_READ)):
                 self.sources.remove(source)
             elif source == self.script.output:
                 self.log.write(data)
         self.log.write(b"")
-        self.sampler.keep_up()
+        self.monitor.poll_if_due()
