@@ -17,7 +17,7 @@ SAMPLES = 120
 GB = 2**20
 
 
-class Habit(NamedTuple):
+class DemoJob(NamedTuple):
     name: str
     user: str
     hours: float
@@ -34,8 +34,8 @@ class Habit(NamedTuple):
     outcome: str = "succeeded"
 
 
-HABITS = [
-    Habit(
+DEMO_JOBS = [
+    DemoJob(
         "pretrain-1b",
         "demo-research",
         20,
@@ -47,8 +47,8 @@ HABITS = [
         93,
         4,
     ),
-    Habit("vision-finetune", "demo-research", 6, 16, 64, 2, 15.5, lambda at: 41, 7),
-    Habit(
+    DemoJob("vision-finetune", "demo-research", 6, 16, 64, 2, 15.5, lambda at: 41, 7),
+    DemoJob(
         "vision-finetune",
         "demo-research",
         2,
@@ -59,9 +59,9 @@ HABITS = [
         lambda at: 30 + 18 * min(at * 5, 1),
         160,
     ),
-    Habit("notebook", "demo-student", 9, 16, 128, 1, 0.3, lambda at: 2 + 3 * (at > 0.4)),
-    Habit("tokenize", "demo-ci", 3, 4, 16, 0, 0.95, lambda at: 2.4, tasks=4, last_task_takes=2.5),
-    Habit(
+    DemoJob("notebook", "demo-student", 9, 16, 128, 1, 0.3, lambda at: 2 + 3 * (at > 0.4)),
+    DemoJob("tokenize", "demo-ci", 3, 4, 16, 0, 0.95, lambda at: 2.4, tasks=4, last_task_takes=2.5),
+    DemoJob(
         "serve-evals",
         "demo-release",
         5,
@@ -78,30 +78,28 @@ HABITS = [
 def seed() -> None:
     if ProfileRun.objects.filter(cluster=CLUSTER).exists():
         return
-    for job, habit in enumerate(HABITS, start=4101):
-        length = timedelta(hours=habit.hours)
+    for job, demo in enumerate(DEMO_JOBS, start=4101):
+        length = timedelta(hours=demo.hours)
         began = timezone.now() - length - timedelta(hours=7 * (4107 - job))
-        request = (1, habit.cpus, habit.memory_gb * 1024, habit.gpus, 86_400)
-        runs.begin(
-            [runs.Start(job, habit.name, habit.user, *request, "")], at=began, cluster=CLUSTER
-        )
-        samples = enumerate(_samples(job, habit, int(began.timestamp())))
+        request = (1, demo.cpus, demo.memory_gb * 1024, demo.gpus, 86_400)
+        runs.begin([runs.Start(job, demo.name, demo.user, *request, "")], at=began, cluster=CLUSTER)
+        samples = enumerate(_samples(job, demo, int(began.timestamp())))
         parsed = lines.parse(samples, cluster=CLUSTER, precision="s", now=None)
-        receipt = intake.take(parsed, writers.ClusterWriter())
-        runs.conclude(job, habit.outcome, at=began + length, cluster=CLUSTER)
-        summaries.refresh(receipt.run_ids)
+        result = intake.take(parsed, writers.ClusterWriter())
+        runs.conclude(job, demo.outcome, at=began + length, cluster=CLUSTER)
+        summaries.refresh(result.run_ids)
 
 
-def _samples(job: int, habit: Habit, began: int) -> Iterator[str]:
-    chance, seconds = random.Random(job), int(habit.hours * 3600 / SAMPLES)
+def _samples(job: int, demo: DemoJob, began: int) -> Iterator[str]:
+    rng, seconds = random.Random(job), int(demo.hours * 3600 / SAMPLES)
     for n in range(1, SAMPLES + 1):
         at, head, time = n / SAMPLES, f"task,job={job},host=rig1", began + n * seconds
         idle = f"RSS=9000,HWM=2000,CPUUtilization=0,Interval={seconds}"
         yield f"{head},step=batch,task=0 {idle} {time}"
-        for task in range(habit.tasks):
-            if task < habit.tasks - 1 and at > 1 / habit.last_task_takes:
+        for task in range(demo.tasks):
+            if task < demo.tasks - 1 and at > 1 / demo.last_task_takes:
                 continue
-            kib, cores = habit.gigabytes(at) * GB, habit.cores * chance.uniform(0.9, 1.03)
+            kib, cores = demo.gigabytes(at) * GB, demo.cores * rng.uniform(0.9, 1.03)
             fields = {
                 "RSS": kib * 1.02,
                 "HWM": kib,
@@ -111,8 +109,8 @@ def _samples(job: int, habit: Habit, began: int) -> Iterator[str]:
             fields["CPUUtilization"] = cores * 100
             fields["ReadMB"] = cores * seconds * (3 + math.sin(n / 5))
             fields["WriteMB"] = seconds * (40 if n % 24 == 23 else 0.1)
-            if habit.gpus:
-                fields["GPUUtilization"] = habit.gpu_percent * chance.uniform(0.9, 1.05)
-                fields["GPUMemMB"] = 61_000 if habit.gpu_percent else 0
+            if demo.gpus:
+                fields["GPUUtilization"] = demo.gpu_percent * rng.uniform(0.9, 1.05)
+                fields["GPUMemMB"] = 61_000 if demo.gpu_percent else 0
             values = ",".join(f"{name}={value:.2f}" for name, value in fields.items())
             yield f"{head},step=0,task={task} {values} {time}"

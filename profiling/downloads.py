@@ -15,7 +15,7 @@ from profiling.models import ProfileRun
 from profiling.series import schema
 from profiling.series.digests import WINDOW_S
 from profiling.series.lines import EARLIEST, LATEST
-from profiling.series.summary import Use
+from profiling.series.summary import ResourceUsage
 from profiling.series.tracks import Track
 from profiling.series.waste import Waste
 from profiling.services.runs import Start
@@ -24,7 +24,14 @@ TAGS = ("cluster", "job", "step", "host", "task")
 
 
 def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
-    names = ["cluster", *Start._fields, "outcome", "started_at", *Use._fields, *Waste._fields]
+    names = [
+        "cluster",
+        *Start._fields,
+        "outcome",
+        "started_at",
+        *ResourceUsage._fields,
+        *Waste._fields,
+    ]
     columns = [f"shown_{name}" if name in ("name", "user") else name for name in names]
     return csv_response("profiles.csv", chain([names], runs.values_list(*columns).iterator()))
 

@@ -3,7 +3,7 @@ from django import forms
 from core.validators import MAX_INT
 
 
-class ViewForm(forms.Form):
+class ChartOptionsForm(forms.Form):
     """How a run's page is looked at. A bad value in the URL falls back to the usual view."""
 
     by = forms.ChoiceField(choices=[(by, f"By {by}") for by in ("step", "task", "host")])
@@ -22,7 +22,7 @@ class ConnectForm(forms.Form):
         return str(self.cleaned_data["clusters"]).replace(",", " ").split()
 
 
-class ImportForm(forms.Form):
+class ProfileImportForm(forms.Form):
     file = forms.FileField(
         help_text="Line protocol, plain or gzipped, as from “influx_inspect export”."
     )

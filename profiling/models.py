@@ -17,15 +17,15 @@ from profiling.series.lines import CLUSTER
 from profiling.series.schema import JobKey, step_order
 
 RUNNING = "running"
-QUIET_FOR = timedelta(minutes=2)
+SETTLED_AFTER = timedelta(minutes=2)
 
 validate_cluster = RegexValidator(
     rf"^{CLUSTER.pattern}\Z", "A cluster's name has at most 64 letters, digits, '.', '_' and '-'."
 )
 
 
-class Use(models.Model):
-    """The columns for `series.summary.Use`."""
+class UsageFields(models.Model):
+    """The columns for `series.summary.UsageFields`."""
 
     first_sample = models.BigIntegerField(null=True, help_text="In seconds since 1970.")
     last_sample = models.BigIntegerField(null=True)
@@ -72,7 +72,7 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         return self.prefetch_related("steps", "gaps")
 
 
-class ProfileRun(Use):
+class ProfileRun(UsageFields):
     """What one job used. It keeps its own copy of the job's owner, request and outcome."""
 
     cluster = models.CharField(max_length=64)
@@ -157,10 +157,10 @@ class ProfileRun(Use):
         return bool(self.cluster == settings.SHUNTER_CLUSTER)
 
     @property
-    def may_change(self) -> bool:
+    def expects_samples(self) -> bool:
         """Whether more samples are likely."""
         times: list[datetime | None] = [self.summarised_at, self.finished_at, self.started_at]
-        return self.outcome == RUNNING or timezone.now() - max(filter(None, times)) < QUIET_FOR
+        return self.outcome == RUNNING or timezone.now() - max(filter(None, times)) < SETTLED_AFTER
 
     @property
     def peak_kib(self) -> int | None:
@@ -185,8 +185,10 @@ class ProfileRun(Use):
 
     @property
     def advice(self) -> list[advice.Advice]:
-        facts: dict[str, Any] = {name: getattr(self, name) for name in advice.Case.__annotations__}
-        return advice.advise(advice.Case(**facts))
+        facts: dict[str, Any] = {
+            name: getattr(self, name) for name in advice.AdviceInput.__annotations__
+        }
+        return advice.advise(advice.AdviceInput(**facts))
 
 
 class PrivateCluster(models.Model):
@@ -198,7 +200,7 @@ class PrivateCluster(models.Model):
         return self.name
 
 
-class StepSummary(Use):
+class StepSummary(UsageFields):
     run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="steps", db_index=False)
     step = models.CharField(max_length=128)
 

@@ -4,11 +4,11 @@ from core.words import counted, duration, listed, memory, rounded, size
 from profiling.models import RUNNING, ProfileRun
 
 
-def what_it_used(run: ProfileRun) -> str:
+def describe_usage(run: ProfileRun) -> str:
     if run.first_sample is None:
         if run.gaps.all():
             return "None of its samples could be kept."
-        if run.outcome == RUNNING or run.may_change:
+        if run.outcome == RUNNING or run.expects_samples:
             return "No sample has come yet. If the sample store is down, they wait on the node."
         return "No sample of it has come."
 
@@ -35,7 +35,7 @@ def request(change: Mapping[str, int]) -> str:
     return listed([wording[name](value) for name, value in change.items()])
 
 
-def how_they_differ(runs: Sequence[ProfileRun]) -> str:
+def describe_differences(runs: Sequence[ProfileRun]) -> str:
     if len(sampled := [run for run in runs if run.samples]) < 2:
         return "Tick two or more runs with samples in the list of profiles to compare them."
     quickest = min(sampled, key=lambda run: run.elapsed_s)

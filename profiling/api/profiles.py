@@ -22,7 +22,7 @@ CSV = {(200, "text/csv"): str}
 ID = OpenApiParameter("id", int, OpenApiParameter.PATH)
 
 
-class StoreIsDown(APIException):
+class StoreUnavailable(APIException):
     status_code = 503
 
 
@@ -58,7 +58,7 @@ class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
         try:
             return downloads.samples(self.get_object(), measurement)
         except stores.Unavailable as error:
-            raise StoreIsDown(str(error)) from error
+            raise StoreUnavailable(str(error)) from error
 
     @extend_schema(responses=UserWasteSerializer(many=True), filters=True)
     @action(["get"], detail=False, url_path="waste-by-user")

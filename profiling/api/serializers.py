@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from core.api.serializers import ListField, RefusesUnknownFields
 from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
-from profiling.series.summary import Use
+from profiling.series.summary import ResourceUsage
 from profiling.series.waste import Waste
 from profiling.services.runs import Start
 
@@ -12,7 +12,7 @@ from profiling.services.runs import Start
 class StepSerializer(serializers.ModelSerializer[StepSummary]):
     class Meta:
         model = StepSummary
-        fields = ["step", *Use._fields]
+        fields = ["step", *ResourceUsage._fields]
 
 
 class GapSerializer(serializers.ModelSerializer[Gap]):
@@ -39,7 +39,7 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
         model = ProfileRun
         fields = [
             *("id", "cluster", "local_job", *Start._fields, "outcome", "started_at", "finished_at"),
-            *(*Use._fields, *Waste._fields, "steps", "gaps", "advice"),
+            *(*ResourceUsage._fields, *Waste._fields, "steps", "gaps", "advice"),
         ]
 
 

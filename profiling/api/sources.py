@@ -28,12 +28,12 @@ class WriteTokenViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[WriteToke
     @extend_schema(responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
         """A token with which Slurm's profile plugin may write these clusters, and no others."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance, secret = writers.issue(
-            given.validated_data["clusters"], by=user_of(request)
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        serializer.instance, secret = writers.issue(
+            serializer.validated_data["clusters"], by=user_of(request)
         )
-        return Response(given.data | {"token": secret}, status.HTTP_201_CREATED)
+        return Response(serializer.data | {"token": secret}, status.HTTP_201_CREATED)
 
     def perform_destroy(self, instance: WriteToken) -> None:
         writers.revoke(instance, by=user_of(self.request))
@@ -49,10 +49,10 @@ class ImportViewSet(ReadOnlyModelViewSet[ProfileImport]):
     @extend_schema(responses={202: ProfileImportSerializer})
     def create(self, request: Request) -> Response:
         """Import a file of line protocol, plain or gzipped, as a background run."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance = imports.start(**given.validated_data, by=user_of(request))
-        return Response(given.data, status.HTTP_202_ACCEPTED)
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        serializer.instance = imports.start(**serializer.validated_data, by=user_of(request))
+        return Response(serializer.data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

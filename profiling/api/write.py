@@ -23,7 +23,7 @@ from profiling.services import intake, writers
 FAULTS_SHOWN = 10
 
 
-class Refusal(Exception):
+class WriteRefused(Exception):
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
         self.status = status
@@ -46,18 +46,18 @@ class Write(View):
         writer = None
         try:
             if not (writer := self.writer_with(_secret(request))):
-                raise Refusal(401, "authorization failed: give a token as the password")
+                raise WriteRefused(401, "authorization failed: give a token as the password")
             if request.method != "POST":
-                raise Refusal(405, "use POST")
-            _answer_for(intake.take(_parsed(request, writer), writer))
-        except Refusal as refusal:
+                raise WriteRefused(405, "use POST")
+            _raise_for_dropped_lines(intake.take(_parsed(request, writer), writer))
+        except WriteRefused as refusal:
             if isinstance(writer, writers.ClusterWriter):
                 writers.note_refusal(writer, str(refusal))
             return refusal.response()
         except PermissionDenied as error:
-            return Refusal(403, str(error)).response()
+            return WriteRefused(403, str(error)).response()
         except stores.Unavailable as error:
-            return Refusal(503, str(error)).response()
+            return WriteRefused(503, str(error)).response()
         return HttpResponse(status=204)
 
 
@@ -69,14 +69,14 @@ def _secret(request: HttpRequest) -> str:
     return credentials.rpartition(":")[2].strip() or request.GET.get("p", "")
 
 
-def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.Parsed:
+def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.ParsedLines:
     precision = request.GET.get("precision") or "ns"
     if precision not in lines.SECONDS_IN:
-        raise Refusal(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")
+        raise WriteRefused(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")
     try:
         numbered = enumerate(exports.decode(_body(request)).split("\n"), 1)
     except exports.Unreadable as error:
-        raise Refusal(400, str(error)) from None
+        raise WriteRefused(400, str(error)) from None
     cluster = request.GET.get("db") or writer.default_cluster
     return lines.parse(
         numbered,
@@ -92,20 +92,20 @@ def _body(request: HttpRequest) -> bytes:
     if encoding.lower() in ("", "identity"):
         return request.body
     if encoding.lower() != "gzip":
-        raise Refusal(415, "Content-Encoding must be gzip, or absent")
+        raise WriteRefused(415, "Content-Encoding must be gzip, or absent")
     try:
         body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read((limit_mb << 20) + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Refusal(400, "the body is not gzip, or is cut short") from None
+        raise WriteRefused(400, "the body is not gzip, or is cut short") from None
     if len(body) > limit_mb << 20:
-        raise Refusal(413, f"after gzip, the body is over the limit of {limit_mb} MB")
+        raise WriteRefused(413, f"after gzip, the body is over the limit of {limit_mb} MB")
     return body
 
 
-def _answer_for(receipt: intake.Receipt) -> None:
-    if not receipt.dropped:
+def _raise_for_dropped_lines(result: intake.WriteResult) -> None:
+    if not result.dropped:
         return
-    causes = "\n".join(map(str, sorted(receipt.faults)[:FAULTS_SHOWN]))
-    if receipt.kept:
-        raise Refusal(400, f"partial write: {causes} dropped={receipt.dropped}")
-    raise Refusal(403 if receipt.forbidden else 400, f"{causes} dropped={receipt.dropped}")
+    causes = "\n".join(map(str, sorted(result.faults)[:FAULTS_SHOWN]))
+    if result.kept:
+        raise WriteRefused(400, f"partial write: {causes} dropped={result.dropped}")
+    raise WriteRefused(403 if result.forbidden else 400, f"{causes} dropped={result.dropped}")

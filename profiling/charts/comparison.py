@@ -5,15 +5,15 @@ from typing import Any
 
 from core import charts
 from profiling.charts import lines
-from profiling.charts.timelines import memory_level, origin
+from profiling.charts.timelines import memory_metric, origin
 from profiling.models import ProfileRun
-from profiling.series.levels import Level, Sheet
+from profiling.series.metrics import Metric, MetricTable
 
 
-def comparison(sheets: Mapping[ProfileRun, Sheet], level: Level) -> dict[str, Any] | None:
+def comparison(tables: Mapping[ProfileRun, MetricTable], metric: Metric) -> dict[str, Any] | None:
     found = []
-    for number, (run, sheet) in enumerate(sheets.items()):
-        times, values = sheet.curve(memory_level(run) if level == Level.MEMORY else level)
-        found.append(lines.Line(str(run), times - origin(run), values, charts.series(number)))
-    time = lines.time_scale(max((run.span_s for run in sheets), default=0))
-    return lines.figure(found, level, time, height=380, uirevision=level.name)
+    for number, (run, table) in enumerate(tables.items()):
+        times, values = table.curve(memory_metric(run) if metric == Metric.MEMORY else metric)
+        found.append(lines.ChartLine(str(run), times - origin(run), values, charts.series(number)))
+    time = lines.time_scale(max((run.span_s for run in tables), default=0))
+    return lines.figure(found, metric, time, height=380, uirevision=metric.name)

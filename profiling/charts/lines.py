@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core import charts
-from profiling.series.levels import Level, thinned
-from profiling.series.tracks import Array
+from profiling.series.metrics import Metric, downsample
+from profiling.series.tracks import FloatArray
 
 POINTS = 600
 # Fixed margins keep the charts' times above each other, and save Plotly a second drawing.
 MARGIN = {"l": 60, "r": 20, "t": 30, "b": 28}
 AXIS = {"ticklabelstandoff": 6, "automargin": False}
-BREAKS_FROM = 5
+GAP_RATIO = 5
 """A line is broken where samples are this many times as far apart as usual."""
 
 
@@ -22,11 +22,11 @@ class Scale(NamedTuple):
     divisor: float
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     name: str
-    seconds: Array
+    seconds: FloatArray
     """Since the job's start."""
-    values: Array
+    values: FloatArray
     colour: str
     dash: str = "solid"
 
@@ -36,22 +36,22 @@ def time_scale(span_s: float) -> Scale:
     return next((scale for scale in larger if span_s >= 4 * scale.divisor), Scale("s", 1))
 
 
-def value_scale(level: Level, highest: float) -> Scale:
-    if level in (Level.CPU, Level.GPU):
-        return Scale("CPUs" if level == Level.CPU else "GPUs", 100)
-    if level in (Level.READ, Level.WRITE):
+def value_scale(metric: Metric, highest: float) -> Scale:
+    if metric in (Metric.CPU, Metric.GPU):
+        return Scale("CPUs" if metric == Metric.CPU else "GPUs", 100)
+    if metric in (Metric.READ, Metric.WRITE):
         return Scale("MB/s", 1) if highest >= 1 else Scale("KB/s", 1 / 1024)
-    megabyte = 1 if level == Level.GPU_MEMORY else 1024
+    megabyte = 1 if metric == Metric.GPU_MEMORY else 1024
     return Scale("GB", 1024 * megabyte) if highest >= 2048 * megabyte else Scale("MB", megabyte)
 
 
 def figure(
-    lines: Sequence[Line], level: Level, time: Scale, *, height: int = 230, **layout: Any
+    lines: Sequence[ChartLine], metric: Metric, time: Scale, *, height: int = 230, **layout: Any
 ) -> dict[str, Any] | None:
     if not (lines := [line for line in lines if len(line.values)]):
         return None
-    scale = value_scale(level, max(line.values.max() for line in lines))
-    title = charts.title(("Memory, " if level in (Level.MEMORY, Level.RSS) else "") + scale.unit)
+    scale = value_scale(metric, max(line.values.max() for line in lines))
+    title = charts.title(("Memory, " if metric in (Metric.MEMORY, Metric.RSS) else "") + scale.unit)
     return charts.figure(
         [_trace(line, time, scale) for line in lines],
         height=height,
@@ -71,12 +71,12 @@ def figure(
     )
 
 
-def _trace(line: Line, time: Scale, scale: Scale) -> charts.Trace:
-    seconds, values = thinned(line.seconds, line.values, POINTS)
+def _trace(line: ChartLine, time: Scale, scale: Scale) -> charts.Trace:
+    seconds, values = downsample(line.seconds, line.values, POINTS)
     xs: list[float | None] = (seconds / time.divisor).round(6).tolist()
     ys: list[float | None] = (values / scale.divisor).round(3).tolist()
     if len(apart := np.diff(line.seconds)):
-        holes = line.seconds[:-1][apart > BREAKS_FROM * np.percentile(apart, 75)]
+        holes = line.seconds[:-1][apart > GAP_RATIO * np.percentile(apart, 75)]
         for index in np.unique(np.searchsorted(seconds, holes, "right"))[::-1].tolist():
             xs.insert(index, None)
             ys.insert(index, None)

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from core.words import counted, duration, memory, size
-from profiling.series.summary import LONG_ENOUGH_S, Signs
+from profiling.series.summary import MIN_SIGNIFICANT_S, AdviceSignals
 
 MEMORY_HEADROOM = 1.25
 MEMORY_STEP_MB = 32
 MIN_SAVING_MB = 64
 MIN_TIME_S = 300
 IDLE_GPU_PERCENT = 5
-LOADING_S = 60
+WARM_UP_S = 60
 """A job that has grown only this long may still be reading its data in."""
-LARGEST = 2**31 - 1
-LONGEST_S = 10 * 365 * 86_400
+MAX_MEMORY_MB = 2**31 - 1
+MAX_TIME_S = 10 * 365 * 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class AdviceInput:
     """A job's request, which is per node, its outcome, and what it used."""
 
     nodes: int = 1
@@ -35,10 +35,10 @@ class Case:
     peak_memory_kib: int | None = None
     mean_gpu_percent: float | None = None
     peak_gpu_memory_mib: int | None = None
-    signs: Signs = field(default_factory=Signs)
+    signs: AdviceSignals = field(default_factory=AdviceSignals)
 
     @property
-    def may_ask_for_less(self) -> bool:
+    def shows_real_needs(self) -> bool:
         """A job that failed, or whose samples are missing, may not have shown what it needs."""
         unwatched_s = self.elapsed_s - self.covered_s / self.nodes
         return self.outcome == "succeeded" and unwatched_s <= max(self.elapsed_s / 50, 2)
@@ -51,7 +51,7 @@ class Advice:
     change: dict[str, int] = field(default_factory=dict)
 
 
-def advise(case: Case) -> list[Advice]:
+def advise(case: AdviceInput) -> list[Advice]:
     rules = (_memory, _cpus, _gpus, _time, _straggler, _growth)
     return [advice for rule in rules for advice in rule(case)]
 
@@ -60,26 +60,26 @@ def better_request(advice: Iterable[Advice]) -> dict[str, int]:
     return {name: value for each in advice for name, value in each.change.items()}
 
 
-def _memory(case: Case) -> Iterator[Advice]:
-    asked, peak = case.memory_mb, case.peak_memory_kib or 0
-    if not asked:
+def _memory(case: AdviceInput) -> Iterator[Advice]:
+    requested, peak = case.memory_mb, case.peak_memory_kib or 0
+    if not requested:
         return
     enough = _round_memory(peak / 1024 * MEMORY_HEADROOM)
     if case.outcome == "out_of_memory":
-        more = max(enough, _round_memory(asked * 2))
-        text = f"It was killed for going over its {memory(asked)}, so its real need is unknown."
+        more = max(enough, _round_memory(requested * 2))
+        text = f"It was killed for going over its {memory(requested)}, so its real need is unknown."
         yield Advice("more_memory", f"{text} Try {memory(more)}.", {"memory_mb": more})
-    elif peak > asked * 1024:
-        text = f"For a moment it held {size(peak)}, over its limit of {memory(asked)}."
+    elif peak > requested * 1024:
+        text = f"For a moment it held {size(peak)}, over its limit of {memory(requested)}."
         text += f" Next time that may kill it: ask for {memory(enough)}."
         yield Advice("more_memory", text, {"memory_mb": enough})
-    elif peak and case.may_ask_for_less and enough <= min(asked / 2, asked - MIN_SAVING_MB):
-        text = f"It asked for {memory(asked)} of memory and held at most {size(peak)},"
+    elif peak and case.shows_real_needs and enough <= min(requested / 2, requested - MIN_SAVING_MB):
+        text = f"It asked for {memory(requested)} of memory and held at most {size(peak)},"
         yield Advice("less_memory", f"{text} so {memory(enough)} is enough.", {"memory_mb": enough})
 
 
-def _cpus(case: Case) -> Iterator[Advice]:
-    if not (case.cpus and case.may_ask_for_less and "mean_cores" in case.signs):
+def _cpus(case: AdviceInput) -> Iterator[Advice]:
+    if not (case.cpus and case.shows_real_needs and "mean_cores" in case.signs):
         return
     mean, peak = case.signs["mean_cores"], case.signs["peak_cores"]
     if case.covered_s / case.nodes < 2:  # One sample cannot tell a short burst on many cores.
@@ -89,14 +89,18 @@ def _cpus(case: Case) -> Iterator[Advice]:
     if case.signs.get("sees_bursts") and enough <= case.cpus / 2:
         text += f", {peak:.1f} at most, so {enough:,} {'is' if enough == 1 else 'are'} enough."
         yield Advice("fewer_cpus", text, {"cpus": enough})
-    elif (fair := max(math.ceil(mean * 2), 1)) <= case.cpus / 2:
-        text += f". Ask for {fair:,}, though any bursts on more will then take longer."
-        yield Advice("fewer_cpus", text, {"cpus": fair})
+    elif (suggested := max(math.ceil(mean * 2), 1)) <= case.cpus / 2:
+        text += f". Ask for {suggested:,}, though any bursts on more will then take longer."
+        yield Advice("fewer_cpus", text, {"cpus": suggested})
 
 
-def _gpus(case: Case) -> Iterator[Advice]:
+def _gpus(case: AdviceInput) -> Iterator[Advice]:
     count = case.gpus * case.nodes
-    if not count or case.mean_gpu_percent is None or case.covered_s < LONG_ENOUGH_S * case.nodes:
+    if (
+        not count
+        or case.mean_gpu_percent is None
+        or case.covered_s < MIN_SIGNIFICANT_S * case.nodes
+    ):
         return
     if (busy := case.mean_gpu_percent / count) >= IDLE_GPU_PERCENT:
         return
@@ -104,18 +108,18 @@ def _gpus(case: Case) -> Iterator[Advice]:
     if busy or case.peak_gpu_memory_mib:
         text = f"{its} {were} busy {busy:.1f}% of the time. It may be waiting for its data."
         yield Advice("idle_gpu", text)
-    elif case.may_ask_for_less:
+    elif case.shows_real_needs:
         yield Advice("idle_gpu", f"{its} {were} never used. Ask for none.", {"gpus": 0})
     else:
         yield Advice("idle_gpu", f"{its} went unused for {duration(case.covered_s / case.nodes)}.")
 
 
-def _time(case: Case) -> Iterator[Advice]:
+def _time(case: AdviceInput) -> Iterator[Advice]:
     if not (limit := case.time_limit_s):
         return
     enough = _round_time(max(case.elapsed_s * 2, MIN_TIME_S))
     if case.outcome == "timeout":
-        more = min(_round_time(limit * 2), LONGEST_S)
+        more = min(_round_time(limit * 2), MAX_TIME_S)
         text = f"It was stopped at its limit of {duration(limit)}. Try {duration(more)}."
         yield Advice("more_time", text, {"time_limit_s": more})
     elif case.outcome == "succeeded" and enough <= limit / 2:
@@ -123,32 +127,33 @@ def _time(case: Case) -> Iterator[Advice]:
         yield Advice("less_time", f"{text} {duration(enough)} is enough.", {"time_limit_s": enough})
 
 
-def _straggler(case: Case) -> Iterator[Advice]:
+def _straggler(case: AdviceInput) -> Iterator[Advice]:
     if slow := case.signs.get("straggler"):
         who = f"In step {slow['step']}, task {slow['task']} on {slow['host']}"
         did = "ran for {}" if slow["ran_longer"] else "used {} of CPU time"
-        usual = duration(slow["usual_seconds"])
-        text = f"{who} {did.format(duration(slow['seconds']))}, against {usual} for the others."
+        typical = duration(slow["usual_seconds"])
+        text = f"{who} {did.format(duration(slow['seconds']))}, against {typical} for the others."
         yield Advice("straggler", f"{text} Share the work more evenly, or look at that host.")
 
 
-def _growth(case: Case) -> Iterator[Advice]:
+def _growth(case: AdviceInput) -> Iterator[Advice]:
     if not (growth := case.signs.get("growth")):
         return
-    if case.outcome == "running" and growth["seconds"] < LOADING_S:
+    if case.outcome == "running" and growth["seconds"] < WARM_UP_S:
         return
     start, end, seconds = growth["from_kib"], growth["to_kib"], growth["seconds"]
     text = f"Its memory grew steadily from {size(start)} to {size(end)} in {duration(seconds)}"
     text += ", which may be a leak."
-    room = (case.memory_mb or 0) * case.nodes * 1024 - end
-    if case.outcome == "running" and room > 0 and end > start:
-        text += f" At that rate it reaches its limit in {duration(room / (end - start) * seconds)}."
+    headroom_kib = (case.memory_mb or 0) * case.nodes * 1024 - end
+    if case.outcome == "running" and headroom_kib > 0 and end > start:
+        left_s = headroom_kib / (end - start) * seconds
+        text += f" At that rate it reaches its limit in {duration(left_s)}."
     yield Advice("growing_memory", text)
 
 
 def _round_memory(megabytes: float) -> int:
     step = 512 if megabytes > 2048 else MEMORY_STEP_MB
-    return min(max(math.ceil(megabytes / step), 1) * step, LARGEST)
+    return min(max(math.ceil(megabytes / step), 1) * step, MAX_MEMORY_MB)
 
 
 def _round_time(seconds: float) -> int:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from profiling.series import levels
-from profiling.series.levels import WHOLE, Group, Level, Sheet
-from profiling.series.tracks import Array, Track
+from profiling.series import metrics
+from profiling.series.metrics import WHOLE_JOB, Metric, MetricTable, TaskGroup
+from profiling.series.tracks import FloatArray, Track
 
 WINDOW_S = 300
-MOMENTS = 12
-LONGEST_TRACE = 240
+POINTS_PER_WINDOW = 12
+MAX_TRACE_POINTS = 240
 
 Row = list[Any]
 """A Group and then numbers, with None for NaN."""
@@ -30,7 +30,7 @@ class Digest(TypedDict):
     """A few times, each with the memory of the whole job."""
 
 
-class Figures(NamedTuple):
+class GroupStats(NamedTuple):
     first: float
     last: float
     samples: float
@@ -42,28 +42,28 @@ class Figures(NamedTuple):
     """The sum of Interval."""
     gpu_sum: float
     gpu_samples: float
-    peaks: Array
+    peaks: FloatArray
     """For each Level."""
 
     @classmethod
-    def merged(cls, rows: Array) -> Self:
+    def merged(cls, rows: FloatArray) -> Self:
         sums = rows[:, 2:PEAKS].sum(axis=0).tolist()
         peaks = np.fmax.reduce(rows[:, PEAKS:])
         return cls._make([float(rows[:, 0].min()), float(rows[:, 1].max()), *sums, peaks])
 
-    def peak(self, level: Level) -> float | None:
-        return None if np.isnan(self.peaks[level]) else float(self.peaks[level])
+    def peak(self, metric: Metric) -> float | None:
+        return None if np.isnan(self.peaks[metric]) else float(self.peaks[metric])
 
 
-PEAKS = Figures._fields.index("peaks")
-SAMPLES = Figures._fields.index("samples")
+PEAKS = GroupStats._fields.index("peaks")
+SAMPLES = GroupStats._fields.index("samples")
 
 
 def window_of(time: int) -> int:
     return time - time % WINDOW_S
 
 
-class Boiled(NamedTuple):
+class WindowDigest(NamedTuple):
     """One window. Its parts are stored apart, since a wide job's `detail` is slow to read."""
 
     digest: Digest
@@ -78,24 +78,24 @@ class Boiled(NamedTuple):
         return with_detail(self.digest, self.detail)
 
 
-def boil(tracks: Sequence[Track]) -> Boiled:
-    kinds: tuple[levels.By, ...] = ("job", "host", "step", "task")
-    sheets, sums = levels.sheets(tracks, *kinds), {track.series: _sums(track) for track in tracks}
-    boiled = Boiled(Digest(groups=[], trace=_trace(sheets[WHOLE])), [], [])
-    for group, its_tracks in levels.members(tracks, *kinds).items():
-        (times, values), (_, gpu) = sheets[group], sheets[group].curve(Level.GPU)
+def digest_window(tracks: Sequence[Track]) -> WindowDigest:
+    kinds: tuple[metrics.GroupBy, ...] = ("job", "host", "step", "task")
+    tables, sums = metrics.tables(tracks, *kinds), {track.series: _sums(track) for track in tracks}
+    window = WindowDigest(Digest(groups=[], trace=_trace(tables[WHOLE_JOB])), [], [])
+    for group, its_tracks in metrics.tracks_by_group(tracks, *kinds).items():
+        (times, values), (_, gpu) = tables[group], tables[group].curve(Metric.GPU)
         summed = np.sum([sums[track.series] for track in its_tracks], axis=0)
         row = _row(
             group, times[0], times[-1], *summed, gpu.sum(), len(gpu), *np.fmax.reduce(values)
         )
         if group.host is not None:
-            boiled.detail.append(row)
+            window.detail.append(row)
             continue
-        boiled.digest["groups"].append(row)
-        starts = np.arange(0, len(times), -(-len(times) // MOMENTS))
+        window.digest["groups"].append(row)
+        starts = np.arange(0, len(times), -(-len(times) // POINTS_PER_WINDOW))
         peaks = np.fmax.reduceat(values, starts).tolist()
-        boiled.moments.extend(_row(group, times[n], *p) for n, p in zip(starts, peaks, strict=True))
-    return boiled
+        window.moments.extend(_row(group, times[n], *p) for n, p in zip(starts, peaks, strict=True))
+    return window
 
 
 def with_detail(digest: Digest, detail: list[Row]) -> Digest:
@@ -103,67 +103,71 @@ def with_detail(digest: Digest, detail: list[Row]) -> Digest:
 
 
 def merged(in_order: Sequence[Digest]) -> Digest:
-    figures = {group: Figures.merged(rows) for group, rows in by_group(in_order).items()}
-    groups = [_row(group, *each[:PEAKS], *each.peaks) for group, each in figures.items()]  # type: ignore[arg-type]
+    stats = {group: GroupStats.merged(rows) for group, rows in stats_by_group(in_order).items()}
+    groups = [_row(group, *each[:PEAKS], *each.peaks) for group, each in stats.items()]  # type: ignore[arg-type]
     trace = [point for each in in_order for point in each["trace"]]
-    if len(trace) > LONGEST_TRACE:
-        trace = np.stack(evenly(trace, LONGEST_TRACE // 2), axis=1).tolist()
+    if len(trace) > MAX_TRACE_POINTS:
+        trace = np.stack(resample(trace, MAX_TRACE_POINTS // 2), axis=1).tolist()
     return Digest(groups=groups, trace=trace)
 
 
-def evenly(trace: Sequence[Sequence[float]], points: int) -> tuple[Array, Array]:
+def resample(trace: Sequence[Sequence[float]], points: int) -> tuple[FloatArray, FloatArray]:
     """A window's part of a run may be seconds or minutes, and has as many points either way."""
     times, memory = np.array(trace, dtype=np.float64).T
     even = np.linspace(times[0], times[-1], points)
     return even, np.interp(even, times, memory)
 
 
-def samples_in(each: Digest) -> int:
-    return int(each["groups"][0][len(WHOLE) + SAMPLES])
+def count_samples(each: Digest) -> int:
+    return int(each["groups"][0][len(WHOLE_JOB) + SAMPLES])
 
 
-def steps_in(digests: Iterable[Digest]) -> set[str]:
+def step_names(digests: Iterable[Digest]) -> set[str]:
     return {row[0] for each in digests for row in each["groups"] if row[0] is not None}
 
 
-def by_group(digests: Iterable[Digest]) -> dict[Group, Array]:
+def stats_by_group(digests: Iterable[Digest]) -> dict[TaskGroup, FloatArray]:
     """For each group, a row of Figures for each digest that has it."""
     return _arrays(each["groups"] for each in digests)
 
 
-def sheets_of_figures(windows: Iterable[list[Row]]) -> dict[Group, Sheet]:
+def tables_from_stats(windows: Iterable[list[Row]]) -> dict[TaskGroup, MetricTable]:
     """Each window's peaks, at its middle."""
     found = _arrays(windows).items()
-    return {group: Sheet(rows[:, :2].mean(axis=1), rows[:, PEAKS:]) for group, rows in found}
+    return {group: MetricTable(rows[:, :2].mean(axis=1), rows[:, PEAKS:]) for group, rows in found}
 
 
-def sheets_of_moments(windows: Iterable[list[Row]]) -> dict[Group, Sheet]:
-    return {group: Sheet(rows[:, 0], rows[:, 1:]) for group, rows in _arrays(windows).items()}
+def tables_from_moments(windows: Iterable[list[Row]]) -> dict[TaskGroup, MetricTable]:
+    return {group: MetricTable(rows[:, 0], rows[:, 1:]) for group, rows in _arrays(windows).items()}
 
 
-def _arrays(windows: Iterable[list[Row]]) -> dict[Group, Array]:
+def _arrays(windows: Iterable[list[Row]]) -> dict[TaskGroup, FloatArray]:
     numbers = defaultdict(list)
     for rows in windows:
         for row in rows:
             numbers[row[0], row[1], row[2]].append(row[3:])
-    return {Group(*group): np.array(found, dtype=np.float64) for group, found in numbers.items()}
+    return {
+        TaskGroup(*group): np.array(found, dtype=np.float64) for group, found in numbers.items()
+    }
 
 
-def _row(group: Group, *numbers: float) -> Row:
+def _row(group: TaskGroup, *numbers: float) -> Row:
     return [*group, *(None if n != n else round(float(n), 6) for n in numbers)]
 
 
-def _sums(track: Track) -> Array:
+def _sums(track: Track) -> FloatArray:
     summed = [track.column(name) for name in ("CPUTime", "ReadMB", "WriteMB", "Interval")]
-    sums: Array = np.nansum([~np.isnan(track.column("RSS")), *summed], axis=1)
+    sums: FloatArray = np.nansum([~np.isnan(track.column("RSS")), *summed], axis=1)
     return sums
 
 
-def _trace(whole: Sheet) -> list[list[float]]:
-    times, memory = whole.curve(Level.MEMORY)
+def _trace(whole: MetricTable) -> list[list[float]]:
+    times, memory = whole.curve(Metric.MEMORY)
     if not len(times):
-        times, memory = whole.curve(Level.RSS)
+        times, memory = whole.curve(Metric.RSS)
     times, memory = times[memory > 0], memory[memory > 0]
-    kept = np.unique(np.linspace(0, len(times) - 1, min(MOMENTS, len(times))).round()).astype(int)
+    kept = np.unique(
+        np.linspace(0, len(times) - 1, min(POINTS_PER_WINDOW, len(times))).round()
+    ).astype(int)
     points: list[list[float]] = np.stack([times[kept], memory[kept]], axis=1).tolist()
     return points

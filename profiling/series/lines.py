@@ -15,14 +15,16 @@ SECONDS_IN = {"n": -(10**9), "ns": -(10**9), "u": -(10**6), "us": -(10**6), "ms"
 SECONDS_IN |= {"s": 1, "m": 60, "h": 3600}
 """For each precision. A negative number divides."""
 EARLIEST, LATEST = 946_684_800, 7_258_118_400  # The years 2000 and 2200.
-LARGEST_VALUE = 2**53
+MAX_VALUE = 2**53
 MAX_FAULTS_KEPT = 100
 NO_CLUSTER = "database is required, or a cluster tag"
 
 ESCAPE = re.compile(r"\\([ ,=])")
 # Stand-ins from Unicode's noncharacters, so that an escaped line can be split like any other.
-HIDDEN = {" ": "\ufdd0", ",": "\ufdd1", "=": "\ufdd2"}
-SHOWN = str.maketrans({stand_in: character for character, stand_in in HIDDEN.items()})
+PLACEHOLDERS = {" ": "\ufdd0", ",": "\ufdd1", "=": "\ufdd2"}
+UNESCAPE = str.maketrans(
+    {placeholder: character for character, placeholder in PLACEHOLDERS.items()}
+)
 CLUSTER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 TAG_VALUE = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,128}(?<!\\)")
 FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
@@ -32,7 +34,7 @@ class BadLine(Exception):
     pass
 
 
-class Fault(NamedTuple):
+class LineError(NamedTuple):
     line: int
     cause: str
 
@@ -41,11 +43,11 @@ class Fault(NamedTuple):
 
 
 @dataclass
-class Parsed:
+class ParsedLines:
     batch: Batch = field(default_factory=dict)
     lines: dict[Series, list[int]] = field(default_factory=dict)
     """The numbers of the good lines."""
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[LineError] = field(default_factory=list)
     """Only the first few."""
     bad_lines: int = 0
 
@@ -74,12 +76,12 @@ def parse(
     precision: str | None,
     now: int | None,
     kept_from: int = 0,
-) -> Parsed:
+) -> ParsedLines:
     """Of numbered lines. Without a precision, each time's size tells its unit.
 
     As in InfluxDB, the last value given for a series, second and field wins.
     """
-    parsed = Parsed()
+    parsed = ParsedLines()
     heads: dict[str, _Head] = {}
     times = {"": now} if now else {}
     layout = _layout(("RSS",))
@@ -104,9 +106,9 @@ def parse(
         except BadLine as bad:
             parsed.bad_lines += 1
             if len(parsed.faults) < MAX_FAULTS_KEPT:
-                parsed.faults.append(Fault(number, f"unable to parse {line[:80]!a}: {bad}"))
+                parsed.faults.append(LineError(number, f"unable to parse {line[:80]!a}: {bad}"))
             continue
-        if schema.has_gpu_junk(fields):
+        if schema.has_invalid_gpu_values(fields):
             fields = {name: fields[name] for name in fields if name not in schema.GPU_FIELDS}
         if time in head.points:
             head.points[time].update(fields)
@@ -119,7 +121,7 @@ def parse(
 
 def _parts(line: str) -> tuple[str, str, str]:
     if "\\" in line:
-        line = ESCAPE.sub(lambda found: HIDDEN[found[1]], line)
+        line = ESCAPE.sub(lambda found: PLACEHOLDERS[found[1]], line)
     match line.split(maxsplit=3):
         case [head, fields, time]:
             return head, fields, time
@@ -128,7 +130,7 @@ def _parts(line: str) -> tuple[str, str, str]:
     raise BadLine("expected MEASUREMENT,TAGS FIELDS TIME, with a space only between those")
 
 
-def _head(text: str, cluster: str, parsed: Parsed) -> _Head:
+def _head(text: str, cluster: str, parsed: ParsedLines) -> _Head:
     name, *pairs = text.split(",")
     tags = dict(map(_tag, pairs))
     task, is_grouped = tags.get("task", ""), name in schema.MEASUREMENTS
@@ -158,7 +160,7 @@ def _tag(pair: str) -> tuple[str, str]:
     name, _, value = pair.partition("=")
     if not (name and value):
         raise BadLine("missing tag value")
-    if not TAG_VALUE.fullmatch(value := value.translate(SHOWN)):
+    if not TAG_VALUE.fullmatch(value := value.translate(UNESCAPE)):
         raise BadLine(f"the tag {name[:40]!a} is not plain UTF-8 text of at most 128 characters")
     return name, value
 
@@ -188,11 +190,11 @@ def _fields(text: str, head: _Head) -> Fields:
             raise BadLine(f"{head.only_field} takes one field, called value")
         try:
             value = float(digits.rstrip("iu"))
-            if not -LARGEST_VALUE < value < LARGEST_VALUE:
+            if not -MAX_VALUE < value < MAX_VALUE:
                 raise ValueError
         except ValueError:
             if not (digits and name in schema.GPU_FIELDS):
-                raise BadLine(_why_not(name, digits)) from None
+                raise BadLine(_value_error(name, digits)) from None
             value = -1  # Junk of any kind goes the same way.
         fields[name] = _type_of(name)(value)
     return fields
@@ -216,10 +218,10 @@ def _type_of(name: str) -> type:
     return schema.field_type(name)
 
 
-def _why_not(name: str, digits: str) -> str:
+def _value_error(name: str, digits: str) -> str:
     if not digits:
         return f"missing value for the field {name[:40]!a}"
     with suppress(ValueError):
-        if abs(float(digits.rstrip("iu"))) >= LARGEST_VALUE:
+        if abs(float(digits.rstrip("iu"))) >= MAX_VALUE:
             return f"the value of {name[:40]!a} is out of range"
     return f"the value of {name[:40]!a} is not a number"

@@ -100,7 +100,7 @@ def measurement_of(field: str, task: str) -> str | None:
     return "energy" if is_energy(field) else None
 
 
-def has_gpu_junk(fields: Fields) -> bool:
+def has_invalid_gpu_values(fields: Fields) -> bool:
     """Without GPU accounting, Slurm 26.05 sends whatever its memory held."""
     megabytes, percent = fields.get("GPUMemMB", 0), fields.get("GPUUtilization", 0)
     is_sane_percent = percent == 0 or 0.01 <= percent <= MAX_GPU_PERCENT

@@ -8,19 +8,19 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from profiling.series import digests
-from profiling.series.digests import Digest, Figures
-from profiling.series.levels import WHOLE, Group, Level
+from profiling.series.digests import Digest, GroupStats
+from profiling.series.metrics import WHOLE_JOB, Metric, TaskGroup
 from profiling.series.schema import BATCH
-from profiling.series.tracks import Array
+from profiling.series.tracks import FloatArray
 
-LONG_ENOUGH_S = 5
-STRAGGLES_FROM = 1.5
-STEADY_FROM_R2 = 0.9
+MIN_SIGNIFICANT_S = 5
+STRAGGLER_RATIO = 1.5
+MIN_GROWTH_R2 = 0.9
 MIN_GROWTH_KIB = 32 * 1024
-MOST = 2**62
+MAX_STORED_INT = 2**62
 
 
-class Use(NamedTuple):
+class ResourceUsage(NamedTuple):
     """What a job and a step both have."""
 
     first_sample: int
@@ -57,7 +57,7 @@ class Growth(TypedDict):
     seconds: float
 
 
-class Signs(TypedDict, total=False):
+class AdviceSignals(TypedDict, total=False):
     """What advice needs beyond the figures. It is stored, in JSON."""
 
     mean_cores: float
@@ -70,73 +70,79 @@ class Signs(TypedDict, total=False):
 
 
 class Summary(NamedTuple):
-    use: Use
-    steps: dict[str, Use]
+    usage: ResourceUsage
+    steps: dict[str, ResourceUsage]
     covered_s: float
     """How long it was watched, summed over its hosts."""
     mean_gpu_percent: float | None
     """Summed over its GPUs."""
-    signs: Signs
+    signs: AdviceSignals
 
 
 def summarise(in_order: Sequence[Digest]) -> Summary:
-    figures = {group: Figures.merged(rows) for group, rows in digests.by_group(in_order).items()}
-    whole, hosts = figures[WHOLE], {g.host: f for g, f in figures.items() if g.by == "host"}
-    tasks = {group: each for group, each in figures.items() if group.by == "task"}
-    steps: defaultdict[str, dict[Group, Figures]] = defaultdict(dict)
+    stats = {
+        group: GroupStats.merged(rows) for group, rows in digests.stats_by_group(in_order).items()
+    }
+    whole, hosts = stats[WHOLE_JOB], {g.host: f for g, f in stats.items() if g.by == "host"}
+    tasks = {group: each for group, each in stats.items() if group.by == "task"}
+    steps: defaultdict[str, dict[TaskGroup, GroupStats]] = defaultdict(dict)
     for group, each in tasks.items():
         steps[str(group.step)][group] = each
 
-    watched_s = {host: max(each.last - each.first, 1) for host, each in hosts.items()}
-    watched_s |= {g.host: f.covered_s for g, f in steps.get(BATCH, {}).items() if f.covered_s > 0}
+    sampled_s = {host: max(each.last - each.first, 1) for host, each in hosts.items()}
+    sampled_s |= {g.host: f.covered_s for g, f in steps.get(BATCH, {}).items() if f.covered_s > 0}
     stragglers = filter(None, map(_straggler, steps.values()))
-    signs = Signs(
-        mean_cores=max(each.cpu_time_s / max(watched_s[host], 1) for host, each in hosts.items()),
-        peak_cores=(_highest(hosts.values(), Level.CPU) or 0) / 100,
-        sees_bursts=sum(watched_s.values())
+    signs = AdviceSignals(
+        mean_cores=max(each.cpu_time_s / max(sampled_s[host], 1) for host, each in hosts.items()),
+        peak_cores=(_highest(hosts.values(), Metric.CPU) or 0) / 100,
+        sees_bursts=sum(sampled_s.values())
         <= 2.5 * sum(f.samples for f in steps.get(BATCH, tasks).values()),
         straggler=max(stragglers, key=lambda s: s["seconds"] - s["usual_seconds"], default=None),
         growth=_growth([point for each in in_order for point in each["trace"]]),
     )
     return Summary(
-        use=_use(whole, list(tasks.values()), holders=hosts.values()),
+        usage=_usage(whole, list(tasks.values()), memory_groups=hosts.values()),
         steps={
-            name: _use(figures[Group(name)], list(own.values()), holders=[figures[Group(name)]])
+            name: _usage(
+                stats[TaskGroup(name)], list(own.values()), memory_groups=[stats[TaskGroup(name)]]
+            )
             for name, own in steps.items()
         },
-        covered_s=sum(watched_s.values()),
+        covered_s=sum(sampled_s.values()),
         mean_gpu_percent=whole.gpu_sum / whole.gpu_samples if whole.gpu_samples else None,
         signs=signs,
     )
 
 
-def _use(together: Figures, tasks: Sequence[Figures], holders: Iterable[Figures]) -> Use:
-    return Use(
-        first_sample=int(together.first),
-        last_sample=int(together.last),
-        samples=int(together.samples),
-        peak_rss_kib=_whole(_highest(tasks, Level.RSS)),
-        peak_mapped_kib=_whole(_highest(tasks, Level.MAPPED)),
-        peak_cpu_percent=_highest(tasks, Level.CPU),
-        peak_gpu_memory_mib=_whole(_highest(tasks, Level.GPU_MEMORY)),
-        peak_total_rss_kib=_whole(together.peak(Level.RSS)),
-        peak_memory_kib=_whole(_highest(holders, Level.MEMORY)),
-        cpu_time_s=round(together.cpu_time_s, 6),
-        read_mib=round(together.read_mib, 6),
-        write_mib=round(together.write_mib, 6),
+def _usage(
+    total: GroupStats, tasks: Sequence[GroupStats], memory_groups: Iterable[GroupStats]
+) -> ResourceUsage:
+    return ResourceUsage(
+        first_sample=int(total.first),
+        last_sample=int(total.last),
+        samples=int(total.samples),
+        peak_rss_kib=_clamped_int(_highest(tasks, Metric.RSS)),
+        peak_mapped_kib=_clamped_int(_highest(tasks, Metric.MAPPED)),
+        peak_cpu_percent=_highest(tasks, Metric.CPU),
+        peak_gpu_memory_mib=_clamped_int(_highest(tasks, Metric.GPU_MEMORY)),
+        peak_total_rss_kib=_clamped_int(total.peak(Metric.RSS)),
+        peak_memory_kib=_clamped_int(_highest(memory_groups, Metric.MEMORY)),
+        cpu_time_s=round(total.cpu_time_s, 6),
+        read_mib=round(total.read_mib, 6),
+        write_mib=round(total.write_mib, 6),
         tasks=len(tasks),
     )
 
 
-def _highest(figures: Iterable[Figures], level: Level) -> float | None:
-    return max((peak for each in figures if (peak := each.peak(level)) is not None), default=None)
+def _highest(stats: Iterable[GroupStats], metric: Metric) -> float | None:
+    return max((peak for each in stats if (peak := each.peak(metric)) is not None), default=None)
 
 
-def _whole(number: float | None) -> int | None:
-    return None if number is None else max(min(int(number), MOST), 0)
+def _clamped_int(number: float | None) -> int | None:
+    return None if number is None else max(min(int(number), MAX_STORED_INT), 0)
 
 
-def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
+def _straggler(tasks: Mapping[TaskGroup, GroupStats]) -> Straggler | None:
     """One task of a step that ran, or else worked, much longer than every other."""
     were_together = max(each.first for each in tasks.values()) <= min(
         e.last for e in tasks.values()
@@ -148,7 +154,7 @@ def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
     for seconds in (spans, work):
         *others, slowest = sorted(seconds, key=seconds.__getitem__)
         runner_up = seconds[others[-1]]
-        if seconds[slowest] >= max(runner_up * STRAGGLES_FROM, runner_up + LONG_ENOUGH_S):
+        if seconds[slowest] >= max(runner_up * STRAGGLER_RATIO, runner_up + MIN_SIGNIFICANT_S):
             return Straggler(
                 step=str(slowest.step),
                 task=str(slowest.task),
@@ -162,13 +168,13 @@ def _straggler(tasks: Mapping[Group, Figures]) -> Straggler | None:
 
 def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
     """Memory that follows a rising line, to the end. A single jump fits one with r² of 0.75."""
-    if len(trace) < 6 or trace[-1][0] - trace[0][0] < LONG_ENOUGH_S:
+    if len(trace) < 6 or trace[-1][0] - trace[0][0] < MIN_SIGNIFICANT_S:
         return None
-    times, memory = digests.evenly(trace, 30)
+    times, memory = digests.resample(trace, 30)
     if np.ptp(memory) < MIN_GROWTH_KIB:
         return None
     rise, late_rise = _rise(times, memory), _rise(times[-7:], memory[-7:])
-    is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= STEADY_FROM_R2 and late_rise >= rise / 15
+    is_steady = np.corrcoef(times, memory)[0, 1] ** 2 >= MIN_GROWTH_R2 and late_rise >= rise / 15
     if not is_steady or rise < max(MIN_GROWTH_KIB, memory.max() / 5):
         return None
     return Growth(
@@ -176,5 +182,5 @@ def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
     )
 
 
-def _rise(times: Array, memory: Array) -> float:
+def _rise(times: FloatArray, memory: FloatArray) -> float:
     return float(np.polyfit(times - times[0], memory, 1)[0] * np.ptp(times))

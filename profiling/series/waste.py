@@ -5,7 +5,7 @@ from typing import NamedTuple
 from profiling.series.summary import Summary
 
 
-class Request(NamedTuple):
+class RequestedResources(NamedTuple):
     nodes: int
     cpus: int
     memory_mb: int | None
@@ -21,13 +21,15 @@ class Waste(NamedTuple):
     idle_gpu_hours: float | None
 
 
-def of(request: Request, summary: Summary) -> Waste:
+def of(request: RequestedResources, summary: Summary) -> Waste:
     """Memory is judged at its peak, since that is what has to be reserved."""
     node_hours = summary.covered_s / 3600
-    cpu = summary.use.cpu_time_s / (summary.covered_s * request.cpus)
+    cpu = summary.usage.cpu_time_s / (summary.covered_s * request.cpus)
     memory = gpu = None
     # Slurm's plugin gives only RSS, which counts shared pages for each task, and so flatters a job.
-    peak_kib = summary.use.peak_memory_kib or (summary.use.peak_total_rss_kib or 0) / request.nodes
+    peak_kib = (
+        summary.usage.peak_memory_kib or (summary.usage.peak_total_rss_kib or 0) / request.nodes
+    )
     if request.memory_mb and peak_kib:
         memory = peak_kib / 1024 / request.memory_mb
     if request.gpus and summary.mean_gpu_percent is not None:

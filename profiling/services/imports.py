@@ -22,9 +22,9 @@ from profiling.models import ProfileImport
 from profiling.series import exports, lines
 from profiling.services import intake, summaries, writers
 
-LINES_AT_ONCE = 20_000
+LINES_PER_BATCH = 20_000
 FAULTS_SHOWN = 20
-READING = 0.8
+READING_SHARE = 0.8
 """Its share of the progress. Summarising is the rest."""
 ABANDONED_AFTER_S = 3600
 
@@ -59,22 +59,22 @@ def perform(run: ProfileImport, progress: runs.Progress) -> dict[str, Any]:
 
 
 def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any]:
-    size, total = os.fstat(file.fileno()).st_size, intake.Receipt()
+    size, total = os.fstat(file.fileno()).st_size, intake.WriteResult()
     try:
-        for some in _lots(file):
+        for chunk in _line_batches(file):
             parsed = lines.parse(
-                some, cluster=cluster, precision=None, now=None, kept_from=intake.kept_from()
+                chunk, cluster=cluster, precision=None, now=None, kept_from=intake.kept_from()
             )
-            receipt = intake.take(parsed, FileWriter())
-            total.kept += receipt.kept
-            total.dropped += receipt.dropped
-            total.faults = (total.faults + receipt.faults)[:FAULTS_SHOWN]
-            total.run_ids |= receipt.run_ids
-            progress(READING * file.tell() / max(size, 1))
-        for n, run_ids in enumerate(batches(sorted(total.run_ids), summaries.RUNS_AT_ONCE)):
+            result = intake.take(parsed, FileWriter())
+            total.kept += result.kept
+            total.dropped += result.dropped
+            total.faults = (total.faults + result.faults)[:FAULTS_SHOWN]
+            total.run_ids |= result.run_ids
+            progress(READING_SHARE * file.tell() / max(size, 1))
+        for n, run_ids in enumerate(batches(sorted(total.run_ids), summaries.MAX_RUNS_PER_BATCH)):
             while summaries.refresh(run_ids):
-                done = n * summaries.RUNS_AT_ONCE / len(total.run_ids)
-                progress(READING + (1 - READING) * done)
+                done = n * summaries.MAX_RUNS_PER_BATCH / len(total.run_ids)
+                progress(READING_SHARE + (1 - READING_SHARE) * done)
     except (exports.Unreadable, stores.Unavailable) as error:
         kept = f" The {total.kept:,} lines before that are kept." if total.kept else ""
         raise runs.RunFailed(f"{error}{kept}") from error
@@ -99,19 +99,19 @@ def remove_abandoned_uploads() -> None:
             path.unlink(missing_ok=True)
 
 
-def _lots(file: BinaryIO) -> Iterator[list[tuple[int, str]]]:
+def _line_batches(file: BinaryIO) -> Iterator[list[tuple[int, str]]]:
     """What could be read of a damaged file comes before the error does."""
-    lot = []
+    batch = []
     try:
         for numbered in exports.numbered_lines(file):
-            lot.append(numbered)
-            if len(lot) == LINES_AT_ONCE:
-                yield lot
-                lot = []
+            batch.append(numbered)
+            if len(batch) == LINES_PER_BATCH:
+                yield batch
+                batch = []
     except exports.Unreadable:
-        yield lot
+        yield batch
         raise
-    yield lot
+    yield batch
 
 
 def _folder() -> Path:

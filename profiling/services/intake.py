@@ -13,27 +13,27 @@ from core.batches import batches
 from profiling import stores
 from profiling.models import Arrival, Gap, PrivateCluster, ProfileRun
 from profiling.series.digests import window_of
-from profiling.series.lines import Fault, Parsed
+from profiling.series.lines import LineError, ParsedLines
 from profiling.series.schema import Batch, JobKey, Series
 from profiling.services.locks import write_locked
 from profiling.services.writers import Writer
 
-SAME_GAP_WITHIN = timedelta(minutes=2)
-NO_ROOM = "its node had no room for more waiting samples; the next one covers their time."
+GAP_MERGE_DISTANCE = timedelta(minutes=2)
+NODE_BUFFER_FULL = "its node had no room for more waiting samples; the next one covers their time."
 
 
 @dataclass
-class Receipt:
+class WriteResult:
     kept: int = 0
     dropped: int = 0
     forbidden: int = 0
     """Of those dropped. All three count lines."""
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[LineError] = field(default_factory=list)
     run_ids: set[int] = field(default_factory=set)
 
     def drop(self, lines: list[int], cause: str) -> None:
         self.dropped += len(lines)
-        self.faults.append(Fault(lines[0], cause))
+        self.faults.append(LineError(lines[0], cause))
 
 
 def kept_from() -> int:
@@ -42,43 +42,43 @@ def kept_from() -> int:
     return int((timezone.now() - timedelta(days=min(days, 36_500))).timestamp()) if days else 0
 
 
-def take(parsed: Parsed, writer: Writer) -> Receipt:
+def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
     """Keeps the good lines. Raises `stores.Unavailable` if the store can keep none."""
-    receipt = Receipt(dropped=parsed.bad_lines, faults=list(parsed.faults))
-    batch, lines = _admitted(parsed, writer, receipt)
-    receipt.kept = sum(map(len, parsed.lines.values())) - receipt.forbidden
+    result = WriteResult(dropped=parsed.bad_lines, faults=list(parsed.faults))
+    batch, lines = _authorised(parsed, writer, result)
+    result.kept = sum(map(len, parsed.lines.values())) - result.forbidden
     if not batch:
-        return receipt
+        return result
 
     times: defaultdict[JobKey, set[int]] = defaultdict(set)
     for series, points in batch.items():
         times[series.key].update(points)
     run_ids = _run_ids({series.key: series for series in batch}, times)
-    receipt.run_ids = set(run_ids.values())
+    result.run_ids = set(run_ids.values())
     try:
         refused = stores.current().write(batch)
     except stores.Unavailable as error:
         for job in () if writer.tries_again else times:
-            _note_gap(job, min(times[job]), max(times[job]), str(error))
+            _record_gap(job, min(times[job]), max(times[job]), str(error))
         raise
     finally:
         # After the write, or a summary could take these away before the samples were there.
         _add_arrivals({run_id: times[job] for job, run_id in run_ids.items()})
 
     for job, cause in refused.items():
-        _note_gap(job, min(times[job]), max(times[job]), cause)
-        receipt.drop(sorted(lines[job]), f"some or all samples of job {job.job} were lost: {cause}")
-        receipt.kept -= len(lines[job])
+        _record_gap(job, min(times[job]), max(times[job]), cause)
+        result.drop(sorted(lines[job]), f"some or all samples of job {job.job} were lost: {cause}")
+        result.kept -= len(lines[job])
     for series, points in batch.items():
         for time in (time for time, fields in points.items() if "Skipped" in fields):
             seconds = min(max(int(points[time].get("Interval", 0)), 0), time)
-            _note_gap(series.key, time - seconds, time, NO_ROOM)
-    receipt.faults.sort()
-    return receipt
+            _record_gap(series.key, time - seconds, time, NODE_BUFFER_FULL)
+    result.faults.sort()
+    return result
 
 
-def _admitted(
-    parsed: Parsed, writer: Writer, receipt: Receipt
+def _authorised(
+    parsed: ParsedLines, writer: Writer, result: WriteResult
 ) -> tuple[Batch, dict[JobKey, list[int]]]:
     left_out = {
         tag: "" for tag in ("sluid", "uid", "user") if tag not in settings.SHUNTER_PROFILE_TAGS
@@ -87,8 +87,8 @@ def _admitted(
     lines: defaultdict[JobKey, list[int]] = defaultdict(list)
     for offered, verdict in writer.admit(parsed.batch).items():
         if isinstance(verdict, str):
-            receipt.drop(parsed.lines[offered], verdict)
-            receipt.forbidden += len(parsed.lines[offered])
+            result.drop(parsed.lines[offered], verdict)
+            result.forbidden += len(parsed.lines[offered])
             continue
         points = batch.setdefault(verdict._replace(**left_out), parsed.batch[offered])  # type: ignore[arg-type]
         if points is not parsed.batch[offered]:
@@ -115,8 +115,8 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
     def stored() -> dict[JobKey, int]:
         return {
             JobKey(cluster, job): pk
-            for some in batches({key.job for key in jobs})
-            for pk, cluster, job in ProfileRun.objects.filter(job__in=some).values_list(
+            for chunk in batches({key.job for key in jobs})
+            for pk, cluster, job in ProfileRun.objects.filter(job__in=chunk).values_list(
                 "pk", "cluster", "job"
             )
             if (cluster, job) in jobs
@@ -131,7 +131,7 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
             sluid=jobs[key].sluid,
             user=jobs[key].user,
             private=key.cluster in private,
-            started_at=_moment(min(times[key])),
+            started_at=_datetime(min(times[key])),
         )
         for key in sorted(jobs.keys() - found.keys())
     ]
@@ -145,13 +145,13 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
 
 
 @transaction.atomic
-def _note_gap(job: JobKey, first: int, last: int, cause: str) -> None:
+def _record_gap(job: JobKey, first: int, last: int, cause: str) -> None:
     """InfluxDB's words differ from write to write, so a gap goes on whatever they are."""
     run = ProfileRun.objects.filter(**job._asdict()).select_for_update(no_key=True)
     if not (run_id := run.values_list("pk", flat=True).first()):
         return  # The scheduler has just discarded it.
-    start, end = _moment(first), _moment(last)
-    near = {"end__gte": start - SAME_GAP_WITHIN, "start__lte": end + SAME_GAP_WITHIN}
+    start, end = _datetime(first), _datetime(last)
+    near = {"end__gte": start - GAP_MERGE_DISTANCE, "start__lte": end + GAP_MERGE_DISTANCE}
     same_kind = Gap.objects.filter(run_id=run_id, cause__startswith=cause[:60], **near)
     if gap := same_kind.first():
         same_kind.filter(pk=gap.pk).update(start=min(gap.start, start), end=max(gap.end, end))
@@ -159,5 +159,5 @@ def _note_gap(job: JobKey, first: int, last: int, cause: str) -> None:
         Gap.objects.create(run_id=run_id, start=start, end=end, cause=cause)
 
 
-def _moment(seconds: int) -> datetime:
+def _datetime(seconds: int) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)

@@ -98,8 +98,8 @@ def withdraw(job: int) -> None:
 
 def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
     """The runs that Slurm's samples have begun and that lack their job's outcome: id and job."""
-    for some in batches(outcomes):
-        found = ProfileRun.objects.filter(cluster__in=clusters, job__in=some)
+    for chunk in batches(outcomes):
+        found = ProfileRun.objects.filter(cluster__in=clusters, job__in=chunk)
         stored = found.values_list("pk", "job", "outcome")
         yield from ((pk, job) for pk, job, outcome in stored if outcome != outcomes[job])
 

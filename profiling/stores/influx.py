@@ -9,7 +9,7 @@ from influxdb_client.client.write.point import Point
 
 from core.batches import batches
 from profiling.series.schema import TASK, Batch, JobKey, Series
-from profiling.series.tracks import Track, one_for_each_task
+from profiling.series.tracks import Track, merge_by_task
 from profiling.stores.influx_server import NoDatabase, Server
 
 log = logging.getLogger(__name__)
@@ -48,15 +48,15 @@ class InfluxStore:
     def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
         statement = (
             f'SELECT * FROM {_quoted(measurement)} WHERE "job" = $job '
-            'AND ("cluster" = $cluster OR "cluster" = $or_else) '
+            'AND ("cluster" = $cluster OR "cluster" = $cluster_alias) '
             "AND time >= $start AND time < $stop GROUP BY *"
         )
-        or_else = "" if job.cluster == self.untagged_cluster else job.cluster
+        cluster_alias = "" if job.cluster == self.untagged_cluster else job.cluster
         bound: dict[str, str | int] = {"job": str(job.job), "cluster": job.cluster}
-        bound |= {"or_else": or_else, "start": start * NS, "stop": end * NS}
+        bound |= {"cluster_alias": cluster_alias, "start": start * NS, "stop": end * NS}
         try:
             found = self.server.query(statement, **bound)
-            return one_for_each_task(_track(job, measurement, each) for each in found)
+            return merge_by_task(_track(job, measurement, each) for each in found)
         except NoDatabase:
             return []
 
@@ -78,10 +78,10 @@ class InfluxStore:
                 list(self.server.query(f"{change} DURATION {self.keep_days}d SHARD DURATION 1d"))
 
     def _send(self, points: Iterable[Point]) -> str:
-        causes = [self._send_some(some) for some in batches(points, POINTS_PER_WRITE)]
+        causes = [self._send_batch(chunk) for chunk in batches(points, POINTS_PER_WRITE)]
         return next(filter(None, causes), "")
 
-    def _send_some(self, points: list[Point]) -> str:
+    def _send_batch(self, points: list[Point]) -> str:
         try:
             return self.server.write(points)
         except NoDatabase:

@@ -20,7 +20,7 @@ from profiling.stores.base import Unavailable
 
 TIMEOUT_S = 10
 CONNECT_TIMEOUT_S = 3
-REFUSES_POINTS = (400, 422)
+POINTS_REFUSED_STATUSES = (400, 422)
 
 
 class NoDatabase(Unavailable):
@@ -52,12 +52,12 @@ class Server:
 
     @property
     def version(self) -> tuple[int, ...]:
-        self._version = self._version or self._ask_version()
+        self._version = self._version or self._fetch_version()
         return self._version
 
-    def _ask_version(self) -> tuple[int, ...]:
+    def _fetch_version(self) -> tuple[int, ...]:
         """InfluxDB's cloud gives no number, and counts as 2."""
-        with self._reaching():
+        with self._circuit_breaker():
             response = self._http.get("/ping")
         if (named := response.headers.get("X-Influxdb-Version")) is None and response.is_error:
             raise self._failure(response.status_code, response.text)
@@ -67,9 +67,9 @@ class Server:
     def write(self, points: Sequence[Point]) -> str:
         """Returns why some of the points were refused, if they were."""
         write = self._write_v2 if self.version >= (1, 8) else self._write
-        with self._reaching():
+        with self._circuit_breaker():
             status, body = write(points)
-        if status in REFUSES_POINTS:
+        if status in POINTS_REFUSED_STATUSES:
             return f"InfluxDB refused them: {_message(body)}"
         if status >= 300:
             raise self._failure(status, body)
@@ -80,7 +80,7 @@ class Server:
         asked = {"q": statement, "db": self.database, "params": json.dumps(bound)}
         asked |= {"epoch": "s", "chunked": "true"}
         method = "GET" if statement.startswith(("SELECT", "SHOW")) else "POST"
-        with self._reaching(), self._http.stream(method, "/query", params=asked) as response:
+        with self._circuit_breaker(), self._http.stream(method, "/query", params=asked) as response:
             if not response.is_success:
                 raise self._failure(response.status_code, response.read().decode(errors="replace"))
             for chunk in map(json.loads, filter(None, response.iter_lines())):
@@ -106,7 +106,7 @@ class Server:
         return 204, ""
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _circuit_breaker(self) -> Iterator[None]:
         """A server that hangs gets one caller at a time, or it would hold every web thread."""
         began, silent = (
             time.monotonic(),

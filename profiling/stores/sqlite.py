@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from profiling.series.schema import TASK, TASK_FIELDS, Batch, Fields, JobKey, Series
-from profiling.series.tracks import Track, one_for_each_task
+from profiling.series.tracks import Track, merge_by_task
 from profiling.stores.base import DAY_S, Unavailable
 
 FORMAT = 1
@@ -62,7 +62,7 @@ class SqliteStore:
         """
         with self._connection() as db:
             found = db.execute(f"{of_job} AND oldest < ?", (measurement, *job, end)).fetchall()
-            return one_for_each_task(
+            return merge_by_task(
                 _track(Series(*tags), rows)
                 for pk, *tags in found
                 if (rows := db.execute(of_series, (pk, start, end)).fetchall())

@@ -9,7 +9,7 @@ from profiling.series.schema import Batch, Series, field_type
 from profiling.stores.base import Unavailable
 from profiling.stores.sqlite import COLUMNS, FIELDS, FORMAT, TAGS
 
-SAMPLES_AT_ONCE = 10_000
+SAMPLES_PER_BATCH = 10_000
 
 
 def every_sample(db: sqlite3.Connection) -> Iterator[Batch]:
@@ -22,9 +22,9 @@ def every_sample(db: sqlite3.Connection) -> Iterator[Batch]:
         f"SELECT {TAGS}, time, other, {FIELDS} FROM series JOIN samples ON series = id"
     )
     tags = len(Series._fields)
-    for some in batches(rows, SAMPLES_AT_ONCE):
+    for chunk in batches(rows, SAMPLES_PER_BATCH):
         batch: Batch = {}
-        for row in some:
+        for row in chunk:
             at, other, *values = row[tags:]
             fields = dict(zip(COLUMNS, values, strict=True)) | json.loads(other or "{}")
             batch.setdefault(Series._make(row[:tags]), {})[at] = {

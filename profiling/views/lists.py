@@ -11,7 +11,7 @@ from profiling.filters import ProfileFilter
 from profiling.models import ProfileRun
 
 ROWS = 50
-WORST = 20
+TOP_N = 20
 PERIODS = {
     "1": "the last day",
     "7": "the last 7 days",
@@ -50,8 +50,8 @@ def waste(request: HttpRequest) -> HttpResponse:
         "days": days,
         "period": PERIODS[days],
         "total": sum(each[name] for each in users),
-        "users": [each | {"idle": each[name]} for each in users[:WORST]],
+        "users": [each | {"idle": each[name]} for each in users[:TOP_N]],
         "figure": bars([(each["user"], each[name]) for each in users[:10]], resource.unit),
-        "runs": ranking.by_job(runs, name)[:WORST],
+        "runs": ranking.by_job(runs, name)[:TOP_N],
     }
     return render(request, "profiling/waste.html", context)

@@ -11,22 +11,22 @@ from core.charts import SERIES
 from profiling import sentences, timelines
 from profiling.charts.comparison import comparison
 from profiling.charts.timelines import RunCharts, origin
-from profiling.forms import ViewForm
+from profiling.forms import ChartOptionsForm
 from profiling.models import ProfileRun, ProfileRunQuerySet
 from profiling.series.advice import better_request
-from profiling.series.levels import WHOLE, Level
+from profiling.series.metrics import WHOLE_JOB, Metric
 from profiling.services import summaries
 
 STEPS_SHOWN = 50
-SHORTEST_DRAWN_S = 3
-SAMPLES_AT_A_GLANCE = 10_000
+MIN_CHARTED_S = 3
+MAX_OVERVIEW_SAMPLES = 10_000
 COMPARED = {
-    "memory": ("Memory", Level.MEMORY),
-    "cpu": ("CPU", Level.CPU),
-    "read": ("Reading", Level.READ),
-    "write": ("Writing", Level.WRITE),
-    "gpu": ("GPU", Level.GPU),
-    "gpu-memory": ("GPU memory", Level.GPU_MEMORY),
+    "memory": ("Memory", Metric.MEMORY),
+    "cpu": ("CPU", Metric.CPU),
+    "read": ("Reading", Metric.READ),
+    "write": ("Writing", Metric.WRITE),
+    "gpu": ("GPU", Metric.GPU),
+    "gpu-memory": ("GPU memory", Metric.GPU_MEMORY),
 }
 
 
@@ -35,16 +35,19 @@ def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
     summaries.catch_up(runs)
     if (run := runs.prefetch_related("gaps").first()) is None:
         return {}
-    if (run.last_sample or 0) - origin(run) < SHORTEST_DRAWN_S:
-        return _verdict(run)
-    found = timelines.of(run, "step", "job", most=SAMPLES_AT_A_GLANCE)
-    return _verdict(run) | {"charts": RunCharts(run, found.sheets, "step"), "note": found.note}
+    if (run.last_sample or 0) - origin(run) < MIN_CHARTED_S:
+        return _summary_context(run)
+    found = timelines.of(run, "step", "job", max_samples=MAX_OVERVIEW_SAMPLES)
+    return _summary_context(run) | {
+        "charts": RunCharts(run, found.tables, "step"),
+        "note": found.note,
+    }
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     summaries.catch_up(ProfileRun.objects.filter(pk=pk))
     run = get_object_or_404(ProfileRun.objects.seen_by(user_of(request)).in_full(), pk=pk)
-    view = ViewForm(request.GET)
+    view = ChartOptionsForm(request.GET)
     view.is_valid()
     by, start, end = (view.cleaned_data.get(name) for name in ("by", "start", "end"))
     is_zoomed = start is not None and end is not None and start < end
@@ -53,11 +56,11 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "view": view,
         "is_zoomed": is_zoomed,
-        "charts": RunCharts(run, found.sheets, by or "step", between),
+        "charts": RunCharts(run, found.tables, by or "step", between),
         "note": found.note,
         "steps": Paginator(run.ordered_steps, STEPS_SHOWN).get_page(request.GET.get("page")),
     }
-    return render(request, "profiling/run.html", _verdict(run) | context)
+    return render(request, "profiling/run.html", _summary_context(run) | context)
 
 
 def compare(request: HttpRequest) -> HttpResponse:
@@ -65,26 +68,29 @@ def compare(request: HttpRequest) -> HttpResponse:
     chosen = ProfileRun.objects.seen_by(user_of(request)).filter(pk__in=ids[:SERIES])
     summaries.catch_up(chosen)
     runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
-    label, level = COMPARED.get(shown, COMPARED["memory"])
-    found = {run: timelines.of(run, "job", most=timelines.MAX_SAMPLES // len(runs)) for run in runs}
-    sheets = {run: each.sheets[WHOLE] for run, each in found.items() if each.sheets}
+    label, metric = COMPARED.get(shown, COMPARED["memory"])
+    found = {
+        run: timelines.of(run, "job", max_samples=timelines.MAX_SAMPLES // len(runs))
+        for run in runs
+    }
+    tables = {run: each.tables[WHOLE_JOB] for run, each in found.items() if each.tables}
     context = {
         "runs": runs,
         "too_many": len(ids) > SERIES and SERIES,
         "choices": [(name, each) for name, (each, _) in COMPARED.items()],
         "label": label,
-        "figure": comparison(sheets, level),
+        "figure": comparison(tables, metric),
         "is_coarse": any(each.note for each in found.values()),
-        "headline": sentences.how_they_differ(runs),
+        "headline": sentences.describe_differences(runs),
     }
     return render(request, "profiling/compare.html", context)
 
 
-def _verdict(run: ProfileRun) -> dict[str, Any]:
+def _summary_context(run: ProfileRun) -> dict[str, Any]:
     advice = run.advice
     return {
         "run": run,
-        "used": sentences.what_it_used(run),
+        "used": sentences.describe_usage(run),
         "advice": advice,
         "better": sentences.request(better_request(advice)) if run.finished_at else "",
     }

@@ -11,7 +11,7 @@ from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
 from core.pages import public_url, refusals_as_messages, submitted
 from core.services import runs
-from profiling.forms import ConnectForm, ImportForm
+from profiling.forms import ConnectForm, ProfileImportForm
 from profiling.models import ProfileImport, WriteToken
 from profiling.services import imports, writers
 
@@ -52,7 +52,7 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
 @takes_uploads
 def import_file(request: HttpRequest) -> HttpResponse:
     require_admin(user_of(request), "import profiles")
-    form = ImportForm(submitted(request), request.FILES or None)
+    form = ProfileImportForm(submitted(request), request.FILES or None)
     if form.is_valid():
         with refusals_shown_on(form):
             imports.start(**form.cleaned_data, by=user_of(request))

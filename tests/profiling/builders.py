@@ -31,11 +31,11 @@ def write(secret, body, query="db=c&precision=s", **headers):
 
 
 def take(text):
-    receipt = intake.take(parse(text), writers.ClusterWriter())
-    assert receipt.faults == []
-    while summaries.refresh(receipt.run_ids):
+    result = intake.take(parse(text), writers.ClusterWriter())
+    assert result.faults == []
+    while summaries.refresh(result.run_ids):
         pass
-    return ProfileRun.objects.filter(pk__in=receipt.run_ids).first()
+    return ProfileRun.objects.filter(pk__in=result.run_ids).first()
 
 
 def own_lines(seconds, mib=lambda at: 100, cores=lambda at: 1, more="", **tags):
@@ -51,7 +51,9 @@ def own_lines(seconds, mib=lambda at: 100, cores=lambda at: 1, more="", **tags):
     )
 
 
-def known_run(text, job=1, user="ada", name="", outcome="succeeded", elapsed_s=60, **request):
+def run_with_request(
+    text, job=1, user="ada", name="", outcome="succeeded", elapsed_s=60, **request
+):
     """A run whose request and outcome are known."""
     asked = {"nodes": 1, "cpus": 1, "memory_mb": None, "gpus": 0, "time_limit_s": None} | request
     start = runs.Start(job=job, name=name, user=user, sluid="", **asked)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from profiling.series.advice import Case, advise, better_request
-from tests.profiling.builders import known_run, line, own_lines
+from profiling.series.advice import AdviceInput, advise, better_request
+from tests.profiling.builders import line, own_lines, run_with_request
 
 pytestmark = pytest.mark.django_db
 
@@ -75,8 +75,8 @@ def tasks(*seconds, **each):
     ],
     ids=range(14),
 )
-def test_each_habit_gets_its_advice(text, job, message, change):
-    [advice] = known_run(text, **job).advice
+def test_each_usage_pattern_gets_its_advice(text, job, message, change):
+    [advice] = run_with_request(text, **job).advice
     assert message in advice.message
     assert advice.change == change
 
@@ -103,15 +103,15 @@ def test_each_habit_gets_its_advice(text, job, message, change):
         *("it is loading", "it was requeued"),
     ],
 )
-def test_no_advice_without_grounds(text, job):
-    assert known_run(text, **job).advice == []
+def test_no_advice_is_given_without_evidence(text, job):
+    assert run_with_request(text, **job).advice == []
 
 
 @given(st.integers(1, 2**30), st.none() | st.integers(0, 2**38), st.floats(0, 1e6))
-def test_p4_a_job_killed_for_memory_is_never_told_to_ask_for_less(asked, peak, seconds):
+def test_a_job_killed_for_memory_is_never_told_to_ask_for_less(asked, peak, seconds):
     seen = {"peak_memory_kib": peak, "elapsed_s": seconds, "covered_s": seconds}
     signs = {"mean_cores": 0, "peak_cores": 0}
-    case = Case(
+    case = AdviceInput(
         memory_mb=asked, cpus=64, time_limit_s=10**8, outcome="out_of_memory", signs=signs, **seen
     )
     [(name, more)] = better_request(advise(case)).items()
@@ -121,7 +121,7 @@ def test_p4_a_job_killed_for_memory_is_never_told_to_ask_for_less(asked, peak, s
 @given(st.integers(1, 2**22), st.integers(1, 2**32))
 def test_advised_memory_covers_the_peak_and_draws_no_further_advice(asked, peak):
     def advised(memory_mb):
-        case = Case(memory_mb=memory_mb, peak_memory_kib=peak, outcome="succeeded")
+        case = AdviceInput(memory_mb=memory_mb, peak_memory_kib=peak, outcome="succeeded")
         return better_request(advise(case)).get("memory_mb")
 
     if better := advised(asked):
@@ -131,5 +131,5 @@ def test_advised_memory_covers_the_peak_and_draws_no_further_advice(asked, peak)
 def test_a_straggler_that_release_0_1_0_stored_still_gets_its_advice():
     stored = {"step": "0", "task": "2", "host": "n1", "ran_longer": True}
     stored |= {"seconds": 60, "usual_seconds": 20}
-    [advice] = advise(Case(signs={"straggler": stored}))
+    [advice] = advise(AdviceInput(signs={"straggler": stored}))
     assert "ran for 1 min, against 20 s" in advice.message

@@ -79,7 +79,7 @@ def test_an_upload_has_a_limit_of_its_own(admin, settings):
     assert "limit of 3 MB" in upload(admin, b"\n" * 2**22).json()["detail"]
 
 
-def test_a_cancelled_imports_file_is_tidied_away(admin, home):
+def test_a_cancelled_imports_file_is_deleted(admin, home):
     cancelled, waiting = (upload(admin, line().encode()).json()["id"] for _ in range(2))
     assert Api(admin).post(f"profile-imports/{cancelled}/cancel/").json()["state"] == "cancelled"
     for file in (home / "imports").iterdir():
@@ -90,7 +90,7 @@ def test_a_cancelled_imports_file_is_tidied_away(admin, home):
 
 
 def test_the_command_shows_its_progress(home, monkeypatch):
-    monkeypatch.setattr(imports, "LINES_AT_ONCE", 500)
+    monkeypatch.setattr(imports, "LINES_PER_BATCH", 500)
     (home / "big.lp").write_text(own_lines(2000))
     out, progress = io.StringIO(), io.StringIO()
     call_command("import_profiles", home / "big.lp", cluster="old", stdout=out, stderr=progress)

@@ -10,7 +10,7 @@ from profiling.series.schema import Series
 from tests.profiling.builders import CAPTURES, T, line, parse
 
 
-def only(text, **options):
+def single_series(text, **options):
     parsed = parse(text, **options)
     assert parsed.faults == []
     [(series, points)] = parsed.batch.items()
@@ -26,13 +26,13 @@ def only(text, **options):
         ("0", "0"),
     ],
 )
-def test_steps_are_named_alike(tag, name):
-    assert only(line(step=tag))[0].step == name
+def test_slurms_special_step_numbers_become_names(tag, name):
+    assert single_series(line(step=tag))[0].step == name
 
 
 def test_per_field_lines_become_one_grouped_sample_with_the_grouped_types():
     tags = "job=2,step=0,task=0,host=n1"
-    series, points = only(f"RSS,{tags} value=5 {T}\nCPUTime,{tags} value=2 {T}")
+    series, points = single_series(f"RSS,{tags} value=5 {T}\nCPUTime,{tags} value=2 {T}")
     assert series == Series("task", "c", 2, "0", "n1", "0")
     assert repr(points[T]) == "{'RSS': 5, 'CPUTime': 2.0}"
 
@@ -47,8 +47,8 @@ def test_per_field_lines_become_one_grouped_sample_with_the_grouped_types():
         ("GPU0Power", "energy"),
     ],
 )
-def test_a_nodes_rows_are_told_from_a_tasks(start, measurement):
-    assert only(f"{start},job=1,step=0 value=1 {T}")[0].measurement == measurement
+def test_a_per_field_line_goes_to_the_right_measurement(start, measurement):
+    assert single_series(f"{start},job=1,step=0 value=1 {T}")[0].measurement == measurement
 
 
 @pytest.mark.parametrize(
@@ -62,23 +62,27 @@ def test_a_nodes_rows_are_told_from_a_tasks(start, measurement):
         "GPUMemMB=-1i,GPUUtilization=50",
     ],
 )
-def test_gpu_junk_goes_and_the_good_fields_stay(junk):
-    assert only(line(f"CPUTime=1,{junk},RSS=2i"))[1] == {T: {"CPUTime": 1, "RSS": 2}}
+def test_invalid_gpu_fields_are_dropped_and_the_others_kept(junk):
+    assert single_series(line(f"CPUTime=1,{junk},RSS=2i"))[1] == {T: {"CPUTime": 1, "RSS": 2}}
 
 
-def test_real_gpu_values_stay():
-    assert len(only(line("GPUMemMB=655360i,GPUUtilization=790.5"))[1][T]) == 2
+def test_valid_gpu_values_are_kept():
+    assert len(single_series(line("GPUMemMB=655360i,GPUUtilization=790.5"))[1][T]) == 2
 
 
-def test_escapes_the_cluster_tag_and_a_missing_time():
-    series, points = only(r"task,job=1,step=0,cluster=x,user=a\ b\,c\=d\e RSS=1i")
+def test_escapes_are_decoded_the_cluster_tag_wins_and_time_defaults_to_now():
+    series, points = single_series(r"task,job=1,step=0,cluster=x,user=a\ b\,c\=d\e RSS=1i")
     assert (series.cluster, series.user, list(points)) == ("x", r"a b,c=d\e", [T])
 
 
 @pytest.mark.parametrize(("precision", "zeros"), [("ms", 3), ("u", 6), ("ns", 9), ("n", 9)])
-def test_precisions_are_given_or_told_by_size(precision, zeros):
+def test_precision_is_given_or_inferred_from_magnitude(precision, zeros):
     text = f"task,job=1,step=0 RSS=1i {T * 10**zeros + 7}"
-    assert list(only(text, precision=precision)[1]) == list(only(text, precision=None)[1]) == [T]
+    assert (
+        list(single_series(text, precision=precision)[1])
+        == list(single_series(text, precision=None)[1])
+        == [T]
+    )
 
 
 @pytest.mark.parametrize(

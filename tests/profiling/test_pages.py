@@ -8,7 +8,16 @@ import pytest
 from profiling import demo, stores
 from profiling.models import ProfileRun
 from profiling.services import intake, writers
-from tests.profiling.builders import CAPTURES, T, known_run, line, own_lines, parse, take, write
+from tests.profiling.builders import (
+    CAPTURES,
+    T,
+    line,
+    own_lines,
+    parse,
+    run_with_request,
+    take,
+    write,
+)
 from tests.support.api import Api
 from tests.support.service import free_port
 
@@ -27,7 +36,7 @@ def rows(response):
 
 def test_a_run_is_drawn_by_step_task_and_host_under_its_request(owner, browse):
     text = own_lines(9) + own_lines(9, step=0) + own_lines(9, step=0, task=1, host="n2")
-    url = known_run(text, nodes=2, memory_mb=512).get_absolute_url()
+    url = run_with_request(text, nodes=2, memory_mb=512).get_absolute_url()
 
     def peaks(by):
         lines = chart(browse(owner).get(url, {"by": by}), "memory-chart")
@@ -39,7 +48,7 @@ def test_a_run_is_drawn_by_step_task_and_host_under_its_request(owner, browse):
     assert peaks("nonsense") == peaks("step")
 
 
-def test_thinning_keeps_a_spike_and_a_hole_breaks_the_line(owner, browse):
+def test_downsampling_keeps_a_spike_and_missing_samples_break_the_line(owner, browse):
     text = own_lines(5000, lambda at: 900 if at == 1234 else 10).splitlines(keepends=True)
     url = take("".join(text[:3000] + text[3500:])).get_absolute_url()
     values = chart(browse(owner).get(url), "memory-chart")["Step batch"]
@@ -49,7 +58,7 @@ def test_thinning_keeps_a_spike_and_a_hole_breaks_the_line(owner, browse):
 
 
 @pytest.mark.parametrize("capture", ["26.05-grouped.lp", "26.05-per-field.lp"])
-def test_gpu_junk_reaches_no_chart(owner, browse, capture):
+def test_invalid_gpu_values_reach_no_chart(owner, browse, capture):
     take((CAPTURES / capture).read_text())
     for run in ProfileRun.objects.all():
         page = browse(owner).get(run.get_absolute_url())
@@ -71,7 +80,7 @@ def test_a_page_opens_while_the_store_is_down(owner, browse, settings):
 
 
 def test_runs_are_compared_on_one_chart(owner, browse):
-    ids = [known_run(own_lines(9, cores=lambda at, n=n: n, job=n), job=n).pk for n in (1, 2)]
+    ids = [run_with_request(own_lines(9, cores=lambda at, n=n: n, job=n), job=n).pk for n in (1, 2)]
     page = browse(owner).get("/profiles/compare/", {"run": [*ids, "x", 10**30], "show": "cpu"})
     assert chart(page, "comparison") == {"c #1": [1] * 9, "c #2": [2] * 9}
     assert "Tick two or more" in browse(owner).get("/profiles/compare/").text
@@ -79,7 +88,7 @@ def test_runs_are_compared_on_one_chart(owner, browse):
 
 def test_waste_is_ranked_by_job_and_by_user(owner, browse):
     for job, (user, cpus) in enumerate([("ada", 11), ("bo", 16), ("ada", 11), ("cy", 1)], 1):
-        known_run(own_lines(360, job=job), job=job, user=user, cpus=cpus)
+        run_with_request(own_lines(360, job=job), job=job, user=user, cpus=cpus)
     page = browse(owner).get("/profiles/waste/")
     assert "held 3.5 CPU-hours that they did not use, 57% of them ada's" in page.text
     assert [run.job for run in page.context["runs"]] == [2, 1, 3]
@@ -92,7 +101,7 @@ def test_waste_is_ranked_by_job_and_by_user(owner, browse):
 
 def test_csv_has_every_sample_and_no_formula(owner):
     text = own_lines(700, host=r"\=1+1") + f"network,job=1,step=0 InMB=4.5 {T}"
-    run = known_run(text, name="@SUM(A1)")
+    run = run_with_request(text, name="@SUM(A1)")
     samples = rows(Api(owner).get(f"profiles/{run.pk}/samples/"))
     assert len(samples) == 700
     assert [samples[0][name] for name in ("host", "RSS", "GPUMemMB")] == ["'=1+1", "102400", ""]

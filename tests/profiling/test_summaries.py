@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from profiling import stores, tasks, timelines
 from profiling.filters import ProfileFilter
 from profiling.models import Arrival, ProfileRun
-from profiling.series.levels import WHOLE, Level, thinned
+from profiling.series.metrics import WHOLE_JOB, Metric, downsample
 from profiling.services import intake, summaries, writers
-from tests.profiling.builders import T, known_run, line, own_lines, parse, take
+from tests.profiling.builders import T, line, own_lines, parse, run_with_request, take
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -29,7 +29,7 @@ def test_a_run_is_the_same_in_whatever_order_and_pieces_it_came():
 
 @settings(max_examples=15)
 @given(st.permutations(range(6)))
-def test_a_tally_never_changes_the_figures(order):
+def test_merging_old_windows_never_changes_the_summary(order):
     with transaction.atomic():
         for window in [*order, order[0]]:
             run = take(line(f"RSS={window + 1}i,CPUTime=1", at=300 * window, task=window % 2))
@@ -38,7 +38,7 @@ def test_a_tally_never_changes_the_figures(order):
         transaction.set_rollback(True)
 
 
-def test_a_peak_that_is_overwritten_goes():
+def test_overwriting_a_peak_sample_lowers_the_peak():
     take(line("RSS=900i") + line("RSS=5i", at=1))
     assert take(line("RSS=1i")).steps.get().peak_rss_kib == 5
 
@@ -55,9 +55,9 @@ def test_steps_that_follow_each_other_within_a_sample_do_not_add_up():
     assert take(text).peak_memory_kib == 401
 
 
-def test_efficiency_and_waste():
+def test_efficiency_and_idle_hours_are_measured_against_the_request():
     text = own_lines(360, lambda at: 1024, more=",GPUUtilization=50")
-    run = known_run(text, cpus=4, memory_mb=4096, gpus=2)
+    run = run_with_request(text, cpus=4, memory_mb=4096, gpus=2)
     assert (run.cpu_efficiency, run.memory_efficiency, run.gpu_efficiency) == (0.25, 0.25, 0.25)
     idle = (run.idle_cpu_hours, run.idle_memory_gb_hours, run.idle_gpu_hours)
     assert idle == pytest.approx((0.3, 0.3, 0.15))
@@ -93,28 +93,28 @@ def test_the_timer_summarises_and_summaries_outlive_samples(admin):
     assert (run.samples, run.peak_rss_kib) == (700, 700 * 1024)
     found = timelines.of(run, "job")
     assert "no longer kept" in found.note
-    assert (found.sheets[WHOLE].curve(Level.MEMORY)[1] / 1024).max() == 700
+    assert (found.tables[WHOLE_JOB].curve(Metric.MEMORY)[1] / 1024).max() == 700
 
 
 def test_a_long_run_is_drawn_from_digests_with_its_spike_and_a_zoom_from_samples(monkeypatch):
     run = take(own_lines(3000, lambda at: 900 if at == 1234 else 10))
-    zoomed = timelines.of(run, "job", between=(T + 1230, T + 1239), most=1000)
-    assert (zoomed.sheets[WHOLE].times - T).tolist() == list(range(1230, 1240))
+    zoomed = timelines.of(run, "job", between=(T + 1230, T + 1239), max_samples=1000)
+    assert (zoomed.tables[WHOLE_JOB].times - T).tolist() == list(range(1230, 1240))
     monkeypatch.setattr(stores.current(), "read", None)
-    _, values = timelines.of(run, "job", most=1000).sheets[WHOLE].curve(Level.MEMORY)
+    _, values = timelines.of(run, "job", max_samples=1000).tables[WHOLE_JOB].curve(Metric.MEMORY)
     assert (len(values), values.max()) == (121, 900 * 1024)
 
 
 @given(st.lists(st.floats(0, 1e9), min_size=1, max_size=300), st.integers(2, 40))
-def test_thinning_keeps_the_peaks_and_the_ends_where_they_were(values, most):
-    times, kept = thinned(np.arange(len(values)), np.array(values), most)
+def test_downsampling_keeps_the_peaks_and_the_ends_where_they_were(values, max_points):
+    times, kept = downsample(np.arange(len(values)), np.array(values), max_points)
     assert (max(kept), min(kept)) == (max(values), min(values))
     assert (times[0], times[-1]) == (0, len(values) - 1)
     assert kept.tolist() == [values[at] for at in times]
-    assert len(kept) <= most + 2
+    assert len(kept) <= max_points + 2
 
 
-def test_p6_the_filter_uses_an_index_and_never_the_store(
+def test_the_efficiency_filter_uses_an_index_and_never_the_store(
     admin, browse, monkeypatch, django_assert_max_num_queries
 ):
     began = take(line()).started_at

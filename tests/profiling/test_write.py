@@ -90,12 +90,14 @@ def test_the_good_lines_of_a_partly_bad_body_are_kept(secret):
     ],
     ids=range(12),
 )
-def test_each_kind_of_call_gets_its_answer(secret, body, query, headers, status, cause):
+def test_each_kind_of_request_gets_its_status_and_message(
+    secret, body, query, headers, status, cause
+):
     response = write(secret, body, query, **headers)
     assert (response.status_code, cause in response.text) == (status, True), response.text
 
 
-def test_who_may_write(admin, owner, secret, client):
+def test_only_admins_and_a_clusters_own_token_may_write(admin, owner, secret, client):
     assert write("wrong", line()).status_code == 401
     assert write(tokens.issue(user=owner, name="x"), line()).status_code == 403
     assert Api(owner).post("write-tokens/", {"clusters": ["c"]}).status_code == 403
@@ -147,7 +149,9 @@ def test_an_unknown_extra_tag_is_named(monkeypatch):
         environment.some_of("TAGS", *EXTRA_TAGS)
 
 
-def test_p5_a_cap_on_tag_values_is_a_gap_with_its_cause(settings, tmp_path, admin, browse):
+def test_influxdbs_cap_on_tag_values_shows_as_a_gap_with_its_cause(
+    settings, tmp_path, admin, browse
+):
     secret = writers.issue(["c"], by=admin)[1]
     with servers.InfluxDB(tmp_path, data_max_values_per_tag=10) as server:
         settings.INFLUXDB_URL = server.url

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from profiling.series.schema import Series
-from profiling.series.tracks import Array, Track
+from profiling.series.tracks import FloatArray, Track
 
-By = Literal["task", "step", "host", "job"]
+GroupBy = Literal["task", "step", "host", "job"]
 
 
-class Level(IntEnum):
+class Metric(IntEnum):
     """The columns of a sheet. Stored digests have them in this order."""
 
     MEMORY = 0
@@ -31,7 +31,7 @@ class Level(IntEnum):
     """In MiB."""
 
 
-class Group(NamedTuple):
+class TaskGroup(NamedTuple):
     """None stands for any."""
 
     step: str | None = None
@@ -39,57 +39,59 @@ class Group(NamedTuple):
     task: str | None = None
 
     @classmethod
-    def of(cls, series: Series, by: By) -> Self:
+    def of(cls, series: Series, by: GroupBy) -> Self:
         step = series.step if by in ("task", "step") else None
         host = series.host if by in ("task", "host") else None
         return cls(step, host, series.task if by == "task" else None)
 
     @property
-    def by(self) -> By:
+    def by(self) -> GroupBy:
         if self.step is None:
             return "job" if self.host is None else "host"
         return "step" if self.task is None else "task"
 
 
-WHOLE = Group()
+WHOLE_JOB = TaskGroup()
 
 
-class Sheet(NamedTuple):
-    times: Array
-    values: Array
+class MetricTable(NamedTuple):
+    times: FloatArray
+    values: FloatArray
     """A row for each time and a column for each level. NaN is unknown."""
 
-    def curve(self, level: Level) -> tuple[Array, Array]:
-        known = ~np.isnan(self.values[:, level])
-        return self.times[known], self.values[known, level]
+    def curve(self, metric: Metric) -> tuple[FloatArray, FloatArray]:
+        known = ~np.isnan(self.values[:, metric])
+        return self.times[known], self.values[known, metric]
 
 
-def members(tracks: Iterable[Track], *by: By) -> dict[Group, list[Track]]:
+def tracks_by_group(tracks: Iterable[Track], *by: GroupBy) -> dict[TaskGroup, list[Track]]:
     groups = defaultdict(list)
     for track in tracks:
         for each in by:
-            groups[Group.of(track.series, each)].append(track)
+            groups[TaskGroup.of(track.series, each)].append(track)
     return groups
 
 
-def sheets(tracks: Sequence[Track], *by: By) -> dict[Group, Sheet]:
-    of_tasks = {track.series: _sheet(track) for track in tracks}
+def tables(tracks: Sequence[Track], *by: GroupBy) -> dict[TaskGroup, MetricTable]:
+    of_tasks = {track.series: _task_table(track) for track in tracks}
     found = {}
-    for group, its_tracks in members(tracks, *by).items():
-        times, values = _added([of_tasks[track.series] for track in its_tracks])
+    for group, its_tracks in tracks_by_group(tracks, *by).items():
+        times, values = _sum_tables([of_tasks[track.series] for track in its_tracks])
         values, whole_job = values[:, :-1].copy(), values[:, -1]
         if group.step is None:
             # Steps that follow each other within one sample never held their peaks together.
-            values[:, Level.MEMORY] = np.where(whole_job > 0, whole_job, values[:, Level.MEMORY])
-        found[group] = Sheet(times, values)
+            values[:, Metric.MEMORY] = np.where(whole_job > 0, whole_job, values[:, Metric.MEMORY])
+        found[group] = MetricTable(times, values)
     return found
 
 
-def thinned(times: Array, values: Array, most: int) -> tuple[Array, Array]:
-    """About `most` points: both ends, and the highest and lowest of each run of samples."""
-    if len(times) <= most:
+def downsample(
+    times: FloatArray, values: FloatArray, max_points: int
+) -> tuple[FloatArray, FloatArray]:
+    """About `max_points` points: both ends, and the highest and lowest of each run of samples."""
+    if len(times) <= max_points:
         return times, values
-    width = -(-len(times) // (most // 2))
+    width = -(-len(times) // (max_points // 2))
     runs = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
     starts = np.arange(len(runs)) * width
     ends = [0, len(times) - 1]
@@ -97,7 +99,7 @@ def thinned(times: Array, values: Array, most: int) -> tuple[Array, Array]:
     return times[kept], values[kept]
 
 
-def _sheet(track: Track) -> Sheet:
+def _task_table(track: Track) -> MetricTable:
     """With one more column: the memory of the whole job on its host."""
     gaps = np.diff(track.times)
     seconds = np.concatenate([gaps[:1] if len(gaps) else [1.0], gaps])
@@ -105,10 +107,10 @@ def _sheet(track: Track) -> Sheet:
     columns = [track.column(name) for name in ("HWM", "RSS", "FileRSS", "CPUUtilization")]
     columns += [track.column(name) / seconds for name in ("ReadMB", "WriteMB")]
     columns += [track.column(name) for name in ("GPUUtilization", "GPUMemMB", "JobHWM")]
-    return Sheet(track.times, np.stack(columns, axis=1))
+    return MetricTable(track.times, np.stack(columns, axis=1))
 
 
-def _added(parts: Sequence[Sheet]) -> Sheet:
+def _sum_tables(parts: Sequence[MetricTable]) -> MetricTable:
     """Hosts sample at different moments, so a task's level holds until its next sample."""
     if len(parts) == 1:
         return parts[0]
@@ -119,4 +121,4 @@ def _added(parts: Sequence[Sheet]) -> Sheet:
         held = part.values[np.searchsorted(part.times, times[first : last + 1], "right") - 1]
         so_far = total[first : last + 1]
         so_far[:] = np.where(np.isnan(so_far), held, so_far + np.where(np.isnan(held), 0, held))
-    return Sheet(times, total)
+    return MetricTable(times, total)
