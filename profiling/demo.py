@@ -1,4 +1,4 @@
-"""Made-up profiles, each with one of the habits that advice is about. They come in as any do."""
+"""Synthetic profiles that show each kind of advice. They take the same path as real samples."""
 
 import math
 import random
@@ -25,9 +25,9 @@ class DemoJob(NamedTuple):
     memory_gb: int
     gpus: int
     cores: float
-    """This and the next are for each task."""
+    """Cores kept busy by each task."""
     gigabytes: Callable[[float], float]
-    """By the share of the run that has gone."""
+    """Each task's memory, as a function of the run's progress from 0 to 1."""
     gpu_percent: float = 0
     tasks: int = 1
     last_task_takes: float = 1

@@ -37,7 +37,10 @@ def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
 
 
 def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:
-    """The first read is made at once, so that a store that is down gives an error, not a file."""
+    """Stream a run's samples as CSV.
+
+    The first read is not deferred, so that a store that is down gives an error and not a file.
+    """
     store = stores.current()
     if measurement == schema.TASK:
         starts = list(run.windows.order_by("start").values_list("start", flat=True))

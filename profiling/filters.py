@@ -33,7 +33,7 @@ class BelowFilter(django_filters.NumberFilter):  # type: ignore[misc]
 
 
 class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
-    """For runs that are `seen_by` someone."""
+    """Filters a queryset that `seen_by` has annotated."""
 
     cluster = django_filters.CharFilter()
     job = IntegerFilter()

@@ -4,7 +4,7 @@ from core.validators import MAX_INT
 
 
 class ChartOptionsForm(forms.Form):
-    """How a run's page is looked at. A bad value in the URL falls back to the usual view."""
+    """The grouping and zoom of a run's charts. A bad value in the URL gives the default."""
 
     by = forms.ChoiceField(choices=[(by, f"By {by}") for by in ("step", "task", "host")])
     start = forms.IntegerField(min_value=-MAX_INT, max_value=MAX_INT)

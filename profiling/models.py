@@ -25,7 +25,7 @@ validate_cluster = RegexValidator(
 
 
 class UsageFields(models.Model):
-    """The columns for `series.summary.UsageFields`."""
+    """The columns that store a `series.summary.ResourceUsage`."""
 
     first_sample = models.BigIntegerField(null=True, help_text="In seconds since 1970.")
     last_sample = models.BigIntegerField(null=True)
@@ -56,12 +56,12 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         return self.filter(cluster=settings.SHUNTER_CLUSTER, job=job_id)
 
     def of_jobs(self, job_ids: Any) -> Self:
-        """By the scheduler's ids, wherever they ran. The latest first."""
+        """Select the runs of these scheduler jobs on any cluster, newest first."""
         own = Q(cluster=settings.SHUNTER_CLUSTER, job__in=job_ids)
         return self.filter(own | Q(scheduled_as__in=job_ids)).order_by("-id")
 
     def seen_by(self, viewer: User) -> Self:
-        """With the names that they may see. Others' private runs have none."""
+        """Annotate the name and user that the viewer may see: none for others' private runs."""
         hidden = Q(private=True) & ~Q(owner=viewer)
         if is_admin(viewer) or not ProfileRun.objects.filter(private=True).exists():
             hidden = Q(pk__in=[])  # Django leaves this out, and the indexes can do their work.
@@ -137,15 +137,17 @@ class ProfileRun(UsageFields):
 
     @cached_property
     def shown_name(self) -> str:
-        """`seen_by` sets this and the next for a viewer. Without one, a private run has neither."""
+        """The name, unless the run is private. `seen_by` overrides this for a viewer."""
         return "" if self.private else self.name
 
     @cached_property
     def shown_user(self) -> str:
+        """The user, unless the run is private. `seen_by` overrides this for a viewer."""
         return "" if self.private else self.user
 
     @property
     def local_job(self) -> int | None:
+        """The scheduler's id for its job, if the scheduler knows the job."""
         return self.job if self.is_own else self.scheduled_as
 
     @property
@@ -154,17 +156,18 @@ class ProfileRun(UsageFields):
 
     @property
     def is_own(self) -> bool:
+        """Whether it ran on Shunter's own nodes."""
         return bool(self.cluster == settings.SHUNTER_CLUSTER)
 
     @property
     def expects_samples(self) -> bool:
-        """Whether more samples are likely."""
+        """Whether more samples are likely, so that its page should keep refreshing."""
         times: list[datetime | None] = [self.summarised_at, self.finished_at, self.started_at]
         return self.outcome == RUNNING or timezone.now() - max(filter(None, times)) < SETTLED_AFTER
 
     @property
     def peak_kib(self) -> int | None:
-        """The best figure that there is for its memory."""
+        """Its peak memory as Shunter's nodes measure it, or else its peak total RSS."""
         return self.peak_memory_kib or self.peak_total_rss_kib or None
 
     @property
@@ -192,7 +195,7 @@ class ProfileRun(UsageFields):
 
 
 class PrivateCluster(models.Model):
-    """Its runs are private from their first sample, which may come before the scheduler's word."""
+    """A cluster whose new runs are private, as samples may arrive before their job is known."""
 
     name = models.CharField(max_length=64, primary_key=True)
 
@@ -217,7 +220,7 @@ class StepSummary(UsageFields):
 
 
 class Window(models.Model):
-    """Five minutes of a run, as a `series.digests.Digest`. It outlives the samples."""
+    """The digest of five minutes of a run. It is kept after the samples expire."""
 
     run = models.ForeignKey(ProfileRun, models.CASCADE, related_name="windows", db_index=False)
     start = models.BigIntegerField()
@@ -234,7 +237,7 @@ class Window(models.Model):
 
 
 class Tally(models.Model):
-    """All of a run's windows before `until` as one digest, so that a summary need not read them."""
+    """A run's windows before `until`, merged into one digest so that summaries can skip them."""
 
     run = models.OneToOneField(ProfileRun, models.CASCADE, primary_key=True)
     until = models.BigIntegerField()

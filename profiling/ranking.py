@@ -1,4 +1,4 @@
-"""Who holds the most that they do not use."""
+"""Ranks jobs and users by the resources that they held and did not use."""
 
 from typing import Any, NamedTuple
 
@@ -28,7 +28,10 @@ def by_job(runs: QuerySet[ProfileRun], resource: str) -> QuerySet[ProfileRun]:
 
 
 def by_user(runs: QuerySet[Any], resource: str) -> QuerySet[Any, dict[str, Any]]:
-    """For runs that are `seen_by` someone. All that are anonymous count as one user's."""
+    """Sum idle hours by user, over runs that `seen_by` has annotated.
+
+    All anonymous runs count as one user's.
+    """
     sums = {name: Sum(each.idle) for name, each in RESOURCES.items()}
     users: QuerySet[Any, dict[str, Any]] = (
         runs.exclude(idle_cpu_hours=None).values("shown_user").annotate(jobs=Count("pk"), **sums)

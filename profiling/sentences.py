@@ -1,3 +1,5 @@
+"""The sentences that the pages of profiles lead with."""
+
 from collections.abc import Callable, Mapping, Sequence
 
 from core.words import counted, duration, listed, memory, rounded, size
@@ -26,6 +28,7 @@ def describe_usage(run: ProfileRun) -> str:
 
 
 def request(change: Mapping[str, int]) -> str:
+    """Describe a changed request, as in "2 GB and 4 CPUs"."""
     wording: dict[str, Callable[[int], str]] = {
         "memory_mb": memory,
         "cpus": lambda number: counted(number, "CPU"),

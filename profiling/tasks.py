@@ -17,7 +17,7 @@ SUMMARISE_FOR_S = 3
 @shared_task(name="profiling.summarise")
 def summarise() -> None:
     until = time.monotonic() + SUMMARISE_FOR_S
-    with suppress(stores.Unavailable):  # Writers are told, and so are the pages.
+    with suppress(stores.Unavailable):  # Writes and pages report the outage already.
         while time.monotonic() < until and (due := summaries.due()):
             summaries.refresh(due)
 
@@ -28,7 +28,7 @@ def tidy() -> None:
     try:
         stores.current().expire()
     except stores.Unavailable as error:
-        log.warning("Cannot see to the retention of samples. %s", error)
+        log.warning("Cannot expire old samples. %s", error)
 
 
 @shared_task(name=ProfileImport.TASK)

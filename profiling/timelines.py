@@ -1,4 +1,4 @@
-"""A run's levels over time, at the finest grain that can be read quickly."""
+"""A run's metrics over time, at the finest resolution that can be read quickly."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,6 +18,7 @@ COARSE_NOTE = "Each point is the highest of up to five minutes"
 class Timelines(NamedTuple):
     tables: dict[TaskGroup, MetricTable]
     note: str = ""
+    """Tells the user why the resolution is coarse, if it is."""
 
 
 def of(
@@ -26,6 +27,7 @@ def of(
     between: tuple[int, int] | None = None,
     max_samples: int = MAX_SAMPLES,
 ) -> Timelines:
+    """Read the run's samples if there are at most `max_samples`, and otherwise its digests."""
     if run.first_sample is None or run.last_sample is None:
         return Timelines({})
     first, last = between or (run.first_sample, run.last_sample)

@@ -46,13 +46,13 @@ class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
     @extend_schema(responses=CSV, filters=True)
     @action(["get"], detail=False, content_negotiation_class=AnyAccept)
     def csv(self, request: Request) -> HttpResponseBase:
-        """The summaries that the filters match."""
+        """Download the summaries that match the filters, as CSV."""
         return downloads.summaries(self.filter_queryset(ProfileRun.objects.order_by("-id")))
 
     @extend_schema(responses=CSV, parameters=[OpenApiParameter("measurement", enum=MEASUREMENTS)])
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)
     def samples(self, request: Request, pk: str) -> HttpResponseBase:
-        """Every sample that the store still has."""
+        """Download every sample that the store still has, as CSV."""
         if (measurement := request.query_params.get("measurement", TASK)) not in MEASUREMENTS:
             raise ValidationError({"measurement": [f"Choose one of {', '.join(MEASUREMENTS)}."]})
         try:

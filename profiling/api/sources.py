@@ -27,7 +27,7 @@ class WriteTokenViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[WriteToke
 
     @extend_schema(responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:
-        """A token with which Slurm's profile plugin may write these clusters, and no others."""
+        """Issue a token with which Slurm's profile plugin may write only these clusters."""
         serializer = self.get_serializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         serializer.instance, secret = writers.issue(
@@ -57,6 +57,6 @@ class ImportViewSet(ReadOnlyModelViewSet[ProfileImport]):
     @extend_schema(request=None)
     @action(["post"], detail=True)
     def cancel(self, request: Request, pk: str) -> Response:
-        """What it has imported so far stays."""
+        """Cancel the import. What it has imported so far stays."""
         runs.cancel(self.get_object(), by=user_of(request))
         return self.retrieve(request)

@@ -1,4 +1,4 @@
-"""`/write`, which takes and answers what InfluxDB 1.x's does."""
+"""`/write`, an endpoint that is compatible with InfluxDB 1.x's."""
 
 import base64
 import gzip
@@ -24,6 +24,8 @@ FAULTS_SHOWN = 10
 
 
 class WriteRefused(Exception):
+    """An error response in InfluxDB's format."""
+
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
         self.status = status
@@ -39,7 +41,7 @@ class WriteRefused(Exception):
 @method_decorator([csrf_exempt, login_not_required], name="dispatch")
 class Write(View):
     def writer_with(self, secret: str) -> writers.Writer | None:
-        """The scheduler adds its nodes to these."""
+        """Return the writer that a token stands for. The scheduler's subclass adds nodes."""
         return writers.with_secret(secret)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -62,6 +64,7 @@ class Write(View):
 
 
 def _secret(request: HttpRequest) -> str:
+    """Find the token in Basic or Bearer authentication, or in the parameter `p`."""
     scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Several runs on one chart, each from its own start."""
+"""A chart that overlays several runs, each timed from its own start."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Lines over a job's time: the parts that one run's charts and a comparison share."""
+"""Line charts over a job's time, shared by a run's page and the comparison."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ POINTS = 600
 MARGIN = {"l": 60, "r": 20, "t": 30, "b": 28}
 AXIS = {"ticklabelstandoff": 6, "automargin": False}
 GAP_RATIO = 5
-"""A line is broken where samples are this many times as far apart as usual."""
+"""A line is broken where samples are this many times as far apart as is typical."""
 
 
 class Scale(NamedTuple):
@@ -25,7 +25,7 @@ class Scale(NamedTuple):
 class ChartLine(NamedTuple):
     name: str
     seconds: FloatArray
-    """Since the job's start."""
+    """Seconds since the job's start."""
     values: FloatArray
     colour: str
     dash: str = "solid"

@@ -1,4 +1,4 @@
-"""One run's timelines, with its request drawn across them."""
+"""One run's charts over time, each with a line for the amount that it requested."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -58,7 +58,7 @@ class RunCharts:
         return self._figure(list(self._lines(Metric.GPU_MEMORY)), Metric.GPU_MEMORY)
 
     def _lines(self, metric: Metric) -> Iterator[ChartLine]:
-        """The groups with the highest peaks, and their total."""
+        """Yield a line for the total, and one for each of the groups with the highest peaks."""
         curves = {group: self.tables[group].curve(metric) for group in self.groups}
         peaks = {group: values.max() for group, (_, values) in curves.items() if len(values)}
         highest = set(sorted(peaks, key=peaks.__getitem__, reverse=True)[: charts.SERIES])
@@ -111,11 +111,15 @@ class RunCharts:
 
 
 def origin(run: ProfileRun) -> int:
-    """Our own nodes' first sample closes the job's first second."""
+    """Return the time at which charts start.
+
+    Shunter's nodes take their first sample one second into the job, so their runs start earlier.
+    """
     return (run.first_sample or 0) - (run.peak_memory_kib is not None)
 
 
 def memory_metric(run: ProfileRun) -> Metric:
+    """Choose the memory that Shunter's nodes measure if the run has it, and otherwise RSS."""
     return Metric.MEMORY if run.peak_memory_kib is not None else Metric.RSS
 
 

@@ -1,4 +1,4 @@
-"""Who leaves the most idle."""
+"""A bar chart of the users whose jobs left the most idle."""
 
 from collections.abc import Sequence
 from typing import Any

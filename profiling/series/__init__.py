@@ -1,1 +1,1 @@
-"""Pure: Slurm's schemas, line protocol, summaries and advice."""
+"""Slurm's schemas, line protocol, summaries and advice. Nothing here uses Django."""

@@ -13,7 +13,7 @@ MIN_SAVING_MB = 64
 MIN_TIME_S = 300
 IDLE_GPU_PERCENT = 5
 WARM_UP_S = 60
-"""A job that has grown only this long may still be reading its data in."""
+"""Memory growth that has lasted only this long may be a job loading its data."""
 MAX_MEMORY_MB = 2**31 - 1
 MAX_TIME_S = 10 * 365 * 86_400
 
@@ -39,7 +39,7 @@ class AdviceInput:
 
     @property
     def shows_real_needs(self) -> bool:
-        """A job that failed, or whose samples are missing, may not have shown what it needs."""
+        """Whether it succeeded and was sampled throughout, so that asking for less is safe."""
         unwatched_s = self.elapsed_s - self.covered_s / self.nodes
         return self.outcome == "succeeded" and unwatched_s <= max(self.elapsed_s / 50, 2)
 
@@ -57,6 +57,7 @@ def advise(case: AdviceInput) -> list[Advice]:
 
 
 def better_request(advice: Iterable[Advice]) -> dict[str, int]:
+    """Merge the changes that the advice proposes to the job's request."""
     return {name: value for each in advice for name, value in each.change.items()}
 
 

@@ -1,6 +1,6 @@
-"""A job's samples boiled down, five minutes at a time.
+"""Digests: aggregates of a job's samples over five-minute windows.
 
-A new sample then costs a look at its own five minutes alone, and a week is drawn from 2,016 rows.
+A new sample changes only its own window's digest, and a week is drawn from 2,016 rows.
 """
 
 from collections import defaultdict
@@ -18,67 +18,73 @@ POINTS_PER_WINDOW = 12
 MAX_TRACE_POINTS = 240
 
 Row = list[Any]
-"""A Group and then numbers, with None for NaN."""
+"""As stored in JSON: a TaskGroup's step, host and task, then numbers, with None for NaN."""
 
 
 class Digest(TypedDict):
-    """As it is stored, in JSON."""
+    """The aggregates of one window or of several, as stored in JSON."""
 
     groups: list[Row]
-    """Each group's Figures."""
+    """A row of GroupStats for each group."""
     trace: list[list[float]]
-    """A few times, each with the memory of the whole job."""
+    """A few pairs of a time and the whole job's memory, from which growth is detected."""
 
 
 class GroupStats(NamedTuple):
+    """Aggregates over one group's samples. Stored rows have them in this order."""
+
     first: float
     last: float
     samples: float
-    """Of RSS."""
+    """How many samples have an RSS."""
     cpu_time_s: float
     read_mib: float
     write_mib: float
     covered_s: float
-    """The sum of Interval."""
+    """The sum of the samples' Interval fields."""
     gpu_sum: float
     gpu_samples: float
     peaks: FloatArray
-    """For each Level."""
+    """The maximum of each Metric."""
 
     @classmethod
     def merged(cls, rows: FloatArray) -> Self:
-        sums = rows[:, 2:PEAKS].sum(axis=0).tolist()
+        """Combine the stats of several windows, given as one row each."""
+        sums = rows[:, SAMPLES:PEAKS].sum(axis=0).tolist()
         peaks = np.fmax.reduce(rows[:, PEAKS:])
-        return cls._make([float(rows[:, 0].min()), float(rows[:, 1].max()), *sums, peaks])
+        return cls._make([float(rows[:, FIRST].min()), float(rows[:, LAST].max()), *sums, peaks])
 
     def peak(self, metric: Metric) -> float | None:
         return None if np.isnan(self.peaks[metric]) else float(self.peaks[metric])
 
 
-PEAKS = GroupStats._fields.index("peaks")
-SAMPLES = GroupStats._fields.index("samples")
+# Columns in an array of GroupStats. The sums run from SAMPLES up to PEAKS.
+FIRST, LAST, SAMPLES, PEAKS = map(GroupStats._fields.index, ("first", "last", "samples", "peaks"))
 
 
 def window_of(time: int) -> int:
+    """Return the start of the window that holds this time."""
     return time - time % WINDOW_S
 
 
 class WindowDigest(NamedTuple):
-    """One window. Its parts are stored apart, since a wide job's `detail` is slow to read."""
+    """One window's aggregates. They are stored apart, as a wide job's `detail` is slow to read."""
 
     digest: Digest
-    """Of the job and its steps."""
+    """The stats of the job and of its steps."""
     detail: list[Row]
-    """The same for its hosts and tasks."""
+    """The stats of its hosts and tasks."""
     moments: list[Row]
-    """For the job and its steps: a time, and the peaks of the samples around it."""
+    """Points for the charts of the job and its steps: a time, then each metric's peak near it."""
 
     @property
     def whole(self) -> Digest:
+        """The digest with the rows of hosts and tasks included."""
         return with_detail(self.digest, self.detail)
 
 
 def digest_window(tracks: Sequence[Track]) -> WindowDigest:
+    """Aggregate one window's samples for the job, and for each host, step and task."""
     kinds: tuple[metrics.GroupBy, ...] = ("job", "host", "step", "task")
     tables, sums = metrics.tables(tracks, *kinds), {track.series: _sums(track) for track in tracks}
     window = WindowDigest(Digest(groups=[], trace=_trace(tables[WHOLE_JOB])), [], [])
@@ -103,6 +109,7 @@ def with_detail(digest: Digest, detail: list[Row]) -> Digest:
 
 
 def merged(in_order: Sequence[Digest]) -> Digest:
+    """Combine the digests of consecutive windows into one."""
     stats = {group: GroupStats.merged(rows) for group, rows in stats_by_group(in_order).items()}
     groups = [_row(group, *each[:PEAKS], *each.peaks) for group, each in stats.items()]  # type: ignore[arg-type]
     trace = [point for each in in_order for point in each["trace"]]
@@ -112,40 +119,48 @@ def merged(in_order: Sequence[Digest]) -> Digest:
 
 
 def resample(trace: Sequence[Sequence[float]], points: int) -> tuple[FloatArray, FloatArray]:
-    """A window's part of a run may be seconds or minutes, and has as many points either way."""
+    """Interpolate a memory trace at evenly spaced times.
+
+    A window has the same number of points whether the run covers seconds or minutes of it.
+    """
     times, memory = np.array(trace, dtype=np.float64).T
     even = np.linspace(times[0], times[-1], points)
     return even, np.interp(even, times, memory)
 
 
 def count_samples(each: Digest) -> int:
-    return int(each["groups"][0][len(WHOLE_JOB) + SAMPLES])
+    _step, _host, _task, *whole_job = each["groups"][0]
+    return int(whole_job[SAMPLES])
 
 
 def step_names(digests: Iterable[Digest]) -> set[str]:
-    return {row[0] for each in digests for row in each["groups"] if row[0] is not None}
+    return {step for each in digests for step, *_ in each["groups"] if step is not None}
 
 
 def stats_by_group(digests: Iterable[Digest]) -> dict[TaskGroup, FloatArray]:
-    """For each group, a row of Figures for each digest that has it."""
+    """Stack each group's rows of GroupStats, one from each digest that has the group."""
     return _arrays(each["groups"] for each in digests)
 
 
 def tables_from_stats(windows: Iterable[list[Row]]) -> dict[TaskGroup, MetricTable]:
-    """Each window's peaks, at its middle."""
+    """Build tables with one point for each window: its peaks, at its middle."""
     found = _arrays(windows).items()
-    return {group: MetricTable(rows[:, :2].mean(axis=1), rows[:, PEAKS:]) for group, rows in found}
+    return {
+        group: MetricTable(rows[:, [FIRST, LAST]].mean(axis=1), rows[:, PEAKS:])
+        for group, rows in found
+    }
 
 
 def tables_from_moments(windows: Iterable[list[Row]]) -> dict[TaskGroup, MetricTable]:
+    """Build tables with several points for each window, from `WindowDigest.moments`."""
     return {group: MetricTable(rows[:, 0], rows[:, 1:]) for group, rows in _arrays(windows).items()}
 
 
 def _arrays(windows: Iterable[list[Row]]) -> dict[TaskGroup, FloatArray]:
     numbers = defaultdict(list)
     for rows in windows:
-        for row in rows:
-            numbers[row[0], row[1], row[2]].append(row[3:])
+        for step, host, task, *values in rows:
+            numbers[step, host, task].append(values)
     return {
         TaskGroup(*group): np.array(found, dtype=np.float64) for group, found in numbers.items()
     }

@@ -1,4 +1,4 @@
-"""Reading InfluxDB's line protocol as Slurm writes it, in either schema, into the grouped one."""
+"""Parses InfluxDB line protocol in either of Slurm's schemas into the grouped schema."""
 
 import operator
 import re
@@ -13,14 +13,14 @@ from profiling.series.schema import Batch, Fields, Series
 
 SECONDS_IN = {"n": -(10**9), "ns": -(10**9), "u": -(10**6), "us": -(10**6), "ms": -1000}
 SECONDS_IN |= {"s": 1, "m": 60, "h": 3600}
-"""For each precision. A negative number divides."""
+"""The seconds in one unit of each precision. A negative number is a divisor."""
 EARLIEST, LATEST = 946_684_800, 7_258_118_400  # The years 2000 and 2200.
 MAX_VALUE = 2**53
 MAX_FAULTS_KEPT = 100
 NO_CLUSTER = "database is required, or a cluster tag"
 
 ESCAPE = re.compile(r"\\([ ,=])")
-# Stand-ins from Unicode's noncharacters, so that an escaped line can be split like any other.
+# Unicode noncharacters replace escapes, so that an escaped line can be split like any other.
 PLACEHOLDERS = {" ": "\ufdd0", ",": "\ufdd1", "=": "\ufdd2"}
 UNESCAPE = str.maketrans(
     {placeholder: character for character, placeholder in PLACEHOLDERS.items()}
@@ -46,14 +46,14 @@ class LineError(NamedTuple):
 class ParsedLines:
     batch: Batch = field(default_factory=dict)
     lines: dict[Series, list[int]] = field(default_factory=dict)
-    """The numbers of the good lines."""
+    """The line numbers of each series' good lines."""
     faults: list[LineError] = field(default_factory=list)
-    """Only the first few."""
+    """The errors of the first few bad lines."""
     bad_lines: int = 0
 
 
 class _Layout(NamedTuple):
-    """Reads lines that have these fields, in this order and with plain values, in one match."""
+    """A fast path: one regular expression for lines with these fields in this order."""
 
     pattern: re.Pattern[str]
     names: tuple[str, ...]
@@ -61,10 +61,10 @@ class _Layout(NamedTuple):
 
 
 class _Head(NamedTuple):
-    """What a line's measurement and tags say, and where its samples are gathered."""
+    """A line's parsed measurement and tags, with the containers for that series' samples."""
 
     only_field: str | None
-    """In the per-field schema."""
+    """The field that the measurement names, in the per-field schema."""
     points: dict[int, Fields]
     lines: list[int]
 
@@ -77,7 +77,7 @@ def parse(
     now: int | None,
     kept_from: int = 0,
 ) -> ParsedLines:
-    """Of numbered lines. Without a precision, each time's size tells its unit.
+    """Parse numbered lines. Without a precision, a timestamp's magnitude gives its unit.
 
     As in InfluxDB, the last value given for a series, second and field wins.
     """
@@ -195,7 +195,7 @@ def _fields(text: str, head: _Head) -> Fields:
         except ValueError:
             if not (digits and name in schema.GPU_FIELDS):
                 raise BadLine(_value_error(name, digits)) from None
-            value = -1  # Junk of any kind goes the same way.
+            value = -1  # So that `has_invalid_gpu_values` drops it.
         fields[name] = _type_of(name)(value)
     return fields
 

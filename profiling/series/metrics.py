@@ -1,4 +1,4 @@
-"""What tasks used over time, alone and added up by step, by host and for the whole job."""
+"""Tasks' metrics over time, singly and summed by step, by host and for the whole job."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,16 +14,16 @@ GroupBy = Literal["task", "step", "host", "job"]
 
 
 class Metric(IntEnum):
-    """The columns of a sheet. Stored digests have them in this order."""
+    """The columns of a MetricTable. Stored digests have them in this order."""
 
     MEMORY = 0
-    """In KiB, as the next two. Only our own nodes measure it."""
+    """In KiB, as are RSS and MAPPED. Only Shunter's own nodes measure it."""
     RSS = 1
     MAPPED = 2
     CPU = 3
     """100 is one core."""
     READ = 4
-    """In MiB a second, as the next."""
+    """In MiB a second, as is WRITE."""
     WRITE = 5
     GPU = 6
     """100 is one GPU."""
@@ -32,7 +32,7 @@ class Metric(IntEnum):
 
 
 class TaskGroup(NamedTuple):
-    """None stands for any."""
+    """The tasks that match a step, host and task. None matches any."""
 
     step: str | None = None
     host: str | None = None
@@ -55,11 +55,14 @@ WHOLE_JOB = TaskGroup()
 
 
 class MetricTable(NamedTuple):
+    """One group's metrics over time."""
+
     times: FloatArray
     values: FloatArray
-    """A row for each time and a column for each level. NaN is unknown."""
+    """A row for each time and a column for each Metric. NaN is unknown."""
 
     def curve(self, metric: Metric) -> tuple[FloatArray, FloatArray]:
+        """Return the times at which the metric is known, and its values at those times."""
         known = ~np.isnan(self.values[:, metric])
         return self.times[known], self.values[known, metric]
 
@@ -73,6 +76,7 @@ def tracks_by_group(tracks: Iterable[Track], *by: GroupBy) -> dict[TaskGroup, li
 
 
 def tables(tracks: Sequence[Track], *by: GroupBy) -> dict[TaskGroup, MetricTable]:
+    """Sum the tracks' metrics into a table for each group, under each of these groupings."""
     of_tasks = {track.series: _task_table(track) for track in tracks}
     found = {}
     for group, its_tracks in tracks_by_group(tracks, *by).items():
@@ -88,7 +92,7 @@ def tables(tracks: Sequence[Track], *by: GroupBy) -> dict[TaskGroup, MetricTable
 def downsample(
     times: FloatArray, values: FloatArray, max_points: int
 ) -> tuple[FloatArray, FloatArray]:
-    """About `max_points` points: both ends, and the highest and lowest of each run of samples."""
+    """Keep about `max_points`: both ends, and the highest and lowest of each bucket."""
     if len(times) <= max_points:
         return times, values
     width = -(-len(times) // (max_points // 2))
@@ -100,7 +104,7 @@ def downsample(
 
 
 def _task_table(track: Track) -> MetricTable:
-    """With one more column: the memory of the whole job on its host."""
+    """Build one task's table, with an extra last column: the whole job's memory on its host."""
     gaps = np.diff(track.times)
     seconds = np.concatenate([gaps[:1] if len(gaps) else [1.0], gaps])
     seconds = np.where(track.column("Interval") > 1, track.column("Interval"), seconds)
@@ -111,7 +115,7 @@ def _task_table(track: Track) -> MetricTable:
 
 
 def _sum_tables(parts: Sequence[MetricTable]) -> MetricTable:
-    """Hosts sample at different moments, so a task's level holds until its next sample."""
+    """Add tables up. Hosts sample at different times, so a value holds until its next sample."""
     if len(parts) == 1:
         return parts[0]
     times = np.unique(np.concatenate([part.times for part in parts]))

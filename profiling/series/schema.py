@@ -81,7 +81,10 @@ Batch = dict[Series, dict[int, Fields]]
 
 
 def field_type(name: str) -> type:
-    """A store fixes a field's type at its first write, so it cannot depend on the writer."""
+    """Return the type that a field is stored as, whoever writes it.
+
+    A store fixes a field's type at its first write.
+    """
     return int if is_energy(name) else FIELD_TYPES.get(name, float)
 
 
@@ -90,7 +93,7 @@ def is_energy(field: str) -> bool:
 
 
 def measurement_of(field: str, task: str) -> str | None:
-    """Where a per-field line belongs. Only a task's has a number for its `task` tag."""
+    """Find the measurement of a per-field line. Only a task's line has a numeric `task` tag."""
     if field in TASK_FIELDS and task.isdigit():
         return TASK
     if field in NETWORK_FIELDS:
@@ -101,12 +104,12 @@ def measurement_of(field: str, task: str) -> str | None:
 
 
 def has_invalid_gpu_values(fields: Fields) -> bool:
-    """Without GPU accounting, Slurm 26.05 sends whatever its memory held."""
+    """Detect the uninitialised memory that Slurm 26.05 sends when GPU accounting is off."""
     megabytes, percent = fields.get("GPUMemMB", 0), fields.get("GPUUtilization", 0)
     is_sane_percent = percent == 0 or 0.01 <= percent <= MAX_GPU_PERCENT
     return not (0 <= megabytes <= MAX_GPU_MB and is_sane_percent)
 
 
 def step_order(step: str) -> tuple[bool, int, str]:
-    """Named steps, then numbered ones."""
+    """A sort key that puts named steps first, then numbered ones in numeric order."""
     return step.isdigit(), len(step) * step.isdigit(), step

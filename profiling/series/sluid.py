@@ -13,7 +13,10 @@ def sluid(cluster_id: int, milliseconds: int, sequence: int) -> str:
 
 
 def for_jobs(job_ids: Iterable[int], *, cluster: str, now: float) -> dict[int, str]:
-    """The sequence comes from the job's id, so pools that start jobs at once need no counter."""
+    """Make a SLUID for each job that starts now.
+
+    The sequence number comes from the job's id, so pools that start jobs at once need no counter.
+    """
     cluster_id = 2 + zlib.crc32(cluster.encode()) % 4094
     next_free: dict[int, int] = {}
     made = {}

@@ -1,4 +1,4 @@
-"""A whole job's figures, and each step's, from its digests."""
+"""Summarises a job and each of its steps from the job's digests."""
 
 import statistics
 from collections import defaultdict
@@ -21,20 +21,20 @@ MAX_STORED_INT = 2**62
 
 
 class ResourceUsage(NamedTuple):
-    """What a job and a step both have."""
+    """What a job or a step used."""
 
     first_sample: int
     last_sample: int
     samples: int
     peak_rss_kib: int | None
-    """Of any one task, as the next three."""
+    """The highest of any one task, as are the next three peaks."""
     peak_mapped_kib: int | None
     peak_cpu_percent: float | None
     peak_gpu_memory_mib: int | None
     peak_total_rss_kib: int | None
-    """Of all its tasks at one moment."""
+    """The highest sum over all tasks at one moment."""
     peak_memory_kib: int | None
-    """Of all of a step's tasks, or of the job on its fullest host."""
+    """For a step, the peak over all its tasks. For a job, the peak on its fullest host."""
     cpu_time_s: float
     read_mib: float
     write_mib: float
@@ -42,29 +42,34 @@ class ResourceUsage(NamedTuple):
 
 
 class Straggler(TypedDict):
+    """A task that was much slower than the others in its step. These keys are stored."""
+
     step: str
     task: str
     host: str
     ran_longer: bool
-    """Otherwise it used more CPU time."""
+    """True if it ran for longer, and false if it used more CPU time."""
     seconds: float
     usual_seconds: float
+    """The median of the other tasks."""
 
 
 class Growth(TypedDict):
+    """A steady rise in memory. These keys are stored."""
+
     from_kib: float
     to_kib: float
     seconds: float
 
 
 class AdviceSignals(TypedDict, total=False):
-    """What advice needs beyond the figures. It is stored, in JSON."""
+    """What advice needs beyond ResourceUsage. These keys are stored, in `ProfileRun.signs`."""
 
     mean_cores: float
     peak_cores: float
-    """Both on the busiest host."""
+    """This and `mean_cores` are those of the busiest host."""
     sees_bursts: bool
-    """Otherwise samples are far apart, and the peak is only the highest of their means."""
+    """Whether samples are close enough together for `peak_cores` to show short bursts."""
     straggler: Straggler | None
     growth: Growth | None
 
@@ -73,9 +78,9 @@ class Summary(NamedTuple):
     usage: ResourceUsage
     steps: dict[str, ResourceUsage]
     covered_s: float
-    """How long it was watched, summed over its hosts."""
+    """The time that samples cover, summed over the job's hosts."""
     mean_gpu_percent: float | None
-    """Summed over its GPUs."""
+    """Mean utilisation, summed over the job's GPUs."""
     signs: AdviceSignals
 
 
@@ -143,11 +148,11 @@ def _clamped_int(number: float | None) -> int | None:
 
 
 def _straggler(tasks: Mapping[TaskGroup, GroupStats]) -> Straggler | None:
-    """One task of a step that ran, or else worked, much longer than every other."""
-    were_together = max(each.first for each in tasks.values()) <= min(
-        e.last for e in tasks.values()
-    )
-    if len(tasks) < 2 or not were_together:  # A requeued job's attempts are not one step's tasks.
+    """Find a task that ran much longer, or used much more CPU time, than all the others."""
+    last_start = max(each.first for each in tasks.values())
+    first_end = min(each.last for each in tasks.values())
+    # Tasks that never ran together come from different tries of a requeued job.
+    if len(tasks) < 2 or last_start > first_end:
         return None
     spans = {group: each.last - each.first + 1 for group, each in tasks.items()}
     work = {group: each.cpu_time_s for group, each in tasks.items()}
@@ -167,7 +172,7 @@ def _straggler(tasks: Mapping[TaskGroup, GroupStats]) -> Straggler | None:
 
 
 def _growth(trace: Sequence[Sequence[float]]) -> Growth | None:
-    """Memory that follows a rising line, to the end. A single jump fits one with r² of 0.75."""
+    """Detect memory that rises linearly to the end. A single jump fits a line with r² of 0.75."""
     if len(trace) < 6 or trace[-1][0] - trace[0][0] < MIN_SIGNIFICANT_S:
         return None
     times, memory = digests.resample(trace, 30)

@@ -1,4 +1,4 @@
-"""A series' samples as a store hands them back."""
+"""Samples as a store returns them: NumPy arrays, by series."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,15 +13,17 @@ FloatArray = NDArray[np.float64]
 
 
 class Track(NamedTuple):
+    """One series' samples, as a column for each field."""
+
     series: Series
     times: FloatArray
-    """Seconds, rising."""
+    """Seconds since 1970, ascending."""
     fields: dict[str, FloatArray]
-    """NaN where a sample lacks the field. One that all lack is left out."""
+    """Values by field, with NaN where a sample lacks one. A field that all lack is left out."""
 
     @classmethod
     def from_rows(cls, series: Series, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Self:
-        """A row is a time, then a number or None for each name."""
+        """Build a track from rows of a time, then a number or None for each name."""
         times, *columns = np.array(rows, dtype=np.float64).T
         found = zip(names, columns, strict=True)
         return cls(series, times, {name: c for name, c in found if not np.isnan(c).all()})
@@ -31,12 +33,18 @@ class Track(NamedTuple):
 
 
 def merge_by_task(pieces: Iterable[Track]) -> list[Track]:
-    """A store may hand back a task in chunks, or under several sets of extra tags."""
+    """Merge pieces into one track for each task, sorted by step, task and host.
+
+    A store may return a task in chunks, or under several sets of extra tags.
+    """
     by_task: defaultdict[tuple[str, str, str], list[Track]] = defaultdict(list)
     for piece in pieces:
         by_task[piece.series.step, piece.series.host, piece.series.task].append(piece)
-    order = sorted(by_task, key=lambda key: (step_order(key[0]), step_order(key[2]), key[1]))
-    return [_merge(by_task[key]) for key in order]
+    return sorted(map(_merge, by_task.values()), key=_task_order)
+
+
+def _task_order(track: Track) -> tuple[object, ...]:
+    return step_order(track.series.step), step_order(track.series.task), track.series.host
 
 
 def _merge(pieces: list[Track]) -> Track:

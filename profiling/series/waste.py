@@ -1,4 +1,4 @@
-"""What a job held and did not use, over the time that it was watched."""
+"""What a job held and did not use, over the time that its samples cover."""
 
 from typing import NamedTuple
 
@@ -22,11 +22,11 @@ class Waste(NamedTuple):
 
 
 def of(request: RequestedResources, summary: Summary) -> Waste:
-    """Memory is judged at its peak, since that is what has to be reserved."""
+    """Compare usage with the request. Memory counts at its peak, which has to be reserved."""
     node_hours = summary.covered_s / 3600
     cpu = summary.usage.cpu_time_s / (summary.covered_s * request.cpus)
     memory = gpu = None
-    # Slurm's plugin gives only RSS, which counts shared pages for each task, and so flatters a job.
+    # Slurm's plugin gives only RSS, which counts shared pages for each task, and so overstates use.
     peak_kib = (
         summary.usage.peak_memory_kib or (summary.usage.peak_total_rss_kib or 0) / request.nodes
     )

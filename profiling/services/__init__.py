@@ -1,1 +1,1 @@
-"""Every write."""
+"""Every write to profiles and samples."""

@@ -25,7 +25,7 @@ from profiling.services import intake, summaries, writers
 LINES_PER_BATCH = 20_000
 FAULTS_SHOWN = 20
 READING_SHARE = 0.8
-"""Its share of the progress. Summarising is the rest."""
+"""The share of the progress bar that reading takes. Summarising takes the rest."""
 ABANDONED_AFTER_S = 3600
 
 
@@ -59,6 +59,7 @@ def perform(run: ProfileImport, progress: runs.Progress) -> dict[str, Any]:
 
 
 def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any]:
+    """Import an open file, summarise its runs, and return the import's result."""
     size, total = os.fstat(file.fileno()).st_size, intake.WriteResult()
     try:
         for chunk in _line_batches(file):
@@ -91,7 +92,7 @@ def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any
 
 
 def remove_abandoned_uploads() -> None:
-    """Those of imports that were cancelled before they began, or whose worker died."""
+    """Delete the files of imports that were cancelled before they began, or whose worker died."""
     unfinished = ProfileImport.objects.filter(state__in=ProfileImport.UNFINISHED)
     wanted = set(unfinished.values_list("stored_as", flat=True))
     for path in _folder().glob("*"):
@@ -100,7 +101,7 @@ def remove_abandoned_uploads() -> None:
 
 
 def _line_batches(file: BinaryIO) -> Iterator[list[tuple[int, str]]]:
-    """What could be read of a damaged file comes before the error does."""
+    """Yield numbered lines in batches. A damaged file's good lines come before its error."""
     batch = []
     try:
         for numbered in exports.numbered_lines(file):

@@ -1,4 +1,4 @@
-"""The one door for samples, whether from a node, from Slurm or from a file."""
+"""Stores incoming samples, whether they come from a node, from Slurm or from a file."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -24,10 +24,12 @@ NODE_BUFFER_FULL = "its node had no room for more waiting samples; the next one 
 
 @dataclass
 class WriteResult:
+    """What became of the lines of one write."""
+
     kept: int = 0
     dropped: int = 0
     forbidden: int = 0
-    """Of those dropped. All three count lines."""
+    """How many of the dropped lines the writer had no right to write."""
     faults: list[LineError] = field(default_factory=list)
     run_ids: set[int] = field(default_factory=set)
 
@@ -37,13 +39,13 @@ class WriteResult:
 
 
 def kept_from() -> int:
-    """The time of the oldest sample that is worth taking."""
+    """Return the time before which samples would already have expired."""
     days = settings.SHUNTER_SAMPLE_DAYS
     return int((timezone.now() - timedelta(days=min(days, 36_500))).timestamp()) if days else 0
 
 
 def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
-    """Keeps the good lines. Raises `stores.Unavailable` if the store can keep none."""
+    """Store the good lines. Raises `stores.Unavailable` if the store can take none."""
     result = WriteResult(dropped=parsed.bad_lines, faults=list(parsed.faults))
     batch, lines = _authorised(parsed, writer, result)
     result.kept = sum(map(len, parsed.lines.values())) - result.forbidden
@@ -62,7 +64,7 @@ def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
             _record_gap(job, min(times[job]), max(times[job]), str(error))
         raise
     finally:
-        # After the write, or a summary could take these away before the samples were there.
+        # After the write, or the summariser could consume these before the samples were there.
         _add_arrivals({run_id: times[job] for job, run_id in run_ids.items()})
 
     for job, cause in refused.items():
@@ -80,6 +82,7 @@ def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
 def _authorised(
     parsed: ParsedLines, writer: Writer, result: WriteResult
 ) -> tuple[Batch, dict[JobKey, list[int]]]:
+    """Return the samples that the writer may write, and their line numbers by job."""
     left_out = {
         tag: "" for tag in ("sluid", "uid", "user") if tag not in settings.SHUNTER_PROFILE_TAGS
     }
@@ -112,6 +115,8 @@ def _add_arrivals(times: Mapping[int, set[int]]) -> None:
 
 
 def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) -> dict[JobKey, int]:
+    """Return the id of each job's run, creating those that are missing."""
+
     def stored() -> dict[JobKey, int]:
         return {
             JobKey(cluster, job): pk
@@ -146,7 +151,10 @@ def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) ->
 
 @transaction.atomic
 def _record_gap(job: JobKey, first: int, last: int, cause: str) -> None:
-    """InfluxDB's words differ from write to write, so a gap goes on whatever they are."""
+    """Record lost samples, extending a nearby gap with the same kind of cause.
+
+    Only the start of the cause is compared, as InfluxDB's message differs from write to write.
+    """
     run = ProfileRun.objects.filter(**job._asdict()).select_for_update(no_key=True)
     if not (run_id := run.values_list("pk", flat=True).first()):
         return  # The scheduler has just discarded it.

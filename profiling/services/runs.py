@@ -24,6 +24,8 @@ from profiling.series.digests import window_of
 
 
 class Start(NamedTuple):
+    """A job that has started, with its request."""
+
     job: int
     name: str
     user: str
@@ -36,6 +38,8 @@ class Start(NamedTuple):
 
 
 class Access(NamedTuple):
+    """Who may see a run's name and user."""
+
     owner_id: int | None = None
     private: bool = False
 
@@ -43,7 +47,9 @@ class Access(NamedTuple):
 def begin(
     starts: Iterable[Start], *, at: datetime, cluster: str = "", access: Mapping[int, Access] = {}
 ) -> None:
+    """Create the runs of jobs that have started. A retried job's run is reopened."""
     cluster = cluster or settings.SHUNTER_CLUSTER
+    request_fields = [name for name in Start._fields if name != "job"]
     ProfileRun.objects.bulk_create(
         (
             ProfileRun(
@@ -57,7 +63,7 @@ def begin(
         ),
         update_conflicts=True,
         unique_fields=["job", "cluster"],
-        update_fields=[*Start._fields[1:], "outcome", "started_at", "finished_at", "private"],
+        update_fields=[*request_fields, "outcome", "started_at", "finished_at", "private"],
     )
 
 
@@ -97,7 +103,7 @@ def withdraw(job: int) -> None:
 
 
 def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
-    """The runs that Slurm's samples have begun and that lack their job's outcome: id and job."""
+    """Yield the run id and job number of each Slurm run whose outcome is not the given one."""
     for chunk in batches(outcomes):
         found = ProfileRun.objects.filter(cluster__in=clusters, job__in=chunk)
         stored = found.values_list("pk", "job", "outcome")
@@ -106,7 +112,7 @@ def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[t
 
 @transaction.atomic
 def tell(run_id: int, **facts: Any) -> None:
-    """Its summary is then made again, since waste is reckoned against the request."""
+    """Update a run and have it summarised again, since waste is measured against the request."""
     run = ProfileRun.objects.filter(pk=run_id)
     run.update(revision=F("revision") + 1, **facts)
     if last_sample := run.values_list("last_sample", flat=True).first():
@@ -114,12 +120,12 @@ def tell(run_id: int, **facts: Any) -> None:
 
 
 def change(runs: ProfileRunQuerySet, **facts: Any) -> None:
-    """For facts on which no summary rests."""
+    """Update columns that no summary depends on."""
     runs.update(**facts)
 
 
 def guard(cluster: str, *, private: bool) -> None:
-    """For the runs of which the scheduler has said nothing, and may never."""
+    """Set whether a cluster's runs are private while they are not matched to a job."""
     # These runs belong to no pool, so the cluster's row is what makes two callers take turns.
     if private:
         _, has_changed = PrivateCluster.objects.get_or_create(name=cluster)

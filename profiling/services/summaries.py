@@ -22,23 +22,25 @@ from profiling.services.locks import write_locked
 log = logging.getLogger(__name__)
 
 MIN_INTERVAL = timedelta(seconds=15)
-"""Between two summaries of a run that nobody is looking at."""
+"""The least time between two of the timer's summaries of one run."""
 MAX_RUNS_PER_BATCH = 100
 MAX_WINDOWS_PER_BATCH = 500
 MAX_WINDOWS_PER_REQUEST = 40
 
 
 class PendingUpdate(NamedTuple):
+    """A run's new digests and summary, computed but not yet stored."""
+
     run: ProfileRun
     arrival_ids: list[int]
     windows: Mapping[int, WindowDigest] = {}
-    """Only the new ones."""
+    """The windows that have changed, by their start."""
     summary: Summary | None = None
     tally: Tally | None = None
 
 
 def due() -> list[int]:
-    """The next runs for the timer to refresh."""
+    """Return the ids of the next runs for the timer to refresh."""
     is_due = Q(summarised_at=None) | Q(summarised_at__lt=timezone.now() - MIN_INTERVAL)
     runs = _with_new_samples(ProfileRun.objects.filter(is_due))
     stalest_first = runs.order_by(F("summarised_at").asc(nulls_first=True))
@@ -46,7 +48,7 @@ def due() -> list[int]:
 
 
 def catch_up(runs: QuerySet[ProfileRun]) -> None:
-    """For a reader, who should not wait for the timer. What is too much is left to that."""
+    """Summarise now for a page or an API call. A large backlog is left to the timer."""
     if behind := list(
         _with_new_samples(runs).values_list("pk", flat=True)[:MAX_WINDOWS_PER_REQUEST]
     ):
@@ -55,8 +57,11 @@ def catch_up(runs: QuerySet[ProfileRun]) -> None:
 
 
 def refresh(run_ids: Collection[int], max_windows: int = MAX_WINDOWS_PER_BATCH) -> int:
-    """Thinks outside any transaction, and returns how many windows it has read."""
-    # Runs first: whatever changes after this read raises a revision, and voids that update.
+    """Summarise these runs' new samples, and return how many windows were read.
+
+    The computing is done outside any transaction.
+    """
+    # Runs first: whatever changes after this read raises a revision, and discards that update.
     runs = list(ProfileRun.objects.filter(pk__in=run_ids).order_by("pk"))
     arrivals: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
     waiting = Arrival.objects.filter(run__in=run_ids).order_by("start")
@@ -79,8 +84,10 @@ def _with_new_samples(runs: QuerySet[ProfileRun]) -> QuerySet[ProfileRun]:
 def _prepare(run: ProfileRun, arrivals: dict[int, list[int]]) -> PendingUpdate:
     no_change = PendingUpdate(run, [pk for ids in arrivals.values() for pk in ids])
     try:
-        new = _digest_windows(run, arrivals)
-        return PendingUpdate(*no_change[:2], new, *_summarise(run, new)) if new else no_change
+        if not (new := _digest_windows(run, arrivals)):
+            return no_change
+        summary, tally = _summarise(run, new)
+        return no_change._replace(windows=new, summary=summary, tally=tally)
     except (stores.Unavailable, Error):
         raise
     except Exception:
@@ -101,14 +108,17 @@ def _digest_windows(run: ProfileRun, starts: Collection[int]) -> dict[int, Windo
 
 
 def _summarise(run: ProfileRun, new: Mapping[int, WindowDigest]) -> tuple[Summary, Tally | None]:
-    """Also a new tally, where windows have been left behind or a late sample has voided it."""
+    """Return the run's summary, and a new tally if the stored one is out of date.
+
+    It is out of date when windows have aged into it, or a late sample falls within it.
+    """
     parts = {start: each.whole for start, each in new.items()}
     tally = Tally.objects.filter(run=run).first() if run.revision else None
     until = tally.until if tally and tally.until <= min(new) else 0
     if run.revision:
         others = run.windows.filter(start__gte=until).exclude(start__in=new)
-        for start, *stored in others.values_list("start", "digest", "detail"):
-            parts[start] = digests.with_detail(*stored)
+        for start, digest, detail in others.values_list("start", "digest", "detail"):
+            parts[start] = digests.with_detail(digest, detail)
     if tally and until:
         parts[0] = tally.digest
 
@@ -122,6 +132,7 @@ def _summarise(run: ProfileRun, new: Mapping[int, WindowDigest]) -> tuple[Summar
 
 
 def _commit(updates: Iterable[PendingUpdate]) -> None:
+    """Store the updates whose run is still at the revision that was read. The runs are locked."""
     now = timezone.now()
     applied = [
         each

@@ -1,4 +1,4 @@
-"""Who may write whose samples."""
+"""Decides who may write which samples, and manages write tokens."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -17,22 +17,26 @@ from profiling.series.schema import Series
 
 
 class Writer(Protocol):
+    """An authenticated source of samples."""
+
     @property
     def tries_again(self) -> bool:
-        """Whether it keeps its samples through an outage. Slurm does not."""
+        """Whether it sends its samples again after an outage. Slurm does not."""
 
     @property
     def default_cluster(self) -> str:
-        """For samples that name none, in a call that names none."""
+        """The cluster of samples for which neither a tag nor the request names one."""
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
-        """For each series, the one to store it as, or why it is not this writer's to write."""
+        """Map each series to the one to store it as, or to the reason for refusing it."""
 
 
 @dataclass(frozen=True)
 class ClusterWriter:
+    """A Slurm cluster's profile plugin, or an admin."""
+
     token: WriteToken | None = None
-    """Without one, it may write any cluster but Shunter's own."""
+    """Limits it to some clusters. Without one, it may write any but Shunter's own."""
     tries_again: ClassVar[bool] = False
     default_cluster: ClassVar[str] = ""
 
@@ -48,6 +52,7 @@ class ClusterWriter:
 
 
 def with_secret(secret: str) -> Writer | None:
+    """Return the writer that a write token or an admin's API token stands for."""
     if issued := WriteToken.objects.filter(digest=digest(secret)).first():
         tokens.note_use(issued)
         return ClusterWriter(issued)
@@ -58,7 +63,7 @@ def with_secret(secret: str) -> Writer | None:
 
 
 def note_refusal(writer: ClusterWriter, cause: str) -> None:
-    """Slurm's plugin drops what is refused, and hardly says so."""
+    """Keep the latest refusal on the token, as Slurm's plugin drops samples almost silently."""
     if writer.token:
         noted = {"refusal": cause.partition("\n")[0][:500], "refused_at": timezone.now()}
         WriteToken.objects.filter(pk=writer.token.pk).update(**noted)

@@ -14,13 +14,13 @@ class Store(Protocol):
     """Where samples are kept. tests/profiling/test_stores.py is the contract."""
 
     def write(self, batch: Batch) -> dict[JobKey, str]:
-        """The last value for a series, second and field wins.
+        """Store samples. The last value for a series, second and field wins.
 
-        Returns the cause for each job of which something was refused for good.
+        Returns the cause for each job that had samples permanently refused.
         """
 
     def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
-        """From `start` up to, but without, `end`. One track for each step, host and task."""
+        """Return a track for each step, host and task, with `start` <= time < `end`."""
 
     def expire(self) -> None:
-        """See to it that samples go when they are older than the store was told to keep them."""
+        """Apply the retention period, so that older samples are deleted."""

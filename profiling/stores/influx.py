@@ -16,14 +16,14 @@ log = logging.getLogger(__name__)
 
 POINTS_PER_WRITE = 5000
 NS = 10**9
-TEXT_TAGS = Series._fields[3:]
+TEXT_TAGS = ("step", "host", "task", "sluid", "uid", "user")
 
 
 class InfluxStore:
     def __init__(
         self, server: Server, keep_days: int = 0, untagged_cluster: str | None = None
     ) -> None:
-        """Only one cluster can do without the tag, or jobs with the same id would mix."""
+        """`untagged_cluster` is stored without a `cluster` tag. With two such, jobs would mix."""
         self.server = server
         self.keep_days = keep_days
         self.untagged_cluster = untagged_cluster
@@ -61,7 +61,7 @@ class InfluxStore:
             return []
 
     def expire(self) -> None:
-        """InfluxDB does the deleting. Without a setting, its own policy is left alone."""
+        """Set InfluxDB's retention policy. Without `keep_days`, its policy is left alone."""
         if not self.keep_days:
             return
         if self.server.version >= (2,):
@@ -97,12 +97,13 @@ class InfluxStore:
 
 
 def _track(job: JobKey, measurement: str, found: dict[str, Any]) -> Track:
-    tags = (found["tags"].get(name) or "" for name in TEXT_TAGS)
+    tags = {name: found["tags"].get(name) or "" for name in TEXT_TAGS}
+    _time, *names = found["columns"]
     return Track.from_rows(
-        Series._make([measurement, *job, *tags]), found["columns"][1:], found["values"]
+        Series(measurement, job.cluster, job.job, **tags), names, found["values"]
     )
 
 
 def _quoted(name: str) -> str:
-    """A name cannot be a bound parameter before 1.8."""
+    """Quote an identifier, since one cannot be a bound parameter before InfluxDB 1.8."""
     return '"{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))

@@ -46,7 +46,7 @@ class Server:
             org=org or "-",
             timeout=(CONNECT_TIMEOUT_S * 1000, TIMEOUT_S * 1000),
         ).write_api(SYNCHRONOUS)  # The default one batches, and only logs its failures.
-        atexit.register(delattr, self, "_v2")  # It prints tracebacks if it is left to Python's end.
+        atexit.register(delattr, self, "_v2")  # Left to interpreter shutdown, it prints tracebacks.
         self._version: tuple[int, ...] = ()
         self._hung_at: float | None = None
 
@@ -56,7 +56,7 @@ class Server:
         return self._version
 
     def _fetch_version(self) -> tuple[int, ...]:
-        """InfluxDB's cloud gives no number, and counts as 2."""
+        """Ask the server for its version. InfluxDB Cloud gives no number, and counts as 2."""
         with self._circuit_breaker():
             response = self._http.get("/ping")
         if (named := response.headers.get("X-Influxdb-Version")) is None and response.is_error:
@@ -65,7 +65,7 @@ class Server:
         return tuple(map(int, numbers.groups())) if numbers else (2,)
 
     def write(self, points: Sequence[Point]) -> str:
-        """Returns why some of the points were refused, if they were."""
+        """Write points, and return the reason if some were refused."""
         write = self._write_v2 if self.version >= (1, 8) else self._write
         with self._circuit_breaker():
             status, body = write(points)
@@ -76,7 +76,7 @@ class Server:
         return ""
 
     def query(self, statement: str, **bound: str | int) -> Iterator[dict[str, Any]]:
-        """Each series of the answer. It comes in chunks, which no row limit cuts short."""
+        """Yield each series of the result. It is read in chunks, which no row limit cuts short."""
         asked = {"q": statement, "db": self.database, "params": json.dumps(bound)}
         asked |= {"epoch": "s", "chunked": "true"}
         method = "GET" if statement.startswith(("SELECT", "SHOW")) else "POST"
@@ -100,18 +100,18 @@ class Server:
             self._v2.write(self.database, record=points, write_precision="s")
         except ApiException as error:
             body = error.body or error.reason or ""
-            return error.status or 500, body if isinstance(body, str) else body.decode(
-                errors="replace"
-            )
+            text = body if isinstance(body, str) else body.decode(errors="replace")
+            return error.status or 500, text
         return 204, ""
 
     @contextmanager
     def _circuit_breaker(self) -> Iterator[None]:
-        """A server that hangs gets one caller at a time, or it would hold every web thread."""
-        began, silent = (
-            time.monotonic(),
-            Unavailable(f"InfluxDB at {self.address} does not answer."),
-        )
+        """Turn failures into `Unavailable`, and fail at once while the server hangs.
+
+        One caller at a time tries such a server again, or it would hold every web thread.
+        """
+        began = time.monotonic()
+        silent = Unavailable(f"InfluxDB at {self.address} does not answer.")
         if self._hung_at is not None:
             if began - self._hung_at < TIMEOUT_S:
                 raise silent

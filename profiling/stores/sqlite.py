@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class SqliteStore:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """This thread's. Leaving it commits, or rolls back."""
+        """Yield this thread's connection. Leaving the block commits, or rolls back on an error."""
         try:
             if not hasattr(self._threads, "db"):
                 self._threads.db = self._open()
@@ -104,7 +105,7 @@ class SqliteStore:
 
 
 def _add(db: sqlite3.Connection, series_id: int, points: dict[int, Fields]) -> None:
-    """Binding only the fields that are there halves the cost."""
+    """Upsert a series' samples. Binding only the fields that are present halves the cost."""
     for names, alike in groupby(points.items(), key=lambda point: tuple(point[1])):
         if TASK_FIELDS.keys() >= set(names):
             db.executemany(_upsert(names), [(series_id, t, *f.values()) for t, f in alike])
@@ -127,9 +128,13 @@ def _upsert(columns: tuple[str, ...]) -> str:
 
 
 def _track(series: Series, rows: Sequence[Sequence[Any]]) -> Track:
-    if not any(row[-1] for row in rows):
+    """Build a track from rows of a time, the COLUMNS, and `other`, whose JSON is expanded."""
+    other_column = itemgetter(["time", *COLUMNS, "other"].index("other"))
+    if not any(map(other_column, rows)):
         return Track.from_rows(series, [*COLUMNS, "other"], rows)
-    others = [json.loads(row[-1] or "{}") for row in rows]
+    others = [json.loads(other_column(row) or "{}") for row in rows]
     names = sorted(set().union(*others))
-    wide = [(*row[:-1], *map(other.get, names)) for row, other in zip(rows, others, strict=True)]
+    wide = [
+        (*known, *map(other.get, names)) for (*known, _), other in zip(rows, others, strict=True)
+    ]
     return Track.from_rows(series, [*COLUMNS, *names], wide)

@@ -1,4 +1,4 @@
-"""Reading the whole embedded store, for a move to another."""
+"""Reads the whole embedded store, for a move to InfluxDB."""
 
 import json
 import sqlite3
@@ -18,16 +18,15 @@ def every_sample(db: sqlite3.Connection) -> Iterator[Batch]:
         raise Unavailable("The samples were written by a later release of Shunter.")
     if not found:
         return
-    rows = db.execute(
-        f"SELECT {TAGS}, time, other, {FIELDS} FROM series JOIN samples ON series = id"
-    )
-    tags = len(Series._fields)
+    rows = db.cursor()
+    rows.row_factory = sqlite3.Row
+    rows.execute(f"SELECT {TAGS}, time, other, {FIELDS} FROM series JOIN samples ON series = id")
     for chunk in batches(rows, SAMPLES_PER_BATCH):
         batch: Batch = {}
         for row in chunk:
-            at, other, *values = row[tags:]
-            fields = dict(zip(COLUMNS, values, strict=True)) | json.loads(other or "{}")
-            batch.setdefault(Series._make(row[:tags]), {})[at] = {
+            series = Series._make(row[tag] for tag in Series._fields)
+            fields = {name: row[name] for name in COLUMNS} | json.loads(row["other"] or "{}")
+            batch.setdefault(series, {})[row["time"]] = {
                 name: field_type(name)(value) for name, value in fields.items() if value is not None
             }
         yield batch

@@ -1,3 +1,5 @@
+"""Template filters for the amounts in a profile."""
+
 from django import template
 
 from core import words

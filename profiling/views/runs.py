@@ -1,4 +1,4 @@
-"""One run, and several side by side."""
+"""The page of one run, and the comparison of several."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ COMPARED = {
 
 
 def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
-    """The context for `_glance.html`, on the page of the job that the one run is of."""
+    """Build the context for the overview of a run on its job's page."""
     summaries.catch_up(runs)
     if (run := runs.prefetch_related("gaps").first()) is None:
         return {}

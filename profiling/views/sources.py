@@ -1,4 +1,4 @@
-"""Where admins connect a Slurm cluster, or import its past."""
+"""The pages on which admins connect a Slurm cluster, or import its history."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse

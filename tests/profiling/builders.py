@@ -24,13 +24,14 @@ def line(fields="RSS=1i", at=0, job=1, step=0, task=0, host="n1", **tags):
 
 
 def write(secret, body, query="db=c&precision=s", **headers):
-    """As Slurm's plugin does."""
+    """Post to `/write` as Slurm's plugin does."""
     headers["Authorization"] = "Basic " + base64.b64encode(f"slurm:{secret}".encode()).decode()
     form = "application/x-www-form-urlencoded"
     return Client(enforce_csrf_checks=True).post(f"/write?{query}", body, form, headers=headers)
 
 
 def take(text):
+    """Store and summarise the lines, and return one of their runs."""
     result = intake.take(parse(text), writers.ClusterWriter())
     assert result.faults == []
     while summaries.refresh(result.run_ids):
@@ -39,7 +40,7 @@ def take(text):
 
 
 def own_lines(seconds, mib=lambda at: 100, cores=lambda at: 1, more="", **tags):
-    """As one of our nodes would sample a task."""
+    """Return a line for each second, as a Shunter node would sample a task."""
     return "".join(
         line(
             f"RSS={mib(at) * 1024},HWM={mib(at) * 1024},CPUTime={cores(at)},"
@@ -54,7 +55,7 @@ def own_lines(seconds, mib=lambda at: 100, cores=lambda at: 1, more="", **tags):
 def run_with_request(
     text, job=1, user="ada", name="", outcome="succeeded", elapsed_s=60, **request
 ):
-    """A run whose request and outcome are known."""
+    """Make a run whose request and outcome are known."""
     asked = {"nodes": 1, "cpus": 1, "memory_mb": None, "gpus": 0, "time_limit_s": None} | request
     start = runs.Start(job=job, name=name, user=user, sluid="", **asked)
     runs.begin([start], at=datetime.fromtimestamp(T, UTC), cluster="c")

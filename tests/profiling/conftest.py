@@ -19,7 +19,7 @@ def influxdb(tmp_path_factory):
 
 @pytest.fixture(params=["sqlite", "influxdb"])
 def store(request, settings, home):
-    """Each store in turn, empty, and the current one."""
+    """Make each kind of store in turn the current one, empty."""
     if request.param == "influxdb":
         settings.INFLUXDB_URL = f"{request.getfixturevalue('influxdb').url}/{uuid.uuid4().hex}"
     return stores.current()

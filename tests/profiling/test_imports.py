@@ -28,7 +28,7 @@ def imported(user, data):
 
 
 def as_exported(*captures):
-    """As `influx_inspect export` lays it out: a field to a line, and times in nanoseconds."""
+    """Lay captures out as `influx_inspect export` does: one field a line, in nanoseconds."""
     yield "# DDL\nCREATE DATABASE slurm WITH NAME autogen\n# DML\n# CONTEXT-DATABASE:slurm\n"
     for name in captures:
         for head, fields, time in map(str.split, (CAPTURES / name).read_text().splitlines()):

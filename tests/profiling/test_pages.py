@@ -25,7 +25,7 @@ pytestmark = pytest.mark.django_db
 
 
 def chart(page, name):
-    """Each line's values, by its name."""
+    """Return the values of each line in a page's chart, by the line's name."""
     found = re.search(rf'id="{name}"[^>]*>\s*<script[^>]*>(.*?)</script>', page.text)
     return found and {trace["name"]: trace["y"] for trace in json.loads(found[1])["data"]}
 

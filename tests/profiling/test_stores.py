@@ -1,4 +1,4 @@
-"""The contract that both stores keep, and then what is InfluxDB's alone."""
+"""The contract that both stores keep, then what is particular to each."""
 
 import json
 import socket

@@ -56,7 +56,7 @@ def test_each_capture_gives_influxdbs_own_figures_even_if_sent_twice(store, secr
 
 
 def dropped(text, job, step):
-    """The seconds that InfluxDB lost with a line's junk, and Shunter keeps."""
+    """Count the samples that InfluxDB dropped for their invalid GPU values, and Shunter keeps."""
     own = [each for each in text if f",job={job}," in each and f",step={step}," in each]
     seconds = {(each.split()[0], each.split()[2]) for each in own}
     kept = {(each.split()[0], each.split()[2]) for each in own if "551615i" not in each}
