@@ -5,7 +5,7 @@ from celery import current_app
 
 log = logging.getLogger(__name__)
 
-REST_AFTER_FAILURE_S = 2
+PAUSE_AFTER_FAILURE_S = 2
 
 _resting_until = 0.0
 
@@ -19,5 +19,5 @@ def send(task: str, *args: int, queue: str | None = None) -> None:
         current_app.send_task(task, args, queue=queue, ignore_result=True)
     except Exception as error:
         # A broker that is down should slow one request, not each of them.
-        _resting_until = time.monotonic() + REST_AFTER_FAILURE_S
+        _resting_until = time.monotonic() + PAUSE_AFTER_FAILURE_S
         log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)

@@ -45,15 +45,15 @@ def time_unit(span_s: float) -> tuple[str, int]:
     return next((unit for unit in TIME_UNITS if span_s >= 3 * unit[1]), TIME_UNITS[-1])
 
 
-def text(words: str, most: int = 200) -> str:
+def text(words: str, max_length: int = 200) -> str:
     """Users' words for a label or a hover, where Plotly would read tags and `%{…}`."""
-    shown = words if len(words) <= most else words[: most - 1] + "…"
+    shown = words if len(words) <= max_length else words[: max_length - 1] + "…"
     return html.escape(shown, quote=False).replace("%{", "%&#123;")
 
 
 def figure(traces: list[Trace], *, height: int, **layout: Any) -> dict[str, Any]:
     axis = {"gridcolor": LINE, "zeroline": False, "automargin": True, "tickfont": {"color": MUTED}}
-    usual: dict[str, Any] = {
+    defaults: dict[str, Any] = {
         "height": height,
         "margin": {"l": 4, "r": 20, "t": 4, "b": 4},
         "font": {"family": "var(--sans)", "size": 12, "color": INK},
@@ -66,10 +66,12 @@ def figure(traces: list[Trace], *, height: int, **layout: Any) -> dict[str, Any]
         "yaxis": axis,
         "uirevision": "keep the zoom when the data is refreshed",
     }
-    return {"data": traces, "layout": _merged(usual, layout)}
+    return {"data": traces, "layout": _merged(defaults, layout)}
 
 
-def _merged(usual: Any, own: Any) -> Any:
-    if not (isinstance(usual, dict) and isinstance(own, dict)):
-        return own
-    return usual | {name: _merged(usual.get(name), value) for name, value in own.items()}
+def _merged(defaults: Any, overrides: Any) -> Any:
+    if not (isinstance(defaults, dict) and isinstance(overrides, dict)):
+        return overrides
+    return defaults | {
+        name: _merged(defaults.get(name), value) for name, value in overrides.items()
+    }

@@ -14,9 +14,9 @@ def csv_response(file_name: str, rows: Iterable[Sequence[object]]) -> StreamingH
 
 
 def _chunks(rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    for some in batches(rows, 1000):
+    for batch in batches(rows, 1000):
         chunk = io.StringIO()
-        csv.writer(chunk).writerows(map(_cell, row) for row in some)
+        csv.writer(chunk).writerows(map(_cell, row) for row in batch)
         yield chunk.getvalue()
 
 

@@ -47,7 +47,7 @@ class LimitBody(MiddlewareMixin):
         return None
 
 
-class RefuseUnstorable(MiddlewareMixin):
+class RejectUnstorableValues(MiddlewareMixin):
     """The admin site, and lookups by a foreign key, hand the database whatever the URL holds."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

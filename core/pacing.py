@@ -8,13 +8,13 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
-DEFAULT_S, LONGEST_S = 2, 60
-SHARE = min(0.25 * (os.cpu_count() or 1), 2)
+MIN_INTERVAL_S, MAX_INTERVAL_S = 2, 60
+CPU_SHARE = min(0.25 * (os.cpu_count() or 1), 2)
 """In CPUs, for all refreshes together."""
 BURST_S = 10
 
 
-class Budget:
+class RefreshBudget:
     """Each refresh is paid for by a stretch of quiet, which follows that of the one before."""
 
     def __init__(self) -> None:
@@ -23,19 +23,19 @@ class Budget:
 
     def spend(self, took_s: float, now: float) -> float:
         """Returns the seconds until that page's next refresh."""
-        paid_at = max(self._paid_at.value, now - BURST_S) + took_s / SHARE
-        self._paid_at.value = paid_at = min(paid_at, now + LONGEST_S)
-        return max(float(paid_at) - now, DEFAULT_S)
+        paid_at = max(self._paid_at.value, now - BURST_S) + took_s / CPU_SHARE
+        self._paid_at.value = paid_at = min(paid_at, now + MAX_INTERVAL_S)
+        return max(float(paid_at) - now, MIN_INTERVAL_S)
 
 
-BUDGET = Budget()
+BUDGET = RefreshBudget()
 
 
 def is_refresh(request: HttpRequest) -> bool:
     return request.method == "GET" and "HX-Request" in request.headers
 
 
-class Pace:
+class RefreshPacing:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 

@@ -35,7 +35,7 @@ class Part(NamedTuple):
 def survey() -> dict[str, Part]:
     heard: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
     for name, last in Pulse.objects.values_list("name", "last"):
-        role, _, host = name.partition(pulses.AT)
+        role, _, host = name.partition(pulses.SEPARATOR)
         heard[role][host] = last
     recently = timezone.now() - SILENT_AFTER
     return {

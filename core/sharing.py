@@ -11,8 +11,8 @@ from django.http import HttpRequest
 from core.pacing import is_refresh
 from core.secrets import digest
 
-TIMES_ITS_COST = 25
-MIN_S, LONGEST_S = 1, 10
+TTL_PER_READ_SECOND = 25
+MIN_TTL_S, MAX_TTL_S = 1, 10
 
 T = TypeVar("T")
 
@@ -28,9 +28,9 @@ def shared(request: HttpRequest, depends_on: tuple[object, ...], read: Callable[
             return cast(T, kept)
 
     began, found = time.monotonic(), read()
-    keep_s = min(TIMES_ITS_COST * (time.monotonic() - began), LONGEST_S)
+    ttl_s = min(TTL_PER_READ_SECOND * (time.monotonic() - began), MAX_TTL_S)
     with suppress(OSError):  # A full disk.
         caches["shared"].delete(key)
-        if keep_s >= MIN_S:
-            caches["shared"].set(key, found, keep_s)
+        if ttl_s >= MIN_TTL_S:
+            caches["shared"].set(key, found, ttl_s)
     return found

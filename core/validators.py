@@ -17,6 +17,6 @@ def validate_not_utf16(text: str) -> None:
         raise ValidationError("NUL characters are often a sign of UTF-16. Save the file as UTF-8.")
 
 
-def between(least: int, most: int = MAX_INT) -> list[Any]:
+def between(minimum: int, maximum: int = MAX_INT) -> list[Any]:
     """Bounds that are the same on SQLite and PostgreSQL."""
-    return [MinValueValidator(least), MaxValueValidator(most)]
+    return [MinValueValidator(minimum), MaxValueValidator(maximum)]

@@ -19,7 +19,7 @@ from core.api.parsers import JSONParser
 from core.api.views import AnyAccept
 from core.errors import Conflict
 from core.validators import NAME_PATTERN
-from topology import downloads, outages, serializers, services
+from topology import downloads, failures, serializers, services
 from topology.fabric.orders import folded
 from topology.fabric.relay_tree import RelayTree
 from topology.models import Revision, RouteCheck, WhatIf
@@ -57,7 +57,7 @@ class TopologyViewSet(ReadOnlyModelViewSet[Revision]):
         given.is_valid(raise_exception=True)
         try:
             revision = services.import_file(by=user_of(request), **given.validated_data)
-        except services.Unusable as refusal:
+        except services.UnusableFile as refusal:
             body = {**refusal.message_dict, "findings": refusal.findings}
             return Response(body, status.HTTP_400_BAD_REQUEST)
         return Response(self.get_serializer(revision).data, status.HTTP_201_CREATED)
@@ -156,9 +156,9 @@ class RouteCheckViewSet(ReadOnlyModelViewSet[RouteCheck]):
         if bool(relay) == bool(switch):
             raise ValidationError({"relay": ["Give either a relay or a switch."]})
         if relay:
-            outage = outages.of_relay(relay, RelayTree(self.messages()))
+            outage = failures.of_relay(relay, RelayTree(self.messages()))
         else:
-            outage = outages.of_switch(
+            outage = failures.of_switch(
                 switch, RelayTree(self.messages()), self.get_object().revision.network()
             )
         return Response({key: folded(nodes) for key, nodes in outage._asdict().items()})

@@ -11,7 +11,7 @@ from core.models import Run
 from core.validators import between, validate_name
 from topology.fabric import files
 from topology.fabric.routing import Network
-from topology.fabric.split import FIXED_VERSION, WIDEST, Rules, has_fix
+from topology.fabric.split import FIXED_VERSION, MAX_TREE_WIDTH, Rules, has_fix
 
 
 class Topology(models.Model):
@@ -86,7 +86,7 @@ class RouteCheck(Run):
     revision = models.ForeignKey(Revision, models.CASCADE, related_name="checks")
     targets = models.TextField(blank=True, help_text="A hostlist. Empty means all nodes.")
     tree_width = models.IntegerField(
-        default=16, validators=between(1, WIDEST), help_text="TreeWidth in slurm.conf."
+        default=16, validators=between(1, MAX_TREE_WIDTH), help_text="TreeWidth in slurm.conf."
     )
     route_tree = models.BooleanField(
         "RouteTree", default=True, help_text="Whether TopologyParam has it."

@@ -21,7 +21,7 @@ from topology.fabric.split import has_fix
 from topology.models import Revision, RouteCheck, Topology, WhatIf
 
 
-class Unusable(ValidationError):
+class UnusableFile(ValidationError):
     """The file has no clear meaning."""
 
     def __init__(self, findings: Sequence[Finding]) -> None:
@@ -39,7 +39,7 @@ def import_file(*, by: User, name: str, text: str, nodes: str = "", filename: st
     limit = settings.SHUNTER_MAX_HOSTLIST
     document = files.read(text, _names(nodes, "nodes"), filename=filename, limit=limit)
     if not document.topologies:
-        raise Unusable(document.findings)
+        raise UnusableFile(document.findings)
     with transaction.atomic():
         locked = Topology.objects.select_for_update(no_key=True)
         topology, _ = locked.get_or_create(name=name, defaults={"owner": by})
@@ -95,19 +95,19 @@ def cancel_check(check: RouteCheck, *, by: User) -> None:
     runs.cancel(WhatIf.objects.filter(route_check=check).first() or check, by=by)
 
 
-def mended_file(check: RouteCheck) -> dict[str, Any]:
+def repaired_file(check: RouteCheck) -> dict[str, Any]:
     what_if = WhatIf.objects.filter(route_check=check).first()
     if not (what_if and what_if.result and what_if.result["mended"]):
         raise Conflict("This check offers no mended file.")
     return dict(what_if.result["mended"])
 
 
-def adopt_mended(check: RouteCheck, *, by: User) -> Revision:
+def adopt_repaired_file(check: RouteCheck, *, by: User) -> Revision:
     old = check.revision
     if old.topology.latest() != old:
         raise Conflict("The topology has a newer revision, which this would undo. Check that one.")
     return import_file(
-        by=by, name=old.topology.name, text=mended_file(check)["text"], nodes=old.nodes
+        by=by, name=old.topology.name, text=repaired_file(check)["text"], nodes=old.nodes
     )
 
 

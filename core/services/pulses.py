@@ -19,34 +19,34 @@ log = logging.getLogger(__name__)
 WEB = "web"
 SCHEDULER = "scheduler"
 
-AT = "@"
+SEPARATOR = "@"
 """A worker's pulse is named by its role and its host."""
 
-BREAK = timedelta(seconds=3)
+MAX_GAP = timedelta(seconds=3)
 WORKER_BEAT_S = 5
-KEPT_FOR = timedelta(days=1)
+RETENTION = timedelta(days=1)
 
 
-def beat(name: str, *, afresh: bool = False) -> None:
+def beat(name: str, *, reset: bool = False) -> None:
     now = timezone.now()
-    after_break = Case(When(last__lt=now - BREAK, then=Value(now)), default=F("since"))
+    since = Case(When(last__lt=now - MAX_GAP, then=Value(now)), default=F("since"))
     # Never backwards, or a host whose clock is behind would make a break of every beat.
     last = Greatest(F("last"), Value(now))
-    if not Pulse.objects.filter(name=name).update(since=now if afresh else after_break, last=last):
+    if not Pulse.objects.filter(name=name).update(since=now if reset else since, last=last):
         Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
 
 
 def keep_beating(name: str, every_s: float = 1) -> None:
     def forever() -> None:
-        afresh = True
+        reset = True
         while True:
             try:
-                beat(name, afresh=afresh)
-                afresh = False
+                beat(name, reset=reset)
+                reset = False
             except Error as error:
-                if not afresh:
+                if not reset:
                     log.warning("Cannot reach the database: %s", error)
-                afresh = True
+                reset = True
                 connection.close()
             time.sleep(every_s)
 
@@ -54,7 +54,7 @@ def keep_beating(name: str, every_s: float = 1) -> None:
 
 
 def keep_beating_as(role: str) -> None:
-    keep_beating(f"{role}{AT}{host()}", WORKER_BEAT_S)
+    keep_beating(f"{role}{SEPARATOR}{host()}", WORKER_BEAT_S)
 
 
 def host() -> str:
@@ -81,4 +81,4 @@ def forget(name: str) -> None:
 
 
 def forget_old() -> None:
-    Pulse.objects.filter(last__lt=timezone.now() - KEPT_FOR).delete()
+    Pulse.objects.filter(last__lt=timezone.now() - RETENTION).delete()

@@ -22,7 +22,7 @@ from core.models import Run, RunState
 
 log = logging.getLogger(__name__)
 
-REMIND_AFTER = timedelta(seconds=10)
+RESEND_AFTER = timedelta(seconds=10)
 MAX_TRIES = 2
 
 R = TypeVar("R", bound=Run)
@@ -63,14 +63,14 @@ def perform(
         return
     if (run := _rows(model).filter(pk=pk).first()) is None:
         return
-    ours = _rows(model).filter(pk=pk, state=RunState.RUNNING, tries=run.tries)
+    claimed = _rows(model).filter(pk=pk, state=RunState.RUNNING, tries=run.tries)
 
     def store(**fields: Any) -> None:
-        if not ours.update(heard_at=timezone.now(), **fields):
+        if not claimed.update(heard_at=timezone.now(), **fields):
             raise _Superseded
 
     try:
-        with _heard_from(ours):
+        with _heartbeat(claimed):
             fields = work(run, lambda share: store(progress=share))
         with transaction.atomic():
             store(state=RunState.DONE, progress=1, **fields)
@@ -82,28 +82,30 @@ def perform(
             "%s %s lost the database, and is left to the timer: %s", model.__name__, pk, error
         )
     except RunFailed as error:
-        ours.update(state=RunState.FAILED, error=str(error))
+        claimed.update(state=RunState.FAILED, error=str(error))
     except Exception as error:
         log.exception("%s %s failed", model.__name__, pk)
-        ours.update(state=RunState.FAILED, error=f"Unexpected {type(error).__name__}; see the log.")
+        claimed.update(
+            state=RunState.FAILED, error=f"Unexpected {type(error).__name__}; see the log."
+        )
 
 
 @contextmanager
-def _heard_from(ours: Any) -> Iterator[None]:
+def _heartbeat(claimed: Any) -> Iterator[None]:
     """One step of the work may take longer than a run may be silent."""
-    is_over = threading.Event()
+    finished = threading.Event()
 
     def beat() -> None:
-        while not is_over.wait(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4):
+        while not finished.wait(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4):
             with suppress(Error):
-                ours.update(heard_at=timezone.now())
+                claimed.update(heard_at=timezone.now())
             connection.close()
 
     threading.Thread(target=beat, name="run", daemon=True).start()
     try:
         yield
     finally:
-        is_over.set()
+        finished.set()
 
 
 def resume() -> None:
@@ -115,7 +117,7 @@ def resume() -> None:
         why = "Its worker stopped during each try."
         dead.filter(tries__gte=MAX_TRIES).update(state=RunState.FAILED, error=why)
         dead.update(state=RunState.QUEUED, progress=0)
-        waiting = _rows(model).filter(state=RunState.QUEUED, heard_at__lt=now - REMIND_AFTER)
+        waiting = _rows(model).filter(state=RunState.QUEUED, heard_at__lt=now - RESEND_AFTER)
         for run in waiting.order_by("pk").only("pk")[:100]:
             broker.send(run.TASK, run.pk, queue=run.queue)
 

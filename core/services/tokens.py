@@ -10,7 +10,7 @@ from core.models import Token
 from core.secrets import digest, new_secret
 
 # Noting every use would turn each read of the API into a write.
-NOTE_USE_EVERY = timedelta(minutes=5)
+LAST_USED_RESOLUTION = timedelta(minutes=5)
 
 
 def issue(*, user: User, name: str, read_only: bool = False) -> str:
@@ -43,5 +43,5 @@ def use(secret: str, *, only_to_read: bool = False) -> Token | None:
 def note_use(token: Any) -> None:
     """For a row of any model with `last_used_at`."""
     now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > NOTE_USE_EVERY:
+    if token.last_used_at is None or now - token.last_used_at > LAST_USED_RESOLUTION:
         type(token).objects.filter(pk=token.pk).update(last_used_at=now)

@@ -29,22 +29,22 @@ def private_folder(path: Path) -> Path:
 
 def write(path: Path, text: str) -> None:
     """Replace a file durably, so that a reader sees all of it or none."""
-    with _draft(path, text) as draft:
-        draft.replace(path)
+    with _temporary_file(path, text) as temporary:
+        temporary.replace(path)
 
 
 def write_once(path: Path, text: str) -> bool:
     """Like `write`, but of all who try, only the first succeeds."""
     try:
-        with _draft(path, text) as draft:
-            path.hardlink_to(draft)
+        with _temporary_file(path, text) as temporary:
+            path.hardlink_to(temporary)
     except FileExistsError:
         return False
     return True
 
 
 @contextmanager
-def _draft(path: Path, text: str) -> Iterator[Path]:
+def _temporary_file(path: Path, text: str) -> Iterator[Path]:
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with os.fdopen(descriptor, "w") as file:
@@ -64,14 +64,14 @@ def _draft(path: Path, text: str) -> Iterator[Path]:
 @contextmanager
 def locked(folder: Path, user: str, timeout_s: float = 2) -> Iterator[None]:
     """Keep a second process out of a folder. One that was just killed gets a moment to let go."""
-    give_up = time.monotonic() + timeout_s
+    deadline = time.monotonic() + timeout_s
     with (folder / "lock").open("w") as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if time.monotonic() > give_up:
+                if time.monotonic() > deadline:
                     raise ShunterError(f"Another {user} is already using {folder}.") from None
                 time.sleep(0.05)
         yield

@@ -46,7 +46,7 @@ MARK = dict.fromkeys(["a byte-order mark", "UTF-16"], "byte-order mark")
 WIDE = {"UTF-16": "UTF-16"}
 
 
-class Doors:
+class Readers:
     """Each takes a file's bytes, and gives what was understood, or else what was said."""
 
     def __init__(self, admin, pages, folder):
@@ -133,23 +133,23 @@ def _printed(script):
 
 
 @pytest.mark.parametrize(
-    ("door", "clean", "causes"),
+    ("reader", "clean", "causes"),
     [
-        (Doors.topology_upload, CONF, MARK),
-        (Doors.topology_upload, YAML, MARK),
-        (Doors.topology_text, CONF, MARK | WIDE),
-        (Doors.topology_form, CONF, MARK),
-        (Doors.topology_command, CONF, MARK),
-        (Doors.trace_upload, TRACE, {}),
-        (Doors.trace_command, TRACE, {}),
-        (Doors.samples_written, SAMPLES, {}),
-        (Doors.samples_imported, SAMPLES, {}),
-        (Doors.script_text, SCRIPT, WIDE),
-        (Doors.script_form, SCRIPT, WIDE),
-        (Doors.script_in_json, json.dumps(REQUEST | {"command": SCRIPT}, indent=1) + "\n", {}),
-        (Doors.script_command, SCRIPT, {}),
+        (Readers.topology_upload, CONF, MARK),
+        (Readers.topology_upload, YAML, MARK),
+        (Readers.topology_text, CONF, MARK | WIDE),
+        (Readers.topology_form, CONF, MARK),
+        (Readers.topology_command, CONF, MARK),
+        (Readers.trace_upload, TRACE, {}),
+        (Readers.trace_command, TRACE, {}),
+        (Readers.samples_written, SAMPLES, {}),
+        (Readers.samples_imported, SAMPLES, {}),
+        (Readers.script_text, SCRIPT, WIDE),
+        (Readers.script_form, SCRIPT, WIDE),
+        (Readers.script_in_json, json.dumps(REQUEST | {"command": SCRIPT}, indent=1) + "\n", {}),
+        (Readers.script_command, SCRIPT, {}),
         (
-            Doors.script_command,
+            Readers.script_command,
             ": <<'END'\nEND\necho done\n",
             {"trailing spaces": "2: The space at"},
         ),
@@ -157,15 +157,15 @@ def _printed(script):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_it_gives_the_clean_files_result_or_names_the_cause(
-    admin, browse, home, settings, door, clean, causes
+    admin, browse, home, settings, reader, clean, causes
 ):
     worker_pool(admin, "farm")
-    doors, found = Doors(admin, browse(admin), home), {}
+    readers, found = Readers(admin, browse(admin), home), {}
     for how, save in {"clean": str.encode, **SAVED}.items():
         settings.SHUNTER_HOME = Path(tempfile.mkdtemp(dir=home))
         stores.current.cache_clear()
         with undone():
-            found[how] = door(doors, save(clean))
+            found[how] = reader(readers, save(clean))
     assert not isinstance(found["clean"], str)
     for how in SAVED:
         assert causes[how] in found[how] if how in causes else found[how] == found["clean"], how

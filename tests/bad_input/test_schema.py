@@ -62,7 +62,7 @@ def schema(world):
         signal.connect(close_old_connections)
 
 
-def aimed(case, world):
+def with_real_ids(case, world):
     """Most calls get the ids and names of real rows, or they would all end at a 404 or a 400."""
     chance = random.Random(repr((case.path_parameters, case.query, case.body)))
     if chance.random() < 0.15:
@@ -81,7 +81,7 @@ def aimed(case, world):
 
 def check(case, world):
     with undone():
-        answer = aimed(case, world).call()
+        answer = with_real_ids(case, world).call()
     wanted = [checks.not_a_server_error, checks.response_schema_conformance]
     if answer.status_code < 300:
         wanted += [checks.status_code_conformance, checks.content_type_conformance]

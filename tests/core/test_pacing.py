@@ -2,12 +2,12 @@ import heapq
 
 import pytest
 
-from core.pacing import DEFAULT_S, HEADER, SHARE, Budget
+from core.pacing import CPU_SHARE, HEADER, MIN_INTERVAL_S, RefreshBudget
 
 
 def watched_for_an_hour(pages, took_s):
     """The waits that the pages were given."""
-    budget, due, waits = Budget(), [100.0] * pages, []
+    budget, due, waits = RefreshBudget(), [100.0] * pages, []
     while (now := heapq.heappop(due)) < 3700:
         waits.append(budget.spend(took_s, now))
         heapq.heappush(due, now + waits[-1])
@@ -15,14 +15,14 @@ def watched_for_an_hour(pages, took_s):
 
 
 def test_a_few_pages_refresh_as_usual():
-    assert set(watched_for_an_hour(3, SHARE / 2)) == {DEFAULT_S}
+    assert set(watched_for_an_hour(3, CPU_SHARE / 2)) == {MIN_INTERVAL_S}
 
 
 def test_many_pages_together_keep_to_their_share():
-    assert len(watched_for_an_hour(50, SHARE)) == pytest.approx(3600, rel=0.05)
+    assert len(watched_for_an_hour(50, CPU_SHARE)) == pytest.approx(3600, rel=0.05)
 
 
 @pytest.mark.django_db
 def test_only_a_refresh_is_paced(owner, browse):
     assert HEADER not in browse(owner).get("/").headers
-    assert float(browse(owner).get("/", headers={"HX-Request": "true"})[HEADER]) >= DEFAULT_S
+    assert float(browse(owner).get("/", headers={"HX-Request": "true"})[HEADER]) >= MIN_INTERVAL_S

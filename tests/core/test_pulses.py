@@ -15,11 +15,11 @@ def pulse(name, since_s, last_s):
 
 
 @pytest.mark.parametrize(
-    ("last_s", "afresh", "counts"), [(1, False, True), (9, False, False), (1, True, False)]
+    ("last_s", "reset", "counts"), [(1, False, True), (9, False, False), (1, True, False)]
 )
-def test_a_break_or_a_restart_gives_everyone_a_fresh_timeout(last_s, afresh, counts):
+def test_a_break_or_a_restart_gives_everyone_a_fresh_timeout(last_s, reset, counts):
     pulse(pulses.WEB, 1000, last_s)
-    pulses.beat(pulses.WEB, afresh=afresh)
+    pulses.beat(pulses.WEB, reset=reset)
     assert (pulses.silence_cutoff(60) is not None) == counts
 
 

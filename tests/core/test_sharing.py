@@ -20,8 +20,8 @@ def lab(admin):
 
 @pytest.fixture
 def slow(monkeypatch):
-    monkeypatch.setattr(sharing, "TIMES_ITS_COST", 1e9)
-    monkeypatch.setattr(sharing, "LONGEST_S", 3600)
+    monkeypatch.setattr(sharing, "TTL_PER_READ_SECOND", 1e9)
+    monkeypatch.setattr(sharing, "MAX_TTL_S", 3600)
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_refresh_gets_the_latest_slow_reading_and_a_load_its_own(slow, read):
 
 def test_a_quick_reading_is_not_kept_and_ends_an_older_one(slow, read, monkeypatch):
     read()
-    monkeypatch.setattr(sharing, "TIMES_ITS_COST", 0)
+    monkeypatch.setattr(sharing, "TTL_PER_READ_SECOND", 0)
     assert [read(), read(**REFRESH)] == [2, 3]
 
 

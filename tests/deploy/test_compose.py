@@ -72,7 +72,7 @@ def test_the_node_has_no_way_to_the_stores(services):
     assert near == {"node", "web"}
 
 
-class Plain:
+class LocalService:
     """A service, with folders for its volumes and loopback for the other services' names."""
 
     def __init__(self, service, folder, addresses):
@@ -123,7 +123,9 @@ def test_the_same_commands_run_a_profiled_job(services, new_database, tmp_path):
             "8000": str(port),
         }
         ours = {
-            n: Plain(each, tmp_path, addresses) for n, each in services.items() if "build" in each
+            n: LocalService(each, tmp_path, addresses)
+            for n, each in services.items()
+            if "build" in each
         }
         setup, node = ours.pop("setup"), ours.pop("node")
 

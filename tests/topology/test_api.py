@@ -149,7 +149,7 @@ def test_a_flat_topology_is_checked_only_with_targets(api, checked):
 
 def test_a_check_that_would_take_too_long_fails_with_the_cause(api, checked, monkeypatch):
     api.post("topologies/", {"name": "hall", "text": ROOTED})
-    monkeypatch.setattr("topology.fabric.routing.SPARE_STEPS", -1000)
+    monkeypatch.setattr("topology.fabric.routing.BASE_STEPS", -1000)
     run = checked()
     assert (run["state"], run["result"], "nest too deeply" in run["error"]) == (
         "failed",

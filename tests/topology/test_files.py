@@ -63,7 +63,7 @@ def test_scontrols_output_means_the_same_as_its_file():
     assert printed.in_effect.groups == source.in_effect.groups
 
 
-def test_t3_every_finding_comes_at_once_with_its_line():
+def test_every_finding_comes_at_once_with_its_line():
     document = read(
         "# hall\nSwitchName=s1 \\\n Nodes=n[1-4] Rack=3\nSwitchName=root Switches=s1,s2\n"
         "SwitchName=s3 Nodes=n[9-5]\nSwitchName=s4 Node=n7\n"
@@ -80,7 +80,7 @@ def test_t3_every_finding_comes_at_once_with_its_line():
     assert not document.topologies
 
 
-def test_t5_a_shared_node_and_a_lost_prefix():
+def test_a_shared_node_and_a_lost_prefix():
     document = read(
         "SwitchName=a Nodes=lab-n[001-016],n[019-020]\nSwitchName=b Nodes=lab-n[016-018]\n"
         "SwitchName=top Switches=a,b\n"

@@ -29,12 +29,12 @@ def test_it_refuses_what_slurm_refuses(case):
     ("text", "hosts"),
     [("web01,web3", 2), ("a1,a01", 2), ("x,y[001,003],z", 4), ("r[0-1]_b[0-1]", 4)],
 )
-def test_t1_and_t2_each_host_is_counted_and_survives_a_fold(text, hosts):
+def test_each_host_is_counted_and_survives_a_fold(text, hosts):
     names = expand(text, limit=LIMIT)
     assert (len(set(names)), expand(fold(names), limit=LIMIT)) == (hosts, names)
 
 
-def test_t2_an_error_gives_its_position():
+def test_an_error_gives_its_position():
     with pytest.raises(HostlistError, match="position 2 is never closed"):
         count("n[01")
 

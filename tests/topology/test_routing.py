@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.topology.recorded import TWO_LEAVES, cases, each, names, read, route
 from topology.fabric import orders
-from topology.fabric.mend import mend
 from topology.fabric.relay_tree import RelayTree
+from topology.fabric.repair import repair
 from topology.fabric.report import report
 from topology.fabric.routing import CannotRoute, Network, Route
 from topology.fabric.split import Rules, has_fix
@@ -50,8 +50,8 @@ def test_all_300_recorded_routes_are_tried():
 
 def test_the_two_orders_of_names():
     some = ["n10", "n2", "gpu1", "gpu-a1", "n02", "n010"]
-    assert sorted(some, key=orders.natural) == ["gpu-a1", "gpu1", "n010", "n02", "n2", "n10"]
-    assert sorted(some, key=orders.listed) == ["gpu1", "gpu-a1", "n2", "n02", "n10", "n010"]
+    assert sorted(some, key=orders.natural_key) == ["gpu-a1", "gpu1", "n010", "n02", "n2", "n10"]
+    assert sorted(some, key=orders.list_key) == ["gpu1", "gpu-a1", "n2", "n02", "n10", "n010"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_version_that_does_not_settle_it_is_refused(version):
         has_fix(version)
 
 
-def test_t4_seventeen_leaves_with_no_root():
+def test_seventeen_leaves_with_no_root():
     text = "".join(f"SwitchName=s{n} Nodes=r{n}n[1-4]\n" for n in range(17))
     assert [(f.severity, f.code) for f in read(text).findings if f.severity != "note"] == [
         ("warning", "no-common-root")
@@ -113,7 +113,7 @@ def test_a_target_outside_the_cluster_is_refused_and_without_a_cluster_it_falls_
 
 
 def test_a_long_dual_rail_chain_is_planned_once(monkeypatch):
-    monkeypatch.setattr("topology.fabric.routing.SPARE_STEPS", 100)
+    monkeypatch.setattr("topology.fabric.routing.BASE_STEPS", 100)
     monkeypatch.setattr("topology.fabric.routing.STEPS_PER_LINK", 0)
     assert route("SwitchName=a Nodes=n[1-20000]\nSwitchName=b Nodes=n[1-20000]").hops == 20_000
 
@@ -129,7 +129,7 @@ def test_a_long_dual_rail_chain_is_planned_once(monkeypatch):
     ids=["two trees", "two planes of spines", "a leaf for all"],
 )
 def test_a_chain_over_many_dual_rail_leaves_takes_linear_work(above, monkeypatch):
-    monkeypatch.setattr("topology.fabric.routing.SPARE_STEPS", 0)
+    monkeypatch.setattr("topology.fabric.routing.BASE_STEPS", 0)
     monkeypatch.setattr("topology.fabric.routing.STEPS_PER_LINK", 10)
     rails = (f"\nSwitchName={r}{n} Nodes=n[{4 * n}-{4 * n + 3}]" for r in "ab" for n in range(1000))
     assert route(above + "".join(rails)).hops == 4000
@@ -166,7 +166,7 @@ def test_what_is_behind_a_relay_or_a_switch():
 
 def test_a_mended_conf_keeps_its_comments_and_gains_a_root_and_a_leaf():
     text = "# hall A\n" + TWO_LEAVES.replace("=a", "=root")
-    mended = mend(text, Network(read(text, "n[1-9]")), names("n[1-9]"), Rules())
+    mended = repair(text, Network(read(text, "n[1-9]")), names("n[1-9]"), Rules())
     added = "SwitchName=unswitched Nodes=n9\nSwitchName=root2 Switches=root,b,unswitched\n"
     assert mended["text"] == f"{text}\n{added}"
 
@@ -175,7 +175,7 @@ def test_every_mended_file_routes_cleanly_and_none_is_offered_that_does_not():
     offered = refused = 0
     for case in (c for c in ROUTES if c["legacy"]["fallback"] and c["legacy"]["tree"]):
         network, width = Network(read(case["topology"], case["nodes"])), case["tree_width"]
-        mended = mend(case["topology"], network, names(case["targets"]), Rules(width))
+        mended = repair(case["topology"], network, names(case["targets"]), Rules(width))
         offered, refused = offered + bool(mended), refused + (not mended)
         for fixed in (True, False) if mended else ():
             assert route(mended["text"], case["nodes"], tree_width=width, fixed=fixed).passed
@@ -183,8 +183,10 @@ def test_every_mended_file_routes_cleanly_and_none_is_offered_that_does_not():
 
 
 def test_no_mended_file_is_offered_if_it_would_still_fail(monkeypatch):
-    monkeypatch.setattr("topology.fabric.mend._with", lambda added, text, _: ("conf", text))
-    assert mend(TWO_LEAVES, Network(read(TWO_LEAVES)), names("n[1-8]"), Rules()) is None
+    monkeypatch.setattr(
+        "topology.fabric.repair._with_groups", lambda added, text, _: ("conf", text)
+    )
+    assert repair(TWO_LEAVES, Network(read(TWO_LEAVES)), names("n[1-8]"), Rules()) is None
 
 
 @st.composite
@@ -210,9 +212,9 @@ def as_conf(switches):
     )
 
 
-def by_the_book(switches, targets, table, width, fixed):
+def reference_split(switches, targets, table, width, fixed):
     """One split, as docs/topology.md words it, with no thought for speed."""
-    targets = sorted(targets, key=orders.listed)
+    targets = sorted(targets, key=orders.list_key)
     kids = {s: items if key == "Switches" else [] for s, (key, items) in switches.items()}
 
     def below(s):
@@ -253,8 +255,8 @@ def test_any_forest_delivers_exactly_once_and_by_the_book(forest, width, fixed, 
 
     expected, pending = {}, [(None, targets)]
     for sender, rest in pending:
-        table = cluster if sender else sorted(cluster, key=orders.natural)
-        for relay, *further in by_the_book(switches, rest, table, width, fixed):
+        table = cluster if sender else sorted(cluster, key=orders.natural_key)
+        for relay, *further in reference_split(switches, rest, table, width, fixed):
             expected[relay] = sender
             pending += [(relay, further)] if further else []
     assert {message.node: message.sender for message in found.messages} == expected

@@ -12,11 +12,11 @@ CONTROLLER = Look("", charts.INK, "square")
 RELAY = Look("Relay", charts.colour("running"), "diamond")
 TARGET = Look("Only receives", charts.MUTED)
 FALLBACK = Look("Fallback: a message per node", charts.colour("failed"), "x", "dot", 2.2)
-TOWARDS_FALLBACK = Look("Relay with a fallback beyond", charts.colour("queued"), "diamond-x")
+LEADS_TO_FALLBACK = Look("Relay with a fallback beyond", charts.colour("queued"), "diamond-x")
 CRASH = Look("Relay that would crash", charts.colour("failed"), "triangle-up")
 
 
-class Relays:
+class RelayChart:
     def __init__(self, tree: RelayTree, crashing: str) -> None:
         self.tree = tree
         self.crashing = set(files.read_cluster(crashing, files.NO_LIMIT) or ())
@@ -29,8 +29,8 @@ class Relays:
             return FALLBACK
         if key in self.crashing:
             return CRASH
-        if key in self.tree.before_a_fallback:
-            return TOWARDS_FALLBACK
+        if key in self.tree.leading_to_fallback:
+            return LEADS_TO_FALLBACK
         return RELAY if self.children(key) else TARGET
 
     def one(self, key: str | None) -> Twig:
@@ -39,7 +39,7 @@ class Relays:
             return Twig("Controller", f"slurmctld\nMessages sent: {sent:,}", CONTROLLER)
         message, behind = self.tree.messages[key], self.tree.behind([key])
         label = key + (f" ({message.switch})" if message.switch else "")
-        hover = f"{label}, at hop {message.hop}{_onward(behind)}"
+        hover = f"{label}, at hop {message.hop}{_describe_behind(behind)}"
         return Twig(label + (f" +{len(behind):,}" if behind else ""), hover, self.look(key))
 
     def many(self, keys: Sequence[str]) -> Twig:
@@ -47,9 +47,9 @@ class Relays:
         label = f"{len(keys):,} nodes" + (f" +{len(behind):,}" if behind else f": {brief(keys)}")
         looks = set(map(self.look, keys))
         worst = next(
-            each for each in (FALLBACK, CRASH, TOWARDS_FALLBACK, RELAY, TARGET) if each in looks
+            each for each in (FALLBACK, CRASH, LEADS_TO_FALLBACK, RELAY, TARGET) if each in looks
         )
-        return Twig(label, brief(keys, 300) + _onward(behind), worst)
+        return Twig(label, brief(keys, 300) + _describe_behind(behind), worst)
 
     def path_to(self, key: str) -> Sequence[str]:
         return self.tree.path_to(key)
@@ -58,5 +58,5 @@ class Relays:
         return {"at": key} if key else {}
 
 
-def _onward(behind: set[str]) -> str:
+def _describe_behind(behind: set[str]) -> str:
     return f"\nOn to {len(behind):,} more: {brief(behind, 300)}" if behind else ""

@@ -11,11 +11,11 @@ from topology.fabric.routing import Network
 CLUSTER = Look("", charts.MUTED, "circle-open")
 UPPER = Look("Upper switch", charts.colour("running"), "square")
 LEAF = Look("Leaf switch", charts.colour("succeeded"))
-APART = Look("No switch above it", charts.colour("queued"), "diamond", "dot", 1.6)
+DISCONNECTED = Look("No switch above it", charts.colour("queued"), "diamond", "dot", 1.6)
 GROUP = Look("", charts.colour("succeeded"))
 
 
-class Switches:
+class SwitchChart:
     def __init__(self, network: Network, revision: int) -> None:
         self.forest, self.revision = network.forest, revision
         self.topology = network.document.in_effect
@@ -33,7 +33,7 @@ class Switches:
         if not self.is_tree:
             return GROUP
         if self.root is None and not self.forest.parents[key]:
-            return APART
+            return DISCONNECTED
         return UPPER if self.forest.children[key] else LEAF
 
     def one(self, key: int | None) -> Twig:

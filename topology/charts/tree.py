@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from core import charts
 
-MAX_ROWS, MAX_COLUMNS, LOTS = 34, 3, 16
+MAX_ROWS, MAX_COLUMNS, MAX_BATCHES = 34, 3, 16
 # Edges run straight on behind a label, and fan out only where it has ended.
 FORK = 0.72
 K = TypeVar("K")
@@ -55,21 +55,21 @@ class Drawing(NamedTuple):
     """The ways further in, for those who use no pointer."""
 
 
-def span_of(query: Mapping[str, Any]) -> slice:
+def parse_span(query: Mapping[str, Any]) -> slice:
     match = re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})", query.get("span", ""))
     return slice(int(match[1]), int(match[2])) if match else slice(0, None)
 
 
 def draw(tree: Tree[K], focus: K | None, span: slice) -> Drawing:
-    grower = _Grower(tree)
-    root = grower.grow(focus, span)
+    builder = _Builder(tree)
+    root = builder.build(focus, span)
     path: list[K | None] = [None, *(tree.path_to(focus) if focus is not None else [])]
     is_top = focus is None and span.stop is None
-    trail = [] if is_top else [grower.one(key) for key in path[:1] + path[1:][-5:]]
+    trail = [] if is_top else [builder.one(key) for key in path[:1] + path[1:][-5:]]
     return Drawing(_figure(root), trail, [twig for twig in root.children if twig.url])
 
 
-class _Grower(Generic[K]):
+class _Builder(Generic[K]):
     def __init__(self, tree: Tree[K]) -> None:
         self.tree = tree
 
@@ -86,10 +86,10 @@ class _Grower(Generic[K]):
     def url(self, key: K | None, **more: str) -> str:
         return f"?{urlencode(self.tree.query(key) | more)}#drawing"
 
-    def grow(self, focus: K | None, span: slice) -> Twig:
+    def build(self, focus: K | None, span: slice) -> Twig:
         root, keys = self.one(focus), self.tree.children(focus)[span]
         if len(keys) > MAX_ROWS:
-            root.children = list(self.lots(focus, keys, span.start))
+            root.children = list(self.batches(focus, keys, span.start))
             return root
         root.children = [self.one(key) for key in keys]
         frontier, rows = list(zip(keys, root.children, strict=True)), len(keys)
@@ -104,11 +104,11 @@ class _Grower(Generic[K]):
             rows += sum(map(len, plans))
             further = []
             for (key, twig), plan in zip(frontier, plans, strict=True):
-                for lot in plan:
+                for batch in plan:
                     twig.children.append(
-                        self.one(lot[0]) if len(lot) == 1 else self.many(lot, self.url(key))
+                        self.one(batch[0]) if len(batch) == 1 else self.many(batch, self.url(key))
                     )
-                    further += [(lot[0], twig.children[-1])] * (len(lot) == 1)
+                    further += [(batch[0], twig.children[-1])] * (len(batch) == 1)
             frontier = further
         return root
 
@@ -122,15 +122,15 @@ class _Grower(Generic[K]):
                 together.setdefault(self.tree.look(child), []).append(child)
         return alone + list(together.values())
 
-    def lots(self, focus: K | None, keys: Sequence[K], start: int) -> Iterator[Twig]:
-        size = math.ceil(len(keys) / LOTS)
+    def batches(self, focus: K | None, keys: Sequence[K], start: int) -> Iterator[Twig]:
+        size = math.ceil(len(keys) / MAX_BATCHES)
         runs = [list(run) for _, run in groupby(keys, self.tree.look)]
-        for run in runs if len(runs) <= LOTS else [list(keys)]:
+        for run in runs if len(runs) <= MAX_BATCHES else [list(keys)]:
             for offset in range(0, len(run), size):
-                lot = run[offset : offset + size]
-                url = self.url(focus, span=f"{start}-{start + len(lot)}")
-                yield self.many(lot, url) if len(lot) > 1 else self.one(lot[0])
-                start += len(lot)
+                batch = run[offset : offset + size]
+                url = self.url(focus, span=f"{start}-{start + len(batch)}")
+                yield self.many(batch, url) if len(batch) > 1 else self.one(batch[0])
+                start += len(batch)
 
 
 def _place(twig: Twig, x: int, row: int) -> int:
@@ -155,7 +155,7 @@ def _figure(root: Twig) -> dict[str, Any]:
     looks = list(dict.fromkeys(twig.look for twig in twigs))
     traces = [_lines([edge for edge in edges if edge[1].look == look], look) for look in looks]
     traces.append(_stems([twig for twig in twigs if twig.children]))
-    traces += [_spots([twig for twig in twigs if twig.look == look], look) for look in looks]
+    traces += [_markers([twig for twig in twigs if twig.look == look], look) for look in looks]
     columns = max(twig.x for twig in twigs)
     return charts.figure(
         traces,
@@ -194,13 +194,13 @@ def _stems(twigs: Sequence[Twig]) -> charts.Trace:
     )
 
 
-def _label(twig: Twig, letters: int) -> dict[str, Any]:
-    text = charts.text(twig.label, letters if twig.children else letters * 4 // 3)
+def _label(twig: Twig, max_length: int) -> dict[str, Any]:
+    text = charts.text(twig.label, max_length if twig.children else max_length * 4 // 3)
     place = {"x": twig.x, "y": twig.y, "xanchor": "left", "xshift": 6, "showarrow": False}
     return place | {"text": text, "font": {"size": 11}, "bgcolor": charts.PANEL}
 
 
-def _spots(twigs: Sequence[Twig], look: Look) -> charts.Trace:
+def _markers(twigs: Sequence[Twig], look: Look) -> charts.Trace:
     def hover(twig: Twig) -> str:
         lines = [part for line in twig.hover.split("\n") for part in textwrap.wrap(line, 60)]
         return "<br>".join(map(charts.text, lines))

@@ -15,19 +15,19 @@ from topology.fabric.model import Group, Kind, Topology
 from topology.fabric.orders import brief
 from topology.fabric.split import Rules, Splitter
 
-LONGEST_SWITCH_NAME = 64
-SHORTEST_CHAIN = 3
-_ODD = re.compile(r"[^A-Za-z0-9_.:\n-]")
+MAX_SWITCH_NAME_LENGTH = 64
+MIN_CHAIN_NODES = 3
+_UNUSUAL_CHARACTER = re.compile(r"[^A-Za-z0-9_.:\n-]")
 
 
 def check(
     topologies: Sequence[Topology], cluster: Sequence[str] | None, findings: Findings
 ) -> list[Topology]:
     """Returns them without the groups that merely repeat an earlier one."""
-    _check_choice(topologies, findings)
-    checked = [replace(each, groups=_named_once(each, findings)) for each in topologies]
+    _check_names_and_defaults(topologies, findings)
+    checked = [replace(each, groups=_unique_groups(each, findings)) for each in topologies]
     known = None if cluster is None else set(cluster)
-    everyone = known or {node for each in checked for node in each.nodes()}
+    all_nodes = known or {node for each in checked for node in each.nodes()}
     for topology in (each for each in checked if each.kind is not Kind.FLAT):
         forest = Forest(topology.groups, known)
         _check_links(forest, findings)
@@ -37,11 +37,11 @@ def check(
         _check_shape(topology, findings)
         # With part of the file unread, nodes would seem to be missing that are not.
         if not findings.refused:
-            _check_reach(topology, forest, everyone, findings)
+            _check_coverage(topology, forest, all_nodes, findings)
     return checked
 
 
-def _check_choice(topologies: Sequence[Topology], findings: Findings) -> None:
+def _check_names_and_defaults(topologies: Sequence[Topology], findings: Findings) -> None:
     names: set[str] = set()
     for topology in topologies:
         if topology.name in names:
@@ -57,7 +57,7 @@ def _check_choice(topologies: Sequence[Topology], findings: Findings) -> None:
         findings.note("no-default", topologies[0].line, message)
 
 
-def _named_once(topology: Topology, findings: Findings) -> list[Group]:
+def _unique_groups(topology: Topology, findings: Findings) -> list[Group]:
     part, groups = topology.kind.part, dict[str, Group]()
     if not topology.groups and topology.kind is not Kind.FLAT and not findings.refused:
         findings.refuse("no-switches", topology.line, f"It declares no {part}. Add one.")
@@ -68,8 +68,10 @@ def _named_once(topology: Topology, findings: Findings) -> list[Group]:
             report = findings.error if first == group else findings.refuse
             message = f"{quoted(group.name)} is already declared on line {first.line}."
             report(f"duplicate-{part}", group.line, f"{message} Rename or remove one.")
-        elif topology.kind is Kind.TREE and len(group.name.encode()) > LONGEST_SWITCH_NAME:
-            message = f"Slurm allows a switch's name {LONGEST_SWITCH_NAME} characters. Shorten it."
+        elif topology.kind is Kind.TREE and len(group.name.encode()) > MAX_SWITCH_NAME_LENGTH:
+            message = (
+                f"Slurm allows a switch's name {MAX_SWITCH_NAME_LENGTH} characters. Shorten it."
+            )
             findings.error("name-too-long", group.line, message)
     return list(groups.values())
 
@@ -102,7 +104,7 @@ def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> 
         findings.note(
             "empty", group.line, f"{quoted(group.name)} holds nothing. Fill or remove it."
         )
-    if odd := _ODD.search("\n".join(group.nodes)):
+    if odd := _UNUSUAL_CHARACTER.search("\n".join(group.nodes)):
         message = f"{quoted(odd[0])} becomes part of a node's name. Remove it, unless it is meant."
         findings.note("odd-name", group.line, message)
 
@@ -129,7 +131,7 @@ def _check_shared_nodes(forest: Forest, kind: Kind, findings: Findings) -> None:
         where = quoted(brief(forest.switches[leaf].name for leaf in leaves))
         message = f"{which} stands under each of {where}. Keep it under one."
         findings.warning("multi-homed-node", line, message)
-        if kind is Kind.TREE and len(nodes) >= SHORTEST_CHAIN:
+        if kind is Kind.TREE and len(nodes) >= MIN_CHAIN_NODES:
             message = f"With RouteTree, the {len(nodes):,} dual-rail nodes {which} relay in a chain"
             findings.note(
                 "dual-rail-chain", line, f"{message}, one to a hop. Describe one rail only."
@@ -150,16 +152,18 @@ def _check_shape(topology: Topology, findings: Findings) -> None:
                 findings.note("torus-size", torus.line, message)
 
 
-def _check_reach(topology: Topology, forest: Forest, nodes: set[str], findings: Findings) -> None:
+def _check_coverage(
+    topology: Topology, forest: Forest, nodes: set[str], findings: Findings
+) -> None:
     if not nodes:
         message = "It holds no node at all. Add some, or look for a misspelt key."
         findings.warning("no-nodes", topology.line, message)
-    if loose := nodes - forest.leaves_of.keys():
+    if unattached := nodes - forest.leaves_of.keys():
         part = topology.kind.part
         report = findings.warning if topology.kind in (Kind.TREE, Kind.BLOCK) else findings.note
-        message = f"No {part} holds {quoted(brief(loose))}. Add them to one."
+        message = f"No {part} holds {quoted(brief(unattached))}. Add them to one."
         report(f"node-under-no-{part}", topology.line, message)
-    if topology.kind is not Kind.TREE or forest.has_switch_above(nodes):
+    if topology.kind is not Kind.TREE or forest.has_common_ancestor(nodes):
         return
 
     tops = [forest.switches[root] for root in forest.roots]

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from topology.fabric import checks, hostlist
-from topology.fabric.findings import MAX_NAMES, Findings, GiveUp, quoted
+from topology.fabric.findings import MAX_NAMES, Findings, StopReading, quoted
 from topology.fabric.formats import conf, topology_yaml
 from topology.fabric.model import Document, Format, Topology
 
 NO_LIMIT = 2**62
 BOM = "\ufeff"
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
-_ODD_SPACE = re.compile(r"^[^#\n]*?([\xa0\u2000-\u200b\u202f\u3000\ufeff])", re.MULTILINE)
+_LOOKALIKE_SPACE = re.compile(r"^[^#\n]*?([\xa0\u2000-\u200b\u202f\u3000\ufeff])", re.MULTILINE)
 
 
 class CannotExport(ValueError):
@@ -42,7 +42,7 @@ def read(
         findings.error("byte-order-mark", 1, message)
         text = text.lstrip(BOM)
     form = _detect(text)
-    with suppress(GiveUp):
+    with suppress(StopReading):
         topologies = checks.check(_parse(text, form, filename, findings), cluster, findings)
     return Document(form, findings.in_order(), [] if findings.refused else topologies, cluster)
 
@@ -66,18 +66,18 @@ def _detect(text: str) -> Format:
     first = _FIRST_STATEMENT.search(text)
     if first and re.match(r"[-\[{%]|[\"']?\w+[\"']?[ \t]*:", first[1]):
         return Format.YAML
-    return Format.SCONTROL if conf.is_printed(text) else Format.CONF
+    return Format.SCONTROL if conf.is_scontrol_output(text) else Format.CONF
 
 
 def _parse(text: str, form: Format, filename: str, findings: Findings) -> list[Topology]:
     if odd := re.search(r"[\0\ud800-\udfff]|\r(?![\r\n]|\Z)", text):
         message = "It has a NUL or a lone carriage return. Save it as UTF-8 with Unix line ends."
-        raise findings.give_up("syntax", text.count("\n", 0, odd.start()) + 1, message)
-    if space := _ODD_SPACE.search(text):
+        raise findings.stop_reading("syntax", text.count("\n", 0, odd.start()) + 1, message)
+    if space := _LOOKALIKE_SPACE.search(text):
         message = (
             f"{quoted(space[1])} looks like a space, but Slurm reads it as a letter. Retype it."
         )
-        raise findings.give_up("syntax", text.count("\n", 0, space.start()) + 1, message)
+        raise findings.stop_reading("syntax", text.count("\n", 0, space.start()) + 1, message)
     if form is Format.SCONTROL:
         report = findings.error if filename.endswith(".conf") else findings.note
         message = (
@@ -87,7 +87,7 @@ def _parse(text: str, form: Format, filename: str, findings: Findings) -> list[T
     if form is Format.YAML:
         topologies = topology_yaml.read(text, findings)
     else:
-        topologies = conf.read(text, findings, printed=form is Format.SCONTROL)
+        topologies = conf.read(text, findings, from_scontrol=form is Format.SCONTROL)
     if not topologies and not findings.refused:
         findings.refuse("empty-file", 1, "It declares nothing. Add a switch, a block or a ring.")
     return topologies

@@ -8,12 +8,12 @@ from topology.fabric import hostlist
 from topology.fabric.model import Finding, Severity
 
 MAX_NAMES = 262_144
-LETTERS_PER_NAME = 32
-MAX_ERRORS, MAX_OF_A_KIND = 2000, 100
+CHARACTERS_PER_NAME = 32
+MAX_ERRORS, MAX_PER_CODE = 2000, 100
 MAX_FULL_TOPOLOGIES = 4
 
 
-class GiveUp(Exception):
+class StopReading(Exception):
     """Reading on would be pointless or too costly. The cause is among the findings."""
 
 
@@ -22,8 +22,8 @@ class Findings:
         self.limit = limit
         self.found: list[Finding] = []
         self.refused = False
-        self._left_out = 0
-        self._kinds: Counter[str] = Counter()
+        self._omitted = 0
+        self._codes: Counter[str] = Counter()
         self._names: Counter[str] = Counter()
 
     def refuse(self, code: str, line: int, message: str) -> None:
@@ -31,15 +31,17 @@ class Findings:
         self.refused = True
         self.error(code, line, message)
 
-    def give_up(self, code: str, line: int, message: str) -> GiveUp:
+    def stop_reading(self, code: str, line: int, message: str) -> StopReading:
         self.refused = True
         self.found.append(Finding(Severity.ERROR, code, line, message))
-        return GiveUp()
+        return StopReading()
 
     def error(self, code: str, line: int, message: str) -> None:
         self.found.append(Finding(Severity.ERROR, code, line, message))
         if len(self.found) > MAX_ERRORS:
-            raise self.give_up("too-many-errors", line, "Reading stopped here. Mend the above.")
+            raise self.stop_reading(
+                "too-many-errors", line, "Reading stopped here. Mend the above."
+            )
 
     def warning(self, code: str, line: int, message: str) -> None:
         self._add(Finding(Severity.WARNING, code, line, message))
@@ -51,9 +53,9 @@ class Findings:
         found = sorted(
             self.found, key=lambda each: (each.line, list(Severity).index(each.severity))
         )
-        if self._left_out:
+        if self._omitted:
             message = (
-                f"{self._left_out:,} more findings of these kinds are left out. Mend these first."
+                f"{self._omitted:,} more findings of these kinds are left out. Mend these first."
             )
             found.append(Finding(Severity.NOTE, "more", found[-1].line, message))
         return found
@@ -70,37 +72,41 @@ class Findings:
         except hostlist.HostlistError as error:
             self.refuse("bad-hostlist", line, f"In {quoted(text)}, {error}. Correct the hostlist.")
             return ()
-        self.spend(len(names), line, what)
-        self._names["letters"] += sum(map(len, names))
-        if self._names["letters"] > (most := max(self.limit, MAX_NAMES) * LETTERS_PER_NAME):
-            message = f"Its names add up to over {most:,} characters. Check the hostlists."
-            raise self.give_up("too-large", line, message)
+        self.count_names(len(names), line, what)
+        self._names["characters"] += sum(map(len, names))
+        if self._names["characters"] > (
+            maximum := max(self.limit, MAX_NAMES) * CHARACTERS_PER_NAME
+        ):
+            message = f"Its names add up to over {maximum:,} characters. Check the hostlists."
+            raise self.stop_reading("too-large", line, message)
         return tuple(dict.fromkeys(names))
 
-    def spend(self, count: int, line: int, what: str) -> None:
+    def count_names(self, count: int, line: int, what: str) -> None:
         self._names.update({what: count, "file": count})
         if self._names[what] > self.limit:
             raise self._too_large(line, what)
-        if self._names["file"] > (most := self.limit * MAX_FULL_TOPOLOGIES):
-            raise self.give_up("too-large", line, f"The file has over {most:,} names. Split it.")
+        if self._names["file"] > (maximum := self.limit * MAX_FULL_TOPOLOGIES):
+            raise self.stop_reading(
+                "too-large", line, f"The file has over {maximum:,} names. Split it."
+            )
 
-    def _too_large(self, line: int, what: str) -> GiveUp:
+    def _too_large(self, line: int, what: str) -> StopReading:
         message = (
             f"The topology names more {what} than the limit of {self.limit:,}. Check the ranges."
         )
-        return self.give_up("too-large", line, message)
+        return self.stop_reading("too-large", line, message)
 
     def _add(self, finding: Finding) -> None:
-        self._kinds[finding.code] += 1
-        if self._kinds[finding.code] <= MAX_OF_A_KIND:
+        self._codes[finding.code] += 1
+        if self._codes[finding.code] <= MAX_PER_CODE:
             self.found.append(finding)
         else:
-            self._left_out += 1
+            self._omitted += 1
 
 
-def quoted(text: str, most: int = 70) -> str:
+def quoted(text: str, max_length: int = 70) -> str:
     """A piece of the file, with any invisible character made visible."""
-    shown = text if len(text) <= most else text[:most] + "…"
+    shown = text if len(text) <= max_length else text[:max_length] + "…"
     return "“" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "”"
 
 

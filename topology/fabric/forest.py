@@ -26,13 +26,13 @@ class Forest:
 
     @cached_property
     def leaves_of(self) -> dict[str, tuple[int, ...]]:
-        homes: dict[str, tuple[int, ...]] = {}
+        leaves_by_node: dict[str, tuple[int, ...]] = {}
         shared: dict[str, list[int]] = {}
         for leaf, nodes in enumerate(self.nodes):
-            for node in filter(homes.__contains__, nodes):
-                shared.setdefault(node, list(homes[node])).append(leaf)
-            homes.update(dict.fromkeys(nodes, (leaf,)))
-        return homes | {node: tuple(leaves) for node, leaves in shared.items()}
+            for node in filter(leaves_by_node.__contains__, nodes):
+                shared.setdefault(node, list(leaves_by_node[node])).append(leaf)
+            leaves_by_node.update(dict.fromkeys(nodes, (leaf,)))
+        return leaves_by_node | {node: tuple(leaves) for node, leaves in shared.items()}
 
     @cached_property
     def levels(self) -> dict[int, int]:
@@ -71,7 +71,7 @@ class Forest:
         reached = _reach(switches, self.children, without)
         return {node for switch in reached for node in self.nodes[switch]}
 
-    def has_switch_above(self, nodes: set[str]) -> bool:
+    def has_common_ancestor(self, nodes: set[str]) -> bool:
         """Whether any one switch has all of them below it."""
         candidates, missed = set(self.roots), nodes
         while missed and candidates:

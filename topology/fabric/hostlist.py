@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-MAX_IN_A_RANGE = 65_536  # Slurm's own limit.
-LONGEST_NAME = 255
-MAX_IN_A_BRACKET = 262_144
+MAX_RANGE_SIZE = 65_536  # Slurm's own limit.
+MAX_NAME_LENGTH = 255
+MAX_BRACKET_ITEMS = 262_144
 
 _TOKEN = re.compile(r"(?P<gap>[,\s]+)|\[(?P<bracket>[^\[\]]*)\]|(?P<text>[^\[\],\s]+)")
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\[\],\s])++")
@@ -36,10 +36,10 @@ class _Range:
         return map(f"%0{self.width}d".__mod__, range(self.first, self.last + 1))
 
     def __str__(self) -> str:
-        first = self.spell(self.first)
-        return first if len(self) == 1 else f"{first}-{self.spell(self.last)}"
+        first = self.pad(self.first)
+        return first if len(self) == 1 else f"{first}-{self.pad(self.last)}"
 
-    def spell(self, number: int) -> str:
+    def pad(self, number: int) -> str:
         return str(number).zfill(self.width)
 
 
@@ -91,7 +91,7 @@ def expand(hostlist: str, *, limit: int) -> list[str]:
 def fold(names: Iterable[str]) -> str:
     """The hostlist that Slurm would print for these names, in this order."""
     terms = []
-    for (prefix, numbered), group in itertools.groupby(map(cut, names), _family):
+    for (prefix, numbered), group in itertools.groupby(map(split_digits, names), _fold_key):
         numbers = [digits for _, digits in group]
         if numbered and len(numbers) > 1:
             terms.append(f"{prefix}[{','.join(map(str, _ranges(numbers)))}]")
@@ -100,13 +100,13 @@ def fold(names: Iterable[str]) -> str:
     return ",".join(terms)
 
 
-def cut(name: str) -> tuple[str, str]:
+def split_digits(name: str) -> tuple[str, str]:
     """A name's prefix, and its trailing digits."""
     prefix = name.rstrip("0123456789")
     return prefix, name[len(prefix) :]
 
 
-def _family(parts: tuple[str, str]) -> tuple[str, bool]:
+def _fold_key(parts: tuple[str, str]) -> tuple[str, bool]:
     prefix, digits = parts
     return prefix, 0 < len(digits) <= 19
 
@@ -115,7 +115,7 @@ def _ranges(numbers: list[str]) -> list[_Range]:
     ranges: list[_Range] = []
     for digits in numbers:
         last = ranges[-1] if ranges else None
-        if last and len(last) < MAX_IN_A_RANGE and digits == last.spell(last.last + 1):
+        if last and len(last) < MAX_RANGE_SIZE and digits == last.pad(last.last + 1):
             last.last += 1
         else:
             ranges.append(_Range(int(digits), int(digits), len(digits)))
@@ -138,16 +138,16 @@ def _parse(hostlist: str) -> Iterator[_Term]:
             term.brackets.append(_parse_bracket(token["bracket"], position + 1))
             term.texts.append("")
         # A long name, repeated by a short range, would fill the memory.
-        if term.length() > LONGEST_NAME:
+        if term.length() > MAX_NAME_LENGTH:
             where = f"the name at position {position + 1}"
-            raise HostlistError(f"{where} is over {LONGEST_NAME} characters long")
+            raise HostlistError(f"{where} is over {MAX_NAME_LENGTH} characters long")
         position = token.end()
     yield from [term] if term.length() else []
 
 
 def _parse_bracket(inside: str, position: int) -> list[_Range]:
-    if inside.count(",") >= MAX_IN_A_BRACKET:
-        raise TooManyNames(f"a bracket has more than the limit of {MAX_IN_A_BRACKET:,} items")
+    if inside.count(",") >= MAX_BRACKET_ITEMS:
+        raise TooManyNames(f"a bracket has more than the limit of {MAX_BRACKET_ITEMS:,} items")
     ranges = []
     for item in inside.split(","):
         where = f"{item[:40]!r} at position {position + 1}"
@@ -157,8 +157,8 @@ def _parse_bracket(inside: str, position: int) -> list[_Range]:
         first, last = int(match[1]), int(match[2] or match[1])
         if last < first:
             raise HostlistError(f"the range {where} runs backwards")
-        if last - first >= MAX_IN_A_RANGE:
-            raise HostlistError(f"the range {where} has more than {MAX_IN_A_RANGE:,} values")
+        if last - first >= MAX_RANGE_SIZE:
+            raise HostlistError(f"the range {where} has more than {MAX_RANGE_SIZE:,} values")
         ranges.append(_Range(first, last, len(match[1])))
         position += len(item) + 1
     return ranges

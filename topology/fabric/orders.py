@@ -4,31 +4,31 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from topology.fabric.hostlist import cut, fold
+from topology.fabric.hostlist import fold, split_digits
 
 _DIGITS = re.compile(r"[0-9]+")
 
 
-def natural(name: str) -> str:
+def natural_key(name: str) -> str:
     """A sort key: runs of digits compare by value, or as text if either begins with 0."""
-    prefix, digits = cut(name)
+    prefix, digits = split_digits(name)
     return _natural_prefix(prefix) + _comparable(digits) if digits else _natural_prefix(prefix)
 
 
-def listed(name: str) -> tuple[str, int, str]:
+def list_key(name: str) -> tuple[str, int, str]:
     """A sort key: by prefix, then by how many trailing digits there are, then by their value."""
-    prefix, digits = cut(name)
+    prefix, digits = split_digits(name)
     return _natural_prefix(prefix), len(digits), digits
 
 
 def folded(names: Iterable[str]) -> str:
-    return fold(sorted(names, key=listed))
+    return fold(sorted(names, key=list_key))
 
 
-def brief(names: Iterable[str], most: int = 80) -> str:
+def brief(names: Iterable[str], max_length: int = 80) -> str:
     """A hostlist that is cut short if it would swamp a sentence."""
     text = folded(names)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
 def _comparable(digits: str) -> str:

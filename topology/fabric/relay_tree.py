@@ -33,7 +33,7 @@ class RelayTree:
         return path[::-1]
 
     @cached_property
-    def before_a_fallback(self) -> set[str | None]:
+    def leading_to_fallback(self) -> set[str | None]:
         """The senders that fall back, and those that lead to them."""
         found: set[str | None] = set()
         for message in reversed(self.messages.values()):

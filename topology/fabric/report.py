@@ -14,7 +14,7 @@ class Problem(TypedDict):
     message: str
 
 
-class Figures(TypedDict):
+class RouteStats(TypedDict):
     passed: bool
     targets: int
     controller_messages: int
@@ -30,7 +30,7 @@ class FirstHop(TypedDict):
     nodes: str
 
 
-class Report(Figures):
+class Report(RouteStats):
     summary: str
     problems: list[Problem]
     sublists: list[FirstHop]
@@ -39,9 +39,9 @@ class Report(Figures):
     crashing: str
 
 
-def figures(route: Route) -> Figures:
+def stats(route: Route) -> RouteStats:
     sent = Counter(message.sender for message in route.messages)
-    return Figures(
+    return RouteStats(
         passed=route.passed,
         targets=len(route.targets),
         controller_messages=sent.pop(None),
@@ -54,9 +54,11 @@ def figures(route: Route) -> Figures:
 
 
 def report(route: Route) -> Report:
-    numbers = figures(route)
-    late = [message.node for message in route.messages if message.is_fallback and message.sender]
-    problems = _problems(route, late)
+    numbers = stats(route)
+    relay_fallback = [
+        message.node for message in route.messages if message.is_fallback and message.sender
+    ]
+    problems = _problems(route, relay_fallback)
     reached = (
         f"The controller sends {counted(numbers['controller_messages'], 'message')}, and reaches "
         f"{counted(numbers['targets'], 'node')} in {counted(numbers['hops'], 'hop')}"
@@ -67,12 +69,12 @@ def report(route: Route) -> Report:
         problems=problems,
         sublists=[FirstHop(switch=s, nodes=fold(nodes)) for s, nodes in route.first_hop.sublists],
         fallback=folded(route.first_hop.fallback),
-        relay_fallback=folded(late),
+        relay_fallback=folded(relay_fallback),
         crashing=folded(route.crashing),
     )
 
 
-def _problems(route: Route, late: list[str]) -> list[Problem]:
+def _problems(route: Route, relay_fallback: list[str]) -> list[Problem]:
     found = {}
     if not route.reaches_each_once:
         found["delivery"] = "Not every target is reached exactly once."
@@ -82,7 +84,7 @@ def _problems(route: Route, late: list[str]) -> list[Problem]:
         )
     for code, who, nodes in (
         ("fallback", "The controller falls", route.first_hop.fallback),
-        ("relay-fallback", "Relays fall", late),
+        ("relay-fallback", "Relays fall", relay_fallback),
     ):
         if nodes:
             count = counted(len(nodes), "node")

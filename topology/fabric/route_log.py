@@ -9,7 +9,7 @@ from topology.fabric import hostlist
 from topology.fabric.findings import MAX_NAMES
 from topology.fabric.orders import folded
 from topology.fabric.routing import CannotRoute, Network, Split
-from topology.fabric.split import WIDEST, Rules
+from topology.fabric.split import MAX_TREE_WIDTH, Rules
 
 MAX_SPLITS = 100
 MAX_TARGETS = 2 * MAX_NAMES
@@ -20,7 +20,7 @@ _LINE = re.compile(
     r"|\.\.\. sublist\[[0-9]+\] (?:switch=\S+ :: )?(?P<sublist>[!-~]+)"
     r"|didn.t find switch containing nodes=(?P<fallback>[!-~]+))"
 )
-_SEVERAL = re.compile(r"[,\[]")
+_MULTIPLE_NAMES = re.compile(r"[,\[]")
 NO_SPLITS = (
     "It has no “ROUTE: split_hostlist” line. slurmctld writes those with DebugFlags=Route and "
     "SlurmctldDebug=debug."
@@ -35,32 +35,32 @@ VERDICTS = {
 }
 
 
-class Shape(TypedDict):
+class SplitShape(TypedDict):
     sublists: list[str]
     fallback: str
 
 
-class Compared(TypedDict):
+class SplitComparison(TypedDict):
     line: int
     times: int
     targets: str
     tree_width: int
     matches: str
     """`fixed`, `legacy`, `either`, `neither`, or `unknown` if no sublist was logged."""
-    logged: Shape
-    fixed: Shape | None
-    legacy: Shape | None
+    logged: SplitShape
+    fixed: SplitShape | None
+    legacy: SplitShape | None
     problem: str
 
 
-class Comparison(TypedDict):
+class LogComparison(TypedDict):
     behaves: str
     summary: str
-    splits: list[Compared]
+    splits: list[SplitComparison]
     left_out: int
 
 
-class Logged(NamedTuple):
+class LoggedSplit(NamedTuple):
     targets: str
     width: int
     sublists: tuple[str, ...] = ()
@@ -76,37 +76,37 @@ def only_route_lines(log: str) -> str:
     return "\n".join(line if _LINE.search(line) else "" for line in _lines(log))
 
 
-def compare(log: str, network: Network, *, route_tree: bool = True) -> Comparison:
-    first_line: dict[Logged, int] = {}
-    times: Counter[Logged] = Counter()
+def compare(log: str, network: Network, *, route_tree: bool = True) -> LogComparison:
+    first_line: dict[LoggedSplit, int] = {}
+    times: Counter[LoggedSplit] = Counter()
     for line, logged in _read(log):
         first_line.setdefault(logged, line)
         times[logged] += 1
 
-    splits: list[Compared] = []
-    room = MAX_TARGETS
+    splits: list[SplitComparison] = []
+    remaining = MAX_TARGETS
     # A one-node split says nothing about the version, so it neither takes a turn nor has a vote.
-    for logged, line in sorted(first_line.items(), key=lambda pair: _is_lone(pair[0])):
-        if len(splits) == MAX_SPLITS or room <= 0:
+    for logged, line in sorted(first_line.items(), key=lambda pair: _has_one_target(pair[0])):
+        if len(splits) == MAX_SPLITS or remaining <= 0:
             break
         compared, cost = _compare_one(logged, network, route_tree)
         splits.append(compared | {"line": line, "times": times[logged]})
-        room -= cost
+        remaining -= cost
 
-    seen = {split["matches"] for split in splits if _SEVERAL.search(split["targets"])}
+    seen = {split["matches"] for split in splits if _MULTIPLE_NAMES.search(split["targets"])}
     seen |= {"mixed"} if seen >= {"fixed", "legacy"} else set()
     behaves = next(
         (v for v in ("neither", "mixed", "fixed", "legacy", "either") if v in seen), "unknown"
     )
     left_out = len(first_line) - len(splits)
-    unseen = sum(not _is_lone(logged) for logged in first_line) - len(splits)
+    unseen = sum(not _has_one_target(logged) for logged in first_line) - len(splits)
     summary = VERDICTS[behaves] + f" {unseen:,} more splits were not compared." * (unseen > 0)
     splits.sort(key=lambda split: split["line"])
-    return Comparison(behaves=behaves, summary=summary, splits=splits, left_out=left_out)
+    return LogComparison(behaves=behaves, summary=summary, splits=splits, left_out=left_out)
 
 
-def _is_lone(logged: Logged) -> bool:
-    return not _SEVERAL.search(logged.targets)
+def _has_one_target(logged: LoggedSplit) -> bool:
+    return not _MULTIPLE_NAMES.search(logged.targets)
 
 
 def _lines(log: str) -> list[str]:
@@ -114,7 +114,7 @@ def _lines(log: str) -> list[str]:
     return re.sub(r"\x1b\[[0-9;]*m", "", log).replace("\xa0", " ").splitlines()
 
 
-def _read(log: str) -> Iterator[tuple[int, Logged]]:
+def _read(log: str) -> Iterator[tuple[int, LoggedSplit]]:
     start, head, lists = 0, None, dict[str, list[str]]()
     for number, line in enumerate([*_lines(log), "ROUTE: split_hostlist: hl=- tree_width 1"], 1):
         if not (match := _LINE.search(line)):
@@ -125,12 +125,14 @@ def _read(log: str) -> Iterator[tuple[int, Logged]]:
         if head:
             sublists, fallback = (tuple(lists.get(key, ())) for key in ("sublist", "fallback"))
             yield start, head._replace(sublists=sublists, fallback=fallback)
-        start, head, lists = number, Logged(match["targets"], int(match["width"])), {}
+        start, head, lists = number, LoggedSplit(match["targets"], int(match["width"])), {}
 
 
-def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Compared, int]:
-    shown = Shape(sublists=list(logged.sublists), fallback=",".join(logged.fallback))
-    compared = Compared(
+def _compare_one(
+    logged: LoggedSplit, network: Network, route_tree: bool
+) -> tuple[SplitComparison, int]:
+    shown = SplitShape(sublists=list(logged.sublists), fallback=",".join(logged.fallback))
+    compared = SplitComparison(
         line=0, times=0, targets=logged.targets, tree_width=logged.width, matches="neither",
         logged=shown, fixed=None, legacy=None, problem="",
     )  # fmt: skip
@@ -139,8 +141,10 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
         for names in (logged.targets, ",".join(logged.sublists + logged.fallback)):
             cost = max(cost, len(hostlist.expand(names, limit=MAX_NAMES)))
         targets = hostlist.expand(logged.targets, limit=MAX_NAMES)
-        seen = Shape(sublists=list(map(_tidy, logged.sublists)), fallback=_tidy(shown["fallback"]))
-        width = min(logged.width, WIDEST) or Rules().tree_width
+        seen = SplitShape(
+            sublists=list(map(_normalize, logged.sublists)), fallback=_normalize(shown["fallback"])
+        )
+        width = min(logged.width, MAX_TREE_WIDTH) or Rules().tree_width
         fixed, legacy = (
             _shape(network.split(targets, Rules(width, route_tree, is_fixed)))
             for is_fixed in (True, False)
@@ -154,10 +158,12 @@ def _compare_one(logged: Logged, network: Network, route_tree: bool) -> tuple[Co
     return compared | {"matches": matches, "fixed": fixed, "legacy": legacy}, cost
 
 
-def _tidy(nodes: str) -> str:
+def _normalize(nodes: str) -> str:
     return folded(hostlist.expand(nodes, limit=MAX_NAMES))
 
 
-def _shape(split: Split) -> Shape:
+def _shape(split: Split) -> SplitShape:
     relayed = split.sublists[: len(split.sublists) - len(split.fallback)]
-    return Shape(sublists=[folded(each.nodes) for each in relayed], fallback=folded(split.fallback))
+    return SplitShape(
+        sublists=[folded(each.nodes) for each in relayed], fallback=folded(split.fallback)
+    )

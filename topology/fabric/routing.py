@@ -9,14 +9,14 @@ from typing import NamedTuple
 from topology.fabric import orders
 from topology.fabric.forest import Forest
 from topology.fabric.model import Document, Kind
-from topology.fabric.split import Home, Rules, Splitter, width_cuts, width_depth
+from topology.fabric.split import LeafSet, Rules, Splitter, width_depth, width_ranges
 
 # Real networks need a few steps for each link and level. Thousands of levels with a leaf on each
 # would need minutes, so a tree that is deeper than any real one is given up on sooner.
-SPARE_STEPS, STEPS_PER_LINK, DEEPEST_REAL = 100_000, 50, 32
+BASE_STEPS, STEPS_PER_LINK, MAX_REALISTIC_DEPTH = 100_000, 50, 32
 
-Crowd = dict[Home, list[str]]
-"""Targets by home, each list in reverse table order, so that the next relay is popped."""
+TargetGroups = dict[LeafSet, list[str]]
+"""Targets by their leaves. Each list is in reverse table order, so `pop` gives the next relay."""
 
 
 class CannotRoute(ValueError):
@@ -84,7 +84,7 @@ class Network:
     def route(self, targets: Iterable[str], rules: Rules) -> Route:
         nodes, splitter = self.targets(targets), self._splitter(rules)
         first_hop = self._first_hop(nodes, splitter)
-        relays = _Relays(splitter, nodes, self.document.cluster)
+        relays = _RelayPlanner(splitter, nodes, self.document.cluster)
         relays.start(first_hop)
         return Route(nodes, first_hop, relays.messages, relays.crashing)
 
@@ -93,34 +93,37 @@ class Network:
 
     def targets(self, targets: Iterable[str]) -> list[str]:
         """Once each and in list order, provided that the cluster has them all."""
-        nodes = sorted(dict.fromkeys(targets), key=orders.listed)
+        nodes = sorted(dict.fromkeys(targets), key=orders.list_key)
         if not nodes:
             raise CannotRoute("There is no node to send to. Give the cluster's nodes, or targets.")
-        if self.known is not None and (strangers := [n for n in nodes if n not in self.known]):
-            raise CannotRoute(f"The cluster has no {orders.brief(strangers)}.")
+        if self.known is not None and (unknown := [n for n in nodes if n not in self.known]):
+            raise CannotRoute(f"The cluster has no {orders.brief(unknown)}.")
         return nodes
 
     def _first_hop(self, nodes: list[str], splitter: Splitter) -> Split:
-        crowd, width = _by_home(nodes, self.forest), splitter.rules.tree_width
-        if len(nodes) == 1 or (plan := splitter.plan(crowd)) is None:
-            parts = [nodes[cut.start : cut.stop] for cut in width_cuts(len(nodes), width)]
+        groups, width = _group_by_leaf_set(nodes, self.forest), splitter.rules.tree_width
+        if len(nodes) == 1 or (plan := splitter.plan(groups)) is None:
+            parts = [nodes[cut.start : cut.stop] for cut in width_ranges(len(nodes), width)]
             return Split(
                 [Sublist(None, part) for part in parts], [], width_depth(len(nodes), width)
             )
 
-        def in_order(homes: list[Home]) -> list[str]:
-            return sorted((node for home in homes for node in crowd[home]), key=orders.natural)
+        def in_order(leaf_sets: list[LeafSet]) -> list[str]:
+            return sorted(
+                (node for leaf_set in leaf_sets for node in groups[leaf_set]),
+                key=orders.natural_key,
+            )
 
         on_leaf: Counter[int] = Counter()
-        for home, members in crowd.items():
-            on_leaf.update(dict.fromkeys(home, len(members)))
+        for leaf_set, members in groups.items():
+            on_leaf.update(dict.fromkeys(leaf_set, len(members)))
         fallback = in_order(plan.fallback)
         sublists = [Sublist(self.forest.switches[s].name, in_order(h)) for s, h in plan.sublists]
         sublists += [Sublist(None, [node]) for node in fallback]
         return Split(sublists, fallback, splitter.depth(plan, max(on_leaf.values(), default=0)))
 
 
-class _Relays:
+class _RelayPlanner:
     """Every hop after the first, with a list of pending work in place of recursion."""
 
     def __init__(self, splitter: Splitter, nodes: list[str], cluster: Sequence[str] | None) -> None:
@@ -129,11 +132,11 @@ class _Relays:
         # Without slurm.conf, its order is taken to be the order of lists.
         self.table_rank = {n: rank for rank, n in enumerate(cluster)} if cluster else self.list_rank
         links = sum(map(len, self.forest.nodes)) + sum(map(len, self.forest.children))
-        is_deep = max(self.forest.levels.values(), default=0) > DEEPEST_REAL
-        self.most_steps = SPARE_STEPS + STEPS_PER_LINK * links // (5 if is_deep else 1)
+        is_deep = max(self.forest.levels.values(), default=0) > MAX_REALISTIC_DEPTH
+        self.max_steps = BASE_STEPS + STEPS_PER_LINK * links // (5 if is_deep else 1)
         self.messages: list[Message] = []
         self.crashing: list[str] = []
-        self.pending: list[tuple[Message, Crowd]] = []
+        self.pending: list[tuple[Message, TargetGroups]] = []
 
     def start(self, first_hop: Split) -> None:
         fallback = set(first_hop.fallback)
@@ -142,48 +145,56 @@ class _Relays:
             if rest:
                 self.crashing += [relay] * (first_hop.depth == 0)
                 rest.sort(key=self.table_rank.__getitem__, reverse=True)
-                self.pending.append((self.messages[-1], _by_home(rest, self.forest)))
+                self.pending.append((self.messages[-1], _group_by_leaf_set(rest, self.forest)))
         while self.pending:
             self.relay(*self.pending.pop())
-            if self.splitter.steps > self.most_steps:
+            if self.splitter.steps > self.max_steps:
                 raise CannotRoute(
                     "The switches nest too deeply, or overlap too much, to follow every relay "
                     "within the limit. Check fewer targets."
                 )
 
-    def relay(self, sender: Message, crowd: Crowd) -> None:
-        is_alone = len(crowd) == 1 and len(next(iter(crowd.values()))) == 1
-        if is_alone or (plan := self.splitter.plan(crowd)) is None:
-            nodes = (node for members in crowd.values() for node in members)
+    def relay(self, sender: Message, groups: TargetGroups) -> None:
+        is_single_node = len(groups) == 1 and len(next(iter(groups.values()))) == 1
+        if is_single_node or (plan := self.splitter.plan(groups)) is None:
+            nodes = (node for members in groups.values() for node in members)
             self.by_width(sender, sorted(nodes, key=self.list_rank.__getitem__))
             return
         crashes = self.splitter.depth(plan, 1) == 0
-        for switch, homes in plan.sublists:
-            part, name = {home: crowd[home] for home in homes}, self.forest.switches[switch].name
-            self.hand_over(sender, part, name, crashes=crashes, is_chain=len(part) == len(crowd))
-        fallback = (node for home in plan.fallback for node in crowd[home])
+        for switch, leaf_sets in plan.sublists:
+            part, name = (
+                {leaf_set: groups[leaf_set] for leaf_set in leaf_sets},
+                self.forest.switches[switch].name,
+            )
+            self.send_sublist(
+                sender, part, name, crashes=crashes, is_chain=len(part) == len(groups)
+            )
+        fallback = (node for leaf_set in plan.fallback for node in groups[leaf_set])
         self.messages += [
             Message(node, sender.node, sender.hop + 1, is_fallback=True)
             for node in sorted(fallback, key=self.table_rank.__getitem__)
         ]
 
-    def hand_over(
-        self, sender: Message, part: Crowd, switch: str, *, crashes: bool, is_chain: bool
+    def send_sublist(
+        self, sender: Message, part: TargetGroups, switch: str, *, crashes: bool, is_chain: bool
     ) -> None:
-        """A sublist of the whole crowd splits the same way again, at least until a home ends."""
-        to_the_end = is_chain and len(part) > 1 and self.splitter.never_parts(part)
-        heads = [(self.table_rank[members[-1]], home) for home, members in part.items()]
+        """Send to a sublist's relay, and follow any chain without planning each hop again.
+
+        A sublist of all the sender's targets splits the same way until a group is used up.
+        """
+        chains_to_the_end = is_chain and len(part) > 1 and self.splitter.never_splits(part)
+        heads = [(self.table_rank[members[-1]], leaf_set) for leaf_set, members in part.items()]
         heapq.heapify(heads)
         while heads:
-            members = part[home := heapq.heappop(heads)[1]]
+            members = part[leaf_set := heapq.heappop(heads)[1]]
             sender = Message(members.pop(), sender.node, sender.hop + 1, switch)
             self.messages.append(sender)
             if members:
-                heapq.heappush(heads, (self.table_rank[members[-1]], home))
+                heapq.heappush(heads, (self.table_rank[members[-1]], leaf_set))
             else:
-                del part[home]
+                del part[leaf_set]
             self.crashing += [sender.node] * (crashes and bool(part))
-            if not (to_the_end or (is_chain and members)):
+            if not (chains_to_the_end or (is_chain and members)):
                 break
         self.pending += [(sender, part)] if part else []
 
@@ -192,14 +203,14 @@ class _Relays:
         pending = [(sender, 0, len(nodes))]
         while pending:
             sender, start, stop = pending.pop()
-            for cut in width_cuts(stop - start, self.rules.tree_width):
+            for cut in width_ranges(stop - start, self.rules.tree_width):
                 self.messages.append(Message(nodes[start + cut.start], sender.node, sender.hop + 1))
                 if len(cut) > 1:
                     pending.append((self.messages[-1], start + cut.start + 1, start + cut.stop))
 
 
-def _by_home(nodes: Iterable[str], forest: Forest) -> Crowd:
-    crowd: Crowd = defaultdict(list)
+def _group_by_leaf_set(nodes: Iterable[str], forest: Forest) -> TargetGroups:
+    groups: TargetGroups = defaultdict(list)
     for node in nodes:
-        crowd[forest.leaves_of.get(node, ())].append(node)
-    return crowd
+        groups[forest.leaves_of.get(node, ())].append(node)
+    return groups

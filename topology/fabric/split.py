@@ -13,10 +13,10 @@ from topology.fabric.forest import Forest
 
 FIX = (26, 5, 2)
 FIXED_VERSION, LEGACY_VERSION = "26.05.2", "26.05.1"
-WIDEST = 65_533
+MAX_TREE_WIDTH = 65_533
 
-Home = tuple[int, ...]
-"""The leaves that a node is under. Nodes with the same home always travel together."""
+LeafSet = tuple[int, ...]
+"""The leaves that a node is under. Nodes with the same leaves always travel together."""
 
 
 def has_fix(version: str) -> bool:
@@ -34,9 +34,9 @@ class Rules:
 
 
 class Plan(NamedTuple):
-    sublists: list[tuple[int, list[Home]]]
-    """For each sublist, its switch and the homes that it takes."""
-    fallback: list[Home]
+    sublists: list[tuple[int, list[LeafSet]]]
+    """For each sublist, its switch and the leaf sets that it takes."""
+    fallback: list[LeafSet]
     merged_at: int
     """The highest level at which switches were merged, or 0."""
 
@@ -48,18 +48,18 @@ class Splitter:
         self.steps = 0
         """The work done so far."""
 
-    def plan(self, homes: Collection[Home]) -> Plan | None:
+    def plan(self, leaf_sets: Collection[LeafSet]) -> Plan | None:
         """None where Slurm splits by width instead."""
-        if not self.rules.route_tree or (len(homes) == 1 and len(next(iter(homes))) == 1):
+        if not self.rules.route_tree or (len(leaf_sets) == 1 and len(next(iter(leaf_sets))) == 1):
             return None
-        at_leaf: defaultdict[int, list[Home]] = defaultdict(list)
-        for home in homes:
-            self.steps += len(home)
-            for leaf in home:
-                at_leaf[leaf].append(home)
+        at_leaf: defaultdict[int, list[LeafSet]] = defaultdict(list)
+        for leaf_set in leaf_sets:
+            self.steps += len(leaf_set)
+            for leaf in leaf_set:
+                at_leaf[leaf].append(leaf_set)
         selected, below, merged_at = self._merge(at_leaf)
 
-        untaken, visited, sublists = set(homes), set(), []
+        untaken, visited, sublists = set(leaf_sets), set(), []
         for switch in sorted(selected):
             if switch in below:
                 holding = set(below[switch])
@@ -72,16 +72,18 @@ class Splitter:
                     if (lower := pending.pop()) not in visited:
                         visited.add(lower)
                         pending += below.get(lower, ())
-                        taken += [home for home in at_leaf.get(lower, ()) if home in untaken]
+                        taken += [
+                            leaf_set for leaf_set in at_leaf.get(lower, ()) if leaf_set in untaken
+                        ]
                         untaken.difference_update(at_leaf.get(lower, ()))
                 sublists += [(part, taken)] if taken else []
         return Plan(sublists, list(untaken), merged_at)
 
-    def never_parts(self, homes: Collection[Home]) -> bool:
-        """Given that these homes form one sublist: whether any few of them would form it too."""
-        if any(len(home) < 2 for home in homes):
+    def never_splits(self, leaf_sets: Collection[LeafSet]) -> bool:
+        """Given that these leaf sets form one sublist, return whether each subset would too."""
+        if any(len(leaf_set) < 2 for leaf_set in leaf_sets):
             return False
-        forest, leaves = self.forest, {leaf for home in homes for leaf in home}
+        forest, leaves = self.forest, {leaf for leaf_set in leaf_sets for leaf in leaf_set}
         selected, _, merged_at = self._merge(leaves)
         top, above = min(selected), forest.above(leaves)
         self.steps += len(above)
@@ -90,24 +92,24 @@ class Splitter:
             is_first = not forest.parents[top] and top == min(above)
             return is_first and self.rules.fixed and self.rules.tree_width > 1
         # They always merge at the top if all that comes before it is below it, and none of that
-        # has the whole of any home.
+        # has the whole of any leaf set.
         earlier = {switch for switch in above if (forest.levels[switch], switch) < (merged_at, top)}
         if len(selected) > 1 or not earlier <= forest.below([top]):
             return False
-        for home in homes:
-            each_above = [forest.above([leaf]) for leaf in home]
+        for leaf_set in leaf_sets:
+            each_above = [forest.above([leaf]) for leaf in leaf_set]
             self.steps += sum(map(len, each_above))
             if earlier.intersection(*each_above):
                 return False
         return True
 
-    def depth(self, plan: Plan, most_on_a_leaf: int) -> int:
+    def depth(self, plan: Plan, max_per_leaf: int) -> int:
         width = self.rules.tree_width
-        if width == 1 or not most_on_a_leaf:
+        if width == 1 or not max_per_leaf:
             return plan.merged_at
         # In floating point, as Slurm does it: exact arithmetic gives another number at the edges.
         return plan.merged_at + math.ceil(
-            math.log2(most_on_a_leaf * (width - 1) + 1) / math.log2(width)
+            math.log2(max_per_leaf * (width - 1) + 1) / math.log2(width)
         )
 
     def _merge(self, leaves: Collection[int]) -> tuple[set[int], dict[int, list[int]], int]:
@@ -135,7 +137,7 @@ class Splitter:
 
 
 @lru_cache(maxsize=64)
-def width_cuts(count: int, width: int) -> tuple[range, ...]:
+def width_ranges(count: int, width: int) -> tuple[range, ...]:
     size, longer = divmod(count, min(count, width))
     starts = [n * size + min(n, longer) for n in range(min(count, width) + 1)]
     return tuple(map(range, starts, starts[1:]))

@@ -8,9 +8,9 @@ from django.views.decorators.http import require_POST
 from core.access import user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, refusals_as_messages, submitted
-from topology import downloads, outages, services
-from topology.charts.fan_out import Relays
-from topology.charts.tree import draw, span_of
+from topology import downloads, failures, services
+from topology.charts.fan_out import RelayChart
+from topology.charts.tree import draw, parse_span
 from topology.charts.widths import widths
 from topology.fabric.orders import brief
 from topology.fabric.relay_tree import RelayTree
@@ -48,8 +48,10 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {"check": check, "revision": check.revision, "result": check.result}
     if check.result and check.messages:
         tree, at = RelayTree(check.messages), request.GET.get("at", "")
-        relays = Relays(tree, check.result["crashing"])
-        context["drawing"] = draw(relays, at if at in tree.messages else None, span_of(request.GET))
+        relays = RelayChart(tree, check.result["crashing"])
+        context["drawing"] = draw(
+            relays, at if at in tree.messages else None, parse_span(request.GET)
+        )
         relayed = [
             s for s in check.result["sublists"] if s["switch"] or not check.result["fallback"]
         ]
@@ -73,8 +75,8 @@ def mended(request: HttpRequest, pk: int) -> HttpResponse:
     check = get_object_or_404(RouteCheck.objects.defer(*RouteCheck.LONG_FIELDS), pk=pk)
     with refusals_as_messages(request):
         if request.method == "POST":
-            return redirect(services.adopt_mended(check, by=user_of(request)).topology)
-        offered = services.mended_file(check)
+            return redirect(services.adopt_repaired_file(check, by=user_of(request)).topology)
+        offered = services.repaired_file(check)
         return downloads.download(offered["text"], offered["format"])
     return redirect(check)
 
@@ -92,9 +94,9 @@ def _outage(name: str, tree: RelayTree, check: RouteCheck) -> dict[str, Any] | N
         return None
     try:
         if name in tree.messages:
-            found = outages.of_relay(name, tree)
+            found = failures.of_relay(name, tree)
         else:
-            found = outages.of_switch(name, tree, check.revision.network())
+            found = failures.of_switch(name, tree, check.revision.network())
     except ValidationError:
         return {"name": name, "is_unknown": True}
     lists = {key: (len(nodes), brief(nodes, 2000)) for key, nodes in found._asdict().items()}

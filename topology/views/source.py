@@ -4,33 +4,38 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-WHOLE_UP_TO = 150
-HEAD, AROUND, LONGEST = 20, 1, 240
-Findings = Sequence[Mapping[str, Any]]
+MAX_LINES_SHOWN_IN_FULL = 150
+HEAD_LINES, CONTEXT_LINES, MAX_LINE_LENGTH = 20, 1, 240
+StoredFindings = Sequence[Mapping[str, Any]]
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     number: int
     text: str
-    findings: Findings
+    findings: StoredFindings
     skipped: int
     """How many lines before it are left out."""
 
 
-def beside_the_lines(text: str, findings: Findings) -> list[Line]:
+def annotated_lines(text: str, findings: StoredFindings) -> list[SourceLine]:
     lines = text.removeprefix("\ufeff").rstrip().split("\n")
     at: defaultdict[int, list[Mapping[str, Any]]] = defaultdict(list)
     for finding in findings:
         at[min(finding["line"], len(lines))].append(finding)
-    wanted = set(range(1, (len(lines) if len(lines) <= WHOLE_UP_TO else HEAD) + 1)) | {len(lines)}
+    wanted = set(
+        range(1, (len(lines) if len(lines) <= MAX_LINES_SHOWN_IN_FULL else HEAD_LINES) + 1)
+    ) | {len(lines)}
     wanted |= {
-        n for line in at for n in range(line - AROUND, line + AROUND + 1) if 0 < n <= len(lines)
+        n
+        for line in at
+        for n in range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1)
+        if 0 < n <= len(lines)
     }
     numbers = sorted(wanted)
     return [
-        Line(
+        SourceLine(
             n,
-            lines[n - 1][:LONGEST] + "…" * (len(lines[n - 1]) > LONGEST),
+            lines[n - 1][:MAX_LINE_LENGTH] + "…" * (len(lines[n - 1]) > MAX_LINE_LENGTH),
             at.get(n, ()),
             n - last - 1,
         )
@@ -38,6 +43,6 @@ def beside_the_lines(text: str, findings: Findings) -> list[Line]:
     ]
 
 
-def tally(findings: Findings) -> list[tuple[str, int]]:
+def tally(findings: StoredFindings) -> list[tuple[str, int]]:
     counts = Counter(finding["severity"] for finding in findings)
     return [(name, counts[name]) for name in ("error", "warning", "note") if counts[name]]

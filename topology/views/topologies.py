@@ -10,11 +10,11 @@ from core.access import user_of
 from core.forms import refusals_shown_on
 from core.pages import refusals_as_messages, submitted
 from topology import downloads, services
-from topology.charts.forest import Switches
-from topology.charts.tree import draw, span_of
+from topology.charts.forest import SwitchChart
+from topology.charts.tree import draw, parse_span
 from topology.forms import ImportForm
 from topology.models import Revision, RouteCheck, Topology
-from topology.views.source import beside_the_lines, tally
+from topology.views.source import annotated_lines, tally
 
 ROWS = 50
 
@@ -45,7 +45,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     revision = revision_of(request, name)
     network, counts = revision.network(), tally(revision.findings)
-    switches = Switches(network, revision.number)
+    switches = SwitchChart(network, revision.number)
     focus = network.forest.number.get(request.GET.get("at", ""))
     checks = list(revision.checks.defer(*RouteCheck.LONG_FIELDS).order_by("-id")[:ROWS])
     context = {
@@ -54,8 +54,10 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "document": network.document,
         "tally": counts,
         "worst": counts[0][0] if counts else None,
-        "lines": beside_the_lines(revision.text, revision.findings),
-        "drawing": draw(switches, focus, span_of(request.GET)) if network.forest.switches else None,
+        "lines": annotated_lines(revision.text, revision.findings),
+        "drawing": draw(switches, focus, parse_span(request.GET))
+        if network.forest.switches
+        else None,
         "checks": checks,
         "revisions": revision.topology.revisions.select_related("by")
         .defer("text", "nodes")
@@ -74,8 +76,8 @@ def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
             try:
                 revision = services.import_file(by=user_of(request), **form.cleaned_data)
                 return redirect(revision.topology)
-            except services.Unusable as refusal:
-                lines = beside_the_lines(form.cleaned_data["text"], refusal.findings)
+            except services.UnusableFile as refusal:
+                lines = annotated_lines(form.cleaned_data["text"], refusal.findings)
     heading = f"Revise {name}" if name else "Import a topology"
     context = {"form": form, "lines": lines, "heading": heading, "button": "Import and check"}
     back = reverse("topology", args=[name]) if name else reverse("topologies")

@@ -28,8 +28,8 @@
   function remember(part) {
     const focused = document.activeElement;
     const identify = (e) => e.id || e.getAttribute("href") || e.getAttribute("formaction") || e.tagName;
-    const twins = () => [...part.querySelectorAll(FOCUSABLE)].filter((e) => identify(e) === identify(focused));
-    const nth = twins().indexOf(focused);
+    const sameElements = () => [...part.querySelectorAll(FOCUSABLE)].filter((e) => identify(e) === identify(focused));
+    const nth = sameElements().indexOf(focused);
     const boxes = () => [...part.querySelectorAll(".scroll")];
     const scrolls = boxes().map((box) => ({
       left: box.scrollLeft,
@@ -39,7 +39,7 @@
     const ticked = new Set(checkboxes().filter((box) => box.checked).map((box) => box.value));
     return () => {
       checkboxes().forEach((box) => (box.checked = ticked.has(box.value)));
-      twins()[nth]?.focus({ preventScroll: true });
+      sameElements()[nth]?.focus({ preventScroll: true });
       boxes().forEach((box, n) => {
         const end = box.matches(".output") ? box.scrollHeight : 0;
         box.scrollTo(scrolls[n]?.left ?? 0, scrolls[n]?.top ?? end);
@@ -53,8 +53,8 @@
   poller.addEventListener("htmx:afterRequest", ({ detail }) => {
     // A page that waited for background work stops asking once that has come.
     const askedMs = 1000 * detail.xhr.getResponseHeader("Shunter-Refresh-S");
-    const usualMs = document.hidden ? HIDDEN_MS : VISIBLE_MS;
-    if (document.querySelector(poller.dataset.while)) refreshIn(Math.max(usualMs, askedMs));
+    const defaultMs = document.hidden ? HIDDEN_MS : VISIBLE_MS;
+    if (document.querySelector(poller.dataset.while)) refreshIn(Math.max(defaultMs, askedMs));
     if (detail.successful) document.getElementById("offline").hidden = true;
   });
   for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {

@@ -31,7 +31,7 @@ class Label(TypedDict):
     made_at: str
 
 
-class Writer:
+class ArchiveWriter:
     def __init__(self, tar: tarfile.TarFile) -> None:
         self.tar = tar
 
@@ -47,7 +47,7 @@ class Writer:
 
 
 @contextmanager
-def writing(output: BinaryIO) -> Iterator[Writer]:
+def writing(output: BinaryIO) -> Iterator[ArchiveWriter]:
     now = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     text = json.dumps(Label(format=FORMAT, release=__version__, made_at=now)).encode()
     with (
@@ -57,7 +57,7 @@ def writing(output: BinaryIO) -> Iterator[Writer]:
         label = tarfile.TarInfo(LABEL)
         label.size = len(text)
         tar.addfile(label, io.BytesIO(text))
-        yield Writer(tar)
+        yield ArchiveWriter(tar)
         # gzip rounds off a backup that failed too, and tar does not miss its own end.
         tar.addfile(tarfile.TarInfo(END))
 
@@ -74,7 +74,7 @@ def unpack(source: BinaryIO, name: str, folder: Path) -> Label:
                     label = _label(content.read(BLOCK) if content and member.name == LABEL else b"")
                     if label["format"] > FORMAT:
                         raise ShunterError(f"{name} is from a later release of Shunter.")
-                elif content and _belongs(member.name):
+                elif content and _is_expected(member.name):
                     with (folder / member.name).open("wb") as file:
                         shutil.copyfileobj(content, file, BLOCK)
                 else:
@@ -98,6 +98,6 @@ def _label(text: bytes) -> Label:
     raise ValueError("not a label")
 
 
-def _belongs(name: str) -> bool:
+def _is_expected(name: str) -> bool:
     is_upload = re.fullmatch(rf"{UPLOADS}/\w+", name, re.ASCII)
     return name in (END, ROWS, SAMPLES, *SMALL_FILES) or bool(is_upload)

@@ -87,7 +87,7 @@ def restore(file: Path) -> None:
         locks.schema_turn(),
         _scratch(folder, f"restore {file}") as scratch,
     ):
-        _require_room()
+        _require_empty_target()
         with nullcontext(sys.stdin.buffer) if file == PIPE else file.open("rb") as source:
             label = archive.unpack(source, name, scratch)
         if schema.is_behind(sqlite_file.applied_migrations(scratch / ROWS), name):
@@ -107,7 +107,7 @@ def restore(file: Path) -> None:
         terminal.note("Run `shunter move samples` to put its samples into InfluxDB.")
 
 
-def _require_room() -> None:
+def _require_empty_target() -> None:
     if schema.on_postgres():
         transfer.require_empty_postgres()
     else:

@@ -11,34 +11,34 @@ from topology.fabric.model import Group, Kind, Topology
 
 NAME_KEYS = {Kind.TREE: "SwitchName", Kind.BLOCK: "BlockName", Kind.RING: "RingName"}
 OTHER_KEYS = {Kind.TREE: ("Nodes", "Switches", "LinkSpeed")}
-PRINTED_ONLY = {"level", "blockindex", "blocksize", "ringindex", "ringsize"}
+SCONTROL_ONLY_KEYS = {"level", "blockindex", "blocksize", "ringindex", "ringsize"}
 
 _PAIR = re.compile(r'\s*([\w.]+)\s*=\s*(?:"([^"]*)"|(\S*))(?=\s|$)|\s*(\S+)', re.ASCII)
 _COMMENT = re.compile(r"(?<!\\)#.*")
-_PRINTED = re.compile(r"^[ \t]*\w+Name=\S+ (Level|BlockIndex|RingIndex)=[0-9]", re.MULTILINE)
+_SCONTROL_LINE = re.compile(r"^[ \t]*\w+Name=\S+ (Level|BlockIndex|RingIndex)=[0-9]", re.MULTILINE)
 
 
-def is_printed(text: str) -> bool:
-    return bool(_PRINTED.search(text))
+def is_scontrol_output(text: str) -> bool:
+    return bool(_SCONTROL_LINE.search(text))
 
 
-def read(text: str, findings: Findings, *, printed: bool) -> list[Topology]:
+def read(text: str, findings: Findings, *, from_scontrol: bool) -> list[Topology]:
     groups: dict[Kind, list[Group]] = {}
     block_sizes: list[int] = []
     if statements := list(islice(_statements(text), findings.limit + 1)):
-        findings.spend(len(statements), statements[-1][0], "entries")
+        findings.count_names(len(statements), statements[-1][0], "entries")
     for line, statement in statements:
-        if printed and "scontrol show" in statement:
+        if from_scontrol and "scontrol show" in statement:
             continue  # The prompt was pasted too.
         if not (pairs := _pairs(statement, line, findings)):
             continue
         kind = next((kind for kind, key in NAME_KEYS.items() if key.lower() in pairs), None)
         if kind:
-            groups.setdefault(kind, []).append(_group(kind, pairs, line, findings, printed))
+            groups.setdefault(kind, []).append(_group(kind, pairs, line, findings, from_scontrol))
         elif list(pairs) == ["blocksizes"]:
             block_sizes = numbers(pairs["blocksizes"][1].split(","), line, findings)
             groups.setdefault(Kind.BLOCK, [])
-        elif not (printed and "aggregatedblock" in pairs):
+        elif not (from_scontrol and "aggregatedblock" in pairs):
             first = quoted(next(iter(pairs.values()))[0])
             message = f"The line begins with {first}, not SwitchName, BlockName or RingName."
             findings.refuse(
@@ -111,7 +111,7 @@ def _pairs(statement: str, line: int, findings: Findings) -> dict[str, tuple[str
                 findings.warning(
                     "repeated-key", line, f"Only the last {key} counts. Merge them into one."
                 )
-            if bare == "" and not is_printed(statement):
+            if bare == "" and not is_scontrol_output(statement):
                 findings.error("syntax", line, f"{key} has no value. Give it one, or remove it.")
             elif in_quotes == "" and last == "switches":
                 findings.error(
@@ -131,21 +131,27 @@ def _pairs(statement: str, line: int, findings: Findings) -> dict[str, tuple[str
 
 
 def _group(
-    kind: Kind, pairs: dict[str, tuple[str, str]], line: int, findings: Findings, printed: bool
+    kind: Kind,
+    pairs: dict[str, tuple[str, str]],
+    line: int,
+    findings: Findings,
+    from_scontrol: bool,
 ) -> Group:
     name_key = NAME_KEYS[kind]
     known = (name_key, *OTHER_KEYS.get(kind, ["Nodes"]))
     if next(iter(pairs)) != name_key.lower():
         findings.error("unknown-key", line, f"Slurm needs {name_key} first on the line. Move it.")
     for key in (
-        pairs.keys() - {each.lower() for each in known} - (PRINTED_ONLY if printed else set())
+        pairs.keys()
+        - {each.lower() for each in known}
+        - (SCONTROL_ONLY_KEYS if from_scontrol else set())
     ):
         message = f"Slurm knows no key {quoted(pairs[key][0])} here. {suggestion(key, known)}"
         findings.error("unknown-key", line, message)
 
     values = {key: pairs.get(key.lower(), ("", ""))[1] for key in known}
     name, nodes, children = values[name_key], values["Nodes"], values.get("Switches", "")
-    if printed and (children or nodes == "(null)"):
+    if from_scontrol and (children or nodes == "(null)"):
         nodes = ""  # scontrol lists every node below an upper switch.
     if nodes and children:
         message = f"{quoted(name)} has both Nodes and Switches. Give its nodes a leaf of their own."

@@ -29,7 +29,7 @@ def read(text: str, findings: Findings) -> list[Topology]:
 
 def write(topologies: Sequence[Topology]) -> str:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    plain = [_plain(topology) for topology in topologies]
+    plain = [_as_dict(topology) for topology in topologies]
     return yaml.dump(plain, Dumper=dumper, sort_keys=False, width=2**30, allow_unicode=True)
 
 
@@ -39,7 +39,7 @@ class _Reader:
 
     def topology(self, entry: Value) -> Topology | None:
         self.findings.next_topology()
-        self.findings.spend(1, entry.line, "entries")
+        self.findings.count_names(1, entry.line, "entries")
         keys = self.keys(entry, "topology", "cluster_default", *Kind)
         if not (name := self.text(keys, "topology")):
             self.findings.error(
@@ -64,7 +64,7 @@ class _Reader:
         return Topology(name or "default", kind, groups, sizes, is_default, entry.line)
 
     def group(self, kind: Kind, entry: Value) -> Group:
-        self.findings.spend(1, entry.line, "entries")
+        self.findings.count_names(1, entry.line, "entries")
         name_key = KEYS[kind][1]
         others = {Kind.TREE: ["children"], Kind.TORUS: ["dims", "regions", "placements"]}
         keys = self.keys(entry, name_key, "nodes", *others.get(kind, []))
@@ -128,7 +128,7 @@ class _Reader:
         return self.findings.expand(text, value.line, key)
 
 
-def _plain(topology: Topology) -> dict[str, Any]:
+def _as_dict(topology: Topology) -> dict[str, Any]:
     head = {"topology": topology.name, "cluster_default": topology.is_default}
     if topology.kind is Kind.FLAT:
         return head | {"flat": True}

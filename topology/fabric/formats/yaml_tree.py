@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from topology.fabric.findings import Findings, GiveUp, quoted
+from topology.fabric.findings import Findings, StopReading, quoted
 
-DEEPEST = 32
+MAX_DEPTH = 32
 NULLS = ("", "~", "null", "Null", "NULL")
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -48,11 +48,11 @@ def parse(text: str, findings: Findings) -> Value:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "Indent with spaces only, and put hostlists in quotes."
-        raise findings.give_up(
+        raise findings.stop_reading(
             "syntax", line, f"This is not YAML: {error.problem}. {hint}"
         ) from None
     except (yaml.YAMLError, UnicodeError):
-        raise findings.give_up(
+        raise findings.stop_reading(
             "syntax", 1, "It has control characters. Save it as UTF-8."
         ) from None
     found = [document for document in documents if not document.is_null]
@@ -63,47 +63,51 @@ def parse(text: str, findings: Findings) -> Value:
 
 def _build(text: str, findings: Findings) -> list[Value]:
     anchors: dict[str, Value] = {}
-    open_ones: list[tuple[Any, list[Value]]] = [(None, [])]
+    open_collections: list[tuple[Any, list[Value]]] = [(None, [])]
     # A few small keys for each name that a topology may have.
-    room = findings.limit * 4
+    remaining = findings.limit * 4
     for event in yaml.parse(text, _Loader):
         line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.CollectionStartEvent):
-            open_ones.append((event, []))
-            if len(open_ones) > DEEPEST:
+            open_collections.append((event, []))
+            if len(open_collections) > MAX_DEPTH:
                 raise _too_deep(line, findings)
             continue
         if isinstance(event, yaml.CollectionEndEvent):
-            event, values = open_ones.pop()
+            event, values = open_collections.pop()
             value = _collection(event, values, findings)
-            if value.depth > DEEPEST:
+            if value.depth > MAX_DEPTH:
                 raise _too_deep(value.line, findings)
         elif isinstance(event, yaml.ScalarEvent):
             if _UNSTORABLE.search(event.value):
-                raise findings.give_up("syntax", line, "An escape here is no character. Remove it.")
+                raise findings.stop_reading(
+                    "syntax", line, "An escape here is no character. Remove it."
+                )
             value = Value(line, None if not event.style and event.value in NULLS else event.value)
             value.size += len(event.value) // 8
         elif isinstance(event, yaml.AliasEvent):
             value = _alias(str(event.anchor), anchors, line, findings)
-            room -= value.size
+            remaining -= value.size
         else:
             continue
-        if (room := room - 1) < 0:
+        if (remaining := remaining - 1) < 0:
             message = f"With its aliases written out, it has over {findings.limit * 4:,} values."
-            raise findings.give_up("too-large", line, f"{message} Make it smaller.")
+            raise findings.stop_reading("too-large", line, f"{message} Make it smaller.")
         if event.anchor:
             anchors[event.anchor] = value
-        open_ones[-1][1].append(value)
-    return open_ones[0][1]
+        open_collections[-1][1].append(value)
+    return open_collections[0][1]
 
 
-def _too_deep(line: int, findings: Findings) -> GiveUp:
-    return findings.give_up("too-large", line, f"It nests over {DEEPEST} levels deep. Flatten it.")
+def _too_deep(line: int, findings: Findings) -> StopReading:
+    return findings.stop_reading(
+        "too-large", line, f"It nests over {MAX_DEPTH} levels deep. Flatten it."
+    )
 
 
 def _alias(name: str, anchors: dict[str, Value], line: int, findings: Findings) -> Value:
     if name not in anchors:
-        raise findings.give_up(
+        raise findings.stop_reading(
             "syntax", line, f"No finished anchor is called {quoted(name)}. Write the value out."
         )
     findings.note(

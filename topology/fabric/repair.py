@@ -12,48 +12,53 @@ from topology.fabric.routing import CannotRoute, Network
 from topology.fabric.split import Rules
 
 
-class Mended(TypedDict):
+class RepairedFile(TypedDict):
     changes: list[str]
     format: str
     text: str
 
 
-def mend(text: str, network: Network, targets: Sequence[str], rules: Rules) -> Mended | None:
+def repair(
+    text: str, network: Network, targets: Sequence[str], rules: Rules
+) -> RepairedFile | None:
     """None if adding switches does not make it route cleanly, both before and after the fix."""
     document, forest = network.document, network.forest
-    everyone = list(dict.fromkeys([*document.nodes(), *targets]))
+    all_nodes = list(dict.fromkeys([*document.nodes(), *targets]))
     tops = [forest.switches[root].name for root in forest.roots]
     added, changes = [], []
-    if loose := [node for node in everyone if node not in forest.leaves_of]:
+    if unattached := [node for node in all_nodes if node not in forest.leaves_of]:
         added.append(
-            Group(_unused("unswitched", forest.number), tuple(sorted(loose, key=orders.listed)))
+            Group(
+                _unused_name("unswitched", forest.number),
+                tuple(sorted(unattached, key=orders.list_key)),
+            )
         )
         tops.append(added[-1].name)
-        changes.append(f"It adds a leaf, “{added[-1].name}”, for {orders.brief(loose)}.")
+        changes.append(f"It adds a leaf, “{added[-1].name}”, for {orders.brief(unattached)}.")
     if len(tops) > 1:
-        added.append(Group(_unused("root", forest.number), children=tuple(tops)))
+        added.append(Group(_unused_name("root", forest.number), children=tuple(tops)))
         changes.append(f"It adds a switch, “{added[-1].name}”, above {orders.brief(tops)}.")
     if not (network.is_tree and added):
         return None
 
     try:
-        form, mended = _with(added, text, network)
-        again = files.read(mended, document.cluster, limit=files.NO_LIMIT)
+        form, repaired = _with_groups(added, text, network)
+        again = files.read(repaired, document.cluster, limit=files.NO_LIMIT)
         routes = (
             Network(again).route(nodes, replace(rules, fixed=fixed))
-            for nodes in (targets, everyone)[: 1 + (len(everyone) > len(set(targets)))]
+            for nodes in (targets, all_nodes)[: 1 + (len(all_nodes) > len(set(targets)))]
             for fixed in (True, False)
         )
         if again.has_errors or not all(route.passed for route in routes):
             return None
     except (files.CannotExport, CannotRoute):
         return None
-    if not mended.startswith(text.rstrip()):
+    if not repaired.startswith(text.rstrip()):
         changes.append("It is written afresh, without comments or ignored keys.")
-    return Mended(changes=changes, format=form, text=mended)
+    return RepairedFile(changes=changes, format=form, text=repaired)
 
 
-def _with(added: list[Group], text: str, network: Network) -> tuple[Format, str]:
+def _with_groups(added: list[Group], text: str, network: Network) -> tuple[Format, str]:
     document = network.document
     if document.format is Format.CONF and not document.has_errors:
         # Appending keeps the admin's comments and layout.
@@ -66,5 +71,5 @@ def _with(added: list[Group], text: str, network: Network) -> tuple[Format, str]
     return form, files.export(changed, form)
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
     return next(new for n in count(1) if (new := name if n == 1 else f"{name}{n}") not in taken)
