@@ -1,17 +1,18 @@
 """Reading a trace in the Standard Workload Format, plain or gzip."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
 from typing import NamedTuple
 
+import webencodings
+
 from scheduler.engine.replay import Workload
 from scheduler.engine.snapshot import Job, Node, Pool, Request, Snapshot
 
 FIELDS = 18
-LARGEST = 10**12
+MAX_VALUE = 10**12
 MAX_BYTES = 256 << 20
 
 
@@ -34,7 +35,7 @@ class Record(NamedTuple):
 
 
 def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> Workload:
-    """The machine is one node, and the jobs have one priority and do not age."""
+    """Read a trace as a workload for one node, whose jobs have one priority and do not age."""
     sizes: dict[str, int] = {}
     records = []
     for number, line in enumerate(_text(content, max_bytes).splitlines(), start=1):
@@ -70,11 +71,11 @@ def _text(content: bytes, max_bytes: int) -> str:
             ) from None
     if len(content) > max_bytes:
         raise BadTrace(f"Unpacked, it is over the limit of {max_bytes >> 20} MB.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content[:1000]:
+    # Only comments hold more than ASCII, so nothing is lost where a character is replaced.
+    text, _ = webencodings.decode(content, "utf-8", errors="replace")
+    if "\0" in text[:1000]:
         raise BadTrace("It has NUL bytes, so it is not text, or is UTF-16 with no byte-order mark.")
-    return content.decode("utf-8-sig", "replace")
+    return str(text)
 
 
 def _record(line: str, number: int) -> Record:
@@ -84,6 +85,6 @@ def _record(line: str, number: int) -> Record:
         record = Record._make(map(float, fields[: len(Record._fields)]))
     except ValueError:
         raise BadTrace(f"Line {number} has a field that is not a number.") from None
-    if not all(abs(value) < LARGEST for value in record):
+    if not all(abs(value) < MAX_VALUE for value in record):
         raise BadTrace(f"Line {number} has a number that is out of range.")
     return record

@@ -1,9 +1,10 @@
-"""A file's text in, a document with all of its findings out; and back again."""
+"""Reading a topology file into a document with its findings, and exporting one."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+
+import webencodings
 
 from topology.fabric import checks, hostlist
 from topology.fabric.findings import MAX_NAMES, Findings, StopReading, quoted
@@ -12,6 +13,8 @@ from topology.fabric.model import Document, Format, Topology
 
 NO_LIMIT = 2**62
 BOM = "\ufeff"
+_WITHOUT_BOM = webencodings.Encoding("utf-8", webencodings.UTF8.codec_info)
+"""UTF-8 as an object of its own, so that the decoder's answer shows if it found a mark."""
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _LOOKALIKE_SPACE = re.compile(r"^[^#\n]*?([\xa0\u2000-\u200b\u202f\u3000\ufeff])", re.MULTILINE)
 
@@ -21,10 +24,9 @@ class CannotExport(ValueError):
 
 
 def decode(content: bytes) -> str:
-    """The text, with any byte-order mark still there to be reported."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return BOM + content.decode("utf-16", errors="replace")
-    return content.decode(errors="replace")
+    """Decode a file. A byte-order mark stays in the text, to be reported: Slurm cannot read it."""
+    text, encoding = webencodings.decode(content, _WITHOUT_BOM, errors="replace")
+    return str(text if encoding is _WITHOUT_BOM else BOM + text)
 
 
 def read_cluster(nodes: str, limit: int = MAX_NAMES) -> list[str] | None:
@@ -48,7 +50,7 @@ def read(
 
 
 def export(document: Document, form: Format) -> str:
-    """YAML holds every topology, and conf the one in effect."""
+    """Write the document: every topology as YAML, or the one in effect as conf."""
     wanted = list(document.topologies) if form is Format.YAML else [document.in_effect]
     if form is Format.YAML:
         text = topology_yaml.write(wanted)

@@ -1,6 +1,5 @@
-"""Making a job's script of what was typed: a file, standard input or a command."""
+"""Making a job's script from the command line: a file, standard input or a command."""
 
-import codecs
 import re
 import shlex
 import shutil
@@ -9,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import webencodings
+
 from shunter.common import directives
 from shunter.errors import BadInput
 
 MAX_BYTES = 4 << 20
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 STDIN = "-"
 SHELL = re.compile(r"\b(ba|da|k|z)?sh\b")
 OWN_FOLDER = re.compile(r"dirname\b.*\$\{?(0|BASH_SOURCE)")
@@ -31,7 +32,7 @@ class Script(NamedTuple):
     arguments: Sequence[str] = ()
 
     def command(self, assignments: Sequence[str]) -> str:
-        """What the job runs. Only a shell script gets the assignments."""
+        """Return what the job runs. Only a shell script gets the variable assignments."""
         if not self.is_shell:
             return self.text
         arguments = [f"set -- {shlex.join(self.arguments)}"] if self.arguments else []
@@ -59,23 +60,25 @@ def of(words: Sequence[str]) -> Script:
     first, *arguments = words or [STDIN]
     if first == STDIN:
         piped = sys.stdin.buffer.read(MAX_BYTES + 1)
-        return _of_text("stdin", _decoded(piped, "stdin"), arguments)
-    if (content := _content(first)) is None:
-        return Script(name_of(words), first if is_a_line(words) else shlex.join(words))
-    return _of_text(_as_a_name(Path(first).name), _decoded(content, first), arguments, Path(first))
+        return _of_text("stdin", _decode(piped, "stdin"), arguments)
+    if (content := _read_script(first)) is None:
+        return Script(name_of(words), first if is_shell_command(words) else shlex.join(words))
+    return _of_text(
+        _printable_name(Path(first).name), _decode(content, first), arguments, Path(first)
+    )
 
 
-def is_a_line(words: Sequence[str]) -> bool:
-    """Whether they are one quoted line for a shell, and not a program with its arguments."""
+def is_shell_command(words: Sequence[str]) -> bool:
+    """Return whether the words are one quoted shell command, and not a program with arguments."""
     return len(words) == 1 and not shutil.which(words[0])
 
 
 def name_of(words: Sequence[str]) -> str:
-    """`train.py` for `SEED=1 python train.py --fast`."""
-    typed = words[0].split() if is_a_line(words) else words
+    """Name a job after its command: `train.py` for `SEED=1 python train.py --fast`."""
+    typed = words[0].split() if is_shell_command(words) else words
     names = [Path(word).name for word in typed if "=" not in word and not word.startswith("-")]
     scripts = [name for name in names[1:2] if Path(name).suffix.lower() in (*INTERPRETERS, ".sh")]
-    return _as_a_name(next(iter(scripts or names), ""))
+    return _printable_name(next(iter(scripts or names), ""))
 
 
 def _harmful_spaces(script: str) -> Iterator[tuple[int, str]]:
@@ -89,12 +92,12 @@ def _harmful_spaces(script: str) -> Iterator[tuple[int, str]]:
             yield number, "keeps it from ending the here-document"
 
 
-def _as_a_name(text: str) -> str:
-    return "".join(filter(str.isprintable, text))[:LONGEST_NAME]
+def _printable_name(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:MAX_NAME_LENGTH]
 
 
-def _content(word: str) -> bytes | None:
-    """None if the word is a program's, and not a script's."""
+def _read_script(word: str) -> bytes | None:
+    """Read the script that the word names. Return None if it names a program or a command."""
     if not set(word) & set("/.") and shutil.which(word):
         return None
     try:
@@ -109,18 +112,17 @@ def _content(word: str) -> bytes | None:
     return None if content.startswith(b"\x7fELF") else content
 
 
-def _decoded(content: bytes, name: str) -> str:
+def _decode(content: bytes, name: str) -> str:
     if len(content) > MAX_BYTES:
         raise BadInput(f"{name} is over the limit of {MAX_BYTES >> 20} MB for a script.")
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        text, _ = webencodings.decode(content, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{name}:{line}: This is not UTF-8 text. Save it as UTF-8.") from None
     if "\0" in text:
         raise BadInput(f"{name} has NUL bytes: it is binary, UTF-16 or UTF-32. Save it as UTF-8.")
-    return re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
+    return re.sub(r"\r+\n", "\n", text) if "\n" in text else str(text).replace("\r", "\n")
 
 
 def _of_text(name: str, text: str, arguments: list[str], file: Path | None = None) -> Script:
