@@ -89,7 +89,7 @@ AXES_LOCKOUT_TEMPLATE = "core/locked_out.html"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 
-# Rows
+# The database
 
 _sqlite = {
     "ENGINE": "django.db.backends.sqlite3",

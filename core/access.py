@@ -4,7 +4,7 @@ from django.http import HttpRequest
 
 
 def user_of(request: HttpRequest) -> User:
-    """The signed-in user, for whom middleware or a permission class has already asked."""
+    """Return the signed-in user. Middleware or a permission class has already required one."""
     assert isinstance(request.user, User)
     return request.user
 

@@ -48,7 +48,7 @@ class ServiceAdmin(admin.ModelAdmin[Any]):
 
 
 def service_action(service: Callable[..., object], description: str) -> Any:
-    """An admin action that calls `service(row, by=user)` for each selected row."""
+    """Make an admin action that calls `service(row, by=user)` for each selected row."""
 
     def run(page: admin.ModelAdmin[Any], request: HttpRequest, rows: QuerySet[Any]) -> None:
         done = 0

@@ -1,4 +1,4 @@
-"""The look that all charts share. Colours are CSS variables, which charts.js fills in.
+"""The style that all charts share. Colours are CSS variables, which charts.js fills in.
 
 Figures are Plotly's plain JSON. Its classes take longer to check one than a page takes to make it,
 so only the tests have them do that.
@@ -32,7 +32,7 @@ def colour(state: str) -> str:
 
 
 def series(number: int) -> str:
-    """For lines that stand for no state. They repeat after SERIES."""
+    """Return the colour of a line that stands for no state. The colours repeat after SERIES."""
     return colour(f"series-{number % SERIES + 1}")
 
 
@@ -41,12 +41,12 @@ def title(words: str) -> dict[str, Any]:
 
 
 def time_unit(span_s: float) -> tuple[str, int]:
-    """For an axis of that length: a name, and its seconds."""
-    return next((unit for unit in TIME_UNITS if span_s >= 3 * unit[1]), TIME_UNITS[-1])
+    """Choose the unit for a time axis of that length, and return its name and its seconds."""
+    return next(((name, s) for name, s in TIME_UNITS if span_s >= 3 * s), TIME_UNITS[-1])
 
 
 def text(words: str, max_length: int = 200) -> str:
-    """Users' words for a label or a hover, where Plotly would read tags and `%{…}`."""
+    """Truncate and escape users' text for a label, in which Plotly would read tags and `%{…}`."""
     shown = words if len(words) <= max_length else words[: max_length - 1] + "…"
     return html.escape(shown, quote=False).replace("%{", "%&#123;")
 

@@ -8,7 +8,7 @@ class Conflict(Exception):
 
 
 class ItemErrors(ValidationError):
-    """What is wrong with the items of a list, by index and field. The first stands for all."""
+    """Errors in a list's items, by index and field. As a ValidationError, it shows the first."""
 
     def __init__(self, items: dict[int, dict[str, str]]) -> None:
         super().__init__({field: [text] for field, text in items[min(items)].items()})

@@ -19,9 +19,10 @@ class IntegerFilter(django_filters.NumberFilter):  # type: ignore[misc]
 
 
 class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
-    """One of the columns, by its public name. Rows without a value come last either way.
+    """Sorts by one of the columns, given by its public name.
 
-    So do `redacted` rows under a `telling` name, or their place would give away what is hidden.
+    Rows without a value come last in both directions. So do `redacted` rows, where the column is
+    one that redaction hides: their position would give its value away.
     """
 
     others: tuple[str, ...] = ()

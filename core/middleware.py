@@ -12,13 +12,13 @@ View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 
 def takes_uploads(view: View) -> View:
-    """Raises its limit for files. An API view sets the attribute on its class."""
+    """Give a view the larger body limit for uploads. An API view sets this on its class."""
     view.takes_uploads = True  # type: ignore[attr-defined]
     return view
 
 
 class ContentSecurityPolicy(MiddlewareMixin):
-    """Only our own files run as scripts. Plotly and the API browser write styles into the page."""
+    """Allows only our own scripts. Inline styles are allowed, for Plotly and the API browser."""
 
     POLICY = (
         "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -31,7 +31,7 @@ class ContentSecurityPolicy(MiddlewareMixin):
 
 
 class LimitBody(MiddlewareMixin):
-    """Refuse a large body before any of it is read."""
+    """Refuses a large body before any of it is read."""
 
     def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
         length, limit_mb = request.headers.get("Content-Length", ""), settings.SHUNTER_MAX_BODY_MB
@@ -48,7 +48,7 @@ class LimitBody(MiddlewareMixin):
 
 
 class RejectUnstorableValues(MiddlewareMixin):
-    """The admin site, and lookups by a foreign key, hand the database whatever the URL holds."""
+    """Answers 400 for values that the database cannot hold, which admin URLs pass unchecked."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OverflowError) and "SQLite INTEGER" in str(error):

@@ -24,7 +24,7 @@ class Token(models.Model):
 
 
 class Pulse(models.Model):
-    """A part of the server that has been alive without a break from `since` to `last`."""
+    """The heartbeat of a server process, which has been unbroken from `since` to `last`."""
 
     name = models.CharField(max_length=100, primary_key=True)
     since = models.DateTimeField()

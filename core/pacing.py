@@ -8,24 +8,24 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
-MIN_INTERVAL_S, MAX_INTERVAL_S = 2, 60
+DEFAULT_S, MAX_INTERVAL_S = 2, 60
 CPU_SHARE = min(0.25 * (os.cpu_count() or 1), 2)
-"""In CPUs, for all refreshes together."""
+"""How many CPUs all refreshes together may use."""
 BURST_S = 10
 
 
 class RefreshBudget:
-    """Each refresh is paid for by a stretch of quiet, which follows that of the one before."""
+    """A leaky bucket: the time that each refresh takes delays the refreshes after it."""
 
     def __init__(self) -> None:
         # Forked processes share it. Without a lock, a race only lets one refresh go unpaid.
         self._paid_at = multiprocessing.RawValue("d")
 
     def spend(self, took_s: float, now: float) -> float:
-        """Returns the seconds until that page's next refresh."""
+        """Charge for a refresh, and return the seconds until that page's next one."""
         paid_at = max(self._paid_at.value, now - BURST_S) + took_s / CPU_SHARE
         self._paid_at.value = paid_at = min(paid_at, now + MAX_INTERVAL_S)
-        return max(float(paid_at) - now, MIN_INTERVAL_S)
+        return max(float(paid_at) - now, DEFAULT_S)
 
 
 BUDGET = RefreshBudget()

@@ -15,7 +15,7 @@ from core.errors import Conflict, wording
 
 
 def submitted(request: HttpRequest) -> QueryDict | None:
-    """What to bind a form to. `request.POST or None` would take an empty POST for a GET."""
+    """Return the data to bind a form to. `request.POST or None` would miss an empty POST."""
     return request.POST if request.method == "POST" else None
 
 
@@ -26,7 +26,7 @@ def public_url(request: HttpRequest) -> str:
 def form_page(
     request: HttpRequest, form: BaseForm, *, heading: str, button: str, back: Model | str
 ) -> HttpResponse:
-    """`back` is where Cancel leads: whatever `redirect` takes."""
+    """Render a page with one form. Cancel leads to `back`, a model, a URL name or a URL."""
     context = {"form": form, "heading": heading, "button": button, "back": resolve_url(back)}
     return render(request, "core/form_page.html", context)
 

@@ -1,4 +1,4 @@
-"""Which parts of the server are running, going by their pulses."""
+"""Which of the server's roles are running, according to their heartbeats."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -13,9 +13,9 @@ from shunter.common.roles import Role
 SILENT_AFTER = timedelta(seconds=30)
 DUTIES = {
     Role.CYCLES: "Starts jobs, and says why the others wait",
-    Role.BEAT: "Sets off the timers",
+    Role.BEAT: "Triggers the periodic tasks",
     Role.FORECASTS: "Works out expected starts and suggestions",
-    Role.BACKGROUND: "Runs checks and imports, sums up profiles, and sees to retention",
+    Role.BACKGROUND: "Runs checks and imports, summarises profiles, and deletes expired data",
     Role.BENCHMARKS: "Runs replays and dataset benchmarks",
     Role.SLURM: "Reads Slurm's queue, and hands it jobs",
 }
@@ -24,7 +24,7 @@ DUTIES = {
 class Part(NamedTuple):
     role: Role
     hosts: list[str]
-    """Where it runs now."""
+    """The hosts on which it runs now."""
     last_heard: datetime | None
 
     @property
@@ -49,5 +49,5 @@ def survey() -> dict[str, Part]:
 
 
 def stopped() -> list[Part]:
-    """A site may do without some parts, so one that has not run lately is not missed."""
+    """Return the roles that ran lately and no longer do. A site may never run some roles."""
     return [part for part in survey().values() if part.last_heard and not part.hosts]

@@ -1,4 +1,4 @@
-"""What took long to read for one live page serves the refreshes of others for a few seconds."""
+"""A short-lived cache that lets the refreshes of many live pages share one slow query."""
 
 import time
 from collections.abc import Callable
@@ -18,9 +18,10 @@ T = TypeVar("T")
 
 
 def shared(request: HttpRequest, depends_on: tuple[object, ...], read: Callable[[], T]) -> T:
-    """`depends_on` names the result, and must tell apart those who may see different things.
+    """Return `read()`, or a cached result if the request is a live page's refresh.
 
-    A page that is loaded is always read afresh, so nobody misses what they have just done.
+    `depends_on` is the cache key, and must tell apart users who may see different things. A full
+    page load never uses the cache, so nobody misses what they have just done.
     """
     key = digest(repr(depends_on))
     with suppress(Exception):  # A file from another release, or one that a crash has cut short.

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Of a forwarded list, only the last entry is the proxy's word and not the client's."""
+    """Return the client's IP address. In X-Forwarded-For, it can forge all entries but the last."""
     if settings.SECURE_PROXY_SSL_HEADER:
         last = request.headers.get("X-Forwarded-For", "").rpartition(",")[2]
         with suppress(ValueError):

@@ -22,7 +22,7 @@ def tidy() -> None:
 
 @task_prerun.connect
 def drop_broken_connections(**kwargs: object) -> None:
-    """As Django does before a request. The database may have restarted since the last task."""
+    """Close dead connections, as Django does before a request: the database may have restarted."""
     close_old_connections()
 
 

@@ -12,11 +12,11 @@ validate_name = RegexValidator(
 
 
 def validate_not_utf16(text: str) -> None:
-    """For a file's text that a client has read itself."""
+    """Reject NULs, which appear when a client reads a UTF-16 file as UTF-8."""
     if "\0" in text:
         raise ValidationError("NUL characters are often a sign of UTF-16. Save the file as UTF-8.")
 
 
 def between(minimum: int, maximum: int = MAX_INT) -> list[Any]:
-    """Bounds that are the same on SQLite and PostgreSQL."""
+    """Return validators for a range, with an upper bound that SQLite and PostgreSQL both hold."""
     return [MinValueValidator(minimum), MaxValueValidator(maximum)]

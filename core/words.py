@@ -1,4 +1,4 @@
-"""Amounts as people say them. This is pure, so the apps' pure parts may use it."""
+"""Formatting amounts for people. It imports no Django, so the apps' pure parts may use it."""
 
 from collections.abc import Sequence
 
@@ -14,14 +14,14 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 
 def memory(megabytes: int) -> str:
-    """A request, exactly."""
+    """Format requested memory exactly: `1.5 GB`, `1,500 MB`."""
     if megabytes >= 1024 and megabytes % 512 == 0:
         return f"{megabytes / 1024:,.1f}".removesuffix(".0") + " GB"
     return f"{megabytes:,} MB"
 
 
 def size(kib: float) -> str:
-    """A measurement, to two or three figures."""
+    """Format a measured size to two or three significant figures."""
     amount, units = kib, ["KB", "MB", "GB", "TB"]
     while amount >= 1000 and len(units) > 1:
         amount, units = amount / 1024, units[1:]
@@ -36,7 +36,7 @@ def rounded(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """The two largest units, rounded down: `4 d 23 h`."""
+    """Format a duration in its two largest units, rounded down: `4 d 23 h`."""
     if seconds < 0.95:
         return f"{max(seconds, 0):.1f} s"
     minutes, secs = divmod(max(int(seconds), 1), 60)
@@ -48,7 +48,7 @@ def duration(seconds: float) -> str:
 
 
 def spelled(seconds: int) -> str:
-    """A limit, exactly and in full words: `1 hour 30 minutes`."""
+    """Format a duration exactly and in full words: `1 hour 30 minutes`."""
     parts = []
     for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1)):
         number, seconds = divmod(seconds, length)

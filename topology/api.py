@@ -22,6 +22,7 @@ from core.validators import NAME_PATTERN
 from topology import downloads, failures, serializers, services
 from topology.fabric.orders import folded
 from topology.fabric.relay_tree import RelayTree
+from topology.fabric.routing import Message
 from topology.models import Revision, RouteCheck, WhatIf
 
 REVISION = OpenApiParameter("revision", int, description="The latest, by default.")
@@ -135,7 +136,8 @@ class RouteCheckViewSet(ReadOnlyModelViewSet[RouteCheck]):
     @action(["get"], detail=True)
     def tree(self, request: Request, pk: str) -> Response:
         """For each node, the node that sends to it, or null for the controller."""
-        return Response({"senders": {node: sender for node, sender, *_ in self.messages()}})
+        messages = map(Message._make, self.messages())
+        return Response({"senders": {message.node: message.sender for message in messages}})
 
     @extend_schema(responses=serializers.WhatIfSerializer)
     @action(["get"], detail=True, url_path="what-if")

@@ -1,4 +1,4 @@
-"""Which nodes are behind a relay or a switch, if it fails."""
+"""Which nodes are affected if a relay or a switch fails."""
 
 from typing import NamedTuple
 

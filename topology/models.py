@@ -114,7 +114,7 @@ class RouteCheck(Run):
 
 
 class WhatIf(Run):
-    """A check's message under the other Slurm, at other widths, and over a mended file."""
+    """A check's message routed with the other Slurm version, other widths and a repaired file."""
 
     TASK = "topology.what_if"
 

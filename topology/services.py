@@ -68,8 +68,8 @@ def delete(topology: Topology, *, by: User) -> None:
         raise Conflict(f"{topology} is in use by {users}. Change that pool's settings.") from None
 
 
-def start_check(revision: Revision, *, by: User, **question: Any) -> RouteCheck:
-    check = RouteCheck(revision=revision, by=by, **question)
+def start_check(revision: Revision, *, by: User, **options: Any) -> RouteCheck:
+    check = RouteCheck(revision=revision, by=by, **options)
     try:
         has_fix(check.slurm_version)
     except ValueError as error:
@@ -91,14 +91,14 @@ def start_what_if(check: RouteCheck) -> None:
 
 
 def cancel_check(check: RouteCheck, *, by: User) -> None:
-    """Or its what-if, if that is all that is left of it."""
+    """Cancel the check or, once that is done, its what-if."""
     runs.cancel(WhatIf.objects.filter(route_check=check).first() or check, by=by)
 
 
 def repaired_file(check: RouteCheck) -> dict[str, Any]:
     what_if = WhatIf.objects.filter(route_check=check).first()
     if not (what_if and what_if.result and what_if.result["mended"]):
-        raise Conflict("This check offers no mended file.")
+        raise Conflict("This check offers no repaired file.")
     return dict(what_if.result["mended"])
 
 

@@ -15,5 +15,5 @@ urlpatterns = [
     re_path(TOPOLOGY + "check/$", checks.start, name="route-check-start"),
     path("route-checks/<int:pk>/", checks.detail, name="route-check"),
     path("route-checks/<int:pk>/cancel/", checks.cancel, name="route-check-cancel"),
-    path("route-checks/<int:pk>/mended/", checks.mended, name="route-check-mended"),
+    path("route-checks/<int:pk>/mended/", checks.repaired, name="route-check-mended"),
 ]

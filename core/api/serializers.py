@@ -32,7 +32,7 @@ class RunSerializer(serializers.ModelSerializer[Any]):
 
 
 def one_or_many(serializer: type[serializers.Serializer[Any]]) -> PolymorphicProxySerializer:
-    """For the OpenAPI document."""
+    """Describe, for the OpenAPI document, a body that is one item or a list of them."""
     name = f"{serializer.__name__.removesuffix('Serializer')}OrList"
     return PolymorphicProxySerializer(name, [serializer(), serializer(many=True)], None, many=False)
 
@@ -45,7 +45,7 @@ class ChoiceField(serializers.ChoiceField):
 
 
 class ListField(serializers.ListField):
-    """REST framework would look at the length last, and word an error for every item."""
+    """Checks the length first, and stops at the first bad item, so that a huge list is cheap."""
 
     def run_child_validation(self, data: Any) -> list[Any]:
         if self.max_length is not None and len(data) > self.max_length:
@@ -56,7 +56,7 @@ class ListField(serializers.ListField):
 class RefusesUnknownFields(serializers.Serializer[Any]):
     # A docstring here would describe each subclass in the OpenAPI document.
     always_shown = "id"
-    """A body with this field was read from the API, so its read-only fields are passed over."""
+    """A body with this field was read from the API, so its read-only fields are ignored."""
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):

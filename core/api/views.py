@@ -21,7 +21,7 @@ REFUSALS = {
 
 
 class AnyAccept(negotiation.DefaultContentNegotiation):
-    """For a view that makes its own response, whatever the client says that it accepts."""
+    """Ignores the Accept header, for a view that builds its own response."""
 
     def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
         return renderers[0], renderers[0].media_type
@@ -54,7 +54,7 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
 
 
 def document_refusals(result: dict[str, Any], **_: Any) -> dict[str, Any]:
-    """A hook for the OpenAPI document, which would otherwise know only of success."""
+    """Add the error responses to each operation of the OpenAPI document."""
     detail = {"type": "object", "properties": {"detail": {"type": "string"}}}
     with_detail = detail | {"required": ["detail"]}
     schemas = {"400": {"type": "object"}, "4XX": with_detail, "503": with_detail}

@@ -10,7 +10,7 @@ def first_admin() -> User | None:
 
 
 def create_admin(*, username: str = "admin") -> tuple[User, str]:
-    """A new superuser, and their password."""
+    """Create a superuser, and return them with their generated password."""
     if User.objects.filter(username=username).exists():
         raise Conflict(
             f"There is no active superuser, and the name {username!r} is taken. "

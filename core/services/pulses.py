@@ -1,4 +1,4 @@
-"""When the server was alive, so that silence counts only while it could have heard."""
+"""The server's own heartbeats. A node's silence counts only while the server could hear it."""
 
 import logging
 import socket
@@ -20,7 +20,7 @@ WEB = "web"
 SCHEDULER = "scheduler"
 
 SEPARATOR = "@"
-"""A worker's pulse is named by its role and its host."""
+"""Between the role and the host in the name of a worker's heartbeat."""
 
 MAX_GAP = timedelta(seconds=3)
 WORKER_BEAT_S = 5
@@ -30,7 +30,7 @@ RETENTION = timedelta(days=1)
 def beat(name: str, *, reset: bool = False) -> None:
     now = timezone.now()
     since = Case(When(last__lt=now - MAX_GAP, then=Value(now)), default=F("since"))
-    # Never backwards, or a host whose clock is behind would make a break of every beat.
+    # Never backwards, or a host whose clock is behind would make every beat look like a gap.
     last = Greatest(F("last"), Value(now))
     if not Pulse.objects.filter(name=name).update(since=now if reset else since, last=last):
         Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
@@ -62,9 +62,9 @@ def host() -> str:
 
 
 def silence_cutoff(timeout_s: float) -> datetime | None:
-    """Whoever was last heard before this has been silent for the timeout while the server listened.
+    """Return the time before which a node's last heartbeat means that it has timed out.
 
-    None if the server has not been listening for that long.
+    Return None if the web server has not been up, without a gap, for the whole timeout.
     """
     pulse = Pulse.objects.filter(name=WEB).first()
     cutoff = pulse and pulse.last - timedelta(seconds=timeout_s)

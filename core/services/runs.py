@@ -92,7 +92,7 @@ def perform(
 
 @contextmanager
 def _heartbeat(claimed: Any) -> Iterator[None]:
-    """One step of the work may take longer than a run may be silent."""
+    """Update `heard_at` from a thread, since one step of the work may outlast the timeout."""
     finished = threading.Event()
 
     def beat() -> None:

@@ -41,7 +41,7 @@ def use(secret: str, *, only_to_read: bool = False) -> Token | None:
 
 
 def note_use(token: Any) -> None:
-    """For a row of any model with `last_used_at`."""
+    """Record that a token was used. It may be of any model that has `last_used_at`."""
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USED_RESOLUTION:
         type(token).objects.filter(pk=token.pk).update(last_used_at=now)

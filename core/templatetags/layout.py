@@ -18,13 +18,13 @@ register = template.Library()
 
 @register.simple_tag
 def live(name: str) -> SafeString:
-    """The attributes of an element whose content live.js keeps fresh."""
+    """Render the attributes of an element whose content live.js refreshes."""
     return format_html('id="{}" data-live hx-swap-oob="innerHTML"', name)
 
 
 @register.simple_tag(takes_context=True)
 def current(context: Any, paths: str) -> SafeString:
-    """Marks a link of the main menu, on the pages whose path begins with the pattern."""
+    """Mark a link of the main menu as current, if the path begins with the pattern."""
     return SafeString(' aria-current="true"' if re.match(paths, context["request"].path) else "")
 
 
@@ -35,7 +35,7 @@ def badge(state: str, label: str) -> SafeString:
 
 @register.filter
 def moment(when: datetime) -> SafeString:
-    """In UTC, until page.js has put it in the reader's own time."""
+    """Render a time in UTC. page.js converts it to the reader's time zone."""
     shown = when.strftime("%Y-%m-%d %H:%M:%S UTC")
     return format_html('<time datetime="{}">{}</time>', when.isoformat(), shown)
 

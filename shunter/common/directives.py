@@ -36,7 +36,7 @@ PASSED_ON = frozenset(
     {"account", "qos", "reservation", "licenses", "wckey", "mail-type", "mail-user", "signal"}
     | {"ntasks-per-node", "nodelist", "exclude", "exclusive", "distribution", "hint"}
 )
-"""In a Slurm pool these reach sbatch. They leave the job that Shunter admitted what it was."""
+"""The options that a Slurm pool passes to sbatch. None changes the request that was admitted."""
 
 
 class Directive(NamedTuple):
@@ -47,7 +47,7 @@ class Directive(NamedTuple):
 
 
 def header(script: str) -> list[str]:
-    """The lines before the first command. As in sbatch, only these hold directives."""
+    """Return the lines before the first command. As in sbatch, only these hold directives."""
     lines = script.split("\n")
     is_command = (bool(line.strip()) and not line.lstrip().startswith("#") for line in lines)
     return lines[: next((n for n, yes in enumerate(is_command) if yes), len(lines))]

@@ -1,4 +1,4 @@
 class ShunterError(Exception):
-    """A fault that the user can fix. Commands print it as one line, without a traceback."""
+    """An error that the user can fix. Commands print it as one line, without a traceback."""
 
     exit_status = 1

@@ -34,7 +34,7 @@ def write(path: Path, text: str) -> None:
 
 
 def write_once(path: Path, text: str) -> bool:
-    """Like `write`, but of all who try, only the first succeeds."""
+    """Create a file as `write` does. Return False, and change nothing, if it already exists."""
     try:
         with _temporary_file(path, text) as temporary:
             path.hardlink_to(temporary)
@@ -63,7 +63,7 @@ def _temporary_file(path: Path, text: str) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path, user: str, timeout_s: float = 2) -> Iterator[None]:
-    """Keep a second process out of a folder. One that was just killed gets a moment to let go."""
+    """Lock a folder against other processes. Wait briefly, in case its holder is just exiting."""
     deadline = time.monotonic() + timeout_s
     with (folder / "lock").open("w") as file:
         while True:

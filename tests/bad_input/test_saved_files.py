@@ -47,7 +47,7 @@ WIDE = {"UTF-16": "UTF-16"}
 
 
 class Readers:
-    """Each takes a file's bytes, and gives what was understood, or else what was said."""
+    """Each takes a file's bytes, and returns what was read from it or else the error message."""
 
     def __init__(self, admin, pages, folder):
         self.admin, self.api, self.pages, self.folder = admin, Api(admin), pages, folder

@@ -31,24 +31,24 @@ def read(rf):
     return lambda **headers: sharing.shared(rf.get("/", headers=headers), (), readings.__next__)
 
 
-def test_a_refresh_gets_the_latest_slow_reading_and_a_load_its_own(slow, read):
+def test_a_refresh_gets_the_cached_result_and_a_page_load_a_new_one(slow, read):
     assert [read(), read(**REFRESH), read(), read(**REFRESH)] == [1, 1, 2, 2]
 
 
-def test_a_quick_reading_is_not_kept_and_ends_an_older_one(slow, read, monkeypatch):
+def test_a_quick_result_is_not_cached_and_evicts_the_older_one(slow, read, monkeypatch):
     read()
     monkeypatch.setattr(sharing, "TTL_PER_READ_SECOND", 0)
     assert [read(), read(**REFRESH)] == [2, 3]
 
 
-def test_a_damaged_file_is_read_afresh(slow, read, settings):
+def test_a_damaged_file_is_a_cache_miss(slow, read, settings):
     read()
     [kept] = settings.CACHES["shared"]["LOCATION"].iterdir()
     kept.write_bytes(kept.read_bytes()[:-4])
     assert read(**REFRESH) == 2
 
 
-def test_a_full_disk_costs_only_the_sharing(slow, read, monkeypatch):
+def test_a_full_disk_only_turns_the_cache_off(slow, read, monkeypatch):
     def refuse(*_):
         raise OSError(28, "No space left on device")
 
@@ -57,7 +57,7 @@ def test_a_full_disk_costs_only_the_sharing(slow, read, monkeypatch):
 
 
 @pytest.mark.parametrize("path", PAGES)
-def test_users_who_see_the_same_share_a_reading(slow, lab, owner, outsider, browse, path):
+def test_users_who_see_the_same_share_a_cached_result(slow, lab, owner, outsider, browse, path):
     queue(lab, owner, name="earlier")
     browse(owner).get(path)
     queue(lab, owner, name="later-on")

@@ -60,7 +60,7 @@ def test_a_file_that_cannot_be_used_says_why(name, content, words):
 
 
 @pytest.mark.parametrize(("word", "why"), [("missing.sh", "No such file"), (".", "Is a directory")])
-def test_a_script_that_is_not_there(word, why):
+def test_a_missing_script_is_an_error(word, why):
     with pytest.raises(BadInput, match=why):
         scripts.of([word])
 

@@ -49,7 +49,7 @@ def test_an_import_gives_its_findings_and_starts_a_check(api, hall, work):
     assert (len(senders), senders["n5"], senders["n8"]) == (8, None, "n5")
 
 
-def test_a_check_that_finds_a_fault_is_done_and_offers_a_mended_file(api, hall, checked):
+def test_a_check_that_finds_a_fault_is_done_and_offers_a_repaired_file(api, hall, checked):
     run = checked(slurm_version="25.11.7", targets="n[3-6]")
     assert (run["state"], run["result"]["passed"], run["result"]["fallback"]) == (
         "done",
@@ -86,7 +86,7 @@ def test_a_check_compares_a_log_and_keeps_only_its_route_lines(api, checked):
     assert "private" not in RouteCheck.objects.get(pk=run["id"]).log
 
 
-def test_what_is_behind_a_relay_or_a_switch(api, hall, checked):
+def test_the_nodes_behind_a_relay_or_a_switch_are_listed(api, hall, checked):
     path = f"route-checks/{checked(route_tree=False, tree_width=1)['id']}/behind/"
     assert api.get(path + "?relay=n6").json() == {"cut_off": "n6", "behind": "n[7-8]"}
     assert api.get(path + "?switch=a").json() == {"cut_off": "n[1-4]", "behind": "n[5-8]"}

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from topology.fabric.model import Format
 from topology.fabric.routing import CannotRoute, Network
 
 CONFIGS = cases("configs.jsonl")
-PUBLIC = Path(__file__).parents[3] / "shared" / "public" / "topologies"
+PUBLIC = os.environ.get("TOPOLOGY_FILES")
+"""A folder of other projects' topology files, which are not ours to distribute."""
 # Slurm refuses this sound block file only because slurm.conf chose the tree plugin.
 NOT_IN_THE_FILE = {"conf-block-under-tree-plugin": "accepted"}
 OUR_CODES = {
@@ -80,7 +82,7 @@ def test_every_finding_comes_at_once_with_its_line():
     assert not document.topologies
 
 
-def test_a_shared_node_and_a_lost_prefix():
+def test_a_shared_node_and_a_lost_prefix_are_both_reported():
     document = read(
         "SwitchName=a Nodes=lab-n[001-016],n[019-020]\nSwitchName=b Nodes=lab-n[016-018]\n"
         "SwitchName=top Switches=a,b\n"
@@ -132,7 +134,7 @@ def test_a_torus_with_regions_survives_export():
     assert read(files.export(document, Format.YAML)).nodes() == ["n1", "n2"]
 
 
-def test_a_sound_file_has_no_finding():
+def test_a_correct_file_has_no_finding():
     assert codes(read("SwitchName=a Nodes=cn[1-4],n[1-2],gpu-a1\nSwitchName=top Switches=a")) == []
 
 
@@ -193,10 +195,10 @@ def test_a_hopeless_file_gets_a_clear_refusal(text, words):
         ("fabric-listing-cyclic.conf", None, None, None),
     ],
 )
-def test_public_files(name, kind, groups, nodes):
-    if not PUBLIC.is_dir():
-        pytest.skip("other projects' topology files are not beside this checkout")
-    document = read(text := (PUBLIC / name).read_text())
+def test_other_projects_files_are_read_and_routed(name, kind, groups, nodes):
+    if not PUBLIC:
+        pytest.skip("TOPOLOGY_FILES names no folder")
+    document = read(text := Path(PUBLIC, name).read_text())
     if kind is None:
         assert ("cycle" in codes(document), document.topologies) == (True, [])
         return

@@ -63,7 +63,7 @@ def test_every_importable_recorded_file_has_its_pages(client, work):
         assert "Before and after" in client.get(check.get_absolute_url()).text
 
 
-def test_a_check_from_the_form_with_an_uploaded_log(client, checked, work):
+def test_the_form_starts_a_check_with_an_uploaded_log(client, checked, work):
     checked((DATA / "slurmctld-route.topology.yaml").read_text())
     form = {"slurm_version": "26.05.1", "tree_width": 16, "route_tree": "on"}
     assert (
@@ -115,7 +115,7 @@ def test_the_forest_opens_at_any_switch(client, admin):
         assert client.get(f"/topologies/demo-campus/?{odd}").status_code == 200
 
 
-def test_a_mended_file_is_adopted_only_by_the_owner_and_only_while_it_is_current(
+def test_a_repaired_file_is_adopted_only_by_the_owner_and_only_while_it_is_current(
     checked, browse, owner, outsider
 ):
     path = checked(TWO_LEAVES).get_absolute_url() + "mended/"

@@ -19,7 +19,7 @@ def test_a_whole_log_tells_which_way_the_cluster_behaves(version):
 
 @each(cases("route-logs.jsonl"))
 @pytest.mark.parametrize("version", LOGS)
-def test_the_tickets_logs(case, version):
+def test_each_of_the_tickets_logs_matches_its_version(case, version):
     found = compare("\n".join(case[version]), Network(read(case["topology"], case["nodes"])))
     assert found["behaves"] == (
         "either" if case["id"] in ("disconnected-trunks", "rooted") else version

@@ -48,7 +48,7 @@ def test_all_300_recorded_routes_are_tried():
     assert len(ROUTES) == 300
 
 
-def test_the_two_orders_of_names():
+def test_natural_order_and_list_order_sort_names_differently():
     some = ["n10", "n2", "gpu1", "gpu-a1", "n02", "n010"]
     assert sorted(some, key=orders.natural_key) == ["gpu-a1", "gpu1", "n010", "n02", "n2", "n10"]
     assert sorted(some, key=orders.list_key) == ["gpu1", "gpu-a1", "n2", "n02", "n10", "n010"]
@@ -64,7 +64,7 @@ def test_the_two_orders_of_names():
         ("25.11.7", False),
     ],
 )
-def test_which_versions_have_the_fix(version, fixed):
+def test_versions_from_26_05_2_have_the_fix(version, fixed):
     assert has_fix(version) is fixed
 
 
@@ -74,7 +74,7 @@ def test_a_version_that_does_not_settle_it_is_refused(version):
         has_fix(version)
 
 
-def test_seventeen_leaves_with_no_root():
+def test_seventeen_leaves_with_no_root_fall_back_only_before_the_fix():
     text = "".join(f"SwitchName=s{n} Nodes=r{n}n[1-4]\n" for n in range(17))
     assert [(f.severity, f.code) for f in read(text).findings if f.severity != "note"] == [
         ("warning", "no-common-root")
@@ -155,7 +155,7 @@ def test_5000_levels_with_a_leaf_on_each_get_a_clear_refusal():
         route("SwitchName=s0 Nodes=n0\n" + "".join(levels))
 
 
-def test_what_is_behind_a_relay_or_a_switch():
+def test_a_failed_relay_or_switch_affects_the_nodes_behind_it():
     text = TWO_LEAVES + "SwitchName=p Switches=a,b\nSwitchName=q Switches=a\n"
     tree, forest = RelayTree(route(text, tree_width=2).messages), Network(read(text)).forest
     assert (tree.behind(["n1"]), tree.behind(["n2"])) == ({"n2", "n3", "n4"}, {"n3"})
@@ -164,14 +164,14 @@ def test_what_is_behind_a_relay_or_a_switch():
     assert cut_off == {"a": "n[1-4]", "b": "n[5-8]", "p": "n[5-8]", "q": ""}
 
 
-def test_a_mended_conf_keeps_its_comments_and_gains_a_root_and_a_leaf():
+def test_a_repaired_conf_keeps_its_comments_and_gains_a_root_and_a_leaf():
     text = "# hall A\n" + TWO_LEAVES.replace("=a", "=root")
     mended = repair(text, Network(read(text, "n[1-9]")), names("n[1-9]"), Rules())
     added = "SwitchName=unswitched Nodes=n9\nSwitchName=root2 Switches=root,b,unswitched\n"
     assert mended["text"] == f"{text}\n{added}"
 
 
-def test_every_mended_file_routes_cleanly_and_none_is_offered_that_does_not():
+def test_every_repaired_file_routes_cleanly_and_none_is_offered_that_does_not():
     offered = refused = 0
     for case in (c for c in ROUTES if c["legacy"]["fallback"] and c["legacy"]["tree"]):
         network, width = Network(read(case["topology"], case["nodes"])), case["tree_width"]
@@ -182,7 +182,7 @@ def test_every_mended_file_routes_cleanly_and_none_is_offered_that_does_not():
     assert offered > 50 > refused
 
 
-def test_no_mended_file_is_offered_if_it_would_still_fail(monkeypatch):
+def test_no_repaired_file_is_offered_if_it_would_still_fail(monkeypatch):
     monkeypatch.setattr(
         "topology.fabric.repair._with_groups", lambda added, text, _: ("conf", text)
     )
@@ -245,7 +245,7 @@ def reference_split(switches, targets, table, width, fixed):
 
 @settings(max_examples=300)
 @given(forests(), st.integers(1, 4), st.booleans(), st.data())
-def test_any_forest_delivers_exactly_once_and_by_the_book(forest, width, fixed, data):
+def test_any_forest_delivers_exactly_once_and_as_the_docs_say(forest, width, fixed, data):
     cluster, switches = forest
     targets = data.draw(st.sets(st.sampled_from(cluster), min_size=1))
     found = route(

@@ -1,4 +1,4 @@
-"""The switches, from the top ones down. One with several parents stands under each."""
+"""The chart of the switches, from the top down. One with several parents appears under each."""
 
 from collections.abc import Sequence
 
@@ -63,7 +63,7 @@ class SwitchChart:
         return {"revision": str(self.revision), **at}
 
     def _nodes(self, keys: Sequence[int]) -> tuple[str, str]:
-        """How many nodes are below these, and which."""
+        """Describe the nodes below these switches, as a count and as a hostlist."""
         leaves = frozenset(leaf for leaf in self.forest.below(keys) if self.forest.nodes[leaf])
         if leaves not in self._described:
             nodes = self.forest.nodes_below(leaves)

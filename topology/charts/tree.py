@@ -37,7 +37,11 @@ class Twig:
 
 
 class Tree(Protocol[K]):
-    """Its top is None."""
+    """What `draw` needs to know of a tree. The root's key is None.
+
+    `one` gives the vertex for a key, and `many` a vertex that stands for several. `query` gives the
+    URL parameters that open the drawing at a key.
+    """
 
     def children(self, key: K | None) -> Sequence[K]: ...
     def look(self, key: K) -> Look: ...
@@ -50,9 +54,9 @@ class Tree(Protocol[K]):
 class Drawing(NamedTuple):
     figure: dict[str, Any]
     trail: list[Twig]
-    """From the top down to where the drawing starts."""
+    """The breadcrumbs, from the root to where the drawing starts."""
     links: list[Twig]
-    """The ways further in, for those who use no pointer."""
+    """Links to the branches, for those who use a keyboard."""
 
 
 def parse_span(query: Mapping[str, Any]) -> slice:
@@ -134,7 +138,7 @@ class _Builder(Generic[K]):
 
 
 def _place(twig: Twig, x: int, row: int) -> int:
-    """Returns the next free row."""
+    """Position a vertex and those below it, and return the next free row."""
     twig.x, twig.y = x, row
     for child in twig.children:
         row = _place(child, x + 1, row)

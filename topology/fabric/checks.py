@@ -23,7 +23,7 @@ _UNUSUAL_CHARACTER = re.compile(r"[^A-Za-z0-9_.:\n-]")
 def check(
     topologies: Sequence[Topology], cluster: Sequence[str] | None, findings: Findings
 ) -> list[Topology]:
-    """Returns them without the groups that merely repeat an earlier one."""
+    """Add the findings, and return the topologies without groups that repeat an earlier one."""
     _check_names_and_defaults(topologies, findings)
     checked = [replace(each, groups=_unique_groups(each, findings)) for each in topologies]
     known = None if cluster is None else set(cluster)

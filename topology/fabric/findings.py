@@ -27,7 +27,7 @@ class Findings:
         self._names: Counter[str] = Counter()
 
     def refuse(self, code: str, line: int, message: str) -> None:
-        """An error that leaves the file without a clear meaning."""
+        """Add an error that leaves the file without a clear meaning, so that it is not imported."""
         self.refused = True
         self.error(code, line, message)
 
@@ -40,7 +40,7 @@ class Findings:
         self.found.append(Finding(Severity.ERROR, code, line, message))
         if len(self.found) > MAX_ERRORS:
             raise self.stop_reading(
-                "too-many-errors", line, "Reading stopped here. Mend the above."
+                "too-many-errors", line, "Reading stopped here. Fix the errors above."
             )
 
     def warning(self, code: str, line: int, message: str) -> None:
@@ -55,7 +55,7 @@ class Findings:
         )
         if self._omitted:
             message = (
-                f"{self._omitted:,} more findings of these kinds are left out. Mend these first."
+                f"{self._omitted:,} more findings of these kinds are left out. Fix these first."
             )
             found.append(Finding(Severity.NOTE, "more", found[-1].line, message))
         return found
@@ -64,7 +64,7 @@ class Findings:
         self._names = Counter(file=self._names["file"])
 
     def expand(self, text: str, line: int, what: str) -> tuple[str, ...]:
-        """A hostlist's names, once each. `what` is `nodes` or `children`; each has the limit."""
+        """Return a hostlist's distinct names, within the limit for `nodes` or `children`."""
         try:
             names = hostlist.expand(text, limit=self.limit - self._names[what])
         except hostlist.TooManyNames:
@@ -105,7 +105,7 @@ class Findings:
 
 
 def quoted(text: str, max_length: int = 70) -> str:
-    """A piece of the file, with any invisible character made visible."""
+    """Quote a piece of the file, with any invisible character made visible."""
     shown = text if len(text) <= max_length else text[:max_length] + "…"
     return "“" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "”"
 

@@ -1,4 +1,4 @@
-"""A tree topology's switches as a graph. Switches go by their number in the file."""
+"""A tree topology's switches as a graph. A switch is identified by its index in the file."""
 
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
@@ -7,10 +7,10 @@ from topology.fabric.model import Group
 
 
 class Forest:
-    """Despite the name, a switch may have several parents, and a node several leaves."""
+    """The switch graph. A switch may have several parents, and a node several leaves."""
 
     def __init__(self, switches: Sequence[Group], cluster: Container[str] | None = None) -> None:
-        """Unknown children are passed over, and so are nodes that the cluster lacks."""
+        """Link the switches, ignoring unknown children and nodes that the cluster lacks."""
         self.switches = switches
         self.number = {switch.name: n for n, switch in enumerate(switches)}
         self.children = [[self.number[c] for c in s.children if c in self.number] for s in switches]
@@ -36,7 +36,7 @@ class Forest:
 
     @cached_property
     def levels(self) -> dict[int, int]:
-        """Leaves are at 0. A switch in or above a cycle has no level."""
+        """Each switch's height above the leaves. A switch in or above a cycle has none."""
         waiting = [len(children) for children in self.children]
         ready = [switch for switch, count in enumerate(waiting) if not count]
         levels = dict.fromkeys(ready, 0)
@@ -61,7 +61,7 @@ class Forest:
         return cycles
 
     def above(self, switches: Iterable[int]) -> set[int]:
-        """These switches, and all that are above any of them."""
+        """Return these switches and their ancestors."""
         return _reach(switches, self.parents)
 
     def below(self, switches: Iterable[int]) -> set[int]:
@@ -72,7 +72,7 @@ class Forest:
         return {node for switch in reached for node in self.nodes[switch]}
 
     def has_common_ancestor(self, nodes: set[str]) -> bool:
-        """Whether any one switch has all of them below it."""
+        """Return whether any one switch has all of these nodes below it."""
         candidates, missed = set(self.roots), nodes
         while missed and candidates:
             candidates &= self.above(self.leaves_of.get(next(iter(missed)), ()))
@@ -80,7 +80,7 @@ class Forest:
         return not missed
 
     def cut_off_by(self, switch: int) -> set[str]:
-        """The nodes that have no way to a top switch but through this one."""
+        """Return the nodes that have no path to a top switch except through this one."""
         return self.nodes_below([switch]) - self.nodes_below(self.roots, without=switch)
 
 

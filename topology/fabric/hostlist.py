@@ -54,7 +54,7 @@ class _Term:
         return math.prod(sum(map(len, bracket)) for bracket in self.brackets)
 
     def length(self) -> int:
-        """Of its first name."""
+        """Return the length of its first name."""
         return sum(map(len, self.texts)) + sum(bracket[0].width for bracket in self.brackets)
 
     def names(self) -> Iterator[str]:
@@ -70,12 +70,12 @@ class _Term:
 
 
 def count(hostlist: str) -> int:
-    """How many names there are, repeats included, without making them."""
+    """Count the names, repeats included, without expanding them."""
     return sum(term.count() for term in _parse(hostlist))
 
 
 def expand(hostlist: str, *, limit: int) -> list[str]:
-    """The names in order, repeats included."""
+    """Return the names in order, repeats included."""
     too_many = f"it stands for more than the limit of {limit:,} names"
     # Counting terms is far quicker than parsing them.
     if len(hostlist) > limit and any(itertools.islice(_TERM.finditer(hostlist), limit, None)):
@@ -89,7 +89,7 @@ def expand(hostlist: str, *, limit: int) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
-    """The hostlist that Slurm would print for these names, in this order."""
+    """Return the hostlist that Slurm would print for these names, in this order."""
     terms = []
     for (prefix, numbered), group in itertools.groupby(map(split_digits, names), _fold_key):
         numbers = [digits for _, digits in group]
@@ -101,7 +101,7 @@ def fold(names: Iterable[str]) -> str:
 
 
 def split_digits(name: str) -> tuple[str, str]:
-    """A name's prefix, and its trailing digits."""
+    """Split a name into its prefix and its trailing digits."""
     prefix = name.rstrip("0123456789")
     return prefix, name[len(prefix) :]
 

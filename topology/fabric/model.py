@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     code: str
     line: int
     message: str
-    """What is wrong, and what to do."""
+    """What is wrong, and how to fix it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ class Document:
 
     @property
     def in_effect(self) -> Topology:
-        """The one that Slurm routes messages by."""
+        """The topology that Slurm routes messages by."""
         return next((each for each in self.topologies if each.is_default), self.topologies[0])
 
     @property

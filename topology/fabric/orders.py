@@ -26,7 +26,7 @@ def folded(names: Iterable[str]) -> str:
 
 
 def brief(names: Iterable[str], max_length: int = 80) -> str:
-    """A hostlist that is cut short if it would swamp a sentence."""
+    """Return the names as a sorted hostlist, truncated to fit in a sentence."""
     text = folded(names)
     return text if len(text) <= max_length else text[: max_length - 1] + "…"
 

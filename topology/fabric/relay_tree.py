@@ -8,7 +8,7 @@ from topology.fabric.routing import Message
 
 
 class RelayTree:
-    """The controller is None."""
+    """A route's messages, indexed by receiver and by sender. The controller's key is None."""
 
     def __init__(self, messages: Iterable[Sequence[object]]) -> None:
         self.messages = {message.node: message for message in map(Message._make, messages)}
@@ -17,7 +17,7 @@ class RelayTree:
             self.sent_by[message.sender].append(message.node)
 
     def behind(self, relays: Iterable[str]) -> set[str]:
-        """The other nodes whose message passes through any of these."""
+        """Return the other nodes whose message passes through any of these relays."""
         starts = set(relays)
         reached, pending = set(starts), list(starts)
         while pending:

@@ -1,4 +1,4 @@
-"""A file without the fallback, offered only once it has been read back and routed."""
+"""Repairing a file so that no message needs the fallback, and checking the repair by routing."""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ class RepairedFile(TypedDict):
 def repair(
     text: str, network: Network, targets: Sequence[str], rules: Rules
 ) -> RepairedFile | None:
-    """None if adding switches does not make it route cleanly, both before and after the fix."""
+    """Add a leaf and a root as needed. Return None unless it then passes on old and new Slurm."""
     document, forest = network.document, network.forest
     all_nodes = list(dict.fromkeys([*document.nodes(), *targets]))
     tops = [forest.switches[root].name for root in forest.roots]
@@ -54,7 +54,7 @@ def repair(
     except (files.CannotExport, CannotRoute):
         return None
     if not repaired.startswith(text.rstrip()):
-        changes.append("It is written afresh, without comments or ignored keys.")
+        changes.append("It is rewritten, without comments or ignored keys.")
     return RepairedFile(changes=changes, format=form, text=repaired)
 
 

@@ -1,4 +1,4 @@
-"""slurmctld's ROUTE lines, set against the splits that the rules predict."""
+"""Comparing slurmctld's ROUTE lines with the splits that the rules predict."""
 
 import re
 from collections import Counter
@@ -72,7 +72,7 @@ def has_splits(log: str) -> bool:
 
 
 def only_route_lines(log: str) -> str:
-    """With the others left blank, so that each keeps its number."""
+    """Blank all other lines, so that each ROUTE line keeps its number."""
     return "\n".join(line if _LINE.search(line) else "" for line in _lines(log))
 
 
@@ -85,7 +85,7 @@ def compare(log: str, network: Network, *, route_tree: bool = True) -> LogCompar
 
     splits: list[SplitComparison] = []
     remaining = MAX_TARGETS
-    # A one-node split says nothing about the version, so it neither takes a turn nor has a vote.
+    # A one-node split says nothing about the version, so it is compared last and not counted.
     for logged, line in sorted(first_line.items(), key=lambda pair: _has_one_target(pair[0])):
         if len(splits) == MAX_SPLITS or remaining <= 0:
             break
@@ -110,7 +110,7 @@ def _has_one_target(logged: LoggedSplit) -> bool:
 
 
 def _lines(log: str) -> list[str]:
-    """As a terminal would show them: slurmctld colours its log when it runs in one."""
+    """Split the log into lines, without the colours that slurmctld adds in a terminal."""
     return re.sub(r"\x1b\[[0-9;]*m", "", log).replace("\xa0", " ").splitlines()
 
 

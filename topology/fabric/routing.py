@@ -1,4 +1,4 @@
-"""A message's whole way from the controller to its targets."""
+"""Routing a message from the controller, through every relay, to its targets."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -26,12 +26,12 @@ class CannotRoute(ValueError):
 class Sublist(NamedTuple):
     switch: str | None
     nodes: Sequence[str]
-    """Its relay first."""
+    """The first node is the relay."""
 
 
 class Split(NamedTuple):
     sublists: Sequence[Sublist]
-    """With the fallback's one-node sublists last."""
+    """The fallback's one-node sublists come last."""
     fallback: Sequence[str]
     depth: int
 
@@ -49,7 +49,7 @@ class Route:
     targets: Sequence[str]
     first_hop: Split
     messages: Sequence[Message]
-    """A sender's own message stands before those that it sends."""
+    """The message to a relay comes before those that it sends."""
     crashing: Sequence[str]
 
     @property
@@ -77,7 +77,7 @@ class Network:
         self.forest = Forest(document.in_effect.groups, self.known)
 
     def split(self, targets: Iterable[str], rules: Rules) -> Split:
-        """The controller's first hop."""
+        """Return how the controller splits the targets for the first hop."""
         nodes = self.targets(targets)
         return self._first_hop(nodes, self._splitter(rules))
 
@@ -92,7 +92,7 @@ class Network:
         return Splitter(self.forest, replace(rules, route_tree=rules.route_tree and self.is_tree))
 
     def targets(self, targets: Iterable[str]) -> list[str]:
-        """Once each and in list order, provided that the cluster has them all."""
+        """Return the distinct targets in list order, or raise if the cluster lacks any."""
         nodes = sorted(dict.fromkeys(targets), key=orders.list_key)
         if not nodes:
             raise CannotRoute("There is no node to send to. Give the cluster's nodes, or targets.")
@@ -124,7 +124,7 @@ class Network:
 
 
 class _RelayPlanner:
-    """Every hop after the first, with a list of pending work in place of recursion."""
+    """Plans every hop after the first. It does not recurse, since chains can be very long."""
 
     def __init__(self, splitter: Splitter, nodes: list[str], cluster: Sequence[str] | None) -> None:
         self.splitter, self.forest, self.rules = splitter, splitter.forest, splitter.rules
@@ -199,7 +199,7 @@ class _RelayPlanner:
         self.pending += [(sender, part)] if part else []
 
     def by_width(self, sender: Message, nodes: list[str]) -> None:
-        """Once a sender splits by width, so does every relay after it."""
+        """Split the nodes by width. Once a sender does that, so does every relay after it."""
         pending = [(sender, 0, len(nodes))]
         while pending:
             sender, start, stop = pending.pop()

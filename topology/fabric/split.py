@@ -46,10 +46,10 @@ class Splitter:
         self.forest = forest
         self.rules = rules
         self.steps = 0
-        """The work done so far."""
+        """A count of the work done so far, so that callers can limit it."""
 
     def plan(self, leaf_sets: Collection[LeafSet]) -> Plan | None:
-        """None where Slurm splits by width instead."""
+        """Split the targets by switch. Return None where Slurm splits by width instead."""
         if not self.rules.route_tree or (len(leaf_sets) == 1 and len(next(iter(leaf_sets))) == 1):
             return None
         at_leaf: defaultdict[int, list[LeafSet]] = defaultdict(list)
@@ -113,7 +113,11 @@ class Splitter:
         )
 
     def _merge(self, leaves: Collection[int]) -> tuple[set[int], dict[int, list[int]], int]:
-        """Climb from the leaves. Also returns each upper switch's children that hold targets."""
+        """Merge the leaves upward, as Slurm does.
+
+        Return the selected switches, each upper switch's children that hold targets, and the
+        highest level of a merge.
+        """
         selected, merged_at = set(leaves), 0
         below: dict[int, list[int]] = {}
         # After its visit, a switch has at most one selected switch at or below it.

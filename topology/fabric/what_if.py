@@ -1,4 +1,4 @@
-"""The same message under other rules."""
+"""Routing the same message with other Slurm versions, other widths and a repaired file."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

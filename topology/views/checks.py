@@ -70,8 +70,8 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("route-check", pk)
 
 
-def mended(request: HttpRequest, pk: int) -> HttpResponse:
-    """GET downloads it, and POST makes it the next revision."""
+def repaired(request: HttpRequest, pk: int) -> HttpResponse:
+    """Download the repaired file on a GET, or make it the next revision on a POST."""
     check = get_object_or_404(RouteCheck.objects.defer(*RouteCheck.LONG_FIELDS), pk=pk)
     with refusals_as_messages(request):
         if request.method == "POST":
@@ -99,5 +99,8 @@ def _outage(name: str, tree: RelayTree, check: RouteCheck) -> dict[str, Any] | N
             found = failures.of_switch(name, tree, check.revision.network())
     except ValidationError:
         return {"name": name, "is_unknown": True}
-    lists = {key: (len(nodes), brief(nodes, 2000)) for key, nodes in found._asdict().items()}
+    lists = {
+        key: {"count": len(nodes), "nodes": brief(nodes, 2000)}
+        for key, nodes in found._asdict().items()
+    }
     return {"name": name, **lists}

@@ -10,7 +10,7 @@ from core.words import listed
 
 
 class Command(BaseCommand):
-    help = "A health check: exit with 1 unless these parts of the server run on this machine."
+    help = "A health check: exit with 1 unless these roles run on this machine."
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -22,4 +22,6 @@ class Command(BaseCommand):
         except Error as error:
             raise CommandError(f"Cannot use the database: {error}") from None
         if silent := [role for role in roles if pulses.host() not in found[role].hosts]:
-            raise CommandError(f"No recent pulse from {listed(silent, most=6)} on this machine.")
+            raise CommandError(
+                f"No recent heartbeat from {listed(silent, most=6)} on this machine."
+            )

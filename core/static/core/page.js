@@ -1,4 +1,4 @@
-// Small comforts on every page: local times, copy and fill buttons, confirmations and the user's menu.
+// On every page: local times, copy and fill buttons, confirmations and the user's menu.
 (() => {
   const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 

@@ -36,7 +36,7 @@ class ArchiveWriter:
         self.tar = tar
 
     def add(self, name: str, file: Path) -> bool:
-        """False if there is no such file."""
+        """Add a file under that name. Return False if it does not exist."""
         try:
             content = file.open("rb")
         except FileNotFoundError:
@@ -58,12 +58,12 @@ def writing(output: BinaryIO) -> Iterator[ArchiveWriter]:
         label.size = len(text)
         tar.addfile(label, io.BytesIO(text))
         yield ArchiveWriter(tar)
-        # gzip rounds off a backup that failed too, and tar does not miss its own end.
+        # Marks a complete backup: gzip and tar close a failed one just as cleanly.
         tar.addfile(tarfile.TarInfo(END))
 
 
 def unpack(source: BinaryIO, name: str, folder: Path) -> Label:
-    """Only the files that a backup has are taken, and only as plain files."""
+    """Extract a backup into the folder. Refuse links, and any file that no backup holds."""
     label = None
     (folder / UPLOADS).mkdir()
     try:

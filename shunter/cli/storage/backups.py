@@ -148,7 +148,7 @@ def _uploads(scratch: Path) -> list[dict[str, Any]]:
 
 @contextmanager
 def _scratch(inside: Path, purpose: str) -> Iterator[Path]:
-    """On the disk of the result: /tmp may be small, and a rename cannot leave a disk."""
+    """Make a temporary folder beside the result: /tmp may be small, or on another file system."""
     try:
         with tempfile.TemporaryDirectory(prefix=".shunter-scratch-", dir=inside) as folder:
             yield Path(folder).absolute()

@@ -1,4 +1,4 @@
-"""Keeping servers, set-ups and restores out of each other's way."""
+"""Locks that keep servers, migrations and restores from running at the same time."""
 
 import fcntl
 import zlib
@@ -16,7 +16,7 @@ SCHEMA_KEY = zlib.crc32(b"shunter schema")
 
 @contextmanager
 def serving() -> Iterator[None]:
-    """Any number of servers may share the data folder."""
+    """Hold the shared lock on the data folder, which any number of servers may do."""
     with _flocked("in-use", fcntl.LOCK_SH, "is being restored or moved. Try again afterwards"):
         yield
 
@@ -39,7 +39,7 @@ def _flocked(name: str, kind: int, refusal: str) -> Iterator[None]:
 
 @contextmanager
 def schema_turn() -> Iterator[None]:
-    """Waits for whoever else is migrating, here or on another machine."""
+    """Hold the lock for migrating. Wait for its holder, on this machine or another."""
     with (settings.SHUNTER_HOME / "setup-lock").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
@@ -47,4 +47,4 @@ def schema_turn() -> Iterator[None]:
                 postgres.take_advisory_lock(SCHEMA_KEY)
             yield
         finally:
-            connections.close_all()  # Which is what lets the advisory lock go.
+            connections.close_all()  # This releases the advisory lock.

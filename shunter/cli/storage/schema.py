@@ -18,7 +18,7 @@ from shunter.errors import ShunterError
 
 @contextmanager
 def database() -> Iterator[None]:
-    """Words a fault as one line, and leaves no connection for a fork to share."""
+    """Report a database error as one line, and close the connections, which a fork would share."""
     try:
         yield
     except (Error, psycopg.Error) as error:
@@ -32,7 +32,7 @@ def on_postgres() -> bool:
 
 
 def is_behind(applied: Set[tuple[str, str]], whose: str) -> bool:
-    """Refuses a schema that is ahead, whose rows this release could damage."""
+    """Return whether migrations are missing. Refuse a later schema, which we could damage."""
     loader = MigrationLoader(None)
     replaced = {old for squash in loader.replacements.values() for old in squash.replaces}
     unknown = applied - loader.disk_migrations.keys() - replaced
@@ -42,7 +42,7 @@ def is_behind(applied: Set[tuple[str, str]], whose: str) -> bool:
 
 
 def refuse_wrong_database() -> None:
-    """Starting on it would have each running job killed as a stranger."""
+    """Refuse a database that is not this instance's: every running job would be killed."""
     _needs_migrating()
 
 

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from topology.fabric.findings import Findings, quoted, suggestion
 from topology.fabric.hostlist import fold
@@ -16,6 +17,12 @@ SCONTROL_ONLY_KEYS = {"level", "blockindex", "blocksize", "ringindex", "ringsize
 _PAIR = re.compile(r'\s*([\w.]+)\s*=\s*(?:"([^"]*)"|(\S*))(?=\s|$)|\s*(\S+)', re.ASCII)
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _SCONTROL_LINE = re.compile(r"^[ \t]*\w+Name=\S+ (Level|BlockIndex|RingIndex)=[0-9]", re.MULTILINE)
+
+
+class Pair(NamedTuple):
+    key: str
+    """As it was written."""
+    value: str
 
 
 def is_scontrol_output(text: str) -> bool:
@@ -36,10 +43,10 @@ def read(text: str, findings: Findings, *, from_scontrol: bool) -> list[Topology
         if kind:
             groups.setdefault(kind, []).append(_group(kind, pairs, line, findings, from_scontrol))
         elif list(pairs) == ["blocksizes"]:
-            block_sizes = numbers(pairs["blocksizes"][1].split(","), line, findings)
+            block_sizes = numbers(pairs["blocksizes"].value.split(","), line, findings)
             groups.setdefault(Kind.BLOCK, [])
         elif not (from_scontrol and "aggregatedblock" in pairs):
-            first = quoted(next(iter(pairs.values()))[0])
+            first = quoted(next(iter(pairs.values())).key)
             message = f"The line begins with {first}, not SwitchName, BlockName or RingName."
             findings.refuse(
                 "unknown-key",
@@ -84,7 +91,7 @@ def numbers(texts: list[str], line: int, findings: Findings) -> list[int]:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Lines without comments, joined where they end in a backslash, with their first number."""
+    """Yield each statement's line number and text, with continuations joined and no comments."""
     pieces: list[str] = []
     for number, line in enumerate(io.StringIO(text + "\n\n"), start=1):
         piece = _COMMENT.sub("", line).rstrip(" \t\r\n").replace(r"\#", "#")
@@ -95,14 +102,14 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
             pieces = []
 
 
-def _pairs(statement: str, line: int, findings: Findings) -> dict[str, tuple[str, str]]:
-    """Each key in lower case, with the key as it was written and its value."""
+def _pairs(statement: str, line: int, findings: Findings) -> dict[str, Pair]:
+    """Return the statement's pairs, by their key in lower case."""
     if statement.lower().startswith("include "):
         findings.refuse(
             "include", line, "Shunter cannot see the included file. Paste its lines here."
         )
         return {}
-    pairs: dict[str, tuple[str, str]] = {}
+    pairs: dict[str, Pair] = {}
     last = ""
     for match in _PAIR.finditer(statement):
         key, in_quotes, bare, stray = match.groups()
@@ -117,13 +124,13 @@ def _pairs(statement: str, line: int, findings: Findings) -> dict[str, tuple[str
                 findings.error(
                     "empty-children", line, "An empty Switches crashes slurmctld. Remove it."
                 )
-            pairs[last] = key, bare if in_quotes is None else in_quotes
-        elif last and (pairs[last][1].endswith(",") or stray.startswith(",")):
+            pairs[last] = Pair(key, bare if in_quotes is None else in_quotes)
+        elif last and (pairs[last].value.endswith(",") or stray.startswith(",")):
             message = (
                 f"A space ends the list before {quoted(stray)}. Remove it, or the line's indent."
             )
             findings.error("syntax", line, message)
-            pairs[last] = pairs[last][0], pairs[last][1] + stray
+            pairs[last] = Pair(pairs[last].key, pairs[last].value + stray)
         else:
             findings.refuse("syntax", line, f"Slurm cannot read {quoted(stray)}. Write Key=value.")
             break
@@ -132,7 +139,7 @@ def _pairs(statement: str, line: int, findings: Findings) -> dict[str, tuple[str
 
 def _group(
     kind: Kind,
-    pairs: dict[str, tuple[str, str]],
+    pairs: dict[str, Pair],
     line: int,
     findings: Findings,
     from_scontrol: bool,
@@ -146,10 +153,10 @@ def _group(
         - {each.lower() for each in known}
         - (SCONTROL_ONLY_KEYS if from_scontrol else set())
     ):
-        message = f"Slurm knows no key {quoted(pairs[key][0])} here. {suggestion(key, known)}"
+        message = f"Slurm knows no key {quoted(pairs[key].key)} here. {suggestion(key, known)}"
         findings.error("unknown-key", line, message)
 
-    values = {key: pairs.get(key.lower(), ("", ""))[1] for key in known}
+    values = {key: pairs.get(key.lower(), Pair(key, "")).value for key in known}
     name, nodes, children = values[name_key], values["Nodes"], values.get("Switches", "")
     if from_scontrol and (children or nodes == "(null)"):
         nodes = ""  # scontrol lists every node below an upper switch.

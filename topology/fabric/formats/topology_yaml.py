@@ -11,13 +11,8 @@ from topology.fabric.formats.yaml_tree import Value, parse
 from topology.fabric.hostlist import fold
 from topology.fabric.model import Group, Kind, Topology
 
-# For each kind: the key of its list, and the key that names an entry of that list.
-KEYS = {
-    Kind.TREE: ("switches", "switch"),
-    Kind.BLOCK: ("blocks", "block"),
-    Kind.RING: ("rings", "ring"),
-    Kind.TORUS: ("toruses", "name"),
-}
+LIST_KEYS = {Kind.TREE: "switches", Kind.BLOCK: "blocks", Kind.RING: "rings", Kind.TORUS: "toruses"}
+NAME_KEYS = {Kind.TREE: "switch", Kind.BLOCK: "block", Kind.RING: "ring", Kind.TORUS: "name"}
 TRUE = ("true", "yes", "on", "y", "t", "1")
 
 
@@ -54,7 +49,7 @@ class _Reader:
 
         [kind], groups, sizes = kinds, [], []
         if kind is not Kind.FLAT:
-            listing = KEYS[kind][0]
+            listing = LIST_KEYS[kind]
             body = self.keys(keys[kind], listing, *["block_sizes"] * (kind is Kind.BLOCK))
             groups = [self.group(kind, each) for each in self.entries(body.get(listing), listing)]
             if given := body.get("block_sizes"):
@@ -65,7 +60,7 @@ class _Reader:
 
     def group(self, kind: Kind, entry: Value) -> Group:
         self.findings.count_names(1, entry.line, "entries")
-        name_key = KEYS[kind][1]
+        name_key = NAME_KEYS[kind]
         others = {Kind.TREE: ["children"], Kind.TORUS: ["dims", "regions", "placements"]}
         keys = self.keys(entry, name_key, "nodes", *others.get(kind, []))
         name = self.text(keys, name_key)
@@ -83,7 +78,7 @@ class _Reader:
         return Group(name, nodes, () if nodes else children, geometry=geometry, line=entry.line)
 
     def entries(self, value: Value | None, what: str) -> list[Value]:
-        """Slurm reads a lone mapping as a list of one."""
+        """Return a list's mappings. Slurm reads a single mapping as a list of one."""
         if value is None or value.is_null:
             return []
         listed = [value] if value.items is None else value.items
@@ -132,7 +127,7 @@ def _as_dict(topology: Topology) -> dict[str, Any]:
     head = {"topology": topology.name, "cluster_default": topology.is_default}
     if topology.kind is Kind.FLAT:
         return head | {"flat": True}
-    listing, name_key = KEYS[topology.kind]
+    listing, name_key = LIST_KEYS[topology.kind], NAME_KEYS[topology.kind]
     entries = []
     for group in topology.groups:
         nodes = group.geometry.get("nodes", fold(group.nodes))
