@@ -21,7 +21,7 @@ from datasets.forms import BatchForm
 from datasets.models import Benchmark, Check, Dataset
 from datasets.services import corpora, studies
 
-Study = TypeVar("Study", Check, Benchmark)
+DatasetRun = TypeVar("DatasetRun", Check, Benchmark)
 
 LOADER_ARGUMENTS = [
     OpenApiParameter(name, str if name == "split" else int) for name in BatchForm.base_fields
@@ -38,10 +38,10 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
 
     def create(self, request: Request) -> Response:
         """Register a file by its `path`, or upload it as the multipart field `file`."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance = corpora.register(by=user_of(request), **given.validated_data)
-        return Response(given.data, status.HTTP_201_CREATED)
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        serializer.instance = corpora.register(by=user_of(request), **serializer.validated_data)
+        return Response(serializer.data, status.HTTP_201_CREATED)
 
     def perform_destroy(self, instance: Dataset) -> None:
         corpora.delete(instance, by=user_of(self.request))
@@ -67,21 +67,21 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
         )
 
 
-class OfDataset(django_filters.FilterSet):  # type: ignore[misc]
+class DatasetRunFilter(django_filters.FilterSet):  # type: ignore[misc]
     dataset = django_filters.CharFilter("dataset__name")
 
 
-class StudyViewSet(ReadOnlyModelViewSet[Study]):
-    filterset_class = OfDataset
+class DatasetRunViewSet(ReadOnlyModelViewSet[DatasetRun]):
+    filterset_class = DatasetRunFilter
 
-    start: Callable[..., Study]
+    start: Callable[..., DatasetRun]
 
     def create(self, request: Request) -> Response:
         """Answers 202 with a background run."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance = self.start(by=user_of(request), **given.validated_data)
-        return Response(given.data, status.HTTP_202_ACCEPTED)
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        serializer.instance = self.start(by=user_of(request), **serializer.validated_data)
+        return Response(serializer.data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)
@@ -91,14 +91,14 @@ class StudyViewSet(ReadOnlyModelViewSet[Study]):
 
 
 @extend_schema_view(create=extend_schema(responses={202: serializers.CheckSerializer}))
-class CheckViewSet(StudyViewSet[Check]):
+class CheckViewSet(DatasetRunViewSet[Check]):
     queryset = Check.objects.select_related("dataset")
     serializer_class = serializers.CheckSerializer
     start = staticmethod(studies.start_check)
 
 
 @extend_schema_view(create=extend_schema(responses={202: serializers.BenchmarkSerializer}))
-class BenchmarkViewSet(StudyViewSet[Benchmark]):
+class BenchmarkViewSet(DatasetRunViewSet[Benchmark]):
     queryset = Benchmark.objects.select_related("dataset")
     serializer_class = serializers.BenchmarkSerializer
     start = staticmethod(studies.start_benchmark)

@@ -13,7 +13,7 @@ MAX_ROWS = 64
 MAX_BYTES = 1024
 
 
-class Row(NamedTuple):
+class BatchRow(NamedTuple):
     position: int
     offset: int
     data: bytes
@@ -24,13 +24,15 @@ class Row(NamedTuple):
         return self.data.hex()
 
 
-class Batch(NamedTuple):
+class BatchPreview(NamedTuple):
     steps: int
-    rows: list[Row]
+    rows: list[BatchRow]
     """Only the first of a large batch."""
 
 
-def batch(dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments: int) -> Batch:
+def batch(
+    dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments: int
+) -> BatchPreview:
     """The other arguments are the loader's."""
     where = dataset.ranges[split]
     if seq_len >= where["length"]:
@@ -42,9 +44,9 @@ def batch(dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments:
         raise ValidationError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
     offsets = [where["offset"] + position for position in positions]
     try:
-        found = files.windows(
+        found = files.read_windows(
             dataset.path, dataset.known_stamp, offsets, min(seq_len, MAX_BYTES) + 1
         )
-    except files.Changed as error:
+    except files.FileChanged as error:
         raise Conflict(str(error)) from None
-    return Batch(len(plan), list(map(Row, positions, offsets, found)))
+    return BatchPreview(len(plan), list(map(BatchRow, positions, offsets, found)))

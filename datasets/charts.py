@@ -42,15 +42,15 @@ def histogram(dataset: Dataset) -> Figure:
 
 def sweep(points: Sequence[dict[str, Any]]) -> Figure:
     """Along the lengths, unless there is only one."""
-    along, apart, word = "seq_len", "batch_size", "Batch"
+    x_field, line_field, word = "seq_len", "batch_size", "Batch"
     if len({point["seq_len"] for point in points}) == 1:
-        along, apart, word = apart, along, "Length"
+        x_field, line_field, word = line_field, x_field, "Length"
     lines = defaultdict(list)
     for point in points:
-        lines[point[apart]].append(point)
+        lines[point[line_field]].append(point)
     traces = []
     for n, (value, own) in enumerate(lines.items()):
-        xs, ys = [point[along] for point in own], [point["bytes_per_s"] for point in own]
+        xs, ys = [point[x_field] for point in own], [point["bytes_per_s"] for point in own]
         spread = {
             "array": [p["highest_bytes_per_s"] - p["bytes_per_s"] for p in own],
             "arrayminus": [p["bytes_per_s"] - p["lowest_bytes_per_s"] for p in own],
@@ -74,8 +74,8 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
                 **style,
             ),
         ]
-    title = charts.title("Sequence length" if along == "seq_len" else "Batch size")
-    ticks = sorted({point[along] for point in points})
+    title = charts.title("Sequence length" if x_field == "seq_len" else "Batch size")
+    ticks = sorted({point[x_field] for point in points})
     xaxis = {"type": "log", "title": title, "tickvals": ticks, "tickformat": ",d"}
     speeds = [step * 10**power for power in range(3, 13) for step in (1, 3)]
     yaxis = {"type": "log", "tickvals": speeds, "tickformat": "~s", "ticksuffix": "B/s "}
@@ -104,8 +104,8 @@ def history(runs: Sequence[Benchmark]) -> Figure:
     if not traces:
         return None
     first, last = runs[-1].created_at, runs[0].created_at
-    room = max((last - first) / 20, timedelta(minutes=10))
-    xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - room, last + room]}
+    margin = max((last - first) / 20, timedelta(minutes=10))
+    xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - margin, last + margin]}
     yaxis = {"tickformat": "~s", "ticksuffix": "B/s ", "rangemode": "tozero"}
     return charts.figure(traces, height=280, showlegend=True, xaxis=xaxis, yaxis=yaxis)
 

@@ -27,32 +27,32 @@ def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
     ) as child:
         assert child.stdout
         try:
-            said = _listen(child.stdout.fileno(), progress)
+            messages = _read_messages(child.stdout.fileno(), progress)
         except BaseException:
             child.kill()
             raise
-    if "result" in said:
-        return dict(said["result"])
-    raise RunFailed(said.get("error") or _death(child.returncode))
+    if "result" in messages:
+        return dict(messages["result"])
+    raise RunFailed(messages.get("error") or _describe_exit(child.returncode))
 
 
-def _listen(pipe: int, progress: Progress) -> dict[str, Any]:
+def _read_messages(pipe: int, progress: Progress) -> dict[str, Any]:
     """Progress is reported on time even if the child is silent: that is how a cancel is heard."""
-    said: dict[str, Any] = {"progress": 0}
+    messages: dict[str, Any] = {"progress": 0}
     unfinished, reported_at = b"", time.monotonic()
     while True:
         if select.select([pipe], [], [], REPORT_EVERY_S)[0]:
             if not (data := os.read(pipe, 1 << 16)):
-                return said
+                return messages
             *lines, unfinished = (unfinished + data).split(b"\n")
             for line in lines:
-                said |= json.loads(line)
+                messages |= json.loads(line)
         if time.monotonic() - reported_at >= REPORT_EVERY_S:
-            progress(said["progress"])
+            progress(messages["progress"])
             reported_at = time.monotonic()
 
 
-def _death(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status == -signal.SIGBUS:
         return "The file was cut short, or its disk failed, while it was being read."
     if status < 0:

@@ -27,11 +27,11 @@ WHERE = ["on the up siding", "at the hump", "by the shed", "in the loop", "past 
 def seed(admin: User) -> None:
     if Dataset.objects.exists():
         return
-    chance = random.Random(0)
+    rng = random.Random(0)
     log = [
-        f"{chance.randrange(24):02}:{chance.randrange(60):02} {chance.choice(WHO)} "
-        f"{chance.choice(DID)} {chance.randrange(2, 90)} {chance.choice(WHAT)} "
-        f"{chance.choice(WHERE)}, for train {chance.randrange(16**4):04X}.\n"
+        f"{rng.randrange(24):02}:{rng.randrange(60):02} {rng.choice(WHO)} "
+        f"{rng.choice(DID)} {rng.randrange(2, 90)} {rng.choice(WHAT)} "
+        f"{rng.choice(WHERE)}, for train {rng.randrange(16**4):04X}.\n"
         for _ in range(LINES)
     ]
     leaky = log[:-100] + log[1200:1240] + log[-60:]
@@ -40,5 +40,5 @@ def seed(admin: User) -> None:
             by=admin, name=name, file=ContentFile("".join(lines).encode(), name)
         )
         studies.start_check(dataset, by=admin, seq_len=256)
-    sound = Dataset.objects.get(name="demo-yard-log")
-    studies.start_benchmark(sound, by=admin, seq_lens=[128, 512, 2048], batch_sizes=[8, 64])
+    clean = Dataset.objects.get(name="demo-yard-log")
+    studies.start_benchmark(clean, by=admin, seq_lens=[128, 512, 2048], batch_sizes=[8, 64])

@@ -4,12 +4,12 @@ from django import forms
 
 from core.validators import validate_name
 from datasets import splits
-from datasets.models import LONGEST_WINDOW, Check, Dataset
+from datasets.models import MAX_SEQ_LEN, Check, Dataset
 
-LARGEST_BATCH = 1 << 16
+MAX_BATCH_SIZE = 1 << 16
 
 
-class SplitsField(forms.CharField):
+class SplitsFormField(forms.CharField):
     def clean(self, value: Any) -> str | dict[str, float]:
         if (text := super().clean(value)) == splits.ENWIK8:
             return splits.ENWIK8
@@ -23,9 +23,9 @@ class SplitsField(forms.CharField):
         return shares
 
 
-class NumbersField(forms.CharField):
+class NumbersFormField(forms.CharField):
     def clean(self, value: Any) -> list[int]:
-        each = forms.IntegerField(min_value=1, max_value=LONGEST_WINDOW)
+        each = forms.IntegerField(min_value=1, max_value=MAX_SEQ_LEN)
         return [each.clean(word) for word in super().clean(value).replace(",", " ").split() or [""]]
 
 
@@ -33,7 +33,7 @@ class RegisterForm(forms.Form):
     name = forms.CharField(max_length=64, validators=[validate_name])
     path = forms.CharField(required=False, max_length=4095)
     file = forms.FileField(required=False, label="Or a file to upload")
-    splits = SplitsField(
+    splits = SplitsFormField(
         initial="train=0.9, val=0.05, test=0.05",
         help_text="Shares in file order, or enwik8 for its 90M, 5M and 5M bytes.",
     )
@@ -48,23 +48,23 @@ class RegisterForm(forms.Form):
             )
 
 
-class CheckForm(forms.ModelForm[Check]):
+class DatasetCheckForm(forms.ModelForm[Check]):
     class Meta:
         model = Check
         fields = ["seq_len", "max_overlap"]
 
 
 class BenchmarkForm(forms.Form):
-    seq_lens = NumbersField(label="Sequence lengths", max_length=1000, initial="128, 512, 2048")
-    batch_sizes = NumbersField(label="Batch sizes", max_length=1000, initial="8, 32, 128")
+    seq_lens = NumbersFormField(label="Sequence lengths", max_length=1000, initial="128, 512, 2048")
+    batch_sizes = NumbersFormField(label="Batch sizes", max_length=1000, initial="8, 32, 128")
 
 
 class BatchForm(forms.Form):
     """A loader's arguments, from a URL. Those that it lacks have their usual values."""
 
     split = forms.ChoiceField()
-    seq_len = forms.IntegerField(label="Length", min_value=1, max_value=LONGEST_WINDOW, initial=64)
-    batch_size = forms.IntegerField(min_value=1, max_value=LARGEST_BATCH, initial=8)
+    seq_len = forms.IntegerField(label="Length", min_value=1, max_value=MAX_SEQ_LEN, initial=64)
+    batch_size = forms.IntegerField(min_value=1, max_value=MAX_BATCH_SIZE, initial=8)
     seed = forms.IntegerField(min_value=0, initial=0)
     epoch = forms.IntegerField(min_value=0, initial=0)
     step = forms.IntegerField(min_value=0, initial=0)
@@ -73,7 +73,7 @@ class BatchForm(forms.Form):
     start = forms.IntegerField(min_value=0, initial=0)
 
     def __init__(self, given: dict[str, Any], dataset: Dataset) -> None:
-        usual = {name: field.initial for name, field in self.base_fields.items()}
-        usual["split"] = dataset.layout[0]["name"]
-        super().__init__(usual | {name: value for name, value in given.items() if value != ""})
+        defaults = {name: field.initial for name, field in self.base_fields.items()}
+        defaults["split"] = dataset.layout[0]["name"]
+        super().__init__(defaults | {name: value for name, value in given.items() if value != ""})
         self.fields["split"] = forms.ChoiceField(choices=[(name, name) for name in dataset.ranges])

@@ -9,9 +9,9 @@ from django.utils import timezone
 from core.models import Run
 from core.validators import between, validate_name
 from datasets import files
-from datasets.probes.base import Range
+from datasets.probes.base import SplitRange
 
-LONGEST_WINDOW = 1 << 20
+MAX_SEQ_LEN = 1 << 20
 
 
 class DatasetState(models.TextChoices):
@@ -21,7 +21,7 @@ class DatasetState(models.TextChoices):
     CHANGED = "changed", "Changed"
 
 
-class Standing(NamedTuple):
+class DatasetStatus(NamedTuple):
     state: DatasetState
     problem: str = ""
     """What keeps jobs from using it, as the end of a sentence that names it."""
@@ -56,15 +56,15 @@ class Dataset(models.Model):
         return reverse("dataset", args=[self.name])
 
     @property
-    def known_stamp(self) -> files.Stamp:
-        return files.Stamp(*self.stamp)
+    def known_stamp(self) -> files.FileStamp:
+        return files.FileStamp(*self.stamp)
 
     @property
     def size(self) -> int:
         return self.known_stamp.size
 
     @property
-    def ranges(self) -> dict[str, Range]:
+    def ranges(self) -> dict[str, SplitRange]:
         return {each["name"]: each for each in self.layout}
 
     @property
@@ -73,17 +73,19 @@ class Dataset(models.Model):
         return [each | found.get(each["name"], {}) for each in self.layout]
 
     @cached_property
-    def standing(self) -> Standing:
+    def standing(self) -> DatasetStatus:
         """From a look at the file itself, so that no job starts just after a change."""
-        if change := self.change():
-            return Standing(DatasetState.CHANGED, f"has changed: {change}")
+        if change := self.describe_change():
+            return DatasetStatus(DatasetState.CHANGED, f"has changed: {change}")
         if self.passed is None:
-            return Standing(DatasetState.UNCHECKED, "is unchecked: it has not passed a check yet")
+            return DatasetStatus(
+                DatasetState.UNCHECKED, "is unchecked: it has not passed a check yet"
+            )
         if not self.passed:
-            return Standing(DatasetState.FAILING, "is failing: its latest check found a fault")
-        return Standing(DatasetState.PASSED)
+            return DatasetStatus(DatasetState.FAILING, "is failing: its latest check found a fault")
+        return DatasetStatus(DatasetState.PASSED)
 
-    def change(self) -> str:
+    def describe_change(self) -> str:
         if isinstance(now := files.stamp(self.path), str):
             return now
         if now.size != self.size:
@@ -112,7 +114,7 @@ class Check(Run):
     dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="checks")
     version = models.IntegerField()
     seq_len = models.IntegerField(
-        "sequence length", default=512, validators=between(1, LONGEST_WINDOW)
+        "sequence length", default=512, validators=between(1, MAX_SEQ_LEN)
     )
     max_overlap = models.FloatField(
         "overlap allowed",

@@ -7,11 +7,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.api.serializers import ByName, ListField, RefusesUnknownFields
-from datasets.models import LONGEST_WINDOW, Benchmark, Check, Dataset, DatasetState
+from datasets.models import MAX_SEQ_LEN, Benchmark, Check, Dataset, DatasetState
 from datasets.services.studies import MAX_POINTS
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
-NUMBER = {"type": "integer", "minimum": 1, "maximum": LONGEST_WINDOW}
+NUMBER = {"type": "integer", "minimum": 1, "maximum": MAX_SEQ_LEN}
 
 
 @extend_schema_field(
@@ -41,7 +41,7 @@ class SplitsField(serializers.Field[Any, Any, Any, Any]):
 class NumbersField(ListField):
     """A number, or a list of them."""
 
-    child = serializers.IntegerField(min_value=1, max_value=LONGEST_WINDOW)
+    child = serializers.IntegerField(min_value=1, max_value=MAX_SEQ_LEN)
 
     def to_internal_value(self, data: Any) -> list[Any]:
         return super().to_internal_value(data if isinstance(data, list) else [data])

@@ -12,7 +12,7 @@ def survey(pk: int) -> None:
 
 @shared_task(name=Check.TASK)
 def check(pk: int) -> None:
-    runs.perform(Check, pk, studies.check, then=studies.take_verdict)
+    runs.perform(Check, pk, studies.check, then=studies.apply_check_result)
 
 
 @shared_task(name=Benchmark.TASK)
@@ -22,4 +22,4 @@ def benchmark(pk: int) -> None:
 
 @shared_task(name="datasets.watch")
 def watch() -> None:
-    corpora.look_into_changes()
+    corpora.survey_changed_files()

@@ -33,12 +33,12 @@ typedef struct {
 typedef struct {
     int64_t place;
     int64_t positions[LANES];
-} Lot;
+} Block;
 
 typedef struct {
     PyObject_HEAD
     Plan plan;
-    Lot next;
+    Block next;
     PyObject *prepare;
     PyObject *mapped;  /* A list with the mmap in it, or nothing once it is closed. */
     PyObject *last;    /* The caller's last `out` and its halves, or NULL. */
@@ -54,16 +54,16 @@ INLINE uint32_t mix(uint32_t half, uint32_t key)
     return mixed ^ mixed >> 16;
 }
 
-INLINE void permute(const Plan *plan, int64_t place, Lot *lot)
+INLINE void permute(const Plan *plan, int64_t place, Block *block)
 {
     const uint32_t high_mask = (1u << plan->high_bits) - 1, low_mask = (1u << plan->low_bits) - 1;
     uint32_t high[LANES], low[LANES];
-    lot->place = place;
+    block->place = place;
     for (int n = 0; n < LANES; n++) {
         int64_t number = place + n < plan->windows ? place + n : 0;
         high[n] = (uint32_t)(number >> plan->low_bits);
         low[n] = (uint32_t)number & low_mask;
-        lot->positions[n] = plan->windows;
+        block->positions[n] = plan->windows;
     }
     /* All lanes walk on together, and each keeps the first window that it comes to. */
     for (int walking = 1; walking;) {
@@ -75,9 +75,9 @@ INLINE void permute(const Plan *plan, int64_t place, Lot *lot)
         }
         walking = 0;
         for (int n = 0; n < LANES; n++) {
-            int64_t here = (int64_t)high[n] << plan->low_bits | low[n], kept = lot->positions[n];
-            lot->positions[n] = kept < plan->windows ? kept : here;
-            walking |= lot->positions[n] >= plan->windows;
+            int64_t here = (int64_t)high[n] << plan->low_bits | low[n], kept = block->positions[n];
+            block->positions[n] = kept < plan->windows ? kept : here;
+            walking |= block->positions[n] >= plan->windows;
         }
     }
 }
@@ -161,17 +161,17 @@ AVX2 INLINE void widen_avx2(Row row, int64_t size)
 
 /* A batch. `next` holds a guess at its first rows, and is left with those of the step after. */
 
-INLINE void look_ahead(const Plan *plan, const uint8_t *split, int64_t place, Lot *lot)
+INLINE void look_ahead(const Plan *plan, const uint8_t *split, int64_t place, Block *block)
 {
-    permute(plan, place, lot);
+    permute(plan, place, block);
     /* Both ends of every row, so that the walks of the page table all go on at once. */
     for (int n = 0; n < LANES; n++) {
-        PREFETCH(split + lot->positions[n]);
-        PREFETCH(split + lot->positions[n] + plan->seq_len);
+        PREFETCH(split + block->positions[n]);
+        PREFETCH(split + block->positions[n] + plan->seq_len);
     }
 }
 
-INLINE void fill(const Plan *plan, const uint8_t *file, int64_t step, char *out, Lot *next,
+INLINE void fill(const Plan *plan, const uint8_t *file, int64_t step, char *out, Block *next,
                  Widen widen)
 {
     const uint8_t *split = file + plan->offset;
@@ -181,29 +181,29 @@ INLINE void fill(const Plan *plan, const uint8_t *file, int64_t step, char *out,
 
     if (next->place != place) look_ahead(plan, split, place, next);
     for (int64_t left = plan->batch_size; left > 0; left -= LANES) {
-        const Lot lot = *next;
-        look_ahead(plan, split, left > LANES ? lot.place + LANES : place + plan->stride, next);
+        const Block block = *next;
+        look_ahead(plan, split, left > LANES ? block.place + LANES : place + plan->stride, next);
         for (int n = 0; n < LANES && n < left; n++, inputs += row_bytes, targets += row_bytes) {
-            const uint8_t *from = split + lot.positions[n], *soon = split + next->positions[n];
+            const uint8_t *from = split + block.positions[n], *soon = split + next->positions[n];
             widen((Row){inputs, targets, from, soon, plan->seq_len}, plan->itemsize);
         }
     }
 }
 
-static void fill_plain(const Plan *plan, const uint8_t *file, int64_t step, char *out, Lot *next)
+static void fill_plain(const Plan *plan, const uint8_t *file, int64_t step, char *out, Block *next)
 {
     fill(plan, file, step, out, next, widen_plain);
 }
 
 #ifdef __x86_64__
 AVX2 static void fill_avx2(const Plan *plan, const uint8_t *file, int64_t step, char *out,
-                           Lot *next)
+                           Block *next)
 {
     fill(plan, file, step, out, next, widen_avx2);
 }
 #endif
 
-static void (*best_fill)(const Plan *, const uint8_t *, int64_t, char *, Lot *) = fill_plain;
+static void (*best_fill)(const Plan *, const uint8_t *, int64_t, char *, Block *) = fill_plain;
 
 /* The type */
 
@@ -227,7 +227,7 @@ static int run(Kernel *self, int64_t step, char *out)
     if (batch_bytes(&self->plan) < RELEASE_GIL_FROM) {
         best_fill(&self->plan, file.buf, step, out, &self->next);
     } else {
-        Lot next = self->next;
+        Block next = self->next;
         Py_BEGIN_ALLOW_THREADS
         best_fill(&self->plan, file.buf, step, out, &next);
         Py_END_ALLOW_THREADS
@@ -298,9 +298,9 @@ static int is_as_remembered(Kernel *self, PyObject *array, Py_buffer *out)
 static PyObject *Kernel_batch(Kernel *self, Arguments args, Py_ssize_t count, PyObject *names)
 {
     int names_out = names && PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name;
-    int is_usual = (names ? names_out && count == 1 : count == 2) && PyLong_CheckExact(args[0]);
+    int is_common = (names ? names_out && count == 1 : count == 2) && PyLong_CheckExact(args[0]);
     int overflow;
-    long long step = is_usual ? PyLong_AsLongLongAndOverflow(args[0], &overflow) : -1;
+    long long step = is_common ? PyLong_AsLongLongAndOverflow(args[0], &overflow) : -1;
     Py_buffer out;
     if (step < 0 || step >= self->plan.steps || !is_as_remembered(self, args[1], &out))
         return prepared_batch(self, args, count, names);

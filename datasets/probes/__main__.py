@@ -14,14 +14,14 @@ PROBES: dict[str, Callable[..., dict[str, Any]]] = {
 }
 
 
-def say(**message: object) -> None:
+def emit(**message: object) -> None:
     print(json.dumps(message), flush=True)
 
 
 name, arguments = sys.argv[1], json.loads(sys.argv[2])
 try:
-    say(result=PROBES[name](**arguments, progress=lambda share: say(progress=share)))
+    emit(result=PROBES[name](**arguments, progress=lambda share: emit(progress=share)))
 except (OSError, EOFError, ValueError) as error:
-    say(error=f"Cannot read the file: {getattr(error, 'strerror', None) or error}.")
+    emit(error=f"Cannot read the file: {getattr(error, 'strerror', None) or error}.")
 except MemoryError:
-    say(error="There is not enough memory for it.")
+    emit(error="There is not enough memory for it.")

@@ -2,12 +2,12 @@ import os
 from collections.abc import Callable
 from typing import BinaryIO, TypedDict
 
-CUT_SHORT = "it was cut short while it was being read"
+TRUNCATED = "it was cut short while it was being read"
 
 Progress = Callable[[float], None]
 
 
-class Range(TypedDict):
+class SplitRange(TypedDict):
     """A split's place in the file."""
 
     name: str
@@ -17,9 +17,9 @@ class Range(TypedDict):
 
 def read(file: BinaryIO, offset: int, length: int) -> bytes:
     if len(data := os.pread(file.fileno(), length, offset)) < length:
-        raise EOFError(CUT_SHORT)
+        raise EOFError(TRUNCATED)
     return data
 
 
-def part(progress: Progress, start: float, end: float) -> Progress:
+def sub_progress(progress: Progress, start: float, end: float) -> Progress:
     return lambda share: progress(start + share * (end - start))

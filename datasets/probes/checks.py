@@ -6,14 +6,14 @@ from typing import Any, BinaryIO, TypedDict
 
 from bytewindows import BACKEND, Corpus, Loader
 from datasets.probes import trials
-from datasets.probes.base import Progress, Range, part
+from datasets.probes.base import Progress, SplitRange, sub_progress
 from datasets.probes.overlap import Overlap, overlap
 
 BATCH_SIZE = 8
 TRIALS_SHARE = 0.2
 
 
-class Finding(TypedDict):
+class CheckFinding(TypedDict):
     code: str
     claim: str
     split: str
@@ -24,25 +24,27 @@ class Finding(TypedDict):
 
 def check(
     path: str,
-    splits: Sequence[Range],
+    splits: Sequence[SplitRange],
     seq_len: int,
     max_overlap: float,
     progress: Progress,
     loader_type: type[Loader] = Loader,
 ) -> dict[str, Any]:
-    findings: list[Finding] = []
+    findings: list[CheckFinding] = []
     overlaps, (first, *later) = {}, splits
     with Corpus(path) as corpus, Path(path).open("rb") as file:
         for n, each in enumerate(splits, start=1):
             split = corpus.split(each["offset"], each["length"], seq_len)
             loader = loader_type(split, min(BATCH_SIZE, split.n_windows), seed=0)
-            findings += _tried(loader, file, each["name"])
+            findings += _run_trials(loader, file, each["name"])
             progress(TRIALS_SHARE * n / len(splits))
         corpus.close()  # What it has mapped would count as this process's memory.
         for n, each in enumerate(later):
-            its_part = part(part(progress, TRIALS_SHARE, 1), n / len(later), (n + 1) / len(later))
-            overlaps[each["name"]] = found = overlap(file, first, each, seq_len, its_part)
-            findings.append(_judged(found, first["name"], each["name"], max_overlap))
+            split_progress = sub_progress(
+                sub_progress(progress, TRIALS_SHARE, 1), n / len(later), (n + 1) / len(later)
+            )
+            overlaps[each["name"]] = found = overlap(file, first, each, seq_len, split_progress)
+            findings.append(_overlap_finding(found, first["name"], each["name"], max_overlap))
     return outcome(findings) | {
         "overlap": {name: found.share for name, found in overlaps.items()},
         "examples": [
@@ -51,7 +53,7 @@ def check(
     }
 
 
-def outcome(findings: Sequence[Finding]) -> dict[str, Any]:
+def outcome(findings: Sequence[CheckFinding]) -> dict[str, Any]:
     passed = all(each["passed"] for each in findings)
     return {"passed": passed, "checks": findings, "overlap": {}, "examples": [], "backend": BACKEND}
 
@@ -60,13 +62,13 @@ def percent(share: float) -> str:
     return f"{100 * share:.3g}%" if share >= 1e-6 or not share else "under 0.0001%"
 
 
-def _tried(loader: Loader, file: BinaryIO, split: str) -> Iterator[Finding]:
+def _run_trials(loader: Loader, file: BinaryIO, split: str) -> Iterator[CheckFinding]:
     for code, (claim, trial) in trials.TRIALS.items():
         try:
             passed, evidence = True, trial(loader, file)
-        except trials.Fault as fault:
+        except trials.TrialFailed as fault:
             passed, evidence = False, trials.Evidence(str(fault), is_sampled=False)
-        yield Finding(
+        yield CheckFinding(
             code=code,
             claim=claim,
             split=split,
@@ -76,10 +78,10 @@ def _tried(loader: Loader, file: BinaryIO, split: str) -> Iterator[Finding]:
         )
 
 
-def _judged(found: Overlap, first: str, later: str, max_overlap: float) -> Finding:
+def _overlap_finding(found: Overlap, first: str, later: str, max_overlap: float) -> CheckFinding:
     is_sampled = found.examined < found.windows
     among = f"{found.examined:,}{' evenly spaced' if is_sampled else ''} windows"
-    return Finding(
+    return CheckFinding(
         code="overlap",
         claim=f"At most {percent(max_overlap)} of a later split's windows also occur in {first}",
         split=later,

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from datasets.probes.base import Progress, Range, read
+from datasets.probes.base import Progress, SplitRange, read
 
 Hashes = NDArray[np.uint64]
 
@@ -18,10 +18,10 @@ MAX_WINDOWS = 12_000_000
 """Of a later split, at about 32 bytes each. Beyond that, evenly spaced ones stand for all."""
 CHUNK = 1 << 20
 MULTIPLIER = 0x9E3779B97F4A7C15
-MAX_SIEVE_BITS = 27
+MAX_FILTER_BITS = 27
 EXAMPLES = 5
 EXCERPT = 300
-LONGEST_COMPARED = 4 << 20
+MAX_COMPARED_BYTES = 4 << 20
 
 
 class Example(TypedDict):
@@ -45,7 +45,7 @@ class Overlap(NamedTuple):
 
 
 def overlap(
-    file: BinaryIO, first: Range, later: Range, seq_len: int, progress: Progress
+    file: BinaryIO, first: SplitRange, later: SplitRange, seq_len: int, progress: Progress
 ) -> Overlap:
     width, windows = seq_len + 1, later["length"] - seq_len
     every, total = -(-windows // MAX_WINDOWS), first["length"] + later["length"]
@@ -76,8 +76,8 @@ def _search(
     table: Hashes, chunks: Iterator[tuple[int, Hashes]], progress: Progress
 ) -> NDArray[np.int64]:
     """For each of the sorted hashes, a position at which the chunks have it, or -1."""
-    shift = np.uint64(64 - min(len(table).bit_length() + 4, MAX_SIEVE_BITS))
-    sieve, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
+    shift = np.uint64(64 - min(len(table).bit_length() + 4, MAX_FILTER_BITS))
+    prefilter, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
     is_first, wasted = np.concatenate([[True], table[1:] != table[:-1]]), len(table)
     for at, hashes in chunks:
         # The sieve turns a window away by a look at one byte, where a search takes twenty. It
@@ -85,9 +85,9 @@ def _search(
         if wasted >= len(table) / 4:
             if not len(missing := table[is_first & (sources < 0)]):
                 break
-            sieve[:], wasted = False, 0
-            sieve[np.right_shift(missing, shift, out=missing).view(np.int64)] = True
-        rows = np.flatnonzero(sieve.take((hashes >> shift).view(np.int64)))
+            prefilter[:], wasted = False, 0
+            prefilter[np.right_shift(missing, shift, out=missing).view(np.int64)] = True
+        rows = np.flatnonzero(prefilter.take((hashes >> shift).view(np.int64)))
         rows = rows[np.argsort(hashes[rows])]  # So that the search walks the table once.
         slots = np.minimum(np.searchsorted(table, hashes[rows]), len(table) - 1)
         matches = table[slots] == hashes[rows]
@@ -98,7 +98,7 @@ def _search(
     return sources
 
 
-def _hashes(file: BinaryIO, split: Range, width: int) -> Iterator[tuple[int, Hashes]]:
+def _hashes(file: BinaryIO, split: SplitRange, width: int) -> Iterator[tuple[int, Hashes]]:
     """Σ byte[j] × MULTIPLIER^(j+1) mod 2^64 for every window, from the differences of one sum."""
     windows = split["length"] - width + 1
     per_chunk = min(CHUNK, windows)
@@ -118,7 +118,12 @@ def _hashes(file: BinaryIO, split: Range, width: int) -> Iterator[tuple[int, Has
 
 
 def _examples(
-    file: BinaryIO, first: Range, later: Range, sources: NDArray[np.int64], every: int, width: int
+    file: BinaryIO,
+    first: SplitRange,
+    later: SplitRange,
+    sources: NDArray[np.int64],
+    every: int,
+    width: int,
 ) -> list[Example]:
     """From the longest runs of windows that were found, each compared byte for byte."""
     edges = np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False))
@@ -136,11 +141,15 @@ def _examples(
     return examples
 
 
-def _passage(file: BinaryIO, first: Range, source: int, later: Range, offset: int) -> Example:
+def _passage(
+    file: BinaryIO, first: SplitRange, source: int, later: SplitRange, offset: int
+) -> Example:
     """What is the same around these two offsets, within their splits."""
     pairs = ((first, source), (later, offset))
-    before = min(LONGEST_COMPARED, *(at - split["offset"] for split, at in pairs))
-    after = min(LONGEST_COMPARED, *(split["offset"] + split["length"] - at for split, at in pairs))
+    before = min(MAX_COMPARED_BYTES, *(at - split["offset"] for split, at in pairs))
+    after = min(
+        MAX_COMPARED_BYTES, *(split["offset"] + split["length"] - at for split, at in pairs)
+    )
     theirs, ours = (
         np.frombuffer(read(file, at - before, before + after), np.uint8) for _, at in pairs
     )

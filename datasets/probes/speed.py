@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bytewindows import BACKEND, Corpus, Loader, Split
-from datasets.probes.base import CUT_SHORT, Progress, Range
+from datasets.probes.base import TRUNCATED, Progress, SplitRange
 
 Work = Callable[[int], object]
 """Makes so many batches."""
@@ -21,7 +21,11 @@ ROUND_S = 0.04
 
 
 def sweep(
-    path: str, split: Range, seq_lens: Sequence[int], batch_sizes: Sequence[int], progress: Progress
+    path: str,
+    split: SplitRange,
+    seq_lens: Sequence[int],
+    batch_sizes: Sequence[int],
+    progress: Progress,
 ) -> dict[str, Any]:
     points, shapes = [], list(product(seq_lens, batch_sizes))
     with Corpus(path) as corpus:
@@ -51,12 +55,12 @@ def with_slicing(split: Split, batch_size: int) -> Work:
     try:
         data = np.memmap(split.corpus.path, np.uint8, "r", split.offset, (split.length,))
     except ValueError as error:
-        raise EOFError(CUT_SHORT) from error
-    chance, length = np.random.default_rng(0), split.seq_len
+        raise EOFError(TRUNCATED) from error
+    rng, length = np.random.default_rng(0), split.seq_len
 
     def work(batches: int) -> None:
         for _ in range(batches):
-            starts = chance.integers(split.n_windows, size=batch_size).tolist()
+            starts = rng.integers(split.n_windows, size=batch_size).tolist()
             _inputs = np.stack([data[at : at + length].astype(np.int64) for at in starts])
             _targets = np.stack([data[at + 1 : at + 1 + length].astype(np.int64) for at in starts])
 

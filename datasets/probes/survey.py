@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytewindows import VOCAB_SIZE
-from datasets.probes.base import Progress, Range, read
+from datasets.probes.base import Progress, SplitRange, read
 
 CHUNK = 1 << 20
 
 
-def survey(path: str, size: int, splits: Sequence[Range], progress: Progress) -> dict[str, Any]:
+def survey(
+    path: str, size: int, splits: Sequence[SplitRange], progress: Progress
+) -> dict[str, Any]:
     digest, counts = hashlib.sha256(), np.zeros((len(splits), VOCAB_SIZE), np.int64)
     with Path(path).open("rb") as file:
         for at in range(0, size, CHUNK):
@@ -27,12 +29,12 @@ def survey(path: str, size: int, splits: Sequence[Range], progress: Progress) ->
     named = zip(splits, counts, strict=True)
     return {
         "sha256": digest.hexdigest(),
-        "whole": _described(counts.sum(axis=0)),
-        "splits": {split["name"]: _described(histogram) for split, histogram in named},
+        "whole": _describe(counts.sum(axis=0)),
+        "splits": {split["name"]: _describe(histogram) for split, histogram in named},
     }
 
 
-def _described(histogram: NDArray[np.int64]) -> dict[str, Any]:
+def _describe(histogram: NDArray[np.int64]) -> dict[str, Any]:
     shares = histogram[histogram > 0] / histogram.sum()
     entropy = abs(float((shares * np.log2(shares)).sum()))
     return {"histogram": histogram.tolist(), "distinct": len(shares), "entropy_bits": entropy}

@@ -14,11 +14,11 @@ STEPS = 64
 MAX_TOKENS = 1 << 24
 MAX_WINDOWS = 1 << 20
 RANKS = 4
-ENOUGH_WINDOWS = 256
+MIN_WINDOWS_TO_COMPARE = 256
 """With fewer, two orders could begin alike by chance."""
 
 
-class Fault(Exception):
+class TrialFailed(Exception):
     pass
 
 
@@ -29,13 +29,15 @@ class Evidence:
 
 
 def matches_the_file(loader: Loader, file: BinaryIO) -> Evidence:
-    split, steps = loader.split, _some_steps(loader)
+    split, steps = loader.split, _sample_steps(loader)
     for step in steps:
         for position, inputs, targets in zip(
             loader.positions(step), *loader.batch(step), strict=True
         ):
             if not 0 <= position < split.n_windows:
-                raise Fault(f"step {step:,} names the position {position:,}, which is no window")
+                raise TrialFailed(
+                    f"step {step:,} names the position {position:,}, which is no window"
+                )
             offset = split.offset + int(position)
             window = np.frombuffer(read(file, offset, split.seq_len + 1), np.uint8)
             for name, got, wanted in (
@@ -43,63 +45,69 @@ def matches_the_file(loader: Loader, file: BinaryIO) -> Evidence:
                 ("targets", targets, window[1:]),
             ):
                 if not np.array_equal(got, wanted):
-                    raise Fault(
+                    raise TrialFailed(
                         f"in step {step:,}, the {name} at byte {offset:,} are not the file's"
                     )
-    return _over(len(steps) * loader.batch_size, loader, "equal a plain read of the file")
+    return _evidence(len(steps) * loader.batch_size, loader, "equal a plain read of the file")
 
 
 def ids_in_range(loader: Loader, file: BinaryIO) -> Evidence:
-    lowest, highest, steps = VOCAB_SIZE, 0, _some_steps(loader)
+    lowest, highest, steps = VOCAB_SIZE, 0, _sample_steps(loader)
     for each in (replace(loader, dtype=dtype) for dtype in ("uint8", "int32", "int64")):
         for step in steps:
             ids = np.stack(each.batch(step))
             lowest, highest = min(lowest, int(ids.min())), max(highest, int(ids.max()))
             if lowest < 0 or highest >= VOCAB_SIZE:
-                raise Fault(f"step {step:,} has ids from {lowest} to {highest} as {each.dtype}")
-    return _over(len(steps) * loader.batch_size, loader, f"have ids from {lowest} to {highest}")
+                raise TrialFailed(
+                    f"step {step:,} has ids from {lowest} to {highest} as {each.dtype}"
+                )
+    return _evidence(len(steps) * loader.batch_size, loader, f"have ids from {lowest} to {highest}")
 
 
 def reproducible(loader: Loader, file: BinaryIO) -> Evidence:
-    twin, steps = replace(loader), _some_steps(loader)
+    second, steps = replace(loader), _sample_steps(loader)
     batches = {step: np.stack(loader.batch(step)).astype(np.uint8) for step in steps}
     for step in reversed(steps):
-        if not np.array_equal(np.stack(twin.batch(step)), batches[step]):
-            raise Fault(f"two loaders with the same arguments differ at step {step:,}")
-    return _over(len(steps) * loader.batch_size, loader, "are the same from a second loader")
+        if not np.array_equal(np.stack(second.batch(step)), batches[step]):
+            raise TrialFailed(f"two loaders with the same arguments differ at step {step:,}")
+    return _evidence(len(steps) * loader.batch_size, loader, "are the same from a second loader")
 
 
 def varies(loader: Loader, file: BinaryIO) -> Evidence:
     """Judged by positions, since a corpus may repeat its bytes."""
-    if loader.split.n_windows < ENOUGH_WINDOWS:
-        return Evidence(f"not judged: it has under {ENOUGH_WINDOWS} windows", is_sampled=False)
-    usual = replace(loader, batch_size=8, world_size=2)
+    if loader.split.n_windows < MIN_WINDOWS_TO_COMPARE:
+        return Evidence(
+            f"not judged: it has under {MIN_WINDOWS_TO_COMPARE} windows", is_sampled=False
+        )
+    baseline = replace(loader, batch_size=8, world_size=2)
     others = {
-        "seed": replace(usual, seed=usual.seed + 1),
-        "epoch": replace(usual, epoch=usual.epoch + 1),
-        "rank": replace(usual, rank=1),
+        "seed": replace(baseline, seed=baseline.seed + 1),
+        "epoch": replace(baseline, epoch=baseline.epoch + 1),
+        "rank": replace(baseline, rank=1),
     }
-    for step in (steps := _some_steps(usual)):
+    for step in (steps := _sample_steps(baseline)):
         for name, other in others.items():
-            if np.array_equal(other.positions(step), usual.positions(step)):
-                raise Fault(f"another {name} gives the same windows at step {step:,}")
-    return Evidence(f"each differs at all of {len(steps)} steps", len(steps) < len(usual))
+            if np.array_equal(other.positions(step), baseline.positions(step)):
+                raise TrialFailed(f"another {name} gives the same windows at step {step:,}")
+    return Evidence(f"each differs at all of {len(steps)} steps", len(steps) < len(baseline))
 
 
 def ranks_are_disjoint(loader: Loader, file: BinaryIO) -> Evidence:
     ranks = min(RANKS, loader.split.n_windows)
-    taken, counts = np.unique(np.concatenate(list(_by_rank(loader, ranks))), return_counts=True)
+    taken, counts = np.unique(
+        np.concatenate(list(_positions_by_rank(loader, ranks))), return_counts=True
+    )
     if counts.max() > 1:
-        raise Fault(f"the window at {taken[counts.argmax()]:,} is taken {counts.max()} times")
-    return _over(len(taken), loader, f"are each taken once by {ranks} ranks")
+        raise TrialFailed(f"the window at {taken[counts.argmax()]:,} is taken {counts.max()} times")
+    return _evidence(len(taken), loader, f"are each taken once by {ranks} ranks")
 
 
 def stays_inside(loader: Loader, file: BinaryIO) -> Evidence:
-    split, [taken] = loader.split, _by_rank(loader, ranks=1)
+    split, [taken] = loader.split, _positions_by_rank(loader, ranks=1)
     first, last = split.offset + int(taken.min()), split.offset + int(taken.max()) + split.seq_len
     if first < split.offset or last >= split.offset + split.length:
-        raise Fault(f"its windows reach from byte {first:,} to {last:,}")
-    return _over(len(taken), loader, f"lie within bytes {first:,} to {last:,}")
+        raise TrialFailed(f"its windows reach from byte {first:,} to {last:,}")
+    return _evidence(len(taken), loader, f"lie within bytes {first:,} to {last:,}")
 
 
 TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
@@ -115,13 +123,13 @@ TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
 }
 
 
-def _some_steps(loader: Loader) -> list[int]:
+def _sample_steps(loader: Loader) -> list[int]:
     """Spread from the first to the last."""
     count = min(max(MAX_TOKENS // (loader.batch_size * loader.split.seq_len), 2), STEPS)
     return sorted({n * (len(loader) - 1) // (count - 1) for n in range(count)})
 
 
-def _by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
+def _positions_by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
     """The positions that each rank takes at the start of the epoch, in four large steps."""
     each = min(loader.split.n_windows, MAX_WINDOWS) // ranks
     steps = 4 if each % 4 == 0 else 1
@@ -130,7 +138,7 @@ def _by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
         yield np.concatenate([own.positions(step) for step in range(steps)])
 
 
-def _over(examined: int, loader: Loader, finding: str) -> Evidence:
+def _evidence(examined: int, loader: Loader, finding: str) -> Evidence:
     if examined < (windows := loader.split.n_windows):
         return Evidence(f"{examined:,} of {windows:,} windows {finding}", is_sampled=True)
     return Evidence(f"all {windows:,} windows {finding}", is_sampled=False)

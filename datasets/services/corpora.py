@@ -21,7 +21,7 @@ from core.models import RunState
 from core.services import runs
 from datasets import child, files
 from datasets.models import Dataset, Survey
-from datasets.splits import USUAL, layout, understood
+from datasets.splits import DEFAULT_SHARES, layout, parse_splits
 
 RETRY_AFTER = timedelta(minutes=1)
 
@@ -36,14 +36,19 @@ def require_manager(user: User, dataset: Dataset) -> None:
 
 
 def register(
-    *, by: User, name: str, path: str = "", file: "File[Any] | None" = None, splits: object = USUAL
+    *,
+    by: User,
+    name: str,
+    path: str = "",
+    file: "File[Any] | None" = None,
+    splits: object = DEFAULT_SHARES,
 ) -> Dataset:
     if bool(path) == (file is not None):
         raise ValidationError({"path": "Give either a path or a file to upload."})
-    asked = understood(splits)
-    where = files.allowed(path) if file is None else _stored(file)
+    asked = parse_splits(splits)
+    where = files.resolve_allowed(path) if file is None else _store_upload(file)
     try:
-        stamp = files.usable(where)
+        stamp = files.require_readable(where)
         with transaction.atomic():
             dataset = Dataset.objects.create(
                 name=name,
@@ -68,8 +73,8 @@ def register(
 def accept(dataset: Dataset, *, by: User) -> None:
     """Take the file as it now is. It is surveyed afresh, and is unchecked."""
     require_manager(by, dataset)
-    path = Path(dataset.path) if dataset.is_upload else files.allowed(dataset.path)
-    stamp = files.usable(path)
+    path = Path(dataset.path) if dataset.is_upload else files.resolve_allowed(dataset.path)
+    stamp = files.require_readable(path)
     if not Dataset.objects.filter(pk=dataset.pk, version=dataset.version).update(
         version=F("version") + 1,
         path=str(path),
@@ -90,18 +95,18 @@ def delete(dataset: Dataset, *, by: User) -> None:
         transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True))
 
 
-def look_into_changes() -> None:
+def survey_changed_files() -> None:
     """A new stamp may be a `touch`, a `chmod` or a restored backup. The SHA-256 tells."""
-    lately = timezone.now() - RETRY_AFTER
-    busy = Q(state__in=Survey.UNFINISHED) | (~Q(state=RunState.DONE) & Q(heard_at__gt=lately))
+    retry_cutoff = timezone.now() - RETRY_AFTER
+    busy = Q(state__in=Survey.UNFINISHED) | (~Q(state=RunState.DONE) & Q(heard_at__gt=retry_cutoff))
     for dataset in Dataset.objects.exclude(pk__in=Survey.objects.filter(busy).values("dataset")):
-        if _is_worth_reading(dataset, files.stamp(dataset.path)):
+        if _needs_survey(dataset, files.stamp(dataset.path)):
             runs.start(Survey(dataset=dataset, version=dataset.version))
 
 
 def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
     dataset, stamp = run.dataset, files.stamp(run.dataset.path)
-    if run.version != dataset.version or not _is_worth_reading(dataset, stamp):
+    if run.version != dataset.version or not _needs_survey(dataset, stamp):
         raise runs.RunFailed("The file changed before it could be read.")
     asked = {"path": dataset.path, "size": dataset.size, "splits": dataset.layout}
     found = child.probe("survey", progress, **asked)
@@ -116,15 +121,15 @@ def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
     return {"result": {"sha256": found["sha256"]}}
 
 
-def _is_worth_reading(dataset: Dataset, now: files.Stamp | str) -> bool:
+def _needs_survey(dataset: Dataset, now: files.FileStamp | str) -> bool:
     if dataset.contents is None:
         return now == dataset.known_stamp
     if isinstance(now, str) or list(now) in (dataset.stamp, dataset.doubted_stamp):
         return False
-    return now.size == dataset.size and files.is_real(Path(dataset.path))
+    return now.size == dataset.size and files.has_no_symlinks(Path(dataset.path))
 
 
-def _stored(file: "File[Any]") -> Path:
+def _store_upload(file: "File[Any]") -> Path:
     # Readable by all, for jobs under other accounts. The folder's own mode decides who gets there.
     folder = settings.SHUNTER_DATASET_UPLOADS or settings.SHUNTER_HOME / "datasets"
     storage = FileSystemStorage(folder, file_permissions_mode=0o444)

@@ -35,31 +35,31 @@ def check(run: Check, progress: runs.Progress) -> dict[str, Any]:
     dataset = run.dataset
     if run.version != dataset.version:
         raise runs.RunFailed("Another file was accepted after this check was asked for.")
-    asked = {"splits": dataset.layout, "seq_len": run.seq_len, "max_overlap": run.max_overlap}
-    if not (change := dataset.change()):
+    arguments = {"splits": dataset.layout, "seq_len": run.seq_len, "max_overlap": run.max_overlap}
+    if not (change := dataset.describe_change()):
         try:
-            result = child.probe("check", progress, path=dataset.path, **asked)
+            result = child.probe("check", progress, path=dataset.path, **arguments)
         except runs.RunFailed:
-            if not (change := dataset.change()):
+            if not (change := dataset.describe_change()):
                 raise
-    if change := change or dataset.change():
+    if change := change or dataset.describe_change():
         claim = "The file is the one that was registered"
-        finding = checks.Finding(
+        finding = checks.CheckFinding(
             code="unchanged", claim=claim, split="", passed=False, evidence=change, sampled=False
         )
         result = checks.outcome([finding])
     return {"result": result}
 
 
-def take_verdict(run: Check) -> None:
+def apply_check_result(run: Check) -> None:
     run.refresh_from_db()
     later = run.dataset.checks.filter(pk__gt=run.pk, state=RunState.DONE)
-    if _has_a_verdict(run) and not any(map(_has_a_verdict, later)):
+    if _is_conclusive(run) and not any(map(_is_conclusive, later)):
         same_version = Dataset.objects.filter(pk=run.dataset_id, version=run.version)
         same_version.update(passed=run.result and run.result["passed"])
 
 
-def _has_a_verdict(run: Check) -> bool:
+def _is_conclusive(run: Check) -> bool:
     """A check that met another file says nothing of the registered one."""
     return bool(run.result and run.result["checks"][0]["code"] != "unchanged")
 
@@ -77,14 +77,14 @@ def start_benchmark(
         raise ValidationError(
             f"{largest} needs more than {first['name']}'s {first['length']:,} bytes."
         )
-    if change := dataset.change():
+    if change := dataset.describe_change():
         raise Conflict(f"{dataset} has changed: {change}.")
     return runs.start(Benchmark(dataset=dataset, by=by, seq_lens=lengths, batch_sizes=sizes))
 
 
 def benchmark(run: Benchmark, progress: runs.Progress) -> dict[str, Any]:
     dataset, sweep = run.dataset, {"seq_lens": run.seq_lens, "batch_sizes": run.batch_sizes}
-    if change := dataset.change():
+    if change := dataset.describe_change():
         raise runs.RunFailed(f"{dataset} has changed: {change}.")
     split = dataset.layout[0]
     return {"result": child.probe("sweep", progress, path=dataset.path, split=split, **sweep)}

@@ -7,8 +7,8 @@ from datasets.probes import checks
 
 register = template.Library()
 
-SIGNS = {10: "↵", 9: "→"}
-LETTERS = "".join(SIGNS.get(n) or (chr(n) if 32 <= n < 127 else "·") for n in range(256))
+SYMBOLS = {10: "↵", 9: "→"}
+LETTERS = "".join(SYMBOLS.get(n) or (chr(n) if 32 <= n < 127 else "·") for n in range(256))
 
 
 @register.filter

@@ -10,13 +10,13 @@ from core.forms import refusals_shown_on
 from core.pages import form_page, refusals_as_messages, submitted
 from core.services import runs
 from datasets import charts
-from datasets.forms import BenchmarkForm, CheckForm
+from datasets.forms import BenchmarkForm, DatasetCheckForm
 from datasets.models import Benchmark, Check, Dataset
 from datasets.services import corpora, studies
 
 
 def start_check(request: HttpRequest, name: str) -> HttpResponse:
-    dataset, form = get_object_or_404(Dataset, name=name), CheckForm(submitted(request))
+    dataset, form = get_object_or_404(Dataset, name=name), DatasetCheckForm(submitted(request))
     corpora.require_manager(user_of(request), dataset)
     if form.is_valid():
         with refusals_shown_on(form):

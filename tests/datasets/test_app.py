@@ -131,7 +131,7 @@ def test_bad_splits_are_refused(api, file, splits, cause):
     assert cause in response.json()["splits"][0]
 
 
-def test_an_upload_is_stored_and_goes_with_its_dataset(api, outsider, home):
+def test_an_upload_is_stored_and_is_deleted_with_its_dataset(api, outsider, home):
     def upload(splits):
         body = {"name": "d", "file": SimpleUploadedFile("../x", NOISE), "splits": splits}
         return api.post("datasets/", body, format="multipart")
@@ -182,7 +182,7 @@ def overwrite(file):
 
 
 @pytest.mark.parametrize("harm", [overwrite, lambda file: os.truncate(file, 15_000), Path.unlink])
-def test_d4_a_changed_file_shows_and_its_jobs_wait_and_block_nobody(api, file, admin, owner, harm):
+def test_a_changed_file_shows_and_its_jobs_wait_and_block_nobody(api, file, admin, owner, damage):
     farm = worker_pool(admin, "farm")
     node = FakeNode(farm, "n1")
     register(api, file)
@@ -190,7 +190,7 @@ def test_d4_a_changed_file_shows_and_its_jobs_wait_and_block_nobody(api, file, a
     assert (job.reason.code, "unchecked" in job.reason.message) == ("dataset", True)
     run(api, "check", seq_len=64)
 
-    harm(file)
+    damage(file)
     assert submit(farm, owner).is_running
     assert "its dataset d has changed: its file" in fresh(job).reason.message
     tasks.watch()
@@ -267,7 +267,7 @@ def test_a_file_system_that_hangs_is_waited_for_once(file, monkeypatch):
         answers = {files.stamp(str(file)) for _ in range(3)}
     released.set()
     assert answers == {"its file system does not answer"}
-    assert until(lambda: isinstance(files.stamp(str(file)), files.Stamp))
+    assert until(lambda: isinstance(files.stamp(str(file)), files.FileStamp))
     assert len(calls) == 1
 
 

@@ -93,7 +93,7 @@ def check_enwik8(path, load):
                 assert (inputs.tobytes(), targets.tobytes()) == (window[:-1], window[1:])
 
 
-def test_the_enwik8_preset_on_a_made_file(load, tmp_path):
+def test_the_enwik8_preset_reads_a_file_of_that_size_and_no_other(load, tmp_path):
     (tmp_path / "made").write_bytes((NOISE[:32_749] * 3054)[: 10**8])
     check_enwik8(tmp_path / "made", load)
     os.truncate(tmp_path / "made", 10**8 - 1)
@@ -103,11 +103,11 @@ def test_the_enwik8_preset_on_a_made_file(load, tmp_path):
 
 
 @pytest.mark.skipif("ENWIK8" not in os.environ, reason="ENWIK8 does not name the real file")
-def test_the_real_enwik8(load):
+def test_the_enwik8_preset_reads_the_real_file(load):
     check_enwik8(os.environ["ENWIK8"], load)
 
 
-def test_a_corpus_past_4_gib(load, tmp_path):
+def test_a_corpus_is_read_past_4_gib(load, tmp_path):
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(9 << 30)
         loader = load(Corpus(file.name).split(1, (9 << 30) - 1, 32), 16, start=2**32)
@@ -122,8 +122,8 @@ def test_a_corpus_past_4_gib(load, tmp_path):
 @settings(max_examples=300)
 @given(st.data(), st.sampled_from(["uint8", "int32", "int64"]), st.integers(0, 2**64 - 1))
 def test_c_equals_numpy_and_writes_nothing_beyond_out(noise, data, dtype, seed):
-    def draw(least, most):
-        return data.draw(st.integers(least, most))
+    def draw(low, high):
+        return data.draw(st.integers(low, high))
 
     seq_len, batch_size, world_size = draw(1, 300), draw(1, 40), draw(1, 3)
     length = seq_len + batch_size * world_size + (spare := draw(0, 3000))
@@ -139,7 +139,7 @@ def test_c_equals_numpy_and_writes_nothing_beyond_out(noise, data, dtype, seed):
 
 
 @needs_c
-def test_so_does_the_c_for_processors_without_avx2(noise):
+def test_c_without_avx2_equals_numpy(noise):
     code = f"""if True:
         import numpy as np
         from bytewindows import *
@@ -158,7 +158,7 @@ def test_rows_are_numbered_as_the_manual_says(load, noise):
     assert np.array_equal(loader.positions(7), Order(4990, 42, 3).take(places))
 
 
-def test_d1_an_epoch_has_whole_steps_and_no_window_twice(load, noise):
+def test_an_epoch_has_whole_steps_and_no_window_twice(load, noise):
     ranks = [load(noise.split(0, 110, 10), 8, rank=rank, world_size=4) for rank in range(4)]
     assert [len(list(each)) for each in ranks] == [len(each) for each in ranks] == [3] * 4
     assert len(np.unique([each.positions(step) for each in ranks for step in range(3)])) == 96
@@ -170,7 +170,7 @@ def test_d1_an_epoch_has_whole_steps_and_no_window_twice(load, noise):
                 call(step)
 
 
-def test_d2_resuming_on_fewer_ranks_goes_on_with_the_same_windows(load, noise):
+def test_resuming_on_fewer_ranks_goes_on_with_the_same_windows(load, noise):
     def windows(world_size, steps=None, start=0):
         first = load(noise.split(0, 1034, 10), 8, world_size=world_size, start=start)
         ranks = [replace(first, rank=rank) for rank in range(world_size)]
@@ -235,7 +235,7 @@ def test_a_bad_argument_is_named(load, noise, wrong, cause):
         load(noise.split(0, 999, 10), **{"batch_size": 4} | wrong)
 
 
-def test_an_out_that_has_changed_since_the_last_batch_is_judged_again(load, noise):
+def test_an_out_that_has_changed_since_the_last_batch_is_checked_again(load, noise):
     loader, out = load(noise.split(0, 999, 10), 4), np.empty((2, 4, 10), np.int32)
     loader.batch(0, out=out)
     out.flags.writeable = False

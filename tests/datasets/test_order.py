@@ -42,7 +42,7 @@ def test_the_manual_defines_the_same_order(size, seed, epoch, data):
 @example(256, 0, 0)
 @example(257, 0, 0)
 @example(65_537, 0, 0)
-def test_it_is_a_permutation_at_any_size(size, seed, epoch):
+def test_the_order_is_a_permutation_at_any_size(size, seed, epoch):
     assert np.array_equal(np.sort(Order(size, seed, epoch).take(range(size))), np.arange(size))
 
 
