@@ -12,11 +12,11 @@ from typing import Annotated, Literal
 import typer
 
 from shunter import __version__
-from shunter.cli.group import Commands
+from shunter.cli.group import LazyCommandGroup
 from shunter.common.roles import Role
 from shunter.errors import ShunterError
 
-app = typer.Typer(cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(cls=LazyCommandGroup, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
@@ -75,9 +75,9 @@ def serve(
     port: Port = 8000,
 ) -> None:
     """Run some of the server's parts, where `up` runs them all."""
-    from shunter.cli.children import exit_at_a_signal
+    from shunter.cli.children import exit_on_signal
 
-    exit_at_a_signal()
+    exit_on_signal()
     from shunter.cli import service
 
     service.serve(list(dict.fromkeys(roles)), host=host, port=port)
@@ -186,10 +186,10 @@ def check(
     from shunter import apps
 
     apps.activate()
-    from shunter.cli.topology import Question, run
+    from shunter.cli.topology import RouteOptions, run
 
-    question = Question(nodes, targets, slurm_version, tree_width, route_tree)
-    raise typer.Exit(run(file, question, log, as_json=as_json))
+    route_options = RouteOptions(nodes, targets, slurm_version, tree_width, route_tree)
+    raise typer.Exit(run(file, route_options, log, as_json=as_json))
 
 
 @app.command()
@@ -236,7 +236,7 @@ def main() -> None:
     try:
         app(prog_name="shunter")
     except ShunterError as error:
-        from shunter.cli.terminal import complain
+        from shunter.cli.terminal import print_error
 
-        complain(error)
+        print_error(error)
         sys.exit(error.exit_status)

@@ -14,7 +14,7 @@ from shunter.node.server import NotJoined
 
 log = logging.getLogger(__name__)
 
-STEADY_AFTER_S = 30
+STABLE_AFTER_S = 30
 
 
 @dataclass
@@ -34,10 +34,10 @@ class Child:
                 log.warning("This machine was removed as a node. It joins again at the next start.")
                 self.process, self.start_at = None, math.inf
                 return
-            self.crashes = 0 if now - self.start_at > STEADY_AFTER_S else self.crashes + 1
-            pause_s = min(2**self.crashes - 1, STEADY_AFTER_S)
-            log.error("`%s` exited with %d; starting it again in %d s.", self.name, status, pause_s)
-            self.process, self.start_at = None, now + pause_s
+            self.crashes = 0 if now - self.start_at > STABLE_AFTER_S else self.crashes + 1
+            delay_s = min(2**self.crashes - 1, STABLE_AFTER_S)
+            log.error("`%s` exited with %d; starting it again in %d s.", self.name, status, delay_s)
+            self.process, self.start_at = None, now + delay_s
         if self.process is None and now >= self.start_at:
             self.start_at = now
             self.process = ForkProcess(target=self._begin, args=[os.getpid()], name=self.name)
@@ -47,11 +47,11 @@ class Child:
         linux.die_with(parent)
         linux.rename(self.name)
         os.setsid()  # Ctrl-C should reach the parent alone, which then stops each child once.
-        exit_at_a_signal()
+        exit_on_signal()
         self.work()
 
 
-def exit_at_a_signal() -> None:
+def exit_on_signal() -> None:
     """Until a role has handlers of its own, it has begun nothing that needs tidying up."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
@@ -61,8 +61,8 @@ def stop(children: Sequence[Child], timeout_s: float = 5) -> None:
     processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()
-    give_up = time.monotonic() + timeout_s
+    deadline = time.monotonic() + timeout_s
     while any(process.is_alive() for process in processes):
         time.sleep(0.02)
-        for process in processes if time.monotonic() > give_up else ():
+        for process in processes if time.monotonic() > deadline else ():
             process.kill()

@@ -22,10 +22,10 @@ MODULES = {
     "release": "control",
     "lease": "lease",
 }
-RUN_A_COMMAND = ("submit", "lease")
+TAKE_A_COMMAND_LINE = ("submit", "lease")
 
 
-class Commands(TyperGroup):
+class LazyCommandGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(dict.fromkeys([*MODULES, *self.commands]))
 
@@ -38,15 +38,15 @@ class Commands(TyperGroup):
 
 
 def _load(name: str) -> Any:
-    _reach_the_apps()
+    _add_apps_to_path()
     function = getattr(import_module(f"shunter.cli.jobs.{MODULES[name]}"), name)
     single = typer.Typer(add_completion=False)
-    settings = {"allow_interspersed_args": name not in RUN_A_COMMAND}
+    settings = {"allow_interspersed_args": name not in TAKE_A_COMMAND_LINE}
     single.command(context_settings=settings)(function)
     return typer.main.get_command(single)
 
 
-def _reach_the_apps() -> None:
+def _add_apps_to_path() -> None:
     """For their pure modules. What the server sets in the environment must not reach a job."""
     callers = os.environ.copy()
     apps.activate()

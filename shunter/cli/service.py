@@ -46,7 +46,11 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
             home.write(folder / "url", url)
             # Printed now, since a password that is lost to a later failure is not shown again.
             _print_sign_in(folder, installed.admin, installed.password)
-            _supervise(list(_parts(Role, listener)), _node(url, POOL, installed.node, machine), url)
+            _supervise(
+                list(_role_processes(Role, listener)),
+                _node(url, POOL, installed.node, machine),
+                url,
+            )
         print("Shunter has stopped. Running jobs go on, and report when it is back.", flush=True)
 
 
@@ -72,7 +76,7 @@ def serve(wanted: Sequence[Role], *, host: str, port: int) -> None:
             where = f" at {_local_url(listener)}" if listener else ""
             print(f"Serving {', '.join(wanted)}{where}", flush=True)
             if len(wanted) > 1:
-                _supervise(list(_parts(wanted, listener)))
+                _supervise(list(_role_processes(wanted, listener)))
             else:
                 roles.run(wanted[0], listener.detach() if listener else None)
 
@@ -93,7 +97,7 @@ def _check_plugins() -> None:
         raise ShunterError(str(error)) from error
 
 
-def _parts(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
+def _role_processes(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
     for role in wanted:
         descriptor = listener.fileno() if listener and role is Role.WEB else None
         yield Child(role, partial(roles.run, role, descriptor))
@@ -120,10 +124,10 @@ def _local_url(listener: socket.socket) -> str:
 def _allow_hosts(listener: socket.socket) -> None:
     address = listener.getsockname()[0]
     # Whoever opens the port to the network cannot be expected to list each name for it.
-    usual = "" if ipaddress.ip_address(address).is_loopback else "*"
+    default_hosts = "" if ipaddress.ip_address(address).is_loopback else "*"
     ours = httpx.URL(_local_url(listener)).netloc.decode().rpartition(":")[0]
     os.environ["SHUNTER_ALLOWED_HOSTS"] = (
-        f"{os.environ.get('SHUNTER_ALLOWED_HOSTS') or usual} {ours}"
+        f"{os.environ.get('SHUNTER_ALLOWED_HOSTS') or default_hosts} {ours}"
     )
 
 
@@ -150,7 +154,7 @@ def _print_sign_in(folder: Path, admin: str, password: str | None) -> None:
     print(f"Sign in as {admin} {how}", flush=True)
 
 
-def _supervise(parts: list[Child], node: Child | None = None, url: str = "") -> None:
+def _supervise(servers: list[Child], node: Child | None = None, url: str = "") -> None:
     from profiling import stores
 
     # SQLite's connections must not cross a fork, and only a collection closes a dropped one.
@@ -165,7 +169,7 @@ def _supervise(parts: list[Child], node: Child | None = None, url: str = "") -> 
     try:
         with httpx.Client(timeout=1, trust_env=False) as http:
             while not stopping.is_set():
-                for child in (*parts, *nodes):
+                for child in (*servers, *nodes):
                     child.keep_running()
                 if not ready and (ready := _is_healthy(http, url)):
                     print(f"Shunter is ready at {url}", flush=True)
@@ -173,7 +177,7 @@ def _supervise(parts: list[Child], node: Child | None = None, url: str = "") -> 
     finally:
         # The node first, while there is still a server to take its leave of.
         children.stop(nodes)
-        children.stop(parts)
+        children.stop(servers)
 
 
 def _is_healthy(http: httpx.Client, url: str) -> bool:

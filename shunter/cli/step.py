@@ -16,13 +16,13 @@ from shunter.common import linux
 from shunter.errors import ShunterError
 from shunter.node import procfs, steps
 
-PASSED_ON = {
+FORWARDED_SIGNALS = {
     signal.Signals[f"SIG{name}"]
     for name in ("ALRM", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "XCPU")
 }
 # Starting this command takes less. Any more was used before a shell became it, by exec.
 START_UP_S, START_UP_READ = 0.5, 8 << 20
-MARK_SLACK_KIB = 4096
+MAXRSS_SLACK_KIB = 4096
 
 
 class CannotRun(ShunterError):
@@ -31,30 +31,30 @@ class CannotRun(ShunterError):
 
 def run(command: Sequence[str], tasks: int) -> int:
     """Returns the highest of the tasks' exit codes."""
-    with _connect() as line:
+    with _connect() as connection:
         try:
-            mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MARK_SLACK_KIB
-            steps.tell(line, "begin", tasks, mark, inherited := _inherited())
-            [number] = json.loads(line.recv(steps.MESSAGE_BYTES))
+            mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MAXRSS_SLACK_KIB
+            steps.tell(connection, "begin", tasks, mark, inherited := _inherited())
+            [number] = json.loads(connection.recv(steps.MESSAGE_BYTES))
         except (OSError, ValueError):
             raise ShunterError("The job's supervisor does not answer.") from None
         linux.adopt_orphans()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *PASSED_ON})
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *FORWARDED_SIGNALS})
         running: set[int] = set()
         try:
             for index in range(tasks):
                 running.add(pid := _start(command, number, index, tasks))
-                steps.tell(line, "task", index, pid)
-            return _wait_for(running, line, inherited)
+                steps.tell(connection, "task", index, pid)
+            return _wait_for(running, connection, inherited)
         except OSError as error:
             _signal_all(running, signal.SIGKILL)
             raise CannotRun(f"Cannot run {command[0]}: {error.strerror}.") from None
 
 
 def _inherited() -> procfs.Usage:
-    ourselves = procfs.process(os.getpid())
-    used = ourselves.usage if ourselves else procfs.Usage()
+    this_process = procfs.process(os.getpid())
+    used = this_process.usage if this_process else procfs.Usage()
     start_up = procfs.Usage(min(time.process_time(), START_UP_S), START_UP_READ)
     return used.less(start_up).at_least(procfs.Usage())
 
@@ -62,12 +62,12 @@ def _inherited() -> procfs.Usage:
 def _connect() -> socket.socket:
     if not (path := os.environ.get(steps.SOCKET_VARIABLE)):
         raise ShunterError("`shunter step` works only inside a job.")
-    line = steps.new_socket()
+    connection = steps.new_socket()
     try:
-        line.connect(path)
+        connection.connect(path)
     except OSError as error:
         raise ShunterError(f"Cannot reach the job's supervisor: {error.strerror}.") from None
-    return line
+    return connection
 
 
 def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
@@ -90,23 +90,25 @@ def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
     return spawn("/bin/sh", ["sh", script, *command[1:]], environment)
 
 
-def _wait_for(running: set[int], line: socket.socket, told_of: procfs.Usage) -> int:
-    supervisor, worst = steps.peer_pid(line), 0
+def _wait_for(running: set[int], connection: socket.socket, reported: procfs.Usage) -> int:
+    supervisor, highest_status = steps.peer_pid(connection), 0
     while running:
-        told = signal.sigwaitinfo({signal.SIGCHLD, *PASSED_ON})
+        info = signal.sigwaitinfo({signal.SIGCHLD, *FORWARDED_SIGNALS})
         # The supervisor signals every process itself.
-        if told.si_signo != signal.SIGCHLD and told.si_pid != supervisor:
-            _signal_all(running, told.si_signo)
+        if info.si_signo != signal.SIGCHLD and info.si_pid != supervisor:
+            _signal_all(running, info.si_signo)
         with suppress(ChildProcessError):
             while dead := procfs.reap():
-                steps.tell(line, "reaped", dead.pid, dead.usage, dead.mark)
-                told_of = told_of.plus(dead.usage)
+                steps.tell(connection, "reaped", dead.pid, dead.usage, dead.mark)
+                reported = reported.plus(dead.usage)
                 if dead.pid in running:
                     running.remove(dead.pid)
-                    worst = max(worst, dead.status if dead.status >= 0 else 128 - dead.status)
-    if ourselves := procfs.process(os.getpid()):
-        steps.tell(line, "end", ourselves.usage.less(told_of).at_least(procfs.Usage()))
-    return worst
+                    highest_status = max(
+                        highest_status, dead.status if dead.status >= 0 else 128 - dead.status
+                    )
+    if this_process := procfs.process(os.getpid()):
+        steps.tell(connection, "end", this_process.usage.less(reported).at_least(procfs.Usage()))
+    return highest_status
 
 
 def _signal_all(pids: set[int], number: int) -> None:

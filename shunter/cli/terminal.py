@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 94, "magenta": 35}
 GAP = "  "
-NARROWEST = 12
+MIN_COLUMN_WIDTH = 12
 
 
 class Styled(NamedTuple):
@@ -40,7 +40,7 @@ def warn(text: str) -> None:
     note(Styled("warning: ", "yellow"), text)
 
 
-def complain(error: Exception) -> None:
+def print_error(error: Exception) -> None:
     note(Styled("shunter: ", "red"), " ".join(str(error).splitlines()))
 
 
@@ -48,12 +48,12 @@ def table(rows: Sequence[Sequence[Part]], *, cut: Sequence[int] = ()) -> None:
     """On a terminal, the columns in `cut` give way, the widest first, until the rows fit."""
     cells = [[_escaped(part) for part in row] for row in rows]
     widths = [max(cell_len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
-    if cut and (room := columns()):
-        for _ in range(sum(widths) + len(GAP) * (len(widths) - 1) - room):
+    if cut and (terminal_width := columns()):
+        for _ in range(sum(widths) + len(GAP) * (len(widths) - 1) - terminal_width):
             widest = max(cut, key=widths.__getitem__)
-            widths[widest] -= widths[widest] > NARROWEST
+            widths[widest] -= widths[widest] > MIN_COLUMN_WIDTH
     for row in cells:
-        *first, last = (_fitted(cell, width) for cell, width in zip(row, widths, strict=True))
+        *first, last = (_truncated(cell, width) for cell, width in zip(row, widths, strict=True))
         line = GAP.join(_line([cell], sys.stdout) for cell in first if cell.text)
         print(f"{line}{GAP}{_line([Styled(last.text.rstrip(), last.style)], sys.stdout)}".rstrip())
 
@@ -67,7 +67,7 @@ def columns() -> int:
     return os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
 
 
-def drawing(unicode: str, plain: str) -> str:
+def unicode_or_ascii(unicode: str, plain: str) -> str:
     return unicode if sys.stdout.encoding.lower().startswith("utf") else plain
 
 
@@ -75,7 +75,7 @@ def has_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """What is printed here needs no call of this. What Typer is to print does."""
     if text.isprintable():
         return text
@@ -83,20 +83,20 @@ def harmless(text: str) -> str:
 
 
 def _line(parts: Sequence[Part], stream: TextIO) -> str:
-    paint = _painted if has_colour(stream) else lambda part: part.text
+    paint = _coloured if has_colour(stream) else lambda part: part.text
     return "".join(paint(_escaped(part)) for part in parts)
 
 
 def _escaped(part: Part) -> Styled:
     text, style = Styled(part) if isinstance(part, str) else part
-    return Styled(harmless(text), style)
+    return Styled(escape_controls(text), style)
 
 
-def _painted(part: Styled) -> str:
+def _coloured(part: Styled) -> str:
     return f"\x1b[{CODES[part.style]}m{part.text}\x1b[0m" if part.style and part.text else part.text
 
 
-def _fitted(cell: Styled, width: int) -> Styled:
+def _truncated(cell: Styled, width: int) -> Styled:
     if cell_len(cell.text) <= width:
         return Styled(set_cell_size(cell.text, width), cell.style)
-    return Styled(set_cell_size(cell.text, width - 1) + drawing("…", "~"), cell.style)
+    return Styled(set_cell_size(cell.text, width - 1) + unicode_or_ascii("…", "~"), cell.style)

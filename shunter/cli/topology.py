@@ -16,7 +16,7 @@ MAX_BYTES = 32 << 20
 SUBLISTS_SHOWN = 20
 
 
-class Question(NamedTuple):
+class RouteOptions(NamedTuple):
     nodes: str
     targets: str
     slurm_version: str
@@ -24,12 +24,15 @@ class Question(NamedTuple):
     route_tree: bool
 
 
-def run(file: BinaryIO, question: Question, log: BinaryIO | None, *, as_json: bool) -> int:
+def run(file: BinaryIO, options: RouteOptions, log: BinaryIO | None, *, as_json: bool) -> int:
     try:
-        rules = Rules(question.tree_width, question.route_tree, has_fix(question.slurm_version))
+        rules = Rules(options.tree_width, options.route_tree, has_fix(options.slurm_version))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--slurm-version") from None
-    cluster, targets = _names(question.nodes, "--nodes"), _names(question.targets, "--targets")
+    cluster, targets = (
+        _names(options.nodes, "--nodes"),
+        _names(options.targets, "--targets"),
+    )
     logged = _text(log, "--log") if log else ""
     if log and not route_log.has_splits(logged):
         raise typer.BadParameter(route_log.NO_SPLITS, param_hint="--log")
@@ -46,7 +49,7 @@ def run(file: BinaryIO, question: Question, log: BinaryIO | None, *, as_json: bo
     if as_json:
         terminal.show_json(answer)
     else:
-        for line in _lines(name, answer, question):
+        for line in _lines(name, answer, options):
             terminal.show(line)
     return 0 if answer["passed"] else 1
 
@@ -58,7 +61,9 @@ def _route(document: Document, targets: list[str] | None, rules: Rules, log: str
     try:
         nodes = network.targets(targets or document.nodes())
     except CannotRoute as error:
-        raise typer.BadParameter(terminal.harmless(str(error)), param_hint="--targets") from None
+        raise typer.BadParameter(
+            terminal.escape_controls(str(error)), param_hint="--targets"
+        ) from None
     try:
         found = report(network.route(nodes, rules))
     except CannotRoute as error:
@@ -67,7 +72,7 @@ def _route(document: Document, targets: list[str] | None, rules: Rules, log: str
     return {"result": {**found, "log": compared}, "error": None}
 
 
-def _lines(name: str, answer: dict[str, Any], question: Question) -> list[str]:
+def _lines(name: str, answer: dict[str, Any], options: RouteOptions) -> list[str]:
     lines = [
         "{}:{line}: {severity}: {message} [{code}]".format(name, **finding)
         for finding in answer["findings"]
@@ -77,7 +82,7 @@ def _lines(name: str, answer: dict[str, Any], question: Question) -> list[str]:
         return [*lines, f"No route check: {answer['error'] or why}"]
     verdict = "passed" if result["passed"] else "FAILED"
     lines.append(
-        f"Route check {verdict} for Slurm {question.slurm_version} at width {question.tree_width}."
+        f"Route check {verdict} for Slurm {options.slurm_version} at width {options.tree_width}."
     )
     lines += [problem["message"] for problem in result["problems"]] or [result["summary"]]
     relayed = [each for each in result["sublists"] if each["switch"]]

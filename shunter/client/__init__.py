@@ -30,7 +30,7 @@ from shunter.errors import Refused, ShunterError, Unreachable
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 1000
-SLOWEST_POLL_S = 2
+MAX_POLL_INTERVAL_S = 2
 RESEND_AFTER_S = (0.25, 1, 2)
 # Keys that tell Shunter's responses from whatever JSON a proxy may send.
 JOB_KEYS, PAGE_KEYS = ("id", "state"), ("count", "next", "results")
@@ -46,10 +46,10 @@ class Client(Connection):
     def submit(self, *, key: str = "", **fields: Unpack[JobFields]) -> Job:
         """It is sent again if no answer comes. One `key` never makes two submissions."""
         headers = {"Idempotency-Key": quote(os.fsencode(key)) or os.urandom(16).hex()}
-        for pause_s in RESEND_AFTER_S:
+        for delay_s in RESEND_AFTER_S:
             with suppress(Unreachable):
                 return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
-            time.sleep(pause_s)
+            time.sleep(delay_s)
         return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
 
     def preview(self, **fields: Unpack[JobFields]) -> Forecast:
@@ -192,12 +192,12 @@ class Client(Connection):
                 return
 
 
-def _polls(patience_s: float) -> Iterator[None]:
+def _polls(timeout_s: float) -> Iterator[None]:
     """At once, and then less and less often."""
-    give_up, pause_s = time.monotonic() + patience_s, 0.05
+    deadline, delay_s = time.monotonic() + timeout_s, 0.05
     yield
-    while (left_s := give_up - time.monotonic()) > 0:
-        time.sleep(min(pause_s := min(pause_s * 1.3, SLOWEST_POLL_S), left_s))
+    while (left_s := deadline - time.monotonic()) > 0:
+        time.sleep(min(delay_s := min(delay_s * 1.3, MAX_POLL_INTERVAL_S), left_s))
         yield
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from shunter.client.address import Address
 from shunter.errors import Refused, ShunterError, Unreachable
 
-TRY_LATER = (408, 429)
+RETRYABLE_STATUSES = (408, 429)
 
 
 class Connection:
@@ -77,7 +77,7 @@ class Connection:
             cause = getattr(error, "reason", error)
             words = str(getattr(cause, "strerror", None) or cause).strip(". \r\n")
             raise Unreachable(f"Cannot reach {self.url}: {words}.") from error
-        if response.status >= 500 or response.status in TRY_LATER:
+        if response.status >= 500 or response.status in RETRYABLE_STATUSES:
             raise Unreachable(f"{self.url} answered {response.status} {response.reason}.")
         if response.status >= 300:
             raise self._refusal(response.status, content, response.headers["Location"])
@@ -92,7 +92,7 @@ class Connection:
             source = self.address.token_source
             return Refused(f"{self.url} does not accept the token {source}.", status)
         general = [faults.pop(name) for name in ("detail", "non_field_errors") if name in faults]
-        message = " ".join([*general, *(f"{field}: {said}" for field, said in faults.items())])
+        message = " ".join([*general, *(f"{field}: {detail}" for field, detail in faults.items())])
         return Refused(message, status, faults)
 
 
@@ -107,10 +107,10 @@ def _error_messages(status: int, content: bytes) -> dict[str, str]:
         return {}
     if not isinstance(body, dict) or (status != 400 and body.keys() != {"detail"}):
         return {}
-    return {field: _flat(said) for field, said in body.items()}
+    return {field: _flatten(detail) for field, detail in body.items()}
 
 
-def _flat(said: object) -> str:
-    if isinstance(said, dict | list):
-        return " ".join(map(_flat, said.values() if isinstance(said, dict) else said))
-    return " ".join(str(said).split())
+def _flatten(detail: object) -> str:
+    if isinstance(detail, dict | list):
+        return " ".join(map(_flatten, detail.values() if isinstance(detail, dict) else detail))
+    return " ".join(str(detail).split())

@@ -13,7 +13,7 @@ NOW = datetime(2030, 1, 31, 17, 0).astimezone()
     ("text", "megabytes"),
     [("512", 512), ("4G", 4096), ("4gb", 4096), ("1.5 GiB", 1536), ("2T", 2 << 20), ("100K", 1)],
 )
-def test_sizes(text, megabytes):
+def test_sizes_are_parsed_to_megabytes(text, megabytes):
     assert amounts.megabytes(text) == megabytes
 
 
@@ -36,7 +36,7 @@ def test_sizes(text, megabytes):
         ("UNLIMITED", None),
     ],
 )
-def test_lengths_of_time(text, seconds):
+def test_durations_are_parsed_to_seconds(text, seconds):
     assert amounts.seconds(text) == seconds
 
 
@@ -53,11 +53,11 @@ def test_lengths_of_time(text, seconds):
         ("2030-02-01T08:00", 15),
     ],
 )
-def test_moments(text, hours):
+def test_a_begin_time_is_relative_a_clock_time_or_a_date(text, hours):
     assert datetime.fromisoformat(amounts.moment(text, NOW)) - NOW == timedelta(hours=hours)
 
 
-def test_ids():
+def test_ids_name_jobs_or_arrays():
     assert amounts.ids("7, #8:a3") == [(7, False), (8, False), (3, True)]
 
 

@@ -14,7 +14,7 @@ def connect(broker):
     return app.connection_for_write()
 
 
-def test_racing_writers_and_readers_lose_and_double_nothing(tmp_path):
+def test_racing_writers_and_readers_neither_lose_nor_duplicate_messages(tmp_path):
     def work(worker):
         taken = []
         with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
@@ -28,14 +28,14 @@ def test_racing_writers_and_readers_lose_and_double_nothing(tmp_path):
         assert sorted(n for taken in threads.map(work, range(4)) for n in taken) == list(range(800))
 
 
-def test_a_message_that_a_power_cut_emptied_is_passed_over(tmp_path):
+def test_a_message_that_a_power_cut_emptied_is_skipped(tmp_path):
     with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
         queue.put("whole")
         (tmp_path / "q" / "0.json").touch()
         assert queue.get_nowait().payload == "whole"
 
 
-def test_a_full_disk_leaves_no_draft(tmp_path, monkeypatch):
+def test_a_full_disk_leaves_no_temporary_file(tmp_path, monkeypatch):
     def write_nothing(path, text):
         path.touch()
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -23,7 +23,7 @@ def screen(monkeypatch):
     return Screen()
 
 
-def test_users_text_cannot_steer_a_terminal(screen, monkeypatch):
+def test_users_text_cannot_control_a_terminal(screen, monkeypatch):
     monkeypatch.setattr(sys, "stdout", screen)
     terminal.show(terminal.Styled("[b]\x1b[2J\u202e\n", "red"))
     assert screen.getvalue() == "\x1b[31m[b]\\x1b[2J\\u202e\\n\x1b[0m\n"
@@ -35,11 +35,11 @@ def test_a_table_is_cut_to_the_terminal_by_cells(capsys, monkeypatch):
     assert capsys.readouterr().out == "1   日本語日本 …  ends\n22  short\n"
 
 
-def test_output_keeps_its_colours_on_a_terminal_and_nothing_worse(screen):
+def test_output_on_a_terminal_keeps_colours_and_escapes_other_controls(screen):
     output = Output(screen)
     for byte in "\x1b[31mé\r\x1b]52;c;x\x07\x1b[2J".encode():
         output.write(bytes([byte]))
-    output.settle()
+    output.reset_terminal()
     assert screen.getvalue() == f"\x1b[31mé\r\\x1b]52;c;x\\x07\\x1b[2J{RESET}\n"
 
 
@@ -47,11 +47,11 @@ def test_output_to_a_pipe_is_exact_with_a_heading_where_its_source_changes():
     output = Output(io.TextIOWrapper(pipe := io.BytesIO()))
     for data, node in [(b"\xff\x1b", "n1"), (b"a", "n1"), (b"b\n", "n2"), (b"c", "n1")]:
         output.write(data, heading=node)
-    output.settle()
+    output.reset_terminal()
     assert pipe.getvalue() == b"==> n1 <==\n\xff\x1ba\n==> n2 <==\nb\n==> n1 <==\nc"
 
 
-def test_a_job_that_is_mirrored_from_slurm():
+def test_a_mirrored_job_is_described_by_slurms_id_and_nodes():
     job = {"id": 5, "name": "", "owner": None, "array_index": None}
     job["slurm"] = {"cluster": "c", "id": "7_3", "account": None, "mirrored": True}
     job["placement"] = [{"node": "n[01-04],m1", "gpus": []}]
@@ -66,5 +66,5 @@ def test_a_job_that_is_mirrored_from_slurm():
 )
 def test_an_estimate_says_whose_it_is(by, opening):
     start = (datetime.now(UTC) + timedelta(days=3, minutes=30)).isoformat()
-    sentence = wording.expectation({"expected_start": start, "estimated_by": by})
+    sentence = wording.forecast_sentence({"expected_start": start, "estimated_by": by})
     assert sentence.startswith(f"{opening} to start in 3 d, at ")

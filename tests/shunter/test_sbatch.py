@@ -29,7 +29,7 @@ def batch(*lines):
         ("--mem=1G --mem=2G", {"memory_mb": 2048}),
     ],
 )
-def test_what_a_line_asks_for(line, wanted):
+def test_a_directive_becomes_the_jobs_fields(line, wanted):
     assert batch(line).request({}) == {"nodes": 1, "cpus": 1, "gpus": 0} | wanted
     assert batch(line).warnings(uses_sbatch=False) == []
 
@@ -80,12 +80,12 @@ def test_what_a_slurm_pool_passes_on_gets_a_warning_only_elsewhere():
     ]
 
 
-def test_slurm_is_not_told_of_ntasks():
+def test_ntasks_alone_gets_a_warning_in_a_slurm_pool():
     [warning] = batch("-n 4").warnings(uses_sbatch=True)
     assert "--ntasks-per-node" in warning
 
 
-def test_lines_that_sbatch_would_pass_over_in_silence():
+def test_lines_that_sbatch_would_silently_skip_get_a_warning():
     asked = Batch("  #SBATCH -c 2\n##SBATCH -c 3\nset -e\n#SBATCH -c 4\ntrue", "job.sh")
     assert asked.request({})["cpus"] == 1
     assert asked.warnings(uses_sbatch=False) == [
@@ -95,6 +95,6 @@ def test_lines_that_sbatch_would_pass_over_in_silence():
 
 
 @pytest.mark.parametrize("line", ["--mem=lots", "--time", "--nodes=two", "--dependency=afterok:$X"])
-def test_a_value_that_cannot_be_read_stops_it(line):
+def test_an_invalid_value_is_an_error_that_names_its_line(line):
     with pytest.raises(BadInput, match=rf"^job\.sh:2: {line.partition('=')[0]}: "):
         batch("-c 1", line)

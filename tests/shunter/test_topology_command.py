@@ -35,12 +35,12 @@ def check(text, *options):
         (ROOTED, ["--log", "/no/such/file"], 2, "--log"),
     ],
 )
-def test_its_exit_status_and_words(text, options, status, words):
+def test_each_file_gets_its_exit_status_and_message(text, options, status, words):
     result = check(text, *options)
     assert (result.exit_code, words in result.output) == (status, True), result.output
 
 
-def test_json_with_a_log():
+def test_json_output_includes_the_comparison_with_a_log():
     text = (DATA / "slurmctld-route.topology.yaml").read_text()
     answer = json.loads(
         check(text, "--json", f"--log={DATA / 'slurmctld-route-legacy.log'}").stdout

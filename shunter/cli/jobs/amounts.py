@@ -89,7 +89,7 @@ def _clock_time(text: str) -> time:
     return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
 
 
-def whole(text: str) -> int:
+def whole_number(text: str) -> int:
     if not re.fullmatch("[0-9]{1,9}", text.strip()):
         raise ValueError(f"{text!r} is not a whole number.")
     return int(text)

@@ -13,7 +13,7 @@ from shunter.client.shapes import Array, Job
 from shunter.errors import BadInput, Refused
 
 T = TypeVar("T")
-Done = tuple[Job | Array, str]
+ActionResult = tuple[Job | Array, str]
 """The answer, and a sentence for it."""
 
 
@@ -46,7 +46,7 @@ def change(
     )
     if not given:
         raise BadInput("Say what to change, such as `--time 30m`.")
-    with options.faults_by_option():
+    with options.errors_named_by_option():
         changed = Client().change(options.job_id(job), **given)
     if as_json:
         terminal.show_json(changed)
@@ -58,7 +58,7 @@ def cancel(ids: options.Ids, as_json: options.Json = False) -> None:
     """Cancel jobs, queued or running."""
     wanted, client = _read(ids), Client()
 
-    def act(each: amounts.Id) -> Done:
+    def act(each: amounts.Id) -> ActionResult:
         if each.is_array:
             return client.cancel_array(each.number), f"Array a{each.number} is cancelled."
         job = client.cancel(each.number)
@@ -93,13 +93,13 @@ def _for_queued(
         else:
             job_ids.append(number)
 
-    def act(job_id: int) -> Done:
+    def act(job_id: int) -> ActionResult:
         return (job := call(client, job_id)), f"{wording.title(job)} {done}."
 
     _for_each(job_ids, act, as_json=as_json)
 
 
-def _for_each(wanted: list[T], act: Callable[[T], Done], *, as_json: bool) -> None:
+def _for_each(wanted: list[T], act: Callable[[T], ActionResult], *, as_json: bool) -> None:
     """One refusal does not keep it from the others, but makes the status 1."""
     answers = []
     for each in wanted:
@@ -108,7 +108,7 @@ def _for_each(wanted: list[T], act: Callable[[T], Done], *, as_json: bool) -> No
         except Refused as refusal:
             if refusal.status == HTTPStatus.UNAUTHORIZED:
                 raise
-            terminal.complain(refusal)
+            terminal.print_error(refusal)
             continue
         answers.append(answer)
         if not as_json:

@@ -54,7 +54,7 @@ def events(
 
 def _fetch(client: Client, limit: int, filters: dict[str, Any]) -> list[Event]:
     try:
-        with options.faults_by_option():
+        with options.errors_named_by_option():
             return list(client.events(limit=limit or None, **filters))
     except Refused as refusal:
         if refusal.status == HTTPStatus.NOT_FOUND:

@@ -7,22 +7,28 @@ from collections.abc import Callable
 
 from shunter.cli import terminal
 from shunter.cli.jobs import wording
-from shunter.cli.jobs.outages import Outages
+from shunter.cli.jobs.outages import OutageReporter
 from shunter.cli.jobs.output import Output
 from shunter.client import Client
 from shunter.client.shapes import Attempt, Job, is_final, may_be_found
 
-STATUSES = {"succeeded": 0, "timeout": 124, "lost": 125, "out_of_memory": 137, "cancelled": 143}
-QUICKEST_S, SLOWEST_S = 0.1, 1.5
+EXIT_STATUSES = {
+    "succeeded": 0,
+    "timeout": 124,
+    "lost": 125,
+    "out_of_memory": 137,
+    "cancelled": 143,
+}
+MIN_POLL_INTERVAL_S, MAX_POLL_INTERVAL_S = 0.1, 1.5
 Sink = Callable[[Job, Attempt, bytes], None]
 
 
 def follow(client: Client, job_id: int, sink: Sink) -> Job:
     offsets: Counter[int] = Counter()
-    outages, pause_s = Outages(), QUICKEST_S
+    outages, delay_s = OutageReporter(), MIN_POLL_INTERVAL_S
     previous: Job | None = None
     while True:
-        with outages.endured():
+        with outages.tolerate():
             # The state is read first: once it has ended, the stored output is whole.
             job = client.job(job_id)
             _report_change(previous, job)
@@ -31,10 +37,10 @@ def follow(client: Client, job_id: int, sink: Sink) -> Job:
                 if attempt["output_size"] > offsets[key := attempt["id"]]:
                     data, offsets[key] = client.log_from(job_id, key, offsets[key])
                     sink(job, attempt, data)
-                    pause_s = QUICKEST_S
+                    delay_s = MIN_POLL_INTERVAL_S
             if is_final(job):
                 return job
-        time.sleep(pause_s := min(pause_s * 1.2, SLOWEST_S))
+        time.sleep(delay_s := min(delay_s * 1.2, MAX_POLL_INTERVAL_S))
 
 
 def stream(client: Client, job_id: int, output: Output) -> Job:
@@ -44,9 +50,9 @@ def stream(client: Client, job_id: int, output: Output) -> Job:
     try:
         job = follow(client, job_id, write)
     finally:
-        output.settle()
+        output.reset_terminal()
     terminal.note(
-        terminal.Styled(f"Job {job_id} {wording.standing(job)}.", wording.state(job).style)
+        terminal.Styled(f"Job {job_id} {wording.status_phrase(job)}.", wording.state(job).style)
     )
     return job
 
@@ -58,18 +64,18 @@ def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
         jobs = [stream(client, job_id, output) for job_id in _ids_of(client, submitted)]
     except KeyboardInterrupt:
         terminal.note()
-        terminal.note(f"It goes on. `shunter cancel {wording.handle(submitted)}` stops it.")
+        terminal.note(f"It goes on. `shunter cancel {wording.submission_id(submitted)}` stops it.")
         raise
     if as_json:
         terminal.show_json(jobs if array else jobs[0])
-    return max(STATUSES.get(job["state"], job["exit_code"] or 1) for job in jobs)
+    return max(EXIT_STATUSES.get(job["state"], job["exit_code"] or 1) for job in jobs)
 
 
 def _report_change(previous: Job | None, job: Job) -> None:
     """Tell the user of a new reason for waiting, of a loss that is not final, and of its end."""
     was_lost = previous is not None and may_be_found(previous)
     if may_be_found(job) and not was_lost:
-        terminal.note(f"Job {job['id']} {wording.standing(job)}. Still waiting for it.")
+        terminal.note(f"Job {job['id']} {wording.status_phrase(job)}. Still waiting for it.")
     elif was_lost and job["state"] == "running":
         terminal.note(f"Job {job['id']} was found, and is still running.")
     previous_reason = previous["reason"] if previous else None
@@ -79,11 +85,11 @@ def _report_change(previous: Job | None, job: Job) -> None:
 
 
 def _ids_of(client: Client, submitted: Job) -> list[int]:
-    outages = Outages()
+    outages = OutageReporter()
     while submitted["array_id"]:
-        with outages.endured():
+        with outages.tolerate():
             return [job["id"] for job in client.jobs(array=submitted["array_id"], sort="id")]
-        time.sleep(SLOWEST_S)
+        time.sleep(MAX_POLL_INTERVAL_S)
     return [submitted["id"]]
 
 

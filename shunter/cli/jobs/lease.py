@@ -12,9 +12,9 @@ import typer
 
 from shunter.cli import terminal
 from shunter.cli.jobs import amounts, options, scripts, wording
-from shunter.cli.leasing.front import Front
-from shunter.cli.leasing.holder import Holder
-from shunter.cli.leasing.tree import Tree
+from shunter.cli.leasing.holder import LeaseHolder
+from shunter.cli.leasing.parent import ParentProcess
+from shunter.cli.leasing.tree import ProcessTree
 from shunter.cli.step import CannotRun
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
@@ -58,17 +58,19 @@ def lease(
     max_wait_s = options.read(amounts.seconds, max_wait, "--max-wait") or math.inf
     command, client = _runnable(words), Client()
 
-    holder = Holder(client, Front(), grace, max_wait_s)
-    claim, status = holder.ask(request), 1
+    holder = LeaseHolder(client, ParentProcess(), grace, max_wait_s)
+    held, status = holder.request_lease(request), 1
     try:
-        holder.await_grant(claim)
+        holder.await_grant(held)
         stdout = sys.stderr.fileno() if as_json else None
-        status = holder.supervise(claim, Tree(command, os.environ | _granted(claim.job), stdout))
+        status = holder.supervise(
+            held, ProcessTree(command, os.environ | _lease_variables(held.job), stdout)
+        )
     except ShunterError as error:
-        terminal.complain(error)
+        terminal.print_error(error)
         status = error.exit_status
     finally:
-        job = holder.give_back(claim, status)
+        job = holder.release_lease(held, status)
     if as_json:
         terminal.show_json(job)
     raise typer.Exit(status)
@@ -83,7 +85,7 @@ def _runnable(words: list[str]) -> list[str]:
     raise CannotRun(f"Cannot run {words[0]}: it is not found, or not executable.")
 
 
-def _granted(job: Job) -> dict[str, str]:
+def _lease_variables(job: Job) -> dict[str, str]:
     placement = job["placement"]
     variables = {
         "SHUNTER_JOB_ID": job["id"],

@@ -9,7 +9,7 @@ import typer
 
 from shunter.cli import terminal
 from shunter.cli.jobs import following, options
-from shunter.cli.jobs.output import Decoder, Output
+from shunter.cli.jobs.output import Output, OutputDecoder
 from shunter.client import Client
 from shunter.client.shapes import Attempt, Job
 
@@ -33,11 +33,11 @@ def logs(
     else:
         output = Output(sys.stdout)
         output.write(client.log(job_id))
-        output.settle()
+        output.reset_terminal()
 
 
 def _follow_in_json(client: Client, job_id: int) -> None:
-    decoders: defaultdict[int, Decoder] = defaultdict(Decoder)
+    decoders: defaultdict[int, OutputDecoder] = defaultdict(OutputDecoder)
 
     def write(_: Job, attempt: Attempt, data: bytes) -> None:
         where = {"id": job_id, "try_number": attempt["try_number"], "node": attempt["node"]}

@@ -23,7 +23,7 @@ FLAGS = {
     "owner": "--user",
     "command": "the command",
 }
-READERS: dict[str, Callable[[str], object]] = {
+PARSERS: dict[str, Callable[[str], object]] = {
     "memory_mb": amounts.megabytes,
     "time_limit_s": amounts.seconds,
     "not_before": amounts.moment,
@@ -81,8 +81,8 @@ def flag(field: str) -> str:
 def fields(**typed: Any) -> JobFields:
     """Those that were given, with their sizes and times read."""
     given = {name: value for name, value in typed.items() if value is not None}
-    for name in given.keys() & READERS:
-        given[name] = read(READERS[name], given[name], flag(name))
+    for name in given.keys() & PARSERS:
+        given[name] = read(PARSERS[name], given[name], flag(name))
     return cast(JobFields, given)
 
 
@@ -103,12 +103,12 @@ def job_id(text: str) -> int:
 
 
 @contextmanager
-def faults_by_option() -> Iterator[None]:
+def errors_named_by_option() -> Iterator[None]:
     """The server names its fields, where the user has typed options."""
     try:
         yield
     except Refused as refusal:
         if not refusal.faults:
             raise
-        said = " ".join(f"{flag(field)}: {text}" for field, text in refusal.faults.items())
-        raise Refused(said, refusal.status, refusal.faults) from None
+        detail = " ".join(f"{flag(field)}: {text}" for field, text in refusal.faults.items())
+        raise Refused(detail, refusal.status, refusal.faults) from None

@@ -7,14 +7,14 @@ from shunter.cli.terminal import note
 from shunter.errors import Unreachable
 
 
-class Outages:
+class OutageReporter:
     """Says once that the server is away, and once that it is back."""
 
     def __init__(self) -> None:
         self.cause: Unreachable | None = None
 
     @contextmanager
-    def endured(self) -> Iterator[None]:
+    def tolerate(self) -> Iterator[None]:
         try:
             yield
         except Unreachable as error:

@@ -8,13 +8,13 @@ from typing import TextIO
 from shunter.cli.terminal import has_colour
 
 # Colours, and what progress bars use to draw a line again.
-HARMLESS = r"\x1b\[[0-9;:]*[mKAG]|\x1b\[\?25[hl]"
-CONTROLS = re.compile(rf"({HARMLESS})|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-UNFINISHED = re.compile(r"\x1b(\[\??[0-9;:]{0,40})?\Z")
+ALLOWED_ESCAPES = r"\x1b\[[0-9;:]*[mKAG]|\x1b\[\?25[hl]"
+CONTROLS = re.compile(rf"({ALLOWED_ESCAPES})|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+PARTIAL_ESCAPE = re.compile(r"\x1b(\[\??[0-9;:]{0,40})?\Z")
 RESET = "\x1b[0m\x1b[?25h"
 
 
-class Decoder:
+class OutputDecoder:
     """A character or an escape sequence may be split between two pieces of output."""
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class Decoder:
 
     def decode(self, data: bytes) -> str:
         text = self._held + self._decoder.decode(data)
-        cut = found.start() if (found := UNFINISHED.search(text)) else len(text)
+        cut = found.start() if (found := PARTIAL_ESCAPE.search(text)) else len(text)
         self._held = text[cut:]
         return text[:cut]
 
@@ -31,9 +31,9 @@ class Decoder:
 class Output:
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
-        self.decoders: defaultdict[int, Decoder] = defaultdict(Decoder)
+        self.decoders: defaultdict[int, OutputDecoder] = defaultdict(OutputDecoder)
         self.heading = ""
-        self.is_mid_line = self.is_painted = False
+        self.is_mid_line = self.has_coloured = False
 
     def write(self, data: bytes, source: int = 0, heading: str = "") -> None:
         if heading and heading != self.heading:
@@ -42,20 +42,20 @@ class Output:
         if data:
             self.is_mid_line = not data.endswith(b"\n")
         if self.stream.isatty():
-            self.stream.write(CONTROLS.sub(self._tamed, self.decoders[source].decode(data)))
+            self.stream.write(CONTROLS.sub(self._sanitise, self.decoders[source].decode(data)))
         else:
             self.stream.buffer.write(data)
         self.stream.flush()
 
-    def settle(self) -> None:
+    def reset_terminal(self) -> None:
         """Leave a terminal ready for whatever is printed next."""
         if self.stream.isatty():
-            self.stream.write(RESET * self.is_painted + "\n" * self.is_mid_line)
+            self.stream.write(RESET * self.has_coloured + "\n" * self.is_mid_line)
             self.stream.flush()
-            self.is_mid_line = self.is_painted = False
+            self.is_mid_line = self.has_coloured = False
 
-    def _tamed(self, control: re.Match[str]) -> str:
+    def _sanitise(self, control: re.Match[str]) -> str:
         if not control[1]:
             return ascii(control[0])[1:-1]
-        self.is_painted |= has_colour(self.stream)
-        return control[1] if self.is_painted else ""
+        self.has_coloured |= has_colour(self.stream)
+        return control[1] if self.has_coloured else ""

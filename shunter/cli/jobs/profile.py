@@ -20,8 +20,10 @@ def profile(job: options.JobId, as_json: options.Json = False) -> None:
     if as_json:
         terminal.show_json(run)
         return
-    standing = "is queued again" if found["state"] == "queued" else wording.standing(found)
-    terminal.show(Styled(f"{wording.title(found)} {standing}.", "bold"))
+    status_phrase = (
+        "is queued again" if found["state"] == "queued" else wording.status_phrase(found)
+    )
+    terminal.show(Styled(f"{wording.title(found)} {status_phrase}.", "bold"))
     if not run["steps"]:
         terminal.show("No sample of it has come.")
     for rows in (list(_gauges(run)), _steps(run)):
@@ -47,7 +49,7 @@ def _gauges(run: dict[str, Any]) -> Iterator[list[Part]]:
 
 
 def _gauge(label: str, share: float, of_what: str) -> list[Part]:
-    full, empty = terminal.drawing("█", "#"), terminal.drawing("░", ".")
+    full, empty = terminal.unicode_or_ascii("█", "#"), terminal.unicode_or_ascii("░", ".")
     bar = (full * round(min(share, 1) * BAR)).ljust(BAR, empty)
     return [label, Styled(bar, "blue"), f"{share:4.0%} {of_what}"]
 

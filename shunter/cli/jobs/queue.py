@@ -40,7 +40,7 @@ def queue(
     # Queued ones first, so that a job that starts in between is not missed.
     for each in ACTIVE if state == "active" else [state]:
         sort = {"queued": "turn", "running": "id"}.get(each)
-        with options.faults_by_option():
+        with options.errors_named_by_option():
             some = list(client.jobs(limit=limit or None, state=each, sort=sort, **filters))
         found |= {job["id"]: job for job in some}
         if limit and len(some) == limit:

@@ -19,7 +19,7 @@ HINTS = {
     "requeue": "give --retries to `shunter submit`",
     "": "it is no option",
 }
-COUNTERPARTS = {
+SLURM_VARIABLES = {
     "SLURM_JOB_ID": "$SHUNTER_JOB_ID",
     "SLURM_JOBID": "$SHUNTER_JOB_ID",
     "SLURM_JOB_NAME": "$SHUNTER_JOB_NAME",
@@ -41,7 +41,7 @@ class Ignored(Exception):
         self.why, self.part = why, part
 
 
-class Remark(NamedTuple):
+class ScriptWarning(NamedTuple):
     line: int
     text: str
     option: str = ""
@@ -53,19 +53,21 @@ class Batch:
         self.fields = JobFields()
         self.sizes: dict[str, int] = {}  # They depend on one another, so they are settled last.
         self.exports = ["ALL"]
-        self.remarks: list[Remark] = []
+        self.script_warnings: list[ScriptWarning] = []
 
         found = list(directives.read(script))
         for line, option, value in found:
             typed = "-" * min(len(option), 2) + option or repr(value)
             try:
-                self._take(option, value)
+                self._apply(option, value)
             except Ignored as ignored:
                 what = f"{ignored.part} in {typed}" if ignored.part else typed
-                self.remarks.append(Remark(line, f"Ignored {what}: {ignored.why}.", option))
+                self.script_warnings.append(
+                    ScriptWarning(line, f"Ignored {what}: {ignored.why}.", option)
+                )
             except ValueError as error:
                 raise BadInput(f"{name}:{line}: {typed}: {error}") from None
-        self._remark_on_strays({each.line for each in found})
+        self._warn_of_unread_directives({each.line for each in found})
 
     def request(self, given: JobFields) -> JobFields:
         """What was given on the command line wins, and the script's other sizes follow from it."""
@@ -88,12 +90,12 @@ class Batch:
         They are not exported, or MPI and others would look for a Slurm that is not there.
         """
         tasks = self._tasks_per_node(job["nodes"])
-        usual = COUNTERPARTS | {
+        known = SLURM_VARIABLES | {
             "SLURM_NTASKS": str(self.sizes.get("ntasks") or tasks * job["nodes"]),
             "SLURM_CPUS_PER_TASK": f"$(((SHUNTER_CPUS + {tasks - 1}) / {tasks}))",
         }
         used = set(re.findall(r"\$\{?(SLURM_\w+)", self.script))
-        found = [f"{name}=${{{name}:-{value}}}" for name, value in usual.items() if name in used]
+        found = [f"{name}=${{{name}:-{value}}}" for name, value in known.items() if name in used]
         if "SLURM_SUBMIT_DIR" in used:  # Slurm's own would be the folder of Shunter's worker.
             found.append(f"SLURM_SUBMIT_DIR={shlex.quote(surroundings.folder())}")
         return found
@@ -101,7 +103,7 @@ class Batch:
     def warnings(self, *, uses_sbatch: bool) -> list[str]:
         found = [
             f"{self.name}:{line}: {text}"
-            for line, text, option in sorted(self.remarks)
+            for line, text, option in sorted(self.script_warnings)
             if not (uses_sbatch and option in directives.PASSED_ON)
         ]
         if uses_sbatch and self.sizes.get("ntasks", 1) > 1 and "ntasks-per-node" not in self.sizes:
@@ -112,18 +114,18 @@ class Batch:
         size = self.sizes.get
         return size("ntasks-per-node") or math.ceil((size("ntasks") or 1) / nodes)
 
-    def _take(self, option: str, value: str) -> None:
+    def _apply(self, option: str, value: str) -> None:
         match option:
             case "job-name":
-                self.fields["name"] = _given(value)
+                self.fields["name"] = _required(value)
             case "partition":
-                self.fields["pool"], *others = _given(value).split(",")
+                self.fields["pool"], *others = _required(value).split(",")
                 if others:
                     raise Ignored("a job has one pool", ", ".join(others))
             case "chdir":
-                self.fields["workdir"] = _given(value)
+                self.fields["workdir"] = _required(value)
             case "array":
-                self.fields["array"] = _given(value)
+                self.fields["array"] = _required(value)
             case "time":
                 self.fields["time_limit_s"] = amounts.seconds(value)
             case "begin":
@@ -135,48 +137,50 @@ class Batch:
             case "constraint" if re.search(r"[|*\[(]", value):
                 raise Ignored("only features joined by & can become labels")
             case "constraint":
-                self.fields["labels"] = re.split("[&,]", _given(value))
+                self.fields["labels"] = re.split("[&,]", _required(value))
             case "dependency":
-                self.fields |= _dependency(_given(value))
+                self.fields |= _dependency(_required(value))
             case "export":
-                self.exports = _given(value).split(",")
+                self.exports = _required(value).split(",")
             case "nodes":
-                self.sizes[option] = amounts.whole(re.sub("(?<=[0-9])-[0-9]+$", "", value))
+                self.sizes[option] = amounts.whole_number(re.sub("(?<=[0-9])-[0-9]+$", "", value))
             case "ntasks" | "ntasks-per-node" | "cpus-per-task" | "cpus-per-gpu":
-                self.sizes[option] = amounts.whole(value)
+                self.sizes[option] = amounts.whole_number(value)
             case "mem" if re.fullmatch("0+[kmgt]?b?", value.lower()):
                 raise Ignored("a job cannot ask for all of a node's memory, so name a size")
             case "mem" | "mem-per-cpu" | "mem-per-gpu":
                 self.sizes[option] = amounts.megabytes(value)
             case "gpus" | "gpus-per-node" | "gpus-per-task":
-                self._take_gpus(option, value)
+                self._apply_gpus(option, value)
             case "gres":
-                self._take_resources(_given(value).split(","))
+                self._apply_gres(_required(value).split(","))
             case _:
                 raise Ignored(HINTS.get(option, "Shunter has nothing like it"))
 
-    def _take_gpus(self, option: str, value: str, others: Sequence[str] = ()) -> None:
+    def _apply_gpus(self, option: str, value: str, others: Sequence[str] = ()) -> None:
         kind, _, number = value.rpartition(":")
-        self.sizes[option] = amounts.whole(number)
+        self.sizes[option] = amounts.whole_number(number)
         if left := [f"the type {kind}", *others] if kind else others:
             raise Ignored("only the number of GPUs counts", ", ".join(left))
 
-    def _take_resources(self, wanted: list[str]) -> None:
+    def _apply_gres(self, wanted: list[str]) -> None:
         if not (gpus := next((each for each in wanted if re.match("gpu(:|$)", each)), "")):
             raise Ignored("Shunter counts only GPUs")
         counted = gpus if re.search(":[0-9]+$", gpus) else f"{gpus}:1"
         others = [each for each in wanted if each != gpus]
-        self._take_gpus("gpus-per-node", counted.removeprefix("gpu:"), others)
+        self._apply_gpus("gpus-per-node", counted.removeprefix("gpu:"), others)
 
-    def _remark_on_strays(self, read: set[int]) -> None:
+    def _warn_of_unread_directives(self, read: set[int]) -> None:
         last = len(directives.header(self.script))
         for number, line in enumerate(self.script.split("\n"), start=1):
             if number not in read and re.match(rf"\s*{directives.PREFIX}\s*-", line, re.IGNORECASE):
                 why = "follows a command" if number > last else "does not begin with `#SBATCH `"
-                self.remarks.append(Remark(number, f"Ignored this line, which {why}."))
+                self.script_warnings.append(
+                    ScriptWarning(number, f"Ignored this line, which {why}.")
+                )
 
 
-def waiting_for(text: str) -> JobFields:
+def parse_after(text: str) -> JobFields:
     found = amounts.ids(text)
     return JobFields(
         after=[each.number for each in found if not each.is_array],
@@ -189,11 +193,11 @@ def _dependency(value: str) -> JobFields:
     kinds = {kind for kind, _, _ in clauses}
     if len(kinds) > 1 or not kinds <= OUTCOMES.keys() or "?" in value:
         raise Ignored(f"it must be of one kind: {', '.join(OUTCOMES)}")
-    awaited = waiting_for(":".join(ids for _, _, ids in clauses))
+    awaited = parse_after(":".join(ids for _, _, ids in clauses))
     return awaited | JobFields(after_outcome=OUTCOMES[kinds.pop()])
 
 
-def _given(value: str) -> str:
+def _required(value: str) -> str:
     if not value:
         raise ValueError("It needs a value.")
     return value

@@ -89,7 +89,7 @@ def submit(
         held=hold or None,
     )
     if after:
-        given |= options.read(sbatch.waiting_for, ",".join(after), "--after")
+        given |= options.read(sbatch.parse_after, ",".join(after), "--after")
     script = scripts.of(words or [])
     batch = sbatch.Batch(script.source, script.name)
     job = JobFields(name=script.name) | batch.request(given)
@@ -105,18 +105,20 @@ def submit(
     exports = [*([] if clean_env else batch.exports), *(env or [])]
     job["env"] = surroundings.environment(exports, token=client.address.token)
 
-    with options.faults_by_option():
+    with options.errors_named_by_option():
         if dry_run:
             _preview(client, job, as_json=as_json)
             return
         submitted = client.submit(key=key, **job)
     if wait:
-        terminal.note(_receipt(submitted))
+        terminal.note(_confirmation(submitted))
         raise typer.Exit(following.wait_for(client, submitted, as_json=as_json))
     if as_json:
         terminal.show_json(submitted)
     else:
-        terminal.show(_receipt(submitted) if sys.stdout.isatty() else wording.handle(submitted))
+        terminal.show(
+            _confirmation(submitted) if sys.stdout.isatty() else wording.submission_id(submitted)
+        )
     if (reason := submitted["reason"]) and reason["code"] not in REQUESTED_WAITS:
         terminal.warn(f"It cannot start yet: {wording.reason_and_remedy(submitted)}")
 
@@ -127,10 +129,10 @@ def _preview(client: Client, job: JobFields, *, as_json: bool) -> None:
         terminal.show_json({**forecast, "request": {k: v for k, v in job.items() if k != "env"}})
         return
     terminal.show(f"Not submitted. It would ask {wording.request(job)}.")
-    terminal.show(terminal.Styled(wording.expectation(forecast), "bold"))
+    terminal.show(terminal.Styled(wording.forecast_sentence(forecast), "bold"))
     show_suggestions(forecast)
 
 
-def _receipt(job: Job) -> str:
+def _confirmation(job: Job) -> str:
     what = "array" if job["array_id"] else "job"
-    return f"Submitted {what} {wording.handle(job)} to {job['pool']}."
+    return f"Submitted {what} {wording.submission_id(job)} to {job['pool']}."

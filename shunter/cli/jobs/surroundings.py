@@ -10,16 +10,16 @@ from shunter.cli.terminal import warn
 from shunter.errors import BadInput
 
 SECRETS = r"SHUNTER_\w*(TOKEN|KEY)|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
-OF_THIS_SHELL = r"_|PWD|OLDPWD|SHLVL|HOSTNAME|CUDA_VISIBLE_DEVICES"
+SHELL_VARIABLES = r"_|PWD|OLDPWD|SHLVL|HOSTNAME|CUDA_VISIBLE_DEVICES"
 # By the variable which shows that the caller is itself inside a job.
-OF_THIS_JOB = {
+ENCLOSING_JOB_VARIABLES = {
     "SLURM_JOB_ID": r"SLURM_(?!CONF)\w*",
     "SHUNTER_JOB_ID": (
         r"SHUNTER_(?!URL|HOME|DEFAULT_POOL)\w*"
         r"|(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES|NODE_RANK|NPROC_PER_NODE)"
     ),
 }
-LONGEST_VARIABLE = 128 * 1024 - 1
+MAX_VARIABLE_BYTES = 128 * 1024 - 1
 
 
 def folder(wanted: str = "") -> str:
@@ -48,25 +48,25 @@ def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
 
 
 def _inherited(token: str) -> dict[str, str]:
-    stale = [pattern for sign, pattern in OF_THIS_JOB.items() if sign in os.environ]
-    found, left_behind = {}, re.compile("|".join([SECRETS, OF_THIS_SHELL, *stale]))
+    stale = [pattern for sign, pattern in ENCLOSING_JOB_VARIABLES.items() if sign in os.environ]
+    found, omitted = {}, re.compile("|".join([SECRETS, SHELL_VARIABLES, *stale]))
     for name, value in os.environ.items():
-        if left_behind.fullmatch(name):
+        if omitted.fullmatch(name):
             continue
-        if why := _why_not(name, value, token):
+        if why := _reason_to_omit(name, value, token):
             warn(f"The job will not have {name}, which {why}.")
         else:
             found[name] = value
     return found
 
 
-def _why_not(name: str, value: str, token: str) -> str:
+def _reason_to_omit(name: str, value: str, token: str) -> str:
     try:
         size = len(f"{name}={value}".encode())
     except UnicodeEncodeError:
         return "is not UTF-8 text"
     if token in value:
         return "holds your token"
-    if size > LONGEST_VARIABLE or not re.fullmatch(r"\S+", name):
+    if size > MAX_VARIABLE_BYTES or not re.fullmatch(r"\S+", name):
         return "a job's environment cannot hold"
     return ""

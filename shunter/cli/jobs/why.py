@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from core.words import duration, listed
 from shunter.cli import terminal
-from shunter.cli.jobs import chain, options, wording
+from shunter.cli.jobs import blocker_tree, options, wording
 from shunter.cli.terminal import Part, Styled
 from shunter.client import Client
 from shunter.client.shapes import Forecast, Job, Why
@@ -14,13 +14,13 @@ def why(job: options.JobId, as_json: options.Json = False) -> None:
     """Say who is in a job's way, when it should start, and what would start it sooner."""
     job_id, client = options.job_id(job), Client()
     answer = client.why(job_id)
-    top = chain.of(client, found := client.job(job_id))
+    root = blocker_tree.of(client, found := client.job(job_id))
     if as_json:
-        terminal.show_json({**answer, **top})
+        terminal.show_json({**answer, **root})
     elif found["state"] != "queued":
-        terminal.show(f"{wording.title(found)} {wording.standing(found)}.")
+        terminal.show(f"{wording.title(found)} {wording.status_phrase(found)}.")
     else:
-        _explain(top, answer)
+        _explain(root, answer)
 
 
 def show_suggestions(forecast: Forecast, *, command: str = "") -> None:
@@ -29,34 +29,34 @@ def show_suggestions(forecast: Forecast, *, command: str = "") -> None:
         terminal.show("  ", Styled(command + wording.as_options(suggestion["change"]), "green"))
 
 
-def _explain(top: chain.Link, answer: Why) -> None:
-    job, reason = top["job"], top["job"]["reason"]
+def _explain(root: blocker_tree.BlockerNode, answer: Why) -> None:
+    job, reason = root["job"], root["job"]["reason"]
     place = f"is number {answer['position']:,} in line" if answer["position"] else "waits"
     opening = Styled(f"{wording.title(job)} {place} in the pool {job['pool']}:", "bold")
     terminal.show(opening, f" {wording.reason_and_remedy(job)}")
-    if top["blockers"]:
+    if root["blockers"]:
         terminal.show()
         first = _row(job, "", f"priority {job['effective_priority']}")
-        terminal.table([first, *_rows(top, "")], cut=(1, 4, 5))
-        shown = {each["id"] for each in chain.jobs_in(top)}
+        terminal.table([first, *_rows(root, "")], cut=(1, 4, 5))
+        shown = {each["id"] for each in blocker_tree.jobs_in(root)}
         if (roots := answer["root_blockers"]) and shown.isdisjoint(roots):
             terminal.show(f"It ultimately waits for {listed([f'job {each}' for each in roots])}.")
         terminal.show()
     if not (reason and reason["message"] == answer["forecast_note"]):
-        terminal.show(Styled(wording.expectation(answer), "bold"))
+        terminal.show(Styled(wording.forecast_sentence(answer), "bold"))
     show_suggestions(answer, command=f"shunter change {job['id']} ")
 
 
-def _rows(link: chain.Link, indent: str) -> Iterator[list[Part]]:
-    fork, end, stem = terminal.drawing("├─ ,└─ ,│  ", "|- ,`- ,|  ").split(",")
-    for blocker in link["blockers"]:
-        is_last = blocker is link["blockers"][-1] and not link["more"]
-        yield _row(job := blocker["job"], indent + (end if is_last else fork), _outlook(job))
+def _rows(node: blocker_tree.BlockerNode, indent: str) -> Iterator[list[Part]]:
+    fork, end, stem = terminal.unicode_or_ascii("├─ ,└─ ,│  ", "|- ,`- ,|  ").split(",")
+    for blocker in node["blockers"]:
+        is_last = blocker is node["blockers"][-1] and not node["more"]
+        yield _row(job := blocker["job"], indent + (end if is_last else fork), _remark(job))
         yield from _rows(blocker, indent + ("   " if is_last else stem))
-    if link["more"]:
+    if node["more"]:
         yield [
-            indent + end + terminal.drawing("…", "..."),
-            f"{link['more']:,} more",
+            indent + end + terminal.unicode_or_ascii("…", "..."),
+            f"{node['more']:,} more",
             "",
             "",
             "",
@@ -69,7 +69,7 @@ def _row(job: Job, branch: str, remark: str) -> list[Part]:
     return [f"{branch}{job['id']}", name, owner, wording.state(job), wording.size(job), remark]
 
 
-def _outlook(job: Job) -> str:
+def _remark(job: Job) -> str:
     if job["state"] == "queued":
         is_outranked = job["reason"] and job["reason"]["code"] == "priority"
         priority = f"priority {job['effective_priority']}"

@@ -35,7 +35,7 @@ def name(job: Job) -> str:
     return job["name"] + ("" if job["array_index"] is None else f"[{job['array_index']}]")
 
 
-def handle(job: Job) -> str:
+def submission_id(job: Job) -> str:
     """What other commands take for the whole of a submission."""
     return f"a{job['array_id']}" if job["array_id"] else str(job["id"])
 
@@ -93,7 +93,7 @@ def caveat(reason: Reason) -> str:
     return " (blockers inferred)" if reason["figures"].get("inferred") else ""
 
 
-def standing(job: Job) -> str:
+def status_phrase(job: Job) -> str:
     """What follows `Job 7`, once it has left the queue."""
     took, where = duration(elapsed_s(job)), nodes(job)
     detail = f": {job['detail']}" if job["detail"] else ""
@@ -125,7 +125,7 @@ def signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def expectation(forecast: Forecast) -> str:
+def forecast_sentence(forecast: Forecast) -> str:
     if not (start := forecast["expected_start"]):
         note = forecast["forecast_note"] or "it is still being worked out"
         return f"There is no expected start: {note.rstrip('.')}."

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from core.words import duration
 from shunter.cli import terminal
 from shunter.cli.jobs import executors, options, wording
-from shunter.cli.jobs.outages import Outages
-from shunter.cli.leasing.claim import LONGEST_CALL_S, Claim, clock
-from shunter.cli.leasing.front import Front
-from shunter.cli.leasing.tree import Tree
+from shunter.cli.jobs.outages import OutageReporter
+from shunter.cli.leasing.parent import ParentProcess
+from shunter.cli.leasing.renewal import MAX_CALL_S, Lease, clock
+from shunter.cli.leasing.tree import ProcessTree
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
 from shunter.errors import Refused, ShunterError
@@ -19,10 +19,10 @@ from shunter.errors import Refused, ShunterError
 TIMED_OUT, LOST = 124, 125
 TICK_S = 0.1
 LINGER_S = 0.5
-SLOWEST_POLL_S = 1.5
-FIRST_ANSWER_S = 300
-RETURN_S, HURRIED_RETURN_S = 600, 5
-UNKILLABLE_S = 5
+MAX_POLL_INTERVAL_S = 1.5
+FIRST_RESPONSE_TIMEOUT_S = 300
+RELEASE_TIMEOUT_S, PROMPT_RELEASE_TIMEOUT_S = 600, 5
+KILL_TIMEOUT_S = 5
 
 
 class GaveUp(ShunterError):
@@ -32,125 +32,128 @@ class GaveUp(ShunterError):
 
 
 @dataclass
-class Holder:
+class LeaseHolder:
     client: Client
-    front: Front
+    parent: ParentProcess
     grace_s: float
     max_wait_s: float
-    outages: Outages = field(default_factory=Outages)
+    outages: OutageReporter = field(default_factory=OutageReporter)
     began: float = field(default_factory=clock)
-    is_hurried: bool = False
+    exit_promptly: bool = False
     """Someone is waiting for it to exit."""
 
-    def ask(self, request: JobFields) -> Claim:
-        self.client.timeout_s, key = LONGEST_CALL_S, os.urandom(16).hex()
+    def request_lease(self, request: JobFields) -> Lease:
+        self.client.timeout_s, key = MAX_CALL_S, os.urandom(16).hex()
         while True:
-            with self.outages.endured(), options.faults_by_option():
+            with self.outages.tolerate(), options.errors_named_by_option():
                 pool = executors.choose_pool(self.client, request.get("pool"), for_lease=True)
                 request["pool"] = pool["name"]
-                return Claim(self.client, self.client.submit(key=key, **request), self.outages)
-            if clock() > self.began + FIRST_ANSWER_S:  # The address may simply be wrong.
+                return Lease(self.client, self.client.submit(key=key, **request), self.outages)
+            if clock() > self.began + FIRST_RESPONSE_TIMEOUT_S:  # The address may simply be wrong.
                 raise GaveUp(str(self.outages.cause), LOST)
-            self._pause(SLOWEST_POLL_S)
+            self._pause(MAX_POLL_INTERVAL_S)
 
-    def await_grant(self, claim: Claim) -> None:
-        told, pause_s = "", TICK_S / 2
+    def await_grant(self, lease: Lease) -> None:
+        last_code, delay_s = "", TICK_S / 2
         while True:
-            self._pause(pause_s := min(pause_s * 1.3, SLOWEST_POLL_S, claim.pause_s))
+            self._pause(delay_s := min(delay_s * 1.3, MAX_POLL_INTERVAL_S, lease.delay_s))
             try:
-                with self.outages.endured():
-                    claim.renew()
+                with self.outages.tolerate():
+                    lease.renew()
             except Refused as refusal:
                 raise GaveUp(str(refusal), LOST) from None
-            job = claim.job
+            job = lease.job
             # An answer may have been so long on its way that it promises nothing.
-            if job["state"] == "running" and clock() < claim.expiry.stop_at(self.grace_s):
-                self._heed(0)
+            if job["state"] == "running" and clock() < lease.expiry.stop_at(self.grace_s):
+                self._raise_on_signal(0)
                 terminal.note(f"Lease {job['id']} is granted on {wording.nodes(job)}.")
                 return
-            if job["reason"] and told != (told := job["reason"]["code"]):
+            if job["reason"] and last_code != (last_code := job["reason"]["code"]):
                 terminal.note(f"Lease {job['id']} waits in {job['pool']}: {wording.reason(job)}.")
 
-    def supervise(self, claim: Claim, tree: Tree) -> int:
+    def supervise(self, lease: Lease, tree: ProcessTree) -> int:
         """Returns the exit status, once every process is gone."""
-        claim.keep()
-        number, verdict = self._watch(claim, tree)
+        lease.start_renewing()
+        number, forced_status = self._watch(lease, tree)
         if not number:  # What the command left behind, such as a tee, may need a moment.
-            self._empties(tree, claim, LINGER_S)
+            self._wait_until_empty(tree, lease, LINGER_S)
         tree.signal(number or signal.SIGTERM)
-        if not self._empties(tree, claim, self.grace_s):
+        if not self._wait_until_empty(tree, lease, self.grace_s):
             self._kill(tree)
-        return verdict or (128 + signal.SIGKILL if tree.status is None else tree.status)
+        return forced_status or (128 + signal.SIGKILL if tree.status is None else tree.status)
 
-    def give_back(self, claim: Claim, status: int) -> Job:
+    def release_lease(self, lease: Lease, status: int) -> Job:
         """It tries for as long as the lease could keep others waiting."""
-        claim.stop_keeping()
-        job_id, timeout_s = claim.job["id"], HURRIED_RETURN_S if self.is_hurried else RETURN_S
-        give_up = min(claim.expiry.at, clock() + timeout_s)
+        lease.stop_renewing()
+        job_id, timeout_s = (
+            lease.job["id"],
+            PROMPT_RELEASE_TIMEOUT_S if self.exit_promptly else RELEASE_TIMEOUT_S,
+        )
+        deadline = min(lease.expiry.at, clock() + timeout_s)
         while True:
             try:
-                with self.outages.endured():
+                with self.outages.tolerate():
                     return self._finish(job_id, status)
             except Refused:
                 break
-            if clock() >= give_up or self.front.wait(min(SLOWEST_POLL_S, claim.pause_s)):
+            if clock() >= deadline or self.parent.wait(min(MAX_POLL_INTERVAL_S, lease.delay_s)):
                 break
         terminal.warn(f"Lease {job_id} could not be given back. `shunter cancel {job_id}` ends it.")
-        return claim.job
+        return lease.job
 
     def _finish(self, job_id: int, status: int) -> Job:
         with suppress(Refused):  # It may have ended already.
             return self.client.finish(job_id, status)
         job = self.client.job(job_id)
-        terminal.note(f"Lease {job_id} {wording.standing(job)}.")
+        terminal.note(f"Lease {job_id} {wording.status_phrase(job)}.")
         return job
 
     def _pause(self, seconds: float) -> None:
-        self._heed(seconds)
+        self._raise_on_signal(seconds)
         if clock() > self.began + self.max_wait_s:
-            self.is_hurried = True
+            self.exit_promptly = True
             raise GaveUp(f"No lease was granted within {duration(self.max_wait_s)}.", TIMED_OUT)
 
-    def _heed(self, seconds: float) -> None:
-        if stop := self.front.wait(seconds):
-            self.is_hurried = True
+    def _raise_on_signal(self, seconds: float) -> None:
+        if stop := self.parent.wait(seconds):
+            self.exit_promptly = True
             name = wording.signal_name(stop.number)
             raise GaveUp(f"Stopped by {name} while waiting.", 128 + stop.number)
 
-    def _watch(self, claim: Claim, tree: Tree) -> tuple[int, int]:
+    def _watch(self, lease: Lease, tree: ProcessTree) -> tuple[int, int]:
         """Until the command ends or has to. Returns the signal to send, and any status of ours."""
         while tree.reap() and tree.status is None:
-            if why := self._must_stop(claim):
-                terminal.complain(why)
+            if why := self._reason_to_stop(lease):
+                terminal.print_error(why)
                 return signal.SIGTERM, why.exit_status
-            if (stop := self.front.wait(TICK_S)) and not stop.is_typed:
-                self.is_hurried = True
+            if (stop := self.parent.wait(TICK_S)) and not stop.from_keyboard:
+                self.exit_promptly = True
                 return stop.number, 0
         return 0, 0
 
-    def _must_stop(self, claim: Claim) -> GaveUp | None:
-        lease = f"lease {claim.job['id']}"
-        if clock() >= claim.limit.stop_at(self.grace_s):
-            return GaveUp(f"Stopping the command, as {lease} is near its time limit.", TIMED_OUT)
-        if claim.refusal:
-            return GaveUp(f"{claim.refusal} Stopping the command.", LOST)
-        if clock() >= claim.expiry.stop_at(self.grace_s):
-            return GaveUp(f"Stopping the command, as {lease} could not be renewed in time.", LOST)
+    def _reason_to_stop(self, lease: Lease) -> GaveUp | None:
+        name = f"lease {lease.job['id']}"
+        if clock() >= lease.limit.stop_at(self.grace_s):
+            return GaveUp(f"Stopping the command, as {name} is near its time limit.", TIMED_OUT)
+        if lease.refusal:
+            return GaveUp(f"{lease.refusal} Stopping the command.", LOST)
+        if clock() >= lease.expiry.stop_at(self.grace_s):
+            return GaveUp(f"Stopping the command, as {name} could not be renewed in time.", LOST)
         return None
 
-    def _empties(self, tree: Tree, claim: Claim, within_s: float) -> bool:
-        give_up = clock() + within_s
+    def _wait_until_empty(self, tree: ProcessTree, lease: Lease, within_s: float) -> bool:
+        deadline = clock() + within_s
         while tree.reap():
-            if (left_s := min(give_up, claim.expiry.kill_at, claim.limit.kill_at) - clock()) <= 0:
+            if (left_s := min(deadline, lease.expiry.kill_at, lease.limit.kill_at) - clock()) <= 0:
                 return False
-            self.is_hurried |= bool(self.front.wait(min(left_s, TICK_S)))
+            self.exit_promptly |= bool(self.parent.wait(min(left_s, TICK_S)))
         return True
 
-    def _kill(self, tree: Tree) -> None:
-        give_up = clock() + UNKILLABLE_S
+    def _kill(self, tree: ProcessTree) -> None:
+        deadline = clock() + KILL_TIMEOUT_S
         while tree.reap():
-            if clock() > give_up:
+            if clock() > deadline:
                 terminal.warn("Some of the command's processes cannot be killed.")
                 return
             tree.signal(signal.SIGKILL)
-            self.front.wait(TICK_S)
+            self.parent.wait(TICK_S)

@@ -7,13 +7,13 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from shunter.cli.leasing.front import shell_status
+from shunter.cli.leasing.parent import shell_status
 from shunter.cli.step import CannotRun
 from shunter.common import linux
 from shunter.node.processes import descendants, signal_all
 
 
-class Tree:
+class ProcessTree:
     """It stays in the caller's process group, and so keeps the terminal."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], stdout: int | None) -> None:

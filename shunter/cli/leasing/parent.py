@@ -11,21 +11,21 @@ from typing import NamedTuple, NoReturn
 from shunter.common import linux
 from shunter.node.processes import descendants, signal_all
 
-STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 
 
-class Stop(NamedTuple):
+class StopSignal(NamedTuple):
     number: int
-    is_typed: bool = False
+    from_keyboard: bool = False
     """The terminal sent it for a key such as Ctrl-C, and so to the command as well."""
 
 
-class Front:
+class ParentProcess:
     """Making one forks, and returns only in the child."""
 
     def __init__(self) -> None:
-        self.pid, self.has_gone = os.getpid(), False
-        self.watched = {*STOPPING, signal.SIGCHLD}
+        self.pid, self.has_exited = os.getpid(), False
+        self.watched = {*STOP_SIGNALS, signal.SIGCHLD}
         if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # As under nohup.
             self.watched.remove(signal.SIGHUP)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -34,21 +34,21 @@ class Front:
         if child := os.fork():
             self._relay_to(child)
 
-    def wait(self, seconds: float) -> Stop | None:
+    def wait(self, seconds: float) -> StopSignal | None:
         """It returns early when a child ends. The front's own death counts as SIGTERM."""
-        told = signal.sigtimedwait(self.watched, max(seconds, 0))
-        if told and told.si_signo in STOPPING:
-            return _stop(told)
-        if os.getppid() != self.pid and not self.has_gone:
-            self.has_gone = True
-            return Stop(signal.SIGTERM)
+        info = signal.sigtimedwait(self.watched, max(seconds, 0))
+        if info and info.si_signo in STOP_SIGNALS:
+            return _stop(info)
+        if os.getppid() != self.pid and not self.has_exited:
+            self.has_exited = True
+            return StopSignal(signal.SIGTERM)
         return None
 
     def _relay_to(self, child: int) -> NoReturn:
         while True:
-            told = signal.sigwaitinfo(self.watched)
-            if told.si_signo in STOPPING and not _stop(told).is_typed:
-                os.kill(child, told.si_signo)
+            info = signal.sigwaitinfo(self.watched)
+            if info.si_signo in STOP_SIGNALS and not _stop(info).from_keyboard:
+                os.kill(child, info.si_signo)
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
                 if os.WIFSIGNALED(status):
@@ -61,6 +61,6 @@ def shell_status(wait_status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _stop(told: signal.struct_siginfo) -> Stop:
-    is_from_the_kernel = told.si_code > 0
-    return Stop(told.si_signo, is_from_the_kernel and told.si_signo != signal.SIGHUP)
+def _stop(info: signal.struct_siginfo) -> StopSignal:
+    is_from_the_kernel = info.si_code > 0
+    return StopSignal(info.si_signo, is_from_the_kernel and info.si_signo != signal.SIGHUP)

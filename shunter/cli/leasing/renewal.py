@@ -5,13 +5,13 @@ import threading
 import time
 from typing import NamedTuple
 
-from shunter.cli.jobs.outages import Outages
+from shunter.cli.jobs.outages import OutageReporter
 from shunter.cli.jobs.wording import seconds_between
 from shunter.client import Client
 from shunter.client.shapes import Job
 from shunter.errors import ShunterError
 
-LONGEST_CALL_S = 10
+MAX_CALL_S = 10
 RENEW_EVERY_S = 5
 """However long a lease lasts, since its holder learns of a cancel only by renewing."""
 
@@ -37,21 +37,21 @@ class Deadline(NamedTuple):
 NEVER = Deadline(math.inf, math.inf)
 
 
-class Claim:
-    def __init__(self, client: Client, job: Job, outages: Outages) -> None:
+class Lease:
+    def __init__(self, client: Client, job: Job, outages: OutageReporter) -> None:
         self.client, self.job, self.outages = client, job, outages
         self.expiry = self.limit = NEVER
         self.refusal: ShunterError | None = None
         self._is_done = threading.Event()
 
     @property
-    def pause_s(self) -> float:
-        default_s = min(self.expiry.span_s / 5, RENEW_EVERY_S)
-        return default_s / 4 if self.outages.cause else default_s
+    def delay_s(self) -> float:
+        interval_s = min(self.expiry.span_s / 5, RENEW_EVERY_S)
+        return interval_s / 4 if self.outages.cause else interval_s
 
     def renew(self) -> None:
         ttl_s = self.client.pool(self.job["pool"])["lease_ttl_s"] or math.inf
-        self.client.timeout_s = min(max(ttl_s / 3, 1), LONGEST_CALL_S)
+        self.client.timeout_s = min(max(ttl_s / 3, 1), MAX_CALL_S)
         # The server counts from some moment after this, so a slow answer errs on the safe side.
         sent_at = clock()
         self.job = job = self.client.renew(self.job["id"])
@@ -59,17 +59,17 @@ class Claim:
         if job["started_at"] and (limit_s := job["time_limit_s"]) and self.limit is NEVER:
             self.limit = Deadline(sent_at - _held_for_s(job, ttl_s) + limit_s, limit_s)
 
-    def keep(self) -> None:
+    def start_renewing(self) -> None:
         """Renew in a thread, so that a call that hangs cannot make anyone miss a deadline."""
         threading.Thread(target=self._renew_until_done, daemon=True).start()
 
-    def stop_keeping(self) -> None:
+    def stop_renewing(self) -> None:
         self._is_done.set()
 
     def _renew_until_done(self) -> None:
-        while not self._is_done.wait(self.pause_s):
+        while not self._is_done.wait(self.delay_s):
             try:
-                with self.outages.endured():
+                with self.outages.tolerate():
                     self.renew()
             except ShunterError as error:
                 self.refusal = error
