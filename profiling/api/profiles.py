@@ -11,6 +11,7 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
 from core.api.views import AnyAccept
+from core.outages import RETRY_AFTER_S
 from profiling import downloads, ranking, stores
 from profiling.api.serializers import ProfileSerializer, UserWasteSerializer
 from profiling.filters import ProfileFilter
@@ -24,6 +25,8 @@ ID = OpenApiParameter("id", int, OpenApiParameter.PATH)
 
 class StoreUnavailable(APIException):
     status_code = 503
+    wait = RETRY_AFTER_S
+    """REST framework sends this as Retry-After."""
 
 
 @extend_schema_view(retrieve=extend_schema(parameters=[ID]), samples=extend_schema(parameters=[ID]))

@@ -16,6 +16,7 @@ from django.utils.decorators import method_decorator
 from django.views import View
 from django.views.decorators.csrf import csrf_exempt
 
+from core.outages import RETRY_AFTER_S
 from profiling import stores
 from profiling.series import exports, lines
 from profiling.services import intake, writers
@@ -35,6 +36,8 @@ class WriteRefused(Exception):
         headers = {"X-Influxdb-Error": in_one_line}
         if self.status == 401:
             headers["WWW-Authenticate"] = 'Basic realm="Shunter"'
+        if self.status == 503:
+            headers["Retry-After"] = str(RETRY_AFTER_S)
         return JsonResponse({"error": str(self)}, status=self.status, headers=headers)
 
 

@@ -76,7 +76,8 @@ def test_a_page_opens_while_the_store_is_down(owner, browse, settings):
         True,
         {"Step batch": [100] * 9},
     )
-    assert Api(owner).get(f"profiles/{run.pk}/samples/").status_code == 503
+    download = Api(owner).get(f"profiles/{run.pk}/samples/")
+    assert (download.status_code, download["Retry-After"]) == (503, "5")
 
 
 def test_runs_are_compared_on_one_chart(owner, browse):

@@ -169,5 +169,6 @@ def test_influxdbs_cap_on_tag_values_shows_as_a_gap_with_its_cause(
 
 def test_slurm_never_tries_again_so_an_outage_is_a_gap(settings, secret):
     settings.INFLUXDB_URL = f"http://127.0.0.1:{free_port()}"
-    assert write(secret, line()).status_code == 503
+    response = write(secret, line())
+    assert (response.status_code, response["Retry-After"]) == (503, "5")
     assert "does not answer" in profiles(secret, "job=1")[0]["gaps"][0]["cause"]
