@@ -49,14 +49,14 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
     @extend_schema(request=None)
     @action(["post"], detail=True)
     def accept(self, request: Request, name: str) -> Response:
-        """Take a changed file as it now is. It is then unchecked."""
+        """Accept a changed file in its current form. The dataset is then unchecked."""
         corpora.accept(self.get_object(), by=user_of(request))
         return self.retrieve(request)
 
     @extend_schema(parameters=LOADER_ARGUMENTS, responses=serializers.BatchSerializer)
     @action(["get"], detail=True)
     def batch(self, request: Request, name: str) -> Response:
-        """What a loader with these arguments gives at that step: up to 64 rows of 1,025 bytes."""
+        """Show the batch that a loader with these arguments gives: up to 64 rows of 1,025 bytes."""
         if unknown := request.query_params.keys() - BatchForm.base_fields.keys():
             raise ValidationError(dict.fromkeys(unknown, "There is no such parameter."))
         form = BatchForm(request.query_params.dict(), dataset := self.get_object())
@@ -77,7 +77,7 @@ class DatasetRunViewSet(ReadOnlyModelViewSet[DatasetRun]):
     start: Callable[..., DatasetRun]
 
     def create(self, request: Request) -> Response:
-        """Answers 202 with a background run."""
+        """Start a background run, and respond with 202."""
         serializer = self.get_serializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         serializer.instance = self.start(by=user_of(request), **serializer.validated_data)

@@ -17,7 +17,7 @@ class BatchRow(NamedTuple):
     position: int
     offset: int
     data: bytes
-    """The inputs, and then the last target. Only the start of a long window."""
+    """The inputs, then the last target. A long window is cut to its start."""
 
     @property
     def hex(self) -> str:
@@ -27,13 +27,13 @@ class BatchRow(NamedTuple):
 class BatchPreview(NamedTuple):
     steps: int
     rows: list[BatchRow]
-    """Only the first of a large batch."""
+    """At most MAX_ROWS of them."""
 
 
 def batch(
     dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments: int
 ) -> BatchPreview:
-    """The other arguments are the loader's."""
+    """Read the rows of one step. `arguments` are passed to the loader's plan."""
     where = dataset.ranges[split]
     if seq_len >= where["length"]:
         raise ValidationError({"seq_len": f"{split} has only {where['length']:,} bytes."})

@@ -1,3 +1,5 @@
+"""Charts of a dataset's bytes, and of its benchmarks."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
@@ -41,7 +43,7 @@ def histogram(dataset: Dataset) -> Figure:
 
 
 def sweep(points: Sequence[dict[str, Any]]) -> Figure:
-    """Along the lengths, unless there is only one."""
+    """Chart speed against sequence length, or against batch size if there is only one length."""
     x_field, line_field, word = "seq_len", "batch_size", "Batch"
     if len({point["seq_len"] for point in points}) == 1:
         x_field, line_field, word = line_field, x_field, "Length"
@@ -83,7 +85,7 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
 
 
 def history(runs: Sequence[Benchmark]) -> Figure:
-    """Of runs, newest first: the shapes that were measured most often."""
+    """Chart the speed over time of the most often measured shapes. `runs` are newest first."""
     lines = defaultdict(list)
     for run in runs:
         for point in (run.result or {}).get("points", []):

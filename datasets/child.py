@@ -18,6 +18,7 @@ REPORT_EVERY_S = 0.5
 
 
 def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
+    """Run the named probe with these arguments, and return its result. Raises RunFailed."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "datasets.probes", name, json.dumps(arguments)],
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
@@ -37,7 +38,10 @@ def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
 
 
 def _read_messages(pipe: int, progress: Progress) -> dict[str, Any]:
-    """Progress is reported on time even if the child is silent: that is how a cancel is heard."""
+    """Merge the child's lines of JSON until it exits.
+
+    Progress is reported on time even if the child is silent, since that is how a cancel is noticed.
+    """
     messages: dict[str, Any] = {"progress": 0}
     unfinished, reported_at = b"", time.monotonic()
     while True:

@@ -1,4 +1,4 @@
-"""Two made-up corpora: a sound one, and one whose test split repeats some of its training split."""
+"""Two synthetic corpora: one is clean, and the other's test split repeats training text."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""Which files may be corpora, and noticing when one has changed."""
+"""Decides which files may be corpora, and notices when one has changed."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ TIMEOUT_S = 1
 
 
 class FileStamp(NamedTuple):
-    """If this is the same, so are the bytes. Unlike mtime, ctime cannot be set back."""
+    """Identifies a file's contents without reading them. Unlike mtime, ctime cannot be set back."""
 
     size: int
     inode: int
@@ -32,14 +32,14 @@ class FileChanged(Exception):
 
 
 def resolve_allowed(given: str) -> Path:
-    """The real path of a regular file inside the roots."""
+    """Return the real path, if it lies inside SHUNTER_DATASET_ROOTS. Raises ValidationError."""
     roots = [Path(root).resolve() for root in settings.SHUNTER_DATASET_ROOTS]
     if not roots:
         raise _invalid("No folder is open for corpora. Upload it, or set SHUNTER_DATASET_ROOTS.")
     if not given.startswith("/") or "\0" in given:
         raise _invalid("Give a path that starts with /.")
     path = Path(os.path.realpath(given))
-    # Before any other look, so that nobody learns what exists elsewhere.
+    # Before any other check, so that nobody learns what exists elsewhere.
     if not (has_no_symlinks(path) and any(map(path.is_relative_to, roots))):
         raise _invalid(f"It must lie, links followed, inside {' or '.join(map(str, roots))}.")
     home = settings.SHUNTER_HOME.resolve()
@@ -53,11 +53,12 @@ def resolve_allowed(given: str) -> Path:
 
 
 def has_no_symlinks(path: Path) -> bool:
-    """Whether no link is left in it. `realpath` leaves some behind a link that loops."""
+    """Whether no part of the path is a link. `realpath` leaves some after a link that loops."""
     return not any(map(os.path.islink, [path, *path.parents]))
 
 
 def require_readable(path: Path) -> FileStamp:
+    """Return the stamp of a readable, regular file that is not empty. Raises ValidationError."""
     try:
         if not stat.S_ISREG((found := path.stat()).st_mode):
             raise _invalid(f"{path} is not a regular file.")
@@ -70,11 +71,14 @@ def require_readable(path: Path) -> FileStamp:
 
 
 _pending_stats: dict[str, tuple[Future[FileStamp | str], float]] = {}
-"""The answer to come for each path, and until when to wait for it."""
+"""The `stat` call in progress for each path, and the deadline for its result."""
 
 
 def stamp(path: str) -> FileStamp | str:
-    """Or why there is none. A file server that hangs costs one thread and one wait, not a cycle."""
+    """Return the file's stamp, or the reason that it has none.
+
+    The `stat` runs in a thread, so a file server that hangs costs one timeout and stalls no cycle.
+    """
     new_future: Future[FileStamp | str] = Future()
     future, deadline = _pending_stats.setdefault(path, (new_future, time.monotonic() + TIMEOUT_S))
     if future is new_future:
@@ -85,7 +89,10 @@ def stamp(path: str) -> FileStamp | str:
 
 
 def read_windows(path: str, known: FileStamp, offsets: list[int], length: int) -> list[bytes]:
-    """By plain reads: a mapped file that is truncated would kill the web server's process."""
+    """Read `length` bytes at each offset. Raises FileChanged if the stamp is not `known`.
+
+    The file is not mapped, since its truncation would then kill the web server's process.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:

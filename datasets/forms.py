@@ -10,6 +10,8 @@ MAX_BATCH_SIZE = 1 << 16
 
 
 class SplitsFormField(forms.CharField):
+    """Takes `enwik8`, or shares such as `train=0.9, val=0.1`."""
+
     def clean(self, value: Any) -> str | dict[str, float]:
         if (text := super().clean(value)) == splits.ENWIK8:
             return splits.ENWIK8
@@ -24,6 +26,8 @@ class SplitsFormField(forms.CharField):
 
 
 class NumbersFormField(forms.CharField):
+    """Takes whole numbers, separated by commas or spaces."""
+
     def clean(self, value: Any) -> list[int]:
         each = forms.IntegerField(min_value=1, max_value=MAX_SEQ_LEN)
         return [each.clean(word) for word in super().clean(value).replace(",", " ").split() or [""]]
@@ -60,7 +64,7 @@ class BenchmarkForm(forms.Form):
 
 
 class BatchForm(forms.Form):
-    """A loader's arguments, from a URL. Those that it lacks have their usual values."""
+    """A loader's arguments, from a URL. Those that are missing get their defaults."""
 
     split = forms.ChoiceField()
     seq_len = forms.IntegerField(label="Length", min_value=1, max_value=MAX_SEQ_LEN, initial=64)

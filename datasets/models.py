@@ -24,11 +24,11 @@ class DatasetState(models.TextChoices):
 class DatasetStatus(NamedTuple):
     state: DatasetState
     problem: str = ""
-    """What keeps jobs from using it, as the end of a sentence that names it."""
+    """Why jobs cannot use the dataset, worded to follow its name in a sentence."""
 
 
 class Dataset(models.Model):
-    """A file, cut into splits. What is known of it holds for as long as its stamp does."""
+    """A file, cut into splits. Its survey and checks hold while the file's stamp is unchanged."""
 
     name = models.CharField(max_length=64, unique=True, validators=[validate_name])
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
@@ -69,12 +69,13 @@ class Dataset(models.Model):
 
     @property
     def described_splits(self) -> list[dict[str, Any]]:
+        """Each split's range, with its histogram and entropy once the survey is done."""
         found = (self.contents or {}).get("splits", {})
         return [each | found.get(each["name"], {}) for each in self.layout]
 
     @cached_property
     def standing(self) -> DatasetStatus:
-        """From a look at the file itself, so that no job starts just after a change."""
+        """The dataset's status. It stats the file, so that no job starts just after a change."""
         if change := self.describe_change():
             return DatasetStatus(DatasetState.CHANGED, f"has changed: {change}")
         if self.passed is None:
@@ -86,6 +87,7 @@ class Dataset(models.Model):
         return DatasetStatus(DatasetState.PASSED)
 
     def describe_change(self) -> str:
+        """Say how the file has changed since it was registered, or return ""."""
         if isinstance(now := files.stamp(self.path), str):
             return now
         if now.size != self.size:
@@ -94,7 +96,7 @@ class Dataset(models.Model):
 
 
 class Survey(Run):
-    """Records a file's contents, or finds out whether one with a new stamp still has them."""
+    """Records a file's hash and histograms, or checks whether a new stamp means new contents."""
 
     TASK = "datasets.survey"
 
@@ -109,6 +111,8 @@ class Survey(Run):
 
 
 class Check(Run):
+    """Tests that the loader samples a dataset correctly, and that its splits do not overlap."""
+
     TASK = "datasets.check"
 
     dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="checks")
@@ -134,6 +138,8 @@ class Check(Run):
 
 
 class Benchmark(Run):
+    """Measures the loader's speed on a dataset."""
+
     TASK = "datasets.benchmark"
     QUEUE = "benchmarks"
 

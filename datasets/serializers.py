@@ -23,7 +23,7 @@ NUMBER = {"type": "integer", "minimum": 1, "maximum": MAX_SEQ_LEN}
     }
 )
 class SplitsField(serializers.Field[Any, Any, Any, Any]):
-    """In a multipart body, shares come as JSON text."""
+    """`enwik8`, or shares by name. In a multipart body, the shares come as JSON text."""
 
     def get_attribute(self, dataset: Dataset) -> Any:
         return dataset.asked_splits
@@ -39,7 +39,7 @@ class SplitsField(serializers.Field[Any, Any, Any, Any]):
 
 @extend_schema_field({"oneOf": [NUMBER, {"type": "array", "items": NUMBER, "minItems": 1}]})
 class NumbersField(ListField):
-    """A number, or a list of them."""
+    """Takes a number, or a list of numbers."""
 
     child = serializers.IntegerField(min_value=1, max_value=MAX_SEQ_LEN)
 
@@ -57,7 +57,7 @@ class SplitSerializer(serializers.Serializer[Any]):
 
 
 class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Dataset]):
-    """What the survey records is null until it is done."""
+    """A dataset. The fields that its survey records are null until that is done."""
 
     always_shown = "state"
 

@@ -12,7 +12,7 @@ from core.validators import NAME_PATTERN
 from datasets.probes.base import SplitRange
 
 SplitSpec = str | list[tuple[str, float]]
-"""Shares are pairs, since PostgreSQL would reorder an object's keys."""
+"""A preset's name, or shares. These are pairs, since PostgreSQL would reorder an object's keys."""
 
 ENWIK8 = "enwik8"
 DEFAULT_SHARES = {"train": 0.9, "val": 0.05, "test": 0.05}
@@ -21,6 +21,7 @@ HINT = 'Give "enwik8", or shares in file order such as {"train": 0.9, "val": 0.0
 
 
 def parse_splits(given: object) -> SplitSpec:
+    """Validate the splits that a user gave. Raises ValidationError."""
     if given == ENWIK8:
         return ENWIK8
     if not isinstance(given, dict) or not 0 < len(given) <= MAX_SPLITS:
@@ -36,6 +37,7 @@ def parse_splits(given: object) -> SplitSpec:
 
 
 def layout(spec: SplitSpec, size: int) -> list[SplitRange]:
+    """Work out each split's offset and length in a file of this size."""
     if isinstance(spec, str):
         if size != ENWIK8_SIZE:
             raise _invalid(f"enwik8 has exactly {ENWIK8_SIZE:,} bytes, and this file has {size:,}.")

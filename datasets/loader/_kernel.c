@@ -1,6 +1,6 @@
 /* The fast path of bytewindows. It gives the same bytes as filling.py and order.py.
  *
- * Only the usual call, with a plain step and the same `out` as last time, is judged here. Any
+ * Only the common call, with a plain step and the same `out` as last time, is checked here. Any
  * other goes to Filler.prepare, which makes the array or raises the error.
  */
 #define Py_LIMITED_API 0x030B0000
@@ -18,8 +18,8 @@
 enum {
     ROUNDS = 8,
     LANES = 16,                  /* Rows are permuted, and prefetched, this many ahead. */
-    LINE = 64,                   /* Of the cache, in bytes. */
-    RELEASE_GIL_FROM = 1 << 19,  /* Bytes. For less, getting it back can take longer. */
+    LINE = 64,                   /* The size of a cache line, in bytes. */
+    RELEASE_GIL_FROM = 1 << 19,  /* Bytes. Below this, retaking the GIL can cost more. */
 };
 
 typedef struct {

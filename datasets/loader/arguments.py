@@ -1,3 +1,5 @@
+"""Validation of whole-number arguments."""
+
 import operator
 from typing import Any
 
@@ -5,7 +7,7 @@ LARGEST = 2**62
 
 
 def integer(name: str, value: Any) -> int:
-    """Takes NumPy's integers, but not True, nor 3.0."""
+    """Return the value as an int. NumPy's integers are accepted, but not True, nor 3.0."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     return operator.index(value)

@@ -1,3 +1,5 @@
+"""A mapped file, and its splits."""
+
 import mmap
 import os
 import stat
@@ -15,7 +17,7 @@ ENWIK8_SPLITS = {
     "val": (90_000_000, 5_000_000),
     "test": (95_000_000, 5_000_000),
 }
-"""The offset and length of each."""
+"""The offset and length of each of enwik8's standard splits."""
 
 
 class Corpus:
@@ -63,6 +65,7 @@ class Corpus:
             self._mapped.pop().close()
 
     def require_open(self) -> mmap.mmap:
+        """Return the mapping, or raise ValueError if the corpus is closed."""
         try:
             return self._mapped[0]
         except IndexError:

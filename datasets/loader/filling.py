@@ -22,7 +22,10 @@ class Filler:
         self._ahead = (0, np.empty((0, plan.batch_size), np.int64))
 
     def prepare(self, step: int, out: Array | None = None) -> tuple[int, Array, Pair, bool]:
-        """The step, the array to fill, its two halves, and whether the caller gave it."""
+        """Validate a call, and allocate its array unless `out` is given.
+
+        Returns the step, the array to fill, its two halves, and whether the caller gave the array.
+        """
         self.split.corpus.require_open()
         step = self.plan.checked(step)
         # One allocation: two separate ones fault their pages in again for every batch.
@@ -43,7 +46,7 @@ class Filler:
         return inputs, targets
 
     def positions(self, step: int) -> NDArray[np.int64]:
-        """A call to NumPy costs more than a row does, so many steps are permuted at once."""
+        """Return a step's positions, caching many steps: a NumPy call costs more than a row."""
         first, ahead = self._ahead
         if not first <= step < first + len(ahead):
             steps = max(POSITIONS_AHEAD // self.plan.batch_size, 1)

@@ -24,7 +24,7 @@ DTYPES = ("uint8", "int32", "int64")
 
 @dataclass(frozen=True)
 class Loader:
-    """One rank's batches for one epoch. `dataclasses.replace` makes another's from it."""
+    """One rank's batches for one epoch. Use `dataclasses.replace` for another rank or epoch."""
 
     split: Split
     batch_size: int
@@ -36,7 +36,7 @@ class Loader:
     start: int = 0
     dtype: DTypeLike = "int32"
     backend: str | None = None
-    """`"numpy"` or `"c"`, in place of BACKEND."""
+    """`"numpy"` or `"c"`, to override BACKEND."""
 
     plan: Plan = field(init=False, repr=False, compare=False)
     _filler: Filler = field(init=False, repr=False, compare=False)
@@ -76,17 +76,20 @@ class Loader:
         self.__post_init__()
 
     def batch(self, step: int, out: Array | None = None) -> Pair:
-        """Inputs and targets: the halves of one `(2, batch_size, seq_len)` array, new or `out`."""
+        """Return a step's inputs and targets.
+
+        They are the halves of one `(2, batch_size, seq_len)` array, which is `out` or a new one.
+        """
         pair: Pair = self._batch(step, out)
         return pair
 
     def positions(self, step: int) -> NDArray[np.int64]:
-        """Where that step's windows start, relative to the split."""
+        """Return where the step's windows start, relative to the split."""
         self.split.corpus.require_open()
         return self._filler.positions(self.plan.checked(step)).copy()
 
     def start_after(self, steps: int) -> int:
-        """The `start` from which to resume, on any number of ranks, after so many steps."""
+        """Return the `start` from which to resume after this many steps, on any number of ranks."""
         if not 0 <= integer("steps", steps) <= len(self):
             raise IndexError(f"the epoch has {len(self):,} steps, not {steps:,}")
         return self.plan.start + int(steps) * self.plan.stride

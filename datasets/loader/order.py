@@ -1,4 +1,7 @@
-"""An epoch's order. docs/loader.md defines it, and it may never change: runs rest on it."""
+"""The order of an epoch's windows, as docs/loader.md defines it.
+
+It must never change, since users' training runs are reproduced from it.
+"""
 
 import hashlib
 import struct
@@ -34,12 +37,12 @@ class Order:
 
     @cached_property
     def bits(self) -> tuple[int, int]:
-        """Of the high half, and of the low."""
+        """The widths in bits of the network's high half and low half."""
         total = max((self.size - 1).bit_length(), MIN_BITS)
         return total - total // 2, total // 2
 
     def take(self, numbers: ArrayLike) -> NDArray[np.int64]:
-        """What stands at each of these places in the order."""
+        """Return the window at each of these places in the order."""
         places = np.asarray(numbers, dtype=np.int64)
         if places.size and not 0 <= places.min() <= places.max() < self.size:
             raise IndexError(f"the order has only the places 0 to {self.size - 1:,}")

@@ -39,10 +39,11 @@ class Plan:
 
     @property
     def first(self) -> int:
-        """The place in the order of step 0's first row."""
+        """The place in the order at which this rank's step 0 begins."""
         return self.start + self.rank * self.batch_size
 
     def checked(self, step: int) -> int:
+        """Return the step as an int, or raise IndexError if the epoch lacks it."""
         if not 0 <= (number := integer("step", step)) < len(self):
             raise IndexError(f"there is no step {number:,}: the epoch has {len(self):,}, from 0")
         return number
@@ -52,7 +53,7 @@ class Plan:
         return positions
 
     def positions_from(self, step: int, most_steps: int) -> NDArray[np.int64]:
-        """A row for each step, up to the epoch's end."""
+        """Return a row of positions for each step from this one, stopping at the epoch's end."""
         steps = np.arange(step, min(step + most_steps, len(self)), dtype=np.int64)
         rows = np.arange(self.batch_size, dtype=np.int64)
         return self.order.take(self.first + steps[:, None] * self.stride + rows)

@@ -1,4 +1,4 @@
-"""What reads a corpus at length: surveys, checks and benchmarks. No Django.
+"""Probes are the long reads of a corpus: surveys, checks and benchmarks. They use no Django.
 
 Each runs in a child process, since a mapped file that is truncated kills its reader.
 """

@@ -1,4 +1,4 @@
-"""The child's end: a probe's name and arguments in, and lines of JSON out."""
+"""The child process: takes a probe's name and arguments, and prints lines of JSON."""
 
 import json
 import sys

@@ -8,7 +8,7 @@ Progress = Callable[[float], None]
 
 
 class SplitRange(TypedDict):
-    """A split's place in the file."""
+    """A split's name, and its range of bytes in the file."""
 
     name: str
     offset: int
@@ -16,10 +16,12 @@ class SplitRange(TypedDict):
 
 
 def read(file: BinaryIO, offset: int, length: int) -> bytes:
+    """Read exactly `length` bytes, or raise EOFError."""
     if len(data := os.pread(file.fileno(), length, offset)) < length:
         raise EOFError(TRUNCATED)
     return data
 
 
 def sub_progress(progress: Progress, start: float, end: float) -> Progress:
+    """Return a callback that maps one phase's progress, from 0 to 1, onto `start` to `end`."""
     return lambda share: progress(start + share * (end - start))

@@ -1,4 +1,4 @@
-"""A whole check of a dataset: the loader's trials on each split, then overlap."""
+"""Checks a dataset: runs the loader's trials on each split, then measures overlap."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +14,8 @@ TRIALS_SHARE = 0.2
 
 
 class CheckFinding(TypedDict):
+    """The result of one trial on one split. These keys are stored, and shown in the API."""
+
     code: str
     claim: str
     split: str
@@ -54,6 +56,7 @@ def check(
 
 
 def outcome(findings: Sequence[CheckFinding]) -> dict[str, Any]:
+    """Build a check's stored result from its findings."""
     passed = all(each["passed"] for each in findings)
     return {"passed": passed, "checks": findings, "overlap": {}, "examples": [], "backend": BACKEND}
 

@@ -1,4 +1,4 @@
-"""Which windows of a later split also stand in the first, in bounded memory.
+"""Finds the windows of a later split that also occur in the first, in bounded memory.
 
 The later split's windows are hashed into a sorted table. The first split, which may be of any size,
 is then streamed past that table.
@@ -15,7 +15,7 @@ from datasets.probes.base import Progress, SplitRange, read
 Hashes = NDArray[np.uint64]
 
 MAX_WINDOWS = 12_000_000
-"""Of a later split, at about 32 bytes each. Beyond that, evenly spaced ones stand for all."""
+"""The most windows of a later split to hash, at about 32 bytes each. A larger one is sampled."""
 CHUNK = 1 << 20
 MULTIPLIER = 0x9E3779B97F4A7C15
 MAX_FILTER_BITS = 27
@@ -25,7 +25,7 @@ MAX_COMPARED_BYTES = 4 << 20
 
 
 class Example(TypedDict):
-    """Offsets are the file's."""
+    """A passage that occurs in both splits. Its offsets are from the start of the file."""
 
     offset: int
     first_offset: int
@@ -75,13 +75,13 @@ def overlap(
 def _search(
     table: Hashes, chunks: Iterator[tuple[int, Hashes]], progress: Progress
 ) -> NDArray[np.int64]:
-    """For each of the sorted hashes, a position at which the chunks have it, or -1."""
+    """Find, for each of the sorted hashes, a position at which the chunks have it, or -1."""
     shift = np.uint64(64 - min(len(table).bit_length() + 4, MAX_FILTER_BITS))
     prefilter, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
     is_first, wasted = np.concatenate([[True], table[1:] != table[:-1]]), len(table)
     for at, hashes in chunks:
-        # The sieve turns a window away by a look at one byte, where a search takes twenty. It
-        # is made afresh when too many get through only to match what has been found before.
+        # The prefilter rejects a window by reading one byte, where a search reads twenty. It is
+        # rebuilt when too many windows pass it only to match a hash that is already found.
         if wasted >= len(table) / 4:
             if not len(missing := table[is_first & (sources < 0)]):
                 break
@@ -99,7 +99,10 @@ def _search(
 
 
 def _hashes(file: BinaryIO, split: SplitRange, width: int) -> Iterator[tuple[int, Hashes]]:
-    """Σ byte[j] × MULTIPLIER^(j+1) mod 2^64 for every window, from the differences of one sum."""
+    """Yield every window's hash, in chunks, each with its first window's position.
+
+    The hash is Σ byte[j] × MULTIPLIER^(j+1) mod 2^64, taken from the differences of a running sum.
+    """
     windows = split["length"] - width + 1
     per_chunk = min(CHUNK, windows)
     powers = np.full(per_chunk + width - 1, MULTIPLIER, np.uint64).cumprod()
@@ -125,7 +128,7 @@ def _examples(
     every: int,
     width: int,
 ) -> list[Example]:
-    """From the longest runs of windows that were found, each compared byte for byte."""
+    """Pick examples from the longest runs of matching windows, and verify them byte for byte."""
     edges = np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False))
     starts, ends = edges.reshape(-1, 2).T
     examples = []
@@ -144,7 +147,7 @@ def _examples(
 def _passage(
     file: BinaryIO, first: SplitRange, source: int, later: SplitRange, offset: int
 ) -> Example:
-    """What is the same around these two offsets, within their splits."""
+    """Extend a match at these two offsets in both directions, within their splits."""
     pairs = ((first, source), (later, offset))
     before = min(MAX_COMPARED_BYTES, *(at - split["offset"] for split, at in pairs))
     after = min(

@@ -1,4 +1,4 @@
-"""The loader's speed, beside the slicing loop that most training scripts have."""
+"""Measures the loader's speed against the slicing loop that most training scripts have."""
 
 import os
 import platform
@@ -14,7 +14,7 @@ from bytewindows import BACKEND, Corpus, Loader, Split
 from datasets.probes.base import TRUNCATED, Progress, SplitRange
 
 Work = Callable[[int], object]
-"""Makes so many batches."""
+"""Makes the given number of batches."""
 
 ROUNDS = 7
 ROUND_S = 0.04
@@ -39,7 +39,7 @@ def sweep(
 
 
 def with_loader(loader: Loader) -> Work:
-    """Goes on through the epoch from call to call, so that no window is fresh in the cache."""
+    """Make batches with the loader. Each call continues the epoch, so no window is cached."""
     out = np.empty((2, loader.batch_size, loader.split.seq_len), loader.dtype)
     steps = chain.from_iterable(repeat(range(len(loader))))
 
@@ -51,7 +51,7 @@ def with_loader(loader: Loader) -> Work:
 
 
 def with_slicing(split: Split, batch_size: int) -> Work:
-    """As in nanoGPT: a memmap, random starts, a slice and `astype` for each row, and `stack`."""
+    """Make batches as nanoGPT does: a memmap, a slice and `astype` for each row, and `stack`."""
     try:
         data = np.memmap(split.corpus.path, np.uint8, "r", split.offset, (split.length,))
     except ValueError as error:
@@ -68,7 +68,7 @@ def with_slicing(split: Split, batch_size: int) -> Work:
 
 
 def race(works: Mapping[str, Work], rounds: int = ROUNDS) -> dict[str, list[float]]:
-    """Each one's batches a second in each round. They take turns, so noise falls on all alike."""
+    """Measure each one's batches a second in each round. They take turns, to share any noise."""
     counts = {name: _batches_in_a_round(work) for name, work in works.items()}
     rates: dict[str, list[float]] = {name: [] for name in works}
     for _, (name, work) in product(range(rounds), works.items()):
@@ -94,7 +94,7 @@ def _point(split: Split, batch_size: int) -> dict[str, float]:
 
 
 def _batches_in_a_round(work: Work) -> int:
-    """Finding out also warms it up."""
+    """Calibrate how many batches take ROUND_S. This is also the warm-up."""
     count = 1
     while _seconds(work, count) < ROUND_S / 2:
         count *= 2

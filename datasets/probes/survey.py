@@ -1,4 +1,4 @@
-"""A file's SHA-256, and each split's histogram and entropy, in one pass."""
+"""Computes a file's SHA-256, and each split's histogram and entropy, in one pass."""
 
 import hashlib
 from collections.abc import Sequence

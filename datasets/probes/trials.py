@@ -1,4 +1,4 @@
-"""Trials of the real loader on one split. Each returns its evidence, or raises the fault."""
+"""Tests of the real loader on one split. Each returns its evidence, or raises TrialFailed."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ MAX_TOKENS = 1 << 24
 MAX_WINDOWS = 1 << 20
 RANKS = 4
 MIN_WINDOWS_TO_COMPARE = 256
-"""With fewer, two orders could begin alike by chance."""
+"""With fewer windows, two orders could begin alike by chance."""
 
 
 class TrialFailed(Exception):
@@ -74,7 +74,7 @@ def reproducible(loader: Loader, file: BinaryIO) -> Evidence:
 
 
 def varies(loader: Loader, file: BinaryIO) -> Evidence:
-    """Judged by positions, since a corpus may repeat its bytes."""
+    """Check that the seed, epoch and rank each change the positions. The bytes may repeat."""
     if loader.split.n_windows < MIN_WINDOWS_TO_COMPARE:
         return Evidence(
             f"not judged: it has under {MIN_WINDOWS_TO_COMPARE} windows", is_sampled=False
@@ -124,13 +124,13 @@ TRIALS: dict[str, tuple[str, Callable[[Loader, BinaryIO], Evidence]]] = {
 
 
 def _sample_steps(loader: Loader) -> list[int]:
-    """Spread from the first to the last."""
+    """Pick steps that are evenly spread from the epoch's first to its last."""
     count = min(max(MAX_TOKENS // (loader.batch_size * loader.split.seq_len), 2), STEPS)
     return sorted({n * (len(loader) - 1) // (count - 1) for n in range(count)})
 
 
 def _positions_by_rank(loader: Loader, ranks: int) -> Iterator[NDArray[np.int64]]:
-    """The positions that each rank takes at the start of the epoch, in four large steps."""
+    """Yield the positions that each rank takes at the start of the epoch, in four large steps."""
     each = min(loader.split.n_windows, MAX_WINDOWS) // ranks
     steps = 4 if each % 4 == 0 else 1
     for rank in range(ranks):

@@ -1,1 +1,1 @@
-"""Every write."""
+"""Every write to datasets and their runs."""

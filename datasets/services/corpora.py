@@ -1,4 +1,4 @@
-"""Registering a corpus, and keeping what is known of it true."""
+"""Registers corpora, and keeps their records up to date with their files."""
 
 import secrets
 from datetime import timedelta
@@ -71,7 +71,7 @@ def register(
 
 @transaction.atomic
 def accept(dataset: Dataset, *, by: User) -> None:
-    """Take the file as it now is. It is surveyed afresh, and is unchecked."""
+    """Accept the file in its current form. It is surveyed again, and becomes unchecked."""
     require_manager(by, dataset)
     path = Path(dataset.path) if dataset.is_upload else files.resolve_allowed(dataset.path)
     stamp = files.require_readable(path)
@@ -88,7 +88,7 @@ def accept(dataset: Dataset, *, by: User) -> None:
 
 @transaction.atomic
 def delete(dataset: Dataset, *, by: User) -> None:
-    """A file that was registered by its path stays."""
+    """Delete the dataset, and its file if that was uploaded."""
     require_manager(by, dataset)
     dataset.delete()
     if dataset.is_upload:
@@ -96,7 +96,10 @@ def delete(dataset: Dataset, *, by: User) -> None:
 
 
 def survey_changed_files() -> None:
-    """A new stamp may be a `touch`, a `chmod` or a restored backup. The SHA-256 tells."""
+    """Start a survey of each file with a new stamp, to see whether its SHA-256 has changed.
+
+    A `touch`, a `chmod` or a restored backup changes only the stamp.
+    """
     retry_cutoff = timezone.now() - RETRY_AFTER
     busy = Q(state__in=Survey.UNFINISHED) | (~Q(state=RunState.DONE) & Q(heard_at__gt=retry_cutoff))
     for dataset in Dataset.objects.exclude(pk__in=Survey.objects.filter(busy).values("dataset")):

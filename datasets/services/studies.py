@@ -1,4 +1,4 @@
-"""Checks and benchmarks."""
+"""Starts and performs the checks and benchmarks of datasets."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +19,7 @@ MAX_TOKENS_IN_A_BATCH = 1 << 24
 
 
 def start_check(dataset: Dataset, *, by: User, **options: Any) -> Check:
-    """Only its managers may, since the verdict decides whether others' jobs start."""
+    """Queue a check. Only the owner and admins may, as its result decides whether jobs start."""
     require_manager(by, dataset)
     check = Check(dataset=dataset, version=dataset.version, by=by, **options)
     shortest = min(dataset.layout, key=lambda split: split["length"])
@@ -52,6 +52,7 @@ def check(run: Check, progress: runs.Progress) -> dict[str, Any]:
 
 
 def apply_check_result(run: Check) -> None:
+    """Mark the dataset as passed or failing, unless a later check has already done so."""
     run.refresh_from_db()
     later = run.dataset.checks.filter(pk__gt=run.pk, state=RunState.DONE)
     if _is_conclusive(run) and not any(map(_is_conclusive, later)):
@@ -60,7 +61,7 @@ def apply_check_result(run: Check) -> None:
 
 
 def _is_conclusive(run: Check) -> bool:
-    """A check that met another file says nothing of the registered one."""
+    """Whether the check examined the registered file, and not one that had changed."""
     return bool(run.result and run.result["checks"][0]["code"] != "unchanged")
 
 

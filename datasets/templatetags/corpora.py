@@ -13,7 +13,7 @@ LETTERS = "".join(SYMBOLS.get(n) or (chr(n) if 32 <= n < 127 else "·") for n in
 
 @register.filter
 def as_text(data: bytes | str) -> str:
-    """One sign for each byte, so that no control or right-to-left character reaches the page."""
+    """Show each byte as one character, so that no control or right-to-left one reaches the page."""
     return "".join(LETTERS[n] for n in (bytes.fromhex(data) if isinstance(data, str) else data))
 
 
@@ -24,7 +24,7 @@ def as_hex(data: bytes) -> str:
 
 @register.filter
 def metric(number: float) -> str:
-    """With its prefix, for a unit to follow: `4.2 G`."""
+    """Format a number with its SI prefix, for a unit to follow: `4.2 G`."""
     prefixes = ["", "k", "M", "G", "T"]
     while number >= 1000 and len(prefixes) > 1:
         number, prefixes = number / 1000, prefixes[1:]

@@ -117,7 +117,7 @@ def move(what: Literal["rows", "samples"]) -> None:
 def _prepare_for_storage() -> None:
     from shunter.cli import roles
 
-    # As an exception, so that half a copy is cleared away.
+    # Raised as an exception, so that a partial copy is deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     roles.load(views=False)
 
@@ -162,7 +162,7 @@ def step(
     """Inside a job: run the next numbered step, which is profiled by itself."""
     from shunter.cli.step import run
 
-    os._exit(run(command, tasks))  # Python's tidying up would be charged to the job.
+    os._exit(run(command, tasks))  # Python's shutdown would be charged to the job.
 
 
 topology = typer.Typer(no_args_is_help=True, help="Slurm's topology files. Needs no server.")
@@ -228,7 +228,7 @@ def manage(context: typer.Context) -> None:
 
 
 def main() -> None:
-    # Looking for garbage among the imports, and again at the exit, is a fifth of a short command.
+    # Garbage collection during the imports, and again at exit, is a fifth of a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,4 +1,4 @@
-"""The processes under `up` or `serve`. They are restarted if they exit, and die with it."""
+"""The child processes of `up` and `serve`. They restart if they exit, and die with their parent."""
 
 import logging
 import math
@@ -19,7 +19,7 @@ STABLE_AFTER_S = 30
 
 @dataclass
 class Child:
-    """It is forked, which spares each role two seconds of imports and most of their memory."""
+    """A supervised process. It is forked, which saves two seconds of imports and much memory."""
 
     name: str
     work: Callable[[], object]
@@ -28,6 +28,7 @@ class Child:
     crashes: int = field(default=0, init=False)
 
     def keep_running(self) -> None:
+        """Start the process if it is not running, backing off after repeated crashes."""
         now = time.monotonic()
         if self.process and (status := self.process.exitcode) is not None:
             if status == NotJoined.exit_status and self.name == "node":
@@ -52,12 +53,13 @@ class Child:
 
 
 def exit_on_signal() -> None:
-    """Until a role has handlers of its own, it has begun nothing that needs tidying up."""
+    """Exit at once on SIGINT or SIGTERM. A role has nothing to clean up until it sets handlers."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
 
 
 def stop(children: Sequence[Child], timeout_s: float = 5) -> None:
+    """Send SIGTERM, and SIGKILL to those that are still alive after the timeout."""
     processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()

@@ -1,4 +1,4 @@
-"""Loads a client command only when it is called. `shunter step` must not wait for them all."""
+"""Loads a client command only when it is called, so that `shunter step` starts quickly."""
 
 import os
 from importlib import import_module
@@ -47,7 +47,10 @@ def _load(name: str) -> Any:
 
 
 def _add_apps_to_path() -> None:
-    """For their pure modules. What the server sets in the environment must not reach a job."""
+    """Make the apps' pure modules importable.
+
+    The environment is restored, since the variables that the server sets must not reach a job.
+    """
     callers = os.environ.copy()
     apps.activate()
     os.environ.clear()

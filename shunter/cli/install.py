@@ -1,4 +1,4 @@
-"""What `up` and `setup` see to before anything runs: the schema, an admin and a first node."""
+"""Prepares the schema, an admin and a first node, for `up` and `setup`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +32,7 @@ POOL = "default"
 class Installed:
     admin: str
     password: str | None
-    """Known only when it has just been made."""
+    """The admin's password, if it has just been generated."""
     node: str
 
 
@@ -69,7 +69,7 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
 
 
 def write_join_token(file: Path, admin: str) -> None:
-    """The token that the file had is revoked, so that repeated set-ups leave only one."""
+    """Write a new join token, and revoke the file's old one, so that only one stays valid."""
     try:
         with schema.database(), locks.schema_turn(), transaction.atomic():
             pool, by = Pool.objects.get(name=POOL), User.objects.get(username=admin)

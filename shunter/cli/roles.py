@@ -85,6 +85,7 @@ def _celery(*arguments: str) -> None:
 
 
 def load(*, views: bool) -> None:
+    """Set Django up, import the views if asked, and tune the garbage collector for a server."""
     apps.activate()
     os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # Or a host that is gone costs two minutes.
     if not registry.ready:

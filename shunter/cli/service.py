@@ -1,4 +1,4 @@
-"""`shunter up`, the whole service under one process; and `setup` and `serve`, its parts."""
+"""`shunter up`, which runs the whole service, and `setup` and `serve`, which run its parts."""
 
 import gc
 import ipaddress
@@ -175,7 +175,7 @@ def _supervise(servers: list[Child], node: Child | None = None, url: str = "") -
                     print(f"Shunter is ready at {url}", flush=True)
                 stopping.wait(0.5 if ready else 0.1)
     finally:
-        # The node first, while there is still a server to take its leave of.
+        # The node first, while there is still a server to tell that it is stopping.
         children.stop(nodes)
         children.stop(servers)
 

@@ -20,7 +20,7 @@ FORWARDED_SIGNALS = {
     signal.Signals[f"SIG{name}"]
     for name in ("ALRM", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "XCPU")
 }
-# Starting this command takes less. Any more was used before a shell became it, by exec.
+# Upper bounds on this command's start-up. Any more was used by a shell that exec'd it.
 START_UP_S, START_UP_READ = 0.5, 8 << 20
 MAXRSS_SLACK_KIB = 4096
 
@@ -30,7 +30,7 @@ class CannotRun(ShunterError):
 
 
 def run(command: Sequence[str], tasks: int) -> int:
-    """Returns the highest of the tasks' exit codes."""
+    """Run the tasks, and return the highest of their exit codes."""
     with _connect() as connection:
         try:
             mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MAXRSS_SLACK_KIB
@@ -53,6 +53,7 @@ def run(command: Sequence[str], tasks: int) -> int:
 
 
 def _inherited() -> procfs.Usage:
+    """Return what this process used before a shell replaced itself with this command."""
     this_process = procfs.process(os.getpid())
     used = this_process.usage if this_process else procfs.Usage()
     start_up = procfs.Usage(min(time.process_time(), START_UP_S), START_UP_READ)

@@ -1,4 +1,4 @@
-"""Printing. All text is escaped on its way out, so only this module can steer a terminal."""
+"""Printing. All text is escaped on its way out, so only this module can control a terminal."""
 
 import json
 import os
@@ -23,6 +23,7 @@ Part = str | Styled
 
 
 def show(*parts: Part) -> None:
+    """Print a line to standard output."""
     print(_line(parts, sys.stdout))
 
 
@@ -31,8 +32,8 @@ def show_json(answer: object) -> None:
 
 
 def note(*parts: Part) -> None:
-    """For the person, beside the output that a script may be reading."""
-    with suppress(OSError):  # A terminal that has hung up must not keep a lease from its return.
+    """Print a line to standard error, apart from the output that a script may be reading."""
+    with suppress(OSError):  # A terminal that has hung up must not stop a lease's release.
         print(_line(parts, sys.stderr), file=sys.stderr, flush=True)
 
 
@@ -45,7 +46,7 @@ def print_error(error: Exception) -> None:
 
 
 def table(rows: Sequence[Sequence[Part]], *, cut: Sequence[int] = ()) -> None:
-    """On a terminal, the columns in `cut` give way, the widest first, until the rows fit."""
+    """Print aligned rows. To fit a terminal, the columns in `cut` shrink, the widest first."""
     cells = [[_escaped(part) for part in row] for row in rows]
     widths = [max(cell_len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
     if cut and (terminal_width := columns()):
@@ -63,7 +64,7 @@ def headings(*names: str) -> list[Part]:
 
 
 def columns() -> int:
-    """The terminal's width, or 0 if the output goes elsewhere."""
+    """Return the terminal's width, or 0 if the output goes elsewhere."""
     return os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
 
 
@@ -76,7 +77,7 @@ def has_colour(stream: TextIO) -> bool:
 
 
 def escape_controls(text: str) -> str:
-    """What is printed here needs no call of this. What Typer is to print does."""
+    """Escape unprintable characters. This module does so itself; call it for Typer's output."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

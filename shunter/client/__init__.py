@@ -1,4 +1,4 @@
-"""The typed client of the REST API. Its answers are the API's own JSON."""
+"""The typed client of the REST API. Its methods return the API's own JSON."""
 
 import logging
 import math
@@ -38,13 +38,16 @@ Filter = str | int | None
 
 
 class Client(Connection):
-    """Without arguments it reads SHUNTER_URL and SHUNTER_TOKEN, or else the local instance's."""
+    """A client of one server.
+
+    Without arguments it uses SHUNTER_URL and SHUNTER_TOKEN, or else the instance on this machine.
+    """
 
     def __init__(self, url: str = "", token: str = "", *, timeout_s: float = 30) -> None:
         super().__init__(address.find(url, token), timeout_s)
 
     def submit(self, *, key: str = "", **fields: Unpack[JobFields]) -> Job:
-        """It is sent again if no answer comes. One `key` never makes two submissions."""
+        """Submit a job or an array, resending if no response comes. A `key` is submitted once."""
         headers = {"Idempotency-Key": quote(os.fsencode(key)) or os.urandom(16).hex()}
         for delay_s in RESEND_AFTER_S:
             with suppress(Unreachable):
@@ -53,7 +56,7 @@ class Client(Connection):
         return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
 
     def preview(self, **fields: Unpack[JobFields]) -> Forecast:
-        """When it would start. Nothing is submitted."""
+        """Forecast when a job would start, without submitting it."""
         keys = ("id", "state", "result")
         path = f"previews/{self._call_expecting(keys, 'POST', 'previews/', fields)['id']}/"
         for _ in _polls(self.timeout_s):
@@ -67,9 +70,11 @@ class Client(Connection):
         return self._job("GET", job_id)
 
     def jobs(self, *, limit: int | None = None, **filters: Filter) -> Iterator[Job]:
+        """Iterate over the jobs that match the API's filters, through all pages."""
         return self._list("jobs/", limit, filters)
 
     def count(self, **filters: Filter) -> int:
+        """Count the jobs that match the API's filters."""
         return self._count("jobs/", filters)
 
     def events(self, *, limit: int | None = None, **filters: Filter) -> Iterator[Event]:
@@ -92,9 +97,11 @@ class Client(Connection):
         return self._job("POST", job_id, "release/")
 
     def renew(self, job_id: int) -> Job:
+        """Renew a lease, granted or still waiting."""
         return self._job("POST", job_id, "renew/")
 
     def finish(self, job_id: int, exit_code: int = 0) -> Job:
+        """Give a lease back."""
         return self._job("POST", job_id, "finish/", {"exit_code": exit_code})
 
     def wait(self, job_id: int, timeout_s: float = math.inf) -> Job:
@@ -110,7 +117,7 @@ class Client(Connection):
         raise TimeoutError(f"Job {job_id} has not ended after {timeout_s} s.")
 
     def why(self, job_id: int, patience_s: float = 6) -> Why:
-        """Its `suggestions` are None if they take longer than this to work out."""
+        """Explain why a job waits. `suggestions` is None if they take over `patience_s`."""
         for _ in _polls(patience_s):
             why = cast(Why, self._one("job", ["suggestions"], "GET", job_id, "why/"))
             if why["suggestions"] is not None:
@@ -127,7 +134,7 @@ class Client(Connection):
         return self._get_text(f"jobs/{job_id}/log/")[0]
 
     def log_from(self, job_id: int, attempt_id: int, offset: int) -> tuple[bytes, int]:
-        """What one attempt has printed from the offset on, and the next offset."""
+        """Return one attempt's output from this offset on, and the offset to ask for next."""
         path = f"jobs/{job_id}/log/?attempt={attempt_id}&offset={offset}"
         output, headers = self._get_text(path)
         return output, int(headers.get("Shunter-Output-Size", offset + len(output)))
@@ -182,7 +189,7 @@ class Client(Connection):
                 url = f"{path}?{_query(query | {'page': number})}"
                 page = self._call_expecting(PAGE_KEYS, "GET", url)
             except Refused as refusal:
-                if query["page_size"] and "page_size" in refusal.faults:  # The site's is lower.
+                if query["page_size"] and "page_size" in refusal.faults:  # Over the limit.
                     yield from self._pages(path, query | {"page_size": None})
                 elif number == 1 or refusal.status != 404:  # The list may have shrunk.
                     raise
@@ -193,7 +200,7 @@ class Client(Connection):
 
 
 def _polls(timeout_s: float) -> Iterator[None]:
-    """At once, and then less and less often."""
+    """Yield at once, and then at growing intervals until the timeout."""
     deadline, delay_s = time.monotonic() + timeout_s, 0.05
     yield
     while (left_s := deadline - time.monotonic()) > 0:

@@ -1,4 +1,4 @@
-"""Which server to call, and with which token."""
+"""Finds the server to call, and the token to call it with."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class Address:
 
 
 def find(url: str = "", token: str = "") -> Address:
-    """What is not given comes from the environment, or else from the local instance's files."""
+    """Resolve the address. What is not given comes from the environment or a local instance."""
     instances = {each_url: folder for _, each_url, folder in sorted(_local_instances())}
     url = url or os.environ.get("SHUNTER_URL") or next(reversed(instances), "")
     if not (url := url.strip().rstrip("/").removesuffix("/api/v1")):
@@ -42,7 +42,10 @@ def find(url: str = "", token: str = "") -> Address:
 
 
 def _local_instances() -> Iterator[tuple[float, str, Path]]:
-    """With when each was last started, since the demo and the real one often share a port."""
+    """Yield each local instance's start time, URL and folder.
+
+    The time tells the demo from the real instance, which often share a port.
+    """
     for folder in (home.location(), home.location("shunter-demo")):
         with suppress(OSError):
             yield (folder / "url").stat().st_mtime, _read(folder / "url"), folder
@@ -61,5 +64,5 @@ def _host_of(url: str) -> str:
         is_plain = url.isascii() and url.isprintable() and not set(url) & set("@?# ")
         if is_plain and parts.hostname and parts.port != 0 and parts.scheme in ("http", "https"):
             return parts.hostname.encode("idna").decode()
-    # It is not repeated, since it may hold a password.
+    # The URL is not quoted, since it may hold a password.
     raise ShunterError("SHUNTER_URL must look like http://HOST:PORT or https://HOST.")

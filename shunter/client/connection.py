@@ -1,6 +1,6 @@
-"""One call of the API, and what its failure means.
+"""Makes HTTP requests to the API, and turns their failures into errors.
 
-It speaks through the standard library, because every command would wait for httpx to load.
+It uses the standard library, because every command would wait for httpx to load.
 """
 
 import json
@@ -29,7 +29,7 @@ class Connection:
     def call(
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
     ) -> Any:
-        """Any route under /api/v1/ that answers in JSON."""
+        """Call any route under /api/v1/ that responds in JSON, and return that."""
         content, _ = self.send(method, path, body, headers)
         try:
             return json.loads(content) if content else None
@@ -63,6 +63,7 @@ class Connection:
     def send(
         self, method: str, path: str, body: object = None, headers: Mapping[str, str] = {}
     ) -> tuple[bytes, HTTPMessage]:
+        """Make one request, and return its body and headers. Raises Refused or Unreachable."""
         request = urllib.request.Request(
             f"{self.url}/api/v1/{path}", None, {**headers}, method=method
         )

@@ -9,7 +9,7 @@ ACTIVE = ("queued", "running")
 
 
 class JobFields(TypedDict, total=False):
-    """What can be submitted. Sizes are per node."""
+    """The fields that can be submitted. Sizes are per node."""
 
     pool: str
     command: str

@@ -181,7 +181,7 @@ def overwrite(file):
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
-@pytest.mark.parametrize("harm", [overwrite, lambda file: os.truncate(file, 15_000), Path.unlink])
+@pytest.mark.parametrize("damage", [overwrite, lambda file: os.truncate(file, 15_000), Path.unlink])
 def test_a_changed_file_shows_and_its_jobs_wait_and_block_nobody(api, file, admin, owner, damage):
     farm = worker_pool(admin, "farm")
     node = FakeNode(farm, "n1")

@@ -21,7 +21,7 @@ def by_the_manual(*arguments):
 
 
 def test_the_order_is_frozen():
-    """If this fails, users' runs no longer repeat. Mend the code, never the figures."""
+    """If this fails, users' runs no longer repeat. Fix the code, never the expected values."""
     assert len(VECTORS) == 5
     for size, seed, epoch, first in VECTORS:
         found = Order(int(size), int(seed), int(epoch)).take(range(5))

@@ -1,1 +1,1 @@
-"""The client commands. They borrow pure modules from the apps, and import no Django."""
+"""The client commands. They import the apps' pure modules, but not Django."""

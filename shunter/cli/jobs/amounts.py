@@ -1,4 +1,4 @@
-"""Sizes, times and ids as people type them. Each reader raises ValueError with what to type."""
+"""Parses sizes, times and ids as people type them. A ValueError says what to type instead."""
 
 import math
 import re
@@ -25,7 +25,7 @@ class Id(NamedTuple):
 
 
 def megabytes(text: str) -> int:
-    """Units are powers of 1,024, and a bare number is MB, as in Slurm."""
+    """Parse a size. Units are powers of 1,024, and a bare number is MB, as in Slurm."""
     match = re.fullmatch(rf"{NUMBER}\s*(?:([kmgt])i?b?)?", text.strip().lower())
     if not (match and float(match[1])):
         raise ValueError(f"{text!r} is not a size. Write 512M, 4G or 1.5T.")
@@ -33,7 +33,7 @@ def megabytes(text: str) -> int:
 
 
 def seconds(text: str) -> int | None:
-    """With units, or in one of Slurm's forms. None is no limit."""
+    """Parse a duration, with units or in one of Slurm's forms. None means no limit."""
     typed = text.strip().lower()
     if typed in NO_LIMIT:
         return None
@@ -50,7 +50,7 @@ def seconds(text: str) -> int | None:
 
 
 def moment(text: str, now: datetime | None = None) -> str:
-    """A time without a zone is local, and one without a date is the next such."""
+    """Parse a future time to ISO 8601. Without a zone it is local; without a date, the next."""
     now, typed = now or datetime.now().astimezone(), text.strip().lower()
     try:
         if typed == "now":
@@ -96,7 +96,7 @@ def whole_number(text: str) -> int:
 
 
 def ids(text: str) -> list[Id]:
-    """`7`, `#7` or `7,8`, and `a3` for a whole array."""
+    """Parse `7`, `#7` or `7,8`, and `a3` for a whole array."""
     found = []
     for word in re.split(r"[\s,:]+", text.strip()):
         if not (match := re.fullmatch("(a|#|)([0-9]{1,18})", word)):

@@ -1,4 +1,4 @@
-"""The jobs in a job's way, and those in theirs, as a tree of bounded size."""
+"""A job's blockers, and theirs in turn, as a tree of bounded size."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ MAX_CALLS = 8
 
 
 class BlockerNode(TypedDict):
+    """A job in the tree. These keys are printed by `why --json`."""
+
     job: Job
     blockers: list["BlockerNode"]
     more: int
@@ -20,9 +22,10 @@ class BlockerNode(TypedDict):
 
 
 def of(client: Client, job: Job) -> BlockerNode:
-    """Jobs that wait for the same ones have those listed once, under the last of them.
+    """Fetch the tree, breadth first.
 
-    A job whose blockers are all in the tree already gets none, as most in Slurm's line would.
+    Jobs with the same blockers have those listed once, under the last of them. A job whose blockers
+    are all in the tree already gets no branch, as is true of most in Slurm's queue.
     """
     root = _leaf(job)
     waiting = deque([root])

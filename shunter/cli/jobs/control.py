@@ -14,7 +14,7 @@ from shunter.errors import BadInput, Refused
 
 T = TypeVar("T")
 ActionResult = tuple[Job | Array, str]
-"""The answer, and a sentence for it."""
+"""The server's response, and a sentence that reports it."""
 
 
 def change(
@@ -100,7 +100,7 @@ def _for_queued(
 
 
 def _for_each(wanted: list[T], act: Callable[[T], ActionResult], *, as_json: bool) -> None:
-    """One refusal does not keep it from the others, but makes the status 1."""
+    """Act on each in turn. A refusal does not stop the others, but makes the exit status 1."""
     answers = []
     for each in wanted:
         try:

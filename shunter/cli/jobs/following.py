@@ -1,4 +1,4 @@
-"""Following a job to its end, through retries and outages."""
+"""Follows a job to its final ending, through retries and outages."""
 
 import sys
 import time
@@ -24,6 +24,7 @@ Sink = Callable[[Job, Attempt, bytes], None]
 
 
 def follow(client: Client, job_id: int, sink: Sink) -> Job:
+    """Pass the job's output to `sink` as it comes, and return the job once its ending is final."""
     offsets: Counter[int] = Counter()
     outages, delay_s = OutageReporter(), MIN_POLL_INTERVAL_S
     previous: Job | None = None
@@ -44,6 +45,8 @@ def follow(client: Client, job_id: int, sink: Sink) -> Job:
 
 
 def stream(client: Client, job_id: int, output: Output) -> Job:
+    """Follow a job, printing its output and then how it ended."""
+
     def write(job: Job, attempt: Attempt, data: bytes) -> None:
         output.write(data, attempt["id"], _heading(job, attempt))
 
@@ -58,7 +61,7 @@ def stream(client: Client, job_id: int, output: Output) -> Job:
 
 
 def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
-    """An array's jobs are streamed in turn, and the highest status counts."""
+    """Stream a job, or an array's jobs in turn, and return the highest exit status."""
     output, array = Output(sys.stderr if as_json else sys.stdout), submitted["array_id"]
     try:
         jobs = [stream(client, job_id, output) for job_id in _ids_of(client, submitted)]

@@ -77,7 +77,7 @@ def lease(
 
 
 def _runnable(words: list[str]) -> list[str]:
-    """Checked now, since the wait may take hours."""
+    """Return the command to run. It is checked before the wait, which may take hours."""
     if shutil.which(words[0]):
         return words
     if len(words) == 1 and re.search(r"\s", words[0]):

@@ -1,4 +1,4 @@
-"""The options that several commands share, and their way into the API's fields."""
+"""The options that several commands share, and their conversion to the API's fields."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -75,11 +75,12 @@ Begin = Annotated[
 
 
 def flag(field: str) -> str:
+    """Return the option that sets an API field."""
     return FLAGS.get(field, f"--{field.replace('_', '-')}")
 
 
 def fields(**typed: Any) -> JobFields:
-    """Those that were given, with their sizes and times read."""
+    """Turn the options that were given into API fields, parsing sizes and times."""
     given = {name: value for name, value in typed.items() if value is not None}
     for name in given.keys() & PARSERS:
         given[name] = read(PARSERS[name], given[name], flag(name))
@@ -87,6 +88,7 @@ def fields(**typed: Any) -> JobFields:
 
 
 def read(reader: Callable[[str], T], text: str, option: str = "") -> T:
+    """Parse text, turning a ValueError into BadInput that names the option."""
     try:
         return reader(text)
     except ValueError as error:
@@ -104,7 +106,7 @@ def job_id(text: str) -> int:
 
 @contextmanager
 def errors_named_by_option() -> Iterator[None]:
-    """The server names its fields, where the user has typed options."""
+    """Reword the server's errors to name the options that the user typed, and not API fields."""
     try:
         yield
     except Refused as refusal:

@@ -1,4 +1,4 @@
-"""Carrying on while the server is away."""
+"""Lets a command carry on while the server is unreachable."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,14 @@ from shunter.errors import Unreachable
 
 
 class OutageReporter:
-    """Says once that the server is away, and once that it is back."""
+    """Says once that the server is unreachable, and once that it is back."""
 
     def __init__(self) -> None:
         self.cause: Unreachable | None = None
 
     @contextmanager
     def tolerate(self) -> Iterator[None]:
+        """Suppress Unreachable, so that the caller's loop tries again."""
         try:
             yield
         except Unreachable as error:

@@ -1,4 +1,4 @@
-"""Where a job's output goes: as it is to a file or a pipe, and tamed to a terminal."""
+"""Writes a job's output: unchanged to a file or a pipe, and sanitised to a terminal."""
 
 import codecs
 import re
@@ -15,7 +15,7 @@ RESET = "\x1b[0m\x1b[?25h"
 
 
 class OutputDecoder:
-    """A character or an escape sequence may be split between two pieces of output."""
+    """Decodes output in pieces, holding back a character or escape sequence that is split."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -29,6 +29,8 @@ class OutputDecoder:
 
 
 class Output:
+    """Writes the output of several attempts to one stream, with a heading where they change."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self.decoders: defaultdict[int, OutputDecoder] = defaultdict(OutputDecoder)

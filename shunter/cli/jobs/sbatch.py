@@ -1,4 +1,4 @@
-"""What a script's `#SBATCH` lines ask for, in Shunter's terms."""
+"""Translates a script's `#SBATCH` lines into a job's fields."""
 
 import math
 import re
@@ -48,10 +48,12 @@ class ScriptWarning(NamedTuple):
 
 
 class Batch:
+    """The directives of one script, and warnings about those that have no effect."""
+
     def __init__(self, script: str, name: str) -> None:
         self.script, self.name = script, name
         self.fields = JobFields()
-        self.sizes: dict[str, int] = {}  # They depend on one another, so they are settled last.
+        self.sizes: dict[str, int] = {}  # They depend on one another, so they are resolved last.
         self.exports = ["ALL"]
         self.script_warnings: list[ScriptWarning] = []
 
@@ -70,7 +72,7 @@ class Batch:
         self._warn_of_unread_directives({each.line for each in found})
 
     def request(self, given: JobFields) -> JobFields:
-        """What was given on the command line wins, and the script's other sizes follow from it."""
+        """Return the job's fields. Options in `given` win, and other sizes follow from them."""
         size = self.sizes.get
         all_tasks, tasks = size("ntasks") or 1, size("ntasks-per-node")
         nodes = given.get("nodes") or size("nodes") or math.ceil(all_tasks / (tasks or all_tasks))
@@ -85,7 +87,7 @@ class Batch:
         return self.fields | found | given
 
     def variables(self, job: JobFields) -> list[str]:
-        """Shell assignments for those of Slurm's variables that the script uses.
+        """Return shell assignments for those of Slurm's variables that the script uses.
 
         They are not exported, or MPI and others would look for a Slurm that is not there.
         """

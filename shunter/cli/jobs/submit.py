@@ -38,7 +38,7 @@ def submit(
     ] = None,
     after_outcome: Annotated[
         Literal["success", "failure", "any"] | None,
-        typer.Option(metavar="HOW", help="Their ending: success (usual), failure or any."),
+        typer.Option(metavar="HOW", help="Their ending: success (default), failure or any."),
     ] = None,
     retries: Annotated[
         int | None, typer.Option(metavar="N", help="More tries, if it fails or is lost.")

@@ -1,4 +1,4 @@
-"""The caller's folder and environment, as a job gets them."""
+"""Works out a job's folder and environment from the caller's."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from shunter.errors import BadInput
 
 SECRETS = r"SHUNTER_\w*(TOKEN|KEY)|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
 SHELL_VARIABLES = r"_|PWD|OLDPWD|SHLVL|HOSTNAME|CUDA_VISIBLE_DEVICES"
-# By the variable which shows that the caller is itself inside a job.
+# Variables to leave out, keyed by the one which shows that the caller is itself inside a job.
 ENCLOSING_JOB_VARIABLES = {
     "SLURM_JOB_ID": r"SLURM_(?!CONF)\w*",
     "SHUNTER_JOB_ID": (
@@ -23,13 +23,14 @@ MAX_VARIABLE_BYTES = 128 * 1024 - 1
 
 
 def folder(wanted: str = "") -> str:
+    """Return the job's working folder, as an absolute path."""
     if (path := Path(wanted).expanduser()).is_absolute():
         return str(path)
     try:
         here = Path.cwd()
     except OSError:
         raise BadInput("The current folder is gone. Change to another, or give --chdir.") from None
-    # The shell's name for it: what a link points to may be mounted elsewhere on a node.
+    # Prefer the shell's path, since what a link points to may be mounted elsewhere on a node.
     with suppress(KeyError, OSError):
         if (named := Path(os.environ["PWD"])).is_absolute() and named.samefile(here):
             here = named
@@ -37,7 +38,10 @@ def folder(wanted: str = "") -> str:
 
 
 def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
-    """`exports` is as in sbatch: `ALL` or `NONE`, names to pass on, and `NAME=VALUE`."""
+    """Build the job's environment.
+
+    `exports` is as in sbatch: `ALL` or `NONE`, names to pass on, and `NAME=VALUE`.
+    """
     found = _inherited(token) if "ALL" in map(str.upper, exports) else {}
     for name, is_set, value in (each.partition("=") for each in exports):
         if is_set or name in os.environ:

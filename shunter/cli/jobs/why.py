@@ -54,14 +54,8 @@ def _rows(node: blocker_tree.BlockerNode, indent: str) -> Iterator[list[Part]]:
         yield _row(job := blocker["job"], indent + (end if is_last else fork), _remark(job))
         yield from _rows(blocker, indent + ("   " if is_last else stem))
     if node["more"]:
-        yield [
-            indent + end + terminal.unicode_or_ascii("…", "..."),
-            f"{node['more']:,} more",
-            "",
-            "",
-            "",
-            "",
-        ]
+        ellipsis = terminal.unicode_or_ascii("…", "...")
+        yield [indent + end + ellipsis, f"{node['more']:,} more", "", "", "", ""]
 
 
 def _row(job: Job, branch: str, remark: str) -> list[Part]:

@@ -1,4 +1,4 @@
-"""Jobs, in words."""
+"""The phrases in which commands describe jobs."""
 
 import shlex
 import signal
@@ -36,7 +36,7 @@ def name(job: Job) -> str:
 
 
 def submission_id(job: Job) -> str:
-    """What other commands take for the whole of a submission."""
+    """Return the id by which other commands name the whole submission: `7`, or `a3`."""
     return f"a{job['array_id']}" if job["array_id"] else str(job["id"])
 
 
@@ -63,24 +63,24 @@ def request(job: JobFields) -> str:
 
 def nodes(job: Job) -> str:
     names = [part["node"] for part in job["placement"]]
-    # Slurm's come folded already.
+    # An outside system's placement may be a hostlist already.
     return ",".join(names) if any("[" in each for each in names) else fold(names)
 
 
 def elapsed_s(job: Job) -> float:
-    """How long it has run or, if it never did, waited."""
+    """Return how long the job has run or, if it never did, waited."""
     return seconds_between(job["started_at"] or job["submitted_at"], job["finished_at"])
 
 
 def seconds_between(start: str | None, end: str | None) -> float:
-    """None is now."""
+    """Subtract two ISO 8601 times. None stands for now."""
     first, last = (datetime.fromisoformat(at) if at else datetime.now(UTC) for at in (start, end))
     return (last - first).total_seconds()
 
 
 def reason(job: Job) -> str:
     if not (found := job["reason"]):
-        return "the scheduler is about to look at it"
+        return "the scheduler is about to consider it"
     return found["message"].rstrip(".") + caveat(found)
 
 
@@ -94,7 +94,7 @@ def caveat(reason: Reason) -> str:
 
 
 def status_phrase(job: Job) -> str:
-    """What follows `Job 7`, once it has left the queue."""
+    """Describe a job that has left the queue, in words that follow "Job 7"."""
     took, where = duration(elapsed_s(job)), nodes(job)
     detail = f": {job['detail']}" if job["detail"] else ""
     match job["state"]:
@@ -140,7 +140,7 @@ def forecast_sentence(forecast: Forecast) -> str:
 
 
 def as_options(change: Mapping[str, Any]) -> str:
-    """The API's fields, as one would type them."""
+    """Format API fields as the options that would set them."""
     return " ".join(f"{flag(field)} {_typed(field, value)}" for field, value in change.items())
 
 

@@ -1,1 +1,1 @@
-"""What `shunter lease` is made of: the claim on the server, and the processes under it."""
+"""The parts of `shunter lease`: the lease on the server, and the processes that run under it."""

@@ -40,9 +40,10 @@ class LeaseHolder:
     outages: OutageReporter = field(default_factory=OutageReporter)
     began: float = field(default_factory=clock)
     exit_promptly: bool = False
-    """Someone is waiting for it to exit."""
+    """Set once someone is waiting for this process to exit."""
 
     def request_lease(self, request: JobFields) -> Lease:
+        """Submit the lease, trying again while the server is unreachable."""
         self.client.timeout_s, key = MAX_CALL_S, os.urandom(16).hex()
         while True:
             with self.outages.tolerate(), options.errors_named_by_option():
@@ -63,7 +64,7 @@ class LeaseHolder:
             except Refused as refusal:
                 raise GaveUp(str(refusal), LOST) from None
             job = lease.job
-            # An answer may have been so long on its way that it promises nothing.
+            # A response may have been delayed so long that the lease is about to expire.
             if job["state"] == "running" and clock() < lease.expiry.stop_at(self.grace_s):
                 self._raise_on_signal(0)
                 terminal.note(f"Lease {job['id']} is granted on {wording.nodes(job)}.")
@@ -72,7 +73,7 @@ class LeaseHolder:
                 terminal.note(f"Lease {job['id']} waits in {job['pool']}: {wording.reason(job)}.")
 
     def supervise(self, lease: Lease, tree: ProcessTree) -> int:
-        """Returns the exit status, once every process is gone."""
+        """Watch the command, and return the exit status once all its processes are gone."""
         lease.start_renewing()
         number, forced_status = self._watch(lease, tree)
         if not number:  # What the command left behind, such as a tee, may need a moment.
@@ -83,7 +84,7 @@ class LeaseHolder:
         return forced_status or (128 + signal.SIGKILL if tree.status is None else tree.status)
 
     def release_lease(self, lease: Lease, status: int) -> Job:
-        """It tries for as long as the lease could keep others waiting."""
+        """Give the lease back, trying again for as long as it could keep others waiting."""
         lease.stop_renewing()
         job_id, timeout_s = (
             lease.job["id"],
@@ -121,7 +122,10 @@ class LeaseHolder:
             raise GaveUp(f"Stopped by {name} while waiting.", 128 + stop.number)
 
     def _watch(self, lease: Lease, tree: ProcessTree) -> tuple[int, int]:
-        """Until the command ends or has to. Returns the signal to send, and any status of ours."""
+        """Wait until the command ends or must be stopped.
+
+        Returns the signal to send it, and the exit status that overrides its own. Each may be 0.
+        """
         while tree.reap() and tree.status is None:
             if why := self._reason_to_stop(lease):
                 terminal.print_error(why)

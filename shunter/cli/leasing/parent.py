@@ -1,7 +1,7 @@
-"""The process that the caller sees. It only passes on signals and the exit status.
+"""The process that the caller started. It only forwards signals and the exit status.
 
-The work is done by its child, so that whichever of the two is killed outright, the other stops
-the command. Both block signals and ask for them, so that none can break off a call to the server.
+Its child does the work, so that if either is killed outright, the other stops the command. Both
+block signals and wait for them explicitly, so that none can interrupt a call to the server.
 """
 
 import os
@@ -17,11 +17,11 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 class StopSignal(NamedTuple):
     number: int
     from_keyboard: bool = False
-    """The terminal sent it for a key such as Ctrl-C, and so to the command as well."""
+    """The terminal sent it for a key such as Ctrl-C, so the command has received it too."""
 
 
 class ParentProcess:
-    """Making one forks, and returns only in the child."""
+    """The child's view of its parent. The constructor forks, and returns only in the child."""
 
     def __init__(self) -> None:
         self.pid, self.has_exited = os.getpid(), False
@@ -35,7 +35,7 @@ class ParentProcess:
             self._relay_to(child)
 
     def wait(self, seconds: float) -> StopSignal | None:
-        """It returns early when a child ends. The front's own death counts as SIGTERM."""
+        """Wait for a stop signal, or until a child ends. The parent's death counts as SIGTERM."""
         info = signal.sigtimedwait(self.watched, max(seconds, 0))
         if info and info.si_signo in STOP_SIGNALS:
             return _stop(info)

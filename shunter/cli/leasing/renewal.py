@@ -1,4 +1,4 @@
-"""One lease on the server, and until when it is surely ours."""
+"""Renews a lease, and tracks the time until which it is certainly held."""
 
 import math
 import threading
@@ -13,18 +13,20 @@ from shunter.errors import ShunterError
 
 MAX_CALL_S = 10
 RENEW_EVERY_S = 5
-"""However long a lease lasts, since its holder learns of a cancel only by renewing."""
+"""The longest interval between renewals, since only a renewal tells the holder of a cancel."""
 
 
 def clock() -> float:
-    """Monotonic, and unlike `time.monotonic` it counts the time that the machine sleeps."""
+    """Return monotonic seconds that, unlike `time.monotonic`, count while the machine sleeps."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Deadline(NamedTuple):
+    """A time by which the command must be gone."""
+
     at: float
     span_s: float
-    """Of the time to live or the time limit."""
+    """The length of the time to live or the time limit, which sets the safety margins."""
 
     @property
     def kill_at(self) -> float:
@@ -77,7 +79,7 @@ class Lease:
 
 
 def _held_for_s(job: Job, ttl_s: float) -> float:
-    """At its renewal, by the server's own times: this machine's clock may differ."""
+    """Return how long the lease had been held at its renewal, by the server's own clock."""
     if not job["lease_expires_at"]:
         return 0
     return max(seconds_between(job["started_at"], job["lease_expires_at"]) - ttl_s, 0)

@@ -14,7 +14,7 @@ from shunter.node.processes import descendants, signal_all
 
 
 class ProcessTree:
-    """It stays in the caller's process group, and so keeps the terminal."""
+    """The command and its descendants, in the caller's process group so as to keep the terminal."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], stdout: int | None) -> None:
         linux.adopt_orphans()
@@ -34,11 +34,11 @@ class ProcessTree:
 
     @property
     def status(self) -> int | None:
-        """The command's own, once it has ended."""
+        """The command's own exit status, once it has ended."""
         return self._process.returncode
 
     def reap(self) -> bool:
-        """Collect the dead. Returns whether any process is left."""
+        """Reap the processes that have exited, and return whether any is left."""
         try:
             while (dead := os.waitpid(-1, os.WNOHANG))[0]:
                 if dead[0] == self._process.pid:
