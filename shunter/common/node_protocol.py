@@ -1,17 +1,51 @@
-"""The one call that a node makes: it reports its attempts, and learns what should run."""
+"""The calls between a node and the server, declared once. Each side validates what it receives.
 
-from typing import Literal, NotRequired, TypedDict
+A node joins once. After that it makes one call, in which it reports its attempts and learns what
+should run. Unknown keys are ignored, so an optional key can be added without a new version.
+"""
 
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from msgspec import Meta
+
+VERSION = 1
+"""A server accepts its own version and every earlier one."""
+VERSION_HEADER = "Shunter-Protocol"
+"""On each request and response. Release 0.1.0 speaks version 1, and sends no such header."""
+UNKNOWN_NODE_TOKEN = "This node's token is no longer known. Join the pool again."
+UNKNOWN_JOIN_TOKEN = "This join token is unknown, expired or revoked."
+"""Nodes recognise these two refusals by their exact words, which therefore never change."""
+
+_STORABLE = r"\A[^\x00\ud800-\udfff]*\Z"
+_BASE64 = r"\A(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\Z"
+_MAX_INT = 2**31 - 1
+
+Id = Annotated[str, Meta(pattern=r"\A[\w-]{1,32}\Z")]
+Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=_STORABLE)]
+Message = Annotated[str, Meta(max_length=5000, pattern=_STORABLE)]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+UnixTime = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "out_of_memory", "lost"]
 
 
 class Hardware(TypedDict):
-    cpus: int
-    memory_mb: int
-    gpus: int
+    cpus: Annotated[int, Meta(ge=1, le=_MAX_INT)]
+    memory_mb: Annotated[int, Meta(ge=0, le=_MAX_INT)]
+    gpus: Annotated[int, Meta(ge=0, le=1024)]
     is_root: bool
     reported_labels: NotRequired[list[str]]
-    address: NotRequired[str]
+    address: NotRequired[Annotated[str, Meta(max_length=255, pattern=_STORABLE)]]
+
+
+class JoinRequest(TypedDict):
+    pool: Name
+    name: Name
+    hardware: Hardware
+
+
+class JoinReply(TypedDict):
+    token: Annotated[str, Meta(pattern=r"\Ashunter_node_[!-~]+\Z")]
 
 
 class Spec(TypedDict):
@@ -21,7 +55,7 @@ class Spec(TypedDict):
     script: str
     workdir: str
     env: dict[str, str]
-    gpus: list[int]
+    gpus: list[Count]
     time_limit_s: int | None
     grace_s: int
     account: str
@@ -30,58 +64,65 @@ class Spec(TypedDict):
     output_limit: int
     """The server keeps this many bytes: half from the start, and half from the end."""
     whole_output_limit: NotRequired[int]
-    """The node keeps the whole up to so many bytes. Its worker adds this."""
+    """The node keeps the whole output up to this many bytes. Its worker adds this key."""
     memory_mb: NotRequired[int | None]
     profile_interval_s: NotRequired[int | None]
     sample_backlog: NotRequired[int]
     """This many bytes of samples may wait on the node's disk."""
     refusal: NotRequired[str]
-    """Why it must not start after all, if it must not."""
+    """If not empty, the attempt fails for this reason, and its script does not run."""
 
 
 class Ending(TypedDict):
     outcome: Outcome
-    exit_code: int | None
-    signal: int | None
-    detail: str
-    at: float
-    """By the node's clock."""
+    exit_code: Annotated[int, Meta(ge=0, le=255)] | None
+    signal: Annotated[int, Meta(ge=1, le=127)] | None
+    detail: Message
+    at: UnixTime
+    """When it ended, by the node's clock."""
 
 
 class AttemptReport(TypedDict):
-    id: str
+    id: Id
     ending: Ending | None
     """Withheld until the output is complete, so that a job that has ended has its whole log."""
-    output_offset: int
-    output: str
-    """In base64."""
+    output_offset: Count
+    output: Annotated[str, Meta(pattern=_BASE64)]
+    """The output from that offset on, in base64."""
 
 
 class Report(TypedDict):
-    run: str
-    sequence: int
+    run: Id
+    """Chosen at random each time that the worker starts."""
+    sequence: Count
     """Counts up within one run of the worker, so that a late request cannot undo a newer one."""
-    now: float
+    now: UnixTime
     hardware: Hardware
     listens: bool
-    """Whether it takes wake-ups from the broker."""
-    fault: str
-    """Why it cannot start the jobs that it has been given, if it cannot."""
+    """Whether the node takes wake-ups from the broker."""
+    fault: Message
+    """Why the node cannot start jobs. Empty if it can."""
     attempts: list[AttemptReport]
 
 
 class Order(TypedDict):
-    id: str
+    id: Id
     stop: bool
-    output_size: int
+    output_size: Count
+    """How many bytes of the attempt's output the server has."""
     spec: Spec | None
     """Sent until the node reports that it has the attempt."""
 
 
 class Reply(TypedDict):
-    interval_s: float
-    poll_s: NotRequired[float]
+    interval_s: Seconds
+    """The longest pause between two reports."""
+    poll_s: NotRequired[Seconds]
     """The longest pause of a node that gets no wake-ups."""
+    heartbeat_timeout_s: NotRequired[Seconds]
+    """The silence after which the server marks the node as down."""
+    in_reply_to: NotRequired[tuple[Id, Count]]
+    """The report's run and sequence, so that a node cannot act on a reply from a cache."""
     queue: str
     orders: list[Order]
-    """Every attempt that should be on the node. Any other is stopped or, if it ended, put away."""
+    """Every attempt that should be on the node. Any other is stopped or, if it ended, archived."""

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import math
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -50,12 +51,19 @@ class Attempts:
         self.has_withheld_ending = False
         return [self._describe(record, OUTPUT_PER_REPORT // max(unsent, 1)) for record in records]
 
-    def apply_orders(self, orders: list[Order], reported: list[AttemptReport]) -> None:
+    def apply_orders(
+        self, orders: list[Order], reported: list[AttemptReport], launch_by: float
+    ) -> None:
+        """Store specs, launch, stop and archive. No script starts after `launch_by`.
+
+        All else is safe however old the reply is: the server never takes back a stop, and a spec
+        that is stored now need not be sent again with the reply that launches it.
+        """
         self.received = {order["id"]: order["output_size"] for order in orders}
         self.fault = ""
         for order in orders:
             try:
-                self._apply_order(order)
+                self._apply_order(order, launch_by)
             except (OSError, ShunterError) as error:
                 log.error("Cannot start or stop attempt %s yet: %s", order["id"], error)
                 self.fault = str(getattr(error.__cause__ or error, "strerror", None) or error)
@@ -85,7 +93,7 @@ class Attempts:
             output=base64.b64encode(data).decode(),
         )
 
-    def _apply_order(self, order: Order) -> None:
+    def _apply_order(self, order: Order, launch_by: float) -> None:
         record = self._record(order["id"])
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
@@ -93,19 +101,24 @@ class Attempts:
             record = Record.create(self.node_folder, order["id"], spec)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")
-        self._launch_or_stop(record, stop=order["stop"])
+        if order["stop"]:
+            self._stop(record)
+        else:
+            self._launch(record, launch_by)
 
     def _stop_or_archive(self, record: Record) -> None:
         if record.ending():
             record.archive()
         else:
-            self._launch_or_stop(record, stop=True)
+            self._stop(record)
 
-    def _launch_or_stop(self, record: Record, *, stop: bool) -> None:
-        if stop:
-            record.ask_to_stop()
+    def _stop(self, record: Record) -> None:
+        record.ask_to_stop()
+        self._launch(record, math.inf)  # If it never started, a supervisor records the ending.
+
+    def _launch(self, record: Record, launch_by: float) -> None:
         if record.supervisor() is None and record.ending() is None:
-            self.launcher.launch(record)
+            self.launcher.launch(record, launch_by)
 
 
 def _is_orphaned(record: Record) -> bool:

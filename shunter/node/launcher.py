@@ -29,9 +29,9 @@ class Launcher:
         self._log = node_folder / "supervisors.log"
         self._pipe = self._start()
 
-    def launch(self, record: Record) -> None:
+    def launch(self, record: Record, launch_by: float) -> None:
         """Fork a supervisor. Asking twice is harmless: only one wins the start marker."""
-        line = bytes(record.folder) + b"\n"
+        line = b"%f %s\n" % (launch_by, bytes(record.folder))
         try:
             self._pipe.write(line)
         except BrokenPipeError:
@@ -71,14 +71,15 @@ def serve() -> None:
     gc.freeze()
     for line in sys.stdin.buffer:
         if os.fork() == 0:
-            _supervise(Record(Path(os.fsdecode(line.removesuffix(b"\n")))))
+            _supervise(os.fsdecode(line.removesuffix(b"\n")))
 
 
-def _supervise(record: Record) -> NoReturn:
+def _supervise(request: str) -> NoReturn:
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        Supervisor(record).run()
+        launch_by, _, folder = request.partition(" ")
+        Supervisor(Record(Path(folder))).run(float(launch_by))
     except BaseException:
         traceback.print_exc()
     finally:

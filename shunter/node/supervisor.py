@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 from shunter.common import linux
 from shunter.common.node_protocol import Outcome, Spec
-from shunter.node import disk, output, procfs, script, wake_fifo
+from shunter.node import disk, output, procfs, script, timeouts, wake_fifo
 from shunter.node.memory_limit import MemoryLimit
 from shunter.node.monitor import Monitor
 from shunter.node.processes import descendants, signal_all
@@ -27,8 +27,13 @@ class Supervisor:
         self.got_sigterm = False
         self.status: int | None = None
 
-    def run(self) -> None:
+    def run(self, launch_by: float = math.inf) -> None:
+        """Run the attempt, unless another supervisor has it or the order to launch has expired."""
         self.listen_for_signals()
+        # Checked at the last moment, since the worker or the launcher may have been suspended.
+        if timeouts.now() > launch_by:
+            wake_fifo.wake_worker(self.record.node_folder)  # To ask the server again.
+            return
         if not self.record.claim():
             return
         outcome, detail = self.run_script()

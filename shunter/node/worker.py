@@ -1,4 +1,4 @@
-"""The node worker's loop: report, obey, wait."""
+"""The node worker's loop: report, apply the server's orders, wait."""
 
 import itertools
 import logging
@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from shunter.common.node_protocol import Reply, Report
-from shunter.errors import ShunterError
-from shunter.node import wakeups
+from shunter.errors import ShunterError, Unreachable
+from shunter.node import timeouts, wakeups
 from shunter.node.attempts import Attempts
 from shunter.node.disk import DiskReserve
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.retention import Retention
-from shunter.node.server import NotJoined, ServerClient, Unreachable
+from shunter.node.server import NotJoined, ServerClient
 from shunter.node.shipper import Shipper
 from shunter.node.wake_fifo import WakeFifo
 
@@ -26,9 +26,10 @@ T = TypeVar("T")
 
 CHECK_RECORDS_EVERY_S = 0.5
 MIN_POLL_S = 0.05
-# After starting or ending a job, so that a stream of short ones is reported in lots.
+# After starting or ending a job, so that a stream of short ones is reported in batches.
 BATCH_DELAY_S = 0.04
 POLL_WITHOUT_BROKER_S = 1.0
+SHUTDOWN_TIMEOUT_S = 2
 
 
 class Worker:
@@ -48,9 +49,10 @@ class Worker:
         launcher = Launcher(server.node_folder)
         self.attempts = Attempts(server.node_folder, machine, launcher, retention.output_mb)
         self.shipper = Shipper(server.node_folder, server.write)
+        self.timeouts = timeouts.SyncTimeouts()
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
-        self.timeout_s = MIN_POLL_S
+        self.poll_s = MIN_POLL_S
         self.next_sync_at = 0.0
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
@@ -72,51 +74,52 @@ class Worker:
             wakeups.listen(self.broker, reply["queue"], self.server.node_folder)
         while True:
             self.wait(reply["interval_s"])
-            # Once it has worked, a refusal is more likely a proxy's than the server's.
+            # Once it has worked, only a revoked token is worth leaving its jobs unreported.
             reply = _retry(self.sync, despite=ShunterError)
 
     def report_shutdown(self) -> None:
         """Tell the server to place nothing more here, if it can be told at once."""
-        self.server.timeout_s = 2
         with suppress(ShunterError, OSError):
-            self.sync(fault="its worker was stopped")
+            self.sync(fault="its worker was stopped", timeout_s=SHUTDOWN_TIMEOUT_S)
 
-    def sync(self, fault: str = "") -> Reply:
+    def sync(self, fault: str = "", timeout_s: float | None = None) -> Reply:
         shortage = self.reserve.update()
         reported = self.attempts.report()
         if ended := any(attempt["ending"] for attempt in reported):
             self.shipper.flush()
-        reply = self.server.sync(
-            Report(
-                run=self.run_id,
-                sequence=next(self.sequence),
-                now=time.time(),
-                hardware=self.machine.hardware(),
-                listens=self.broker is not None,
-                fault=fault or shortage or self.attempts.fault,
-                attempts=reported,
-            )
+        report = Report(
+            run=self.run_id,
+            sequence=next(self.sequence),
+            now=time.time(),
+            hardware=self.machine.hardware(),
+            listens=self.broker is not None,
+            fault=fault or shortage or self.attempts.fault,
+            attempts=reported,
         )
-        self.attempts.apply_orders(reply["orders"], reported)
+        sent_at = timeouts.now()
+        reply = self.server.sync(report, timeout_s or self.timeouts.request_timeout_s())
+        self.timeouts.record_reply(sent_at, reply.get("heartbeat_timeout_s"))
+        launch_by = sent_at + self.timeouts.reply_lifetime_s()
+        self.attempts.apply_orders(reply["orders"], reported, launch_by)
         if ended or any(order["spec"] for order in reply["orders"]):
             self.next_sync_at = time.monotonic() + BATCH_DELAY_S
-        # An ending frees room, so new work is likely to follow.
-        longest_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
-        self.timeout_s = MIN_POLL_S if ended else min(self.timeout_s * 2, longest_s)
+        # An ending frees capacity, so new work is likely to follow.
+        max_poll_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
+        self.poll_s = MIN_POLL_S if ended else min(self.poll_s * 2, max_poll_s)
         return reply
 
     def wait(self, interval_s: float) -> None:
         if self.attempts.has_withheld_ending:
             return
         time.sleep(max(self.next_sync_at - time.monotonic(), 0))
-        due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.timeout_s))
+        due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.poll_s))
         while (left := due - time.monotonic()) > 0:
             if self.wake_fifo.wait(min(left, CHECK_RECORDS_EVERY_S)) or self.attempts.has_updates():
                 return
 
 
 def _retry(call: Callable[[], T], despite: type[Exception] = Unreachable) -> T:
-    """Try until the server is back and the disk has room. Jobs run on meanwhile."""
+    """Try until the server is back and the disk has space. Jobs run on meanwhile."""
     for failures in itertools.count():
         try:
             result = call()

@@ -1,6 +1,8 @@
+import math
 import os
 import uuid
 
+import httpx
 import pytest
 
 from shunter.node.attempts import Attempts
@@ -23,9 +25,12 @@ class LocalNode:
         spec |= {"output_limit": 10_000} | fields
         return {"id": uuid.uuid4().hex, "stop": stop, "output_size": 0, "spec": spec}
 
+    def apply(self, orders, reported):
+        self.attempts.apply_orders(orders, reported, launch_by=math.inf)
+
     def start(self, script, **fields):
         order = self.order(script, **fields)
-        self.attempts.apply_orders([order], [])
+        self.apply([order], [])
         return Record(self.folder / "active" / order["id"])
 
     def run(self, script, **fields):
@@ -35,3 +40,23 @@ class LocalNode:
 
 def printed(record):
     return record.output.read_text() if record.output.exists() else ""
+
+
+PROXY_ANSWERS = [
+    httpx.Response(200, json={"status": "maintenance"}),
+    httpx.Response(200, json={"token": "of-a-login-page", "orders": None}),
+    httpx.Response(200, json=[]),
+    httpx.Response(200, text="[" * 100_000),
+    httpx.Response(200, text="<h1>Deploying</h1>"),
+    httpx.Response(204),
+    httpx.Response(302, headers={"Location": "/login"}),
+    httpx.Response(400, json={"error": "bad request"}),
+    httpx.Response(401, json={"detail": "Not authenticated"}),
+    httpx.Response(401, json={"detail": ["a", "list"]}),
+    httpx.Response(401, json=None),
+    httpx.Response(403, json={"detail": "Forbidden"}, headers={"X-Influxdb-Error": "forbidden"}),
+    httpx.Response(404, json="not found"),
+    httpx.Response(413, text="Too large"),
+    httpx.Response(502, text="Bad gateway"),
+]
+"""What something other than Shunter may answer at its address."""

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import pwd
 import signal
 import subprocess
@@ -120,15 +121,15 @@ def test_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path):
     order = node.order(f"echo ran >> {tmp_path}/runs")
     record = Record.create(tmp_path, order["id"], order["spec"])
     for _ in range(10):
-        node.launcher.launch(record)
+        node.launcher.launch(record, math.inf)
     until(record.ending)
-    node.attempts.apply_orders([order], [])
-    node.attempts.apply_orders([], node.attempts.report())
-    node.attempts.apply_orders([order], [])
-    node.launcher.launch(record)
+    node.apply([order], [])
+    node.apply([], node.attempts.report())
+    node.apply([order], [])
+    node.launcher.launch(record, math.inf)
     [again] = node.attempts.report()  # As a server needs that was restored from a backup.
     assert again["ending"]["outcome"] == "succeeded"
-    node.attempts.apply_orders([], [again])
+    node.apply([], [again])
     node.run("true")
     assert (tmp_path / "runs").read_text() == "ran\n"
     assert not (tmp_path / "done" / record.id / "spec").exists()
@@ -137,7 +138,7 @@ def test_however_often_a_launch_arrives_the_command_runs_once(node, tmp_path):
 def test_what_never_started_is_launched_from_its_record(node, tmp_path):
     order = node.order("echo late")
     record = Record.create(tmp_path, order["id"], order["spec"])
-    node.attempts.apply_orders([order | {"spec": None}], node.attempts.report())
+    node.apply([order | {"spec": None}], node.attempts.report())
     assert until(record.ending)["outcome"] == "succeeded"
 
 
@@ -165,7 +166,7 @@ def test_no_job_is_a_descendant_of_the_worker(node):
 def test_an_attempt_that_the_server_does_not_want_is_stopped(node):
     record = node.start("echo $$; sleep 600")
     pids(record, 1)
-    node.attempts.apply_orders([], node.attempts.report())
+    node.apply([], node.attempts.report())
     assert until(record.ending)["outcome"] == "cancelled"
 
 
@@ -200,10 +201,10 @@ def test_a_job_whose_gpus_are_gone_does_not_run_without_them(node):
 def test_a_node_that_cannot_write_a_record_says_why_and_tries_again(node, tmp_path):
     (tmp_path / "active").touch()
     order = node.order("true")
-    node.attempts.apply_orders([order], [])
+    node.apply([order], [])
     assert node.attempts.fault == "Not a directory"
     (tmp_path / "active").unlink()
-    node.attempts.apply_orders([order], [])
+    node.apply([order], [])
     assert node.attempts.fault == ""
     assert until(Record.active(tmp_path)[0].ending)["outcome"] == "succeeded"
 
@@ -228,9 +229,7 @@ def test_long_output_is_sent_as_head_then_tail_and_the_ending_comes_last(node):
     [head] = node.attempts.report()
     assert (base64.b64decode(head["output"]), head["ending"]) == (whole[:5000], None)
     assert node.attempts.has_withheld_ending
-    node.attempts.apply_orders(
-        [{"id": record.id, "stop": False, "output_size": 5000, "spec": None}], [head]
-    )
+    node.apply([{"id": record.id, "stop": False, "output_size": 5000, "spec": None}], [head])
     [tail] = node.attempts.report()
     assert (tail["output_offset"], base64.b64decode(tail["output"])) == (
         len(whole) - 5000,
@@ -282,7 +281,7 @@ def test_a_full_disk_loses_output_but_not_the_job(node, tmp_path):
     order = node.order("seq 100000")
     record = Record.create(tmp_path, order["id"], order["spec"])
     record.output.symlink_to("/dev/full")
-    node.launcher.launch(record)
+    node.launcher.launch(record, math.inf)
     ending = until(record.ending)
     assert (ending["outcome"], "No space left" in ending["detail"]) == ("succeeded", True)
 

@@ -1,8 +1,8 @@
 import pytest
 
+from shunter.errors import Unreachable
 from shunter.node import spool
 from shunter.node.record import Record
-from shunter.node.server import Unreachable
 from shunter.node.shipper import Shipper
 
 
