@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import httpx
 import psutil
@@ -26,15 +26,22 @@ QUIET = [
 ]
 """Chromium's options."""
 DEBIAN_POSTGRESQL = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+in_quick_test = False
+"""Whether the test that is running belongs to `make test`. See selection.py."""
 
 
 def program(name: str, *more_folders: object) -> str:
-    """A missing program skips the test, except in CI, where a skip would pass unseen."""
+    """Finds an installed program, or skips the test."""
+    assert not in_quick_test, f"`make test` must not need {name}. Mark this test `full`."
     path = os.pathsep.join([*map(str, more_folders), os.environ["PATH"]])
-    if found := shutil.which(name, path=path):
-        return found
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return give_up(f"{name} is not installed")
+    return shutil.which(name, path=path) or skip_outside_ci(f"{name} is not installed")
+
+
+def skip_outside_ci(reason: str) -> NoReturn:
+    """Skips the test. In CI it fails instead, since a skip there would pass unseen."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
 def accepts(port: int) -> bool:

@@ -58,7 +58,7 @@ class Service:
     ) -> None:
         self.folder, self.home, self.port = folder, folder / "home", free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.command = [*program, "up", f"--port={self.port}", *options]
+        self.program, self.options = program, [f"--port={self.port}", *options]
         self.environment = clean_environment() | {"SHUNTER_HOME": str(self.home)} | environment
         self.api = httpx.Client(base_url=f"{self.url}/api/v1/", timeout=60, trust_env=False)
         self.log_file = folder / "service.log"
@@ -79,8 +79,7 @@ class Service:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.terminate()
-        self.process.wait(30)
+        self.stop()
         stop_jobs(self.home)
         self.api.close()
 
@@ -96,7 +95,7 @@ class Service:
         with self.log_file.open("a") as log:
             starts = self.log.count("is ready at")
             self.process = subprocess.Popen(
-                self.command,
+                [*self.program, "up", *self.options],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=log,
@@ -110,6 +109,10 @@ class Service:
 
         until(is_ready, "the service to start")
         self.api.headers["Authorization"] = f"Bearer {(self.home / 'token').read_text()}"
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait(30)
 
     def kill(self) -> None:
         self.process.send_signal(signal.SIGKILL)
