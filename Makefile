@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Django's settings make the data folder, so checks get one of their own.
 CHECK := SHUNTER_HOME=.venv/check-home
 
-.PHONY: install demo up test lint bench drill pins
+.PHONY: install demo up test test-all lint bench drill pins
 
 install: .venv/installed
 
@@ -19,8 +19,12 @@ demo: install
 up: install
 	exec $(BIN)/shunter up $(ARGS)
 
+# tests/support/selection.py says which tests are `full`.
 test: install
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup -m "not full"
+
+test-all: test
+	$(BIN)/pytest -n 3 --dist loadgroup -m full
 	$(BIN)/pytest -n 2 --postgres -m django_db
 
 lint: install

@@ -55,6 +55,7 @@ def on_influxdb(tmp_path):
         yield service
 
 
+@pytest.mark.full
 def test_no_sample_is_missing_after_influxdb_was_stopped(on_influxdb, tmp_path):
     service = on_influxdb
     job = service.submit(f"until [ -e {tmp_path}/done ]; do sleep 0.1; done")
@@ -79,7 +80,8 @@ def test_no_sample_is_missing_after_influxdb_was_stopped(on_influxdb, tmp_path):
     assert len(list(csv.DictReader(io.StringIO(exported)))) == len(taken)
 
 
-def test_p5_a_job_whose_samples_are_refused_is_unharmed_and_not_retried(tmp_path):
+@pytest.mark.full
+def test_a_job_whose_samples_are_refused_is_unharmed_and_not_retried(tmp_path):
     with service_on("influxdb", tmp_path, data_max_values_per_tag=10) as service:
         for job in [service.submit("true") for _ in range(10)]:
             service.wait_for(job, "succeeded")

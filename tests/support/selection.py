@@ -1,0 +1,43 @@
+"""A pytest plugin that divides the tests between `make test` and `make test-all`.
+
+`make test` needs only Python, make and a compiler. It leaves out each test that is marked `full`:
+one that needs another program, such as PostgreSQL, Slurm or Chromium, or that takes very long.
+A test can carry the marker itself, and gets it here by its path, a parameter, or the helpers
+that it calls. If these rules miss one, it fails as soon as it looks for a program.
+"""
+
+import pytest
+
+from tests.support import servers
+
+FULL_PATHS = (
+    "tests/deploy/test_compose.py",
+    "tests/drills/test_short_runs.py",
+    "tests/release/",
+)
+FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
+SERVER_HELPERS = {"InfluxDB", "PostgreSQL", "Redis", "Slurm", "postgres", "program", "redis"}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(FULL_PATHS) or _has_full_parameter(item) or _calls_helper(item):
+            item.add_marker("full")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before any fixture is set up.
+def pytest_runtest_setup(item):
+    servers.in_quick_test = item.get_closest_marker("full") is None
+
+
+def _has_full_parameter(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(isinstance(value, str) and value in FULL_PARAMETERS for value in values)
+
+
+def _calls_helper(item):
+    """Whether the test or one of its fixtures names one of SERVER_HELPERS."""
+    # pytest has no public way to a test's fixtures before it runs.
+    fixtures = [found[-1].func for found in item._fixtureinfo.name2fixturedefs.values()]
+    return any(SERVER_HELPERS & set(each.__code__.co_names) for each in [item.function, *fixtures])
