@@ -8,8 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drills import invariants, process_tree
-from drills.deployments import CPUS, DEPLOYMENTS, GPUS, MEMORY_MB, Deployment
-from drills.faults import TIMEOUT_S, FaultInjector
+from drills.deployments import (
+    CPUS,
+    DEPLOYMENTS,
+    GPUS,
+    HEARTBEAT_TIMEOUT_S,
+    MEMORY_MB,
+    TIMEOUT_S,
+    Deployment,
+)
+from drills.faults import FaultInjector
 from drills.job_log import JobLog
 from drills.report import DrillReport
 from drills.workload import Workload
@@ -140,6 +148,9 @@ def _check_invariants(deployment: Deployment, workload: Workload, report: DrillR
         "Every accepted job has ended": invariants.unfinished_jobs(rows, workload.accepted),
         "None ran twice without a recorded retry": invariants.unrecorded_runs(rows, executions),
         "Each that succeeded ran to its end": invariants.false_successes(rows, executions),
+        "None began long after its cancel": invariants.late_starts(
+            executions, workload.cancelled_at, HEARTBEAT_TIMEOUT_S
+        ),
         "No node was oversubscribed, by the rows": invariants.oversubscription_by_rows(rows),
         "No node was oversubscribed, by the jobs": invariants.oversubscription_by_jobs(
             rows, executions

@@ -13,6 +13,7 @@ import psutil
 
 from drills import process_tree
 from drills.brokers import FolderBroker, RedisBroker
+from drills.proxy import Proxy
 from drills.rows import Database
 from shunter.common import home, linux
 from shunter.common.roles import Role
@@ -29,6 +30,8 @@ NODES = ("n1", "n2", "n3")
 CPUS, MEMORY_MB, GPUS = 4, 1024, 2
 SIZE = (f"--cpus={CPUS}", f"--memory-mb={MEMORY_MB}", f"--gpus={GPUS}")
 START_TIMEOUT_S = 180
+TIMEOUT_S = 120
+"""How long a drill waits for anything else."""
 
 
 class Deployment:
@@ -52,6 +55,8 @@ class Deployment:
             "no_proxy": "*",
         }
         self.daemons: dict[str, Daemon] = {}
+        self.proxies: dict[str, Proxy] = {}
+        """The proxy through which each joined node reaches the server."""
         self.stack = ExitStack()
         self._exits: list[str] = []
 
@@ -66,12 +71,15 @@ class Deployment:
 
     def __exit__(self, *_: object) -> None:
         self.stack.close()
-        for record in (each for node in self.node_folders for each in Record.active(node)):
+        for record in self.active_records():
             script.remove_leftovers(record.id)
 
     @property
     def node_folders(self) -> list[Path]:
         return [self.home / "nodes" / "default" / name for name in self.nodes]
+
+    def active_records(self) -> list[Record]:
+        return [record for folder in self.node_folders for record in Record.active(folder)]
 
     def process(self, name: str) -> psutil.Process | None:
         process = self.daemons[name].process
@@ -123,8 +131,9 @@ class Deployment:
     def _join(self, names: tuple[str, ...], **variables: str) -> None:
         token = (self.home / "token").read_text()
         self.api.headers["Authorization"] = f"Bearer {token}"
-        variables |= {"SHUNTER_URL": self.url, "SHUNTER_JOIN_TOKEN": token}
         for name in names:
+            proxy = self.proxies[name] = self.stack.enter_context(Proxy(self.port))
+            variables |= {"SHUNTER_URL": proxy.url, "SHUNTER_JOIN_TOKEN": token}
             self._run(name, "worker", "--pool=default", f"--node={name}", *SIZE, **variables)
 
 

@@ -16,13 +16,12 @@ from typing import Any, NamedTuple
 import httpx
 
 from drills import process_tree
-from drills.deployments import Deployment, EmbeddedDeployment
+from drills.deployments import TIMEOUT_S, Deployment, EmbeddedDeployment
 from drills.report import DrillReport
 from drills.rows import ACTIVE
 from tests.support.waiting import until
 
 DISK_MB = 256
-TIMEOUT_S = 120
 # A mount in a namespace of its own goes with the last process there, however the drill ends.
 IN_OWN_MOUNTS = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
 NEIGHBOUR = "n=0; until [ -e {gate} ]; do echo $((n += 1)); sleep 0.05; done; echo $n > {count}"

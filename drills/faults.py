@@ -12,17 +12,16 @@ from functools import partial
 import psutil
 
 from drills import process_tree
-from drills.deployments import HEARTBEAT_TIMEOUT_S, Deployment
+from drills.deployments import HEARTBEAT_TIMEOUT_S, TIMEOUT_S, Deployment
+from drills.partitions import Partitioner
 from drills.workload import Workload
 from shunter.common.roles import Role
 from shunter.node.processes import descendants, signal_all
-from shunter.node.record import Record
 from tests.support.waiting import until
 
 Fault = Callable[[], str]
 """Injects a fault, restarts what an operator would, and returns what it did."""
 
-TIMEOUT_S = 120
 LONG_RUNS = {
     Role.BACKGROUND.value: ("dataset-checks/", "datasets_check"),
     Role.BENCHMARKS.value: ("dataset-benchmarks/", "datasets_benchmark"),
@@ -37,16 +36,20 @@ class FaultInjector:
     max_at_once: int
     max_outage_s: float
 
+    def __post_init__(self) -> None:
+        self.partitioner = Partitioner(self.deployment, self.workload, self.random)
+
     def one_round(self) -> list[Fault]:
         """List every kind of fault once, in a random order."""
         names = self.random.sample(self.deployment.components, len(self.deployment.components))
+        broker, (short, long) = self.deployment.broker, self.partitioner.choose()
         faults: list[Fault] = [
             self.kill_helpers,
-            partial(self.disturb_broker, "flushed the broker", self.deployment.broker.flush),
-            partial(
-                self.disturb_broker, "duplicated every message", self.deployment.broker.duplicate
-            ),
+            partial(self.disturb_broker, "flushed the broker", broker.flush),
+            partial(self.disturb_broker, "duplicated every message", broker.duplicate),
             partial(self.pause, self.random.choice(self.deployment.nodes)),
+            partial(self.partitioner.short, short),
+            partial(self.partitioner.long, long, self.max_outage_s / 4),
         ]
         while names:
             count = self.random.randint(-(-self.max_at_once // 2), self.max_at_once)
@@ -58,9 +61,8 @@ class FaultInjector:
     def kill(self, names: list[str], outage_s: float) -> str:
         for name in sorted(LONG_RUNS.keys() & names):
             self._give_work_to(name)
-        for name in sorted(
-            names, key=self.deployment.components.index
-        ):  # `up` comes after its children.
+        # `up` comes after its children.
+        for name in sorted(names, key=self.deployment.components.index):
             self._process(name)
             self.deployment.kill(name)
         time.sleep(outage_s)
@@ -82,9 +84,8 @@ class FaultInjector:
 
     def disturb_broker(self, description: str, disturb: Callable[[], None]) -> str:
         """Disturb the waiting messages. Workers are paused first, or none would be waiting."""
-        workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value} & set(
-            self.deployment.components
-        )
+        workers = {Role.CYCLES.value, "cycles-2", Role.BACKGROUND.value}
+        workers &= set(self.deployment.components)
         self.workload.start_run("route-checks/")
         with process_tree.paused(map(self._process, workers)):
             until(lambda: len(self.deployment.broker.waiting()) > 1, "messages", TIMEOUT_S)
@@ -122,9 +123,7 @@ class FaultInjector:
                     yield process
 
     def _kill_a_supervisor(self) -> bool:
-        for record in (
-            each for node in self.deployment.node_folders for each in Record.active(node)
-        ):
+        for record in self.deployment.active_records():
             if (supervisor := record.supervisor()) and supervisor.is_alive() and record.script():
                 supervisor.signal(signal.SIGKILL)
                 return True

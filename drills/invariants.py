@@ -1,7 +1,8 @@
 """What must hold after any faults. Each function yields a sentence for each violation."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,15 @@ def false_successes(rows: DatabaseRows, executions: Iterable[Execution]) -> Iter
             yield f"job {job_id} succeeded without running to its end"
 
 
+def late_starts(
+    executions: Iterable[Execution], cancelled_at: Mapping[int, float], allowed_s: float
+) -> Iterator[str]:
+    for execution in executions:
+        late_s = execution.began_at - cancelled_at.get(execution.attempt_id.job, math.inf)
+        if late_s > allowed_s:
+            yield f"{_name(execution.attempt_id)} began {late_s:.0f} s after its cancel"
+
+
 class Allocation(NamedTuple):
     attempt_id: AttemptId
     gpus: tuple[int, ...]
@@ -86,7 +96,7 @@ def _oversubscription(rows: DatabaseRows, allocations: Sequence[Allocation]) -> 
 
 def leftovers(rows: DatabaseRows, node_folders: Collection[Path]) -> Iterator[str]:
     for attempt in rows.attempts:
-        if attempt.ended_at == float("inf"):
+        if attempt.is_open:
             yield f"{_name(attempt.attempt_id)} still holds its resources"
         if attempt.presumed_lost:
             yield f"{_name(attempt.attempt_id)} is still only presumed lost"

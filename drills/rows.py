@@ -41,6 +41,10 @@ class AttemptRow(NamedTuple):
     """Infinite until it ends."""
     presumed_lost: bool = False
 
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at == math.inf
+
 
 class NodeRow(NamedTuple):
     cpus: int
@@ -120,6 +124,13 @@ class Database:
 
     def events(self, kind: str) -> int:
         return int(self.select(f"SELECT count(*) FROM scheduler_event WHERE kind = '{kind}'")[0][0])
+
+    def times_down(self) -> Counter[str]:
+        found = self.select(
+            "SELECT n.name FROM scheduler_event e JOIN scheduler_node n ON n.id = e.node_id"
+            " WHERE e.kind = 'node_down'"
+        )
+        return Counter(name for (name,) in found)
 
     def select(self, query: str) -> list[Any]:
         if isinstance(self.place, Path):

@@ -56,6 +56,8 @@ class Workload:
         """How many jobs it may have had accepted by now."""
         self.accepted: list[int] = []
         self.kinds: Counter[str] = Counter()
+        self.cancelled_at: dict[int, float] = {}
+        """The Unix time by which the server had each cancel."""
         self._cancel_at: dict[int, float] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._submit_and_cancel, daemon=True)
@@ -86,20 +88,26 @@ class Workload:
         job = {"pool": "default", "command": self.job_log.script(body), **fields}
         return int(until(lambda: self._post("jobs/", job), "a submission", every_s=0.2)["id"])
 
+    def cancel(self, job_id: int) -> bool:
+        """Cancel a job. Returns whether the service answered."""
+        if answer := self._post(f"jobs/{job_id}/cancel/"):
+            self.cancelled_at.setdefault(job_id, time.time())
+        return bool(answer)
+
     def cancel_unsatisfiable(self) -> None:
         """Cancel the jobs whose dependency has failed, which would otherwise stay queued."""
         jobs = self.deployment.database.jobs()
         for job_id, job in jobs.items():
             has_failed = any(jobs[each].state not in (*ACTIVE, "succeeded") for each in job.after)
             if job.reason == "dependency_never" and has_failed:
-                self._post(f"jobs/{job_id}/cancel/")
+                self.cancel(job_id)
 
     def _submit_and_cancel(self) -> None:
         while not self._stopping.wait(0.15):
             if (remaining := self.allowed - len(self.accepted)) > 0:
                 self._submit(min(self.random.randint(1, 8), remaining))
             for job_id, at in list(self._cancel_at.items()):
-                if at < time.monotonic() and self._post(f"jobs/{job_id}/cancel/"):
+                if at < time.monotonic() and self.cancel(job_id):
                     del self._cancel_at[job_id]
 
     def _submit(self, count: int) -> None:

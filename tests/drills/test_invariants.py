@@ -30,7 +30,8 @@ ended 30 3 1 0 n
 class History:
     def __init__(self, folder):
         self.folder, self.accepted, self.job_log = folder, [1, 2, 3], JobLog(folder / "job-log")
-        self.job_log.file.write_text(JOB_LOG)
+        self.edit_log("", "")
+        self.cancelled_at = {3: 4}
         done = JobRow("succeeded", memory_mb=50)
         jobs = {1: done._replace(retries=1, try_number=2), 2: done, 3: done}
         allocations = [(1, 1, (0,), 0, 1), (2, 1, (1,), 0, 3), (1, 2, (0,), 1, 3), (3, 1, (), 3, 4)]
@@ -51,7 +52,9 @@ class History:
         self.rows.attempts[index] = self.rows.attempts[index]._replace(**fields)
 
     def edit_log(self, old, new):
-        self.job_log.file.write_text(JOB_LOG.replace(old, new))
+        """Each line's time is its number."""
+        lines = enumerate(JOB_LOG.replace(old, new).splitlines())
+        self.job_log.file.write_text("".join(f"{at} {line}\n" for at, line in lines))
 
     def leave(self, path):
         (self.folder / path).mkdir(parents=True)
@@ -62,6 +65,7 @@ class History:
             "ended": [*invariants.unfinished_jobs(rows, self.accepted)],
             "once": [*invariants.unrecorded_runs(rows, executions)],
             "whole": [*invariants.false_successes(rows, executions)],
+            "late": [*invariants.late_starts(executions, self.cancelled_at, allowed_s=2)],
             "rows": [*invariants.oversubscription_by_rows(rows)],
             "jobs": [*invariants.oversubscription_by_jobs(rows, executions)],
             "left": [*invariants.leftovers(rows, [self.folder])],
@@ -81,6 +85,7 @@ class History:
         (lambda h: h.job(1, retries=0), "once", "without a retry"),
         (lambda h: h.edit_log("ended 30", "alive 30"), "whole", "job 3 succeeded without"),
         (lambda h: h.job(3, nodes=2), "whole", "job 3 succeeded without"),
+        (lambda h: h.cancelled_at.update({3: 2}), "late", "job 3 on n began 3 s after its cancel"),
         (lambda h: h.attempt(3, started_at=2), "rows", "[2, 1, 3] overran the CPUs"),
         (lambda h: h.job(2, memory_mb=51), "rows", "overran the memory"),
         (lambda h: h.attempt(1, gpus=(0,)), "rows", "overran the GPUs"),
