@@ -83,9 +83,8 @@ def _check_links(forest: Forest, findings: Findings) -> None:
             fix = (
                 "A switch's own name is never a range, so declare each" if ranged else "Declare it"
             )
-            message = (
-                f"{quoted(switch.name)} lists {quoted(brief(unknown))}, which is not declared."
-            )
+            which = quoted(brief(unknown))
+            message = f"{quoted(switch.name)} lists {which}, which is not declared."
             findings.refuse(
                 "unknown-child", switch.line, f"{message} {fix}, or drop it from the list."
             )
