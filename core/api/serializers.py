@@ -116,20 +116,21 @@ class BulkModelSerializer(serializers.ModelSerializer[Any]):
 
     @cached_property
     def _outputs(self) -> dict[str, Callable[[Any], Any]]:
+        """For each output, the function that gets its value from an instance."""
         model: type[Model] = self.Meta.model
-        plain = {f.name for f in model._meta.concrete_fields if isinstance(f, PLAIN_COLUMNS)}
-        return {
-            name: attrgetter(name)
-            if name in plain and field.source == name
-            else partial(_represent, field)
-            for name, field in self.fields.items()
-            if not field.write_only
-        }
+        columns = {column.attname: column for column in model._meta.concrete_fields}
+        outputs: dict[str, Callable[[Any], Any]] = {}
+        for name, field in self.fields.items():
+            if not field.write_only:
+                column = columns.get(name) if field.source == name else None
+                get = attrgetter(name) if column else field.get_attribute
+                is_plain = isinstance(column, PLAIN_COLUMNS)
+                outputs[name] = get if is_plain else partial(_represent, field, get)
+        return outputs
 
 
-def _represent(field: Any, instance: Model) -> Any:
-    value = field.get_attribute(instance)
-    return None if value is None else field.to_representation(value)
+def _represent(field: Any, get: Callable[[Any], Any], instance: Model) -> Any:
+    return None if (value := get(instance)) is None else field.to_representation(value)
 
 
 @extend_schema_field(str)
