@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from core.batches import batches
@@ -111,7 +112,12 @@ def _add_arrivals(times: Mapping[int, set[int]]) -> None:
             for start in set(map(window_of, times[run_id]))
         )
 
-    write_locked(times, insert)
+    if len(times) > 1:
+        write_locked(times, insert)
+        return
+    # One run needs no lock, so the nodes of a wide job do not have to take turns.
+    with suppress(IntegrityError):  # The scheduler has just discarded the run.
+        insert(list(times))
 
 
 def _run_ids(jobs: Mapping[JobKey, Series], times: Mapping[JobKey, set[int]]) -> dict[JobKey, int]:

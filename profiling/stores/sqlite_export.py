@@ -18,15 +18,14 @@ def every_sample(db: sqlite3.Connection) -> Iterator[Batch]:
         raise Unavailable("The samples were written by a later release of Shunter.")
     if not found:
         return
-    rows = db.cursor()
-    rows.row_factory = sqlite3.Row
-    rows.execute(f"SELECT {TAGS}, time, other, {FIELDS} FROM series JOIN samples ON series = id")
+    rows = db.execute(f"SELECT series, time, other, {FIELDS} FROM samples")
+    # Read while `rows` is open, so that both see the same state of the file.
+    series = {pk: Series(*tags) for pk, *tags in db.execute(f"SELECT id, {TAGS} FROM series")}
     for chunk in batches(rows, SAMPLES_PER_BATCH):
         batch: Batch = {}
-        for row in chunk:
-            series = Series._make(row[tag] for tag in Series._fields)
-            fields = {name: row[name] for name in COLUMNS} | json.loads(row["other"] or "{}")
-            batch.setdefault(series, {})[row["time"]] = {
+        for series_id, at, other, *values in chunk:
+            fields = dict(zip(COLUMNS, values, strict=True)) | json.loads(other or "{}")
+            batch.setdefault(series[series_id], {})[at] = {
                 name: field_type(name)(value) for name, value in fields.items() if value is not None
             }
         yield batch

@@ -26,9 +26,13 @@ class NodeWriter:
         return {series: series for series in offered}
 
 
-def write_samples():
-    text = "".join(line(job=job) for job in JOBS)
+def write_samples(jobs=JOBS):
+    text = "".join(line(job=job) for job in jobs)
     return intake.take(parse(text, cluster="shunter"), NodeWriter())
+
+
+def write_samples_of_one_job():
+    write_samples([1])
 
 
 def summarise():
@@ -81,7 +85,7 @@ def test_runs_are_summarised_while_their_jobs_change_state(step, outcome, jobs):
 
 
 @each_order
-@pytest.mark.parametrize("other_writer", [summarise, write_samples])
+@pytest.mark.parametrize("other_writer", [summarise, write_samples, write_samples_of_one_job])
 def test_runs_are_discarded_while_another_writes_to_them(other_writer, jobs):
     write_samples()
     interleave(discard, jobs, other_writer)
