@@ -143,4 +143,6 @@ class Why(Forecast):
 class Pool(TypedDict):
     name: str
     executor: str
+    runs_commands: NotRequired[bool]
+    places_jobs: NotRequired[bool]
     lease_ttl_s: int | None

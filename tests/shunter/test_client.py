@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from shunter import Client
 from shunter.cli import app
+from shunter.cli.jobs import executors
 from shunter.errors import Refused, Unreachable
 from tests.shunter.stand_in import Response, serving
 from tests.support.service import SHUNTER, clean_environment
@@ -198,3 +199,10 @@ def test_events_of_an_unknown_job_or_a_0_1_0_server_are_errors(server):
     server.script("events/", page())
     with pytest.raises(Refused, match="There is no job 8"):
         shunter("events --job 8")
+
+
+def test_a_pool_of_any_executor_is_chosen_by_what_it_can_do(server):
+    pools = [{"name": name, "executor": "new", "runs_commands": name == "b"} for name in "ab"]
+    server.script("pools/", page(*pools))
+    assert executors.choose_pool(Client(), None)["name"] == "b"
+    assert executors.choose_pool(Client(), None, for_lease=True)["name"] == "a"

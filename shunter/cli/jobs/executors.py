@@ -9,7 +9,8 @@ from shunter.errors import ShunterError
 
 
 def grants_leases(pool: Pool) -> bool:
-    return pool["executor"] == "lease"
+    """A 0.1.0 server does not say what a pool can do, so there its executor tells."""
+    return not pool.get("runs_commands", pool["executor"] != "lease")
 
 
 def submits_with_sbatch(pool: Pool) -> bool:
