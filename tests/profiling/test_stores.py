@@ -18,6 +18,7 @@ from profiling.stores import influx_server
 from profiling.stores.influx import InfluxStore
 from profiling.stores.influx_server import Server
 from profiling.stores.sqlite import SqliteStore
+from profiling.stores.sqlite_export import every_sample
 from tests.profiling.builders import T, line, parse
 from tests.support import servers
 from tests.support.service import free_port
@@ -114,6 +115,13 @@ def test_the_embedded_store_expires_only_what_is_old(tmp_path):
     assert [at for *_, at in read_points(store, end=T + today + 1)] == [today]
     with closing(sqlite3.connect(tmp_path / "s")) as db:
         assert db.execute("SELECT count(*) FROM series").fetchone() == (1,)
+
+
+def test_the_embedded_store_exports_every_sample_with_its_tags(tmp_path):
+    text = line("RSS=5i,Novel=2", user="ada") + line(job=2) + line("CPUTime=0.5", job=2, at=1)
+    write_lines(SqliteStore(tmp_path / "s"), text)
+    with closing(sqlite3.connect(tmp_path / "s")) as db:
+        assert list(every_sample(db)) == [parse(text).batch]
 
 
 @pytest.mark.parametrize(
