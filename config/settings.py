@@ -92,7 +92,7 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 # The database
 
 _sqlite = {
-    "ENGINE": "django.db.backends.sqlite3",
+    "ENGINE": "core.sql.sqlite_backend",
     "NAME": SHUNTER_HOME / "shunter.sqlite3",
     "OPTIONS": {
         # A deferred transaction fails at once, without waiting, when it turns out to write.

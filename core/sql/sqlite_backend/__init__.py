@@ -1,0 +1,1 @@
+"""Django's SQLite backend, with migrations that keep each table's id sequence."""
