@@ -3,11 +3,14 @@ from typing import NamedTuple
 
 
 class Figure(NamedTuple):
+    """One measurement, and its target if it has one. Revisions are compared by its name."""
+
     name: str
     value: float
     unit: str = "s"
     at_most: float | None = None
     at_least: float | None = None
+    higher_is_better: bool = False
 
     @property
     def misses(self) -> bool:
@@ -17,5 +20,12 @@ class Figure(NamedTuple):
         verdict = "MISSES" if self.misses else "meets"
         goal = self.at_most or self.at_least
         target = f"  {verdict} the target of {goal:,}" if goal else ""
-        decimals = 0 if isinstance(self.value, int) or self.value >= 100 else 3
-        return f"{self.name:<62}{self.value:12,.{decimals}f} {self.unit}{target}"
+        return f"{self.name:<62}{column(self.value)} {self.unit}{target}"
+
+
+def column(value: float | None) -> str:
+    """Formats a value 12 characters wide."""
+    if value is None:
+        return f"{'-':>12}"
+    decimals = 0 if isinstance(value, int) or value >= 100 else 3
+    return f"{value:12,.{decimals}f}"

@@ -115,7 +115,8 @@ def bulk(service: Service) -> Iterator[Figure]:
     for label, body in (("a list", jobs), ("an array", array)):
         answers = [service.api.post("jobs/", json=body).raise_for_status() for _ in range(3)]
         rate = BULK / statistics.median(each.elapsed.total_seconds() for each in answers)
-        yield Figure(f"Submitting {BULK:,} jobs as {label}", rate, "jobs/s", at_least=3000)
+        name = f"Submitting {BULK:,} jobs as {label}"
+        yield Figure(name, rate, "jobs/s", at_least=3000, higher_is_better=True)
 
 
 def _fill(home: Path, database: str) -> None:

@@ -53,18 +53,17 @@ def _loading(split: Split, batch_size: int, shape: str, target: int) -> Iterator
         works["torch"] = _with_torch(split, batch_size)
     rates = race(works, ROUNDS)
 
-    def ratio(ours: str, theirs: str) -> float:
-        return statistics.median(a / b for a, b in zip(rates[ours], rates[theirs], strict=True))
+    def speedup(name: str, ours: str, theirs: str, at_least: int | None = None) -> Figure:
+        ratio = statistics.median(a / b for a, b in zip(rates[ours], rates[theirs], strict=True))
+        return Figure(f"  {name}", ratio, "×", at_least=at_least, higher_is_better=True)
 
     yield Figure(f"{shape}, a batch ({BACKEND})", 1e6 / statistics.median(rates["ours"]), "µs")
-    yield Figure("  against the slicing loop", ratio("ours", "slicing"), "×", at_least=target)
-    yield Figure(
-        "  only zeroing the batch, against the slicing loop", ratio("memset", "slicing"), "×"
-    )
-    yield Figure("  int32, as a share of widening in the cache", ratio("int32", "widening"), "")
-    yield Figure("  the NumPy path, against the slicing loop", ratio("numpy", "slicing"), "×")
+    yield speedup("against the slicing loop", "ours", "slicing", target)
+    yield speedup("only zeroing the batch, against the slicing loop", "memset", "slicing")
+    yield speedup("int32, as a share of widening in the cache", "int32", "widening")
+    yield speedup("the NumPy path, against the slicing loop", "numpy", "slicing")
     if "torch" in rates:
-        yield Figure("  against PyTorch's DataLoader", ratio("ours", "torch"), "×")
+        yield speedup("against PyTorch's DataLoader", "ours", "torch")
 
 
 def _repeating(call: Any, *arguments: object) -> Work:

@@ -91,7 +91,7 @@ def _writing(service: Service, what: str, lines: Iterator[str]) -> Figure:
             f"{service.url}/write?db=bench&precision=s", content=body
         ).raise_for_status()
     rate = sum(body.count(b"\n") for body in bodies) / (time.perf_counter() - began)
-    return Figure(f"/write, {what}", rate, "lines/s", at_least=20_000)
+    return Figure(f"/write, {what}", rate, "lines/s", at_least=20_000, higher_is_better=True)
 
 
 def _week_page(service: Service) -> Iterator[Figure]:
