@@ -11,10 +11,10 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.apart import set_up_django
-from benchmarks.crowd import HARDWARE, Crowd
+from benchmarks.django_setup import set_up_django
 from benchmarks.figure import Figure
 from benchmarks.scheduling import submit_to_start
+from benchmarks.traffic import HARDWARE, Traffic
 from tests.support import servers
 from tests.support.service import Service
 
@@ -23,7 +23,7 @@ DASHBOARDS, IDLE_NODES, BULK = 50, 500, 10_000
 LOADS, STARTS, SETTLE_S = 20, 60, 40
 PASSWORD = "for the benchmark"
 
-WATCHED = ("/", "/pools/large/", "/jobs/", "/jobs/{queued}/", "/pools/idle/")
+LIVE_PAGES = ("/", "/pools/large/", "/jobs/", "/jobs/{queued}/", "/pools/idle/")
 JOB_QUERIES = (
     *("", "state=active", "state=queued", "state=failed", "owner=user7", "pool=large"),
     *("reason=priority", "q=train-4321", "q=nothing", "page=200"),
@@ -54,15 +54,15 @@ def measure() -> Iterator[Figure]:
         servers.redis() as redis,
         tempfile.TemporaryDirectory() as folder,
     ):
-        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
-            apart.submit(_fill, Path(folder, "filling"), database).result()
+        with ProcessPoolExecutor(1, get_context("spawn")) as child:
+            child.submit(_fill, Path(folder, "filling"), database).result()
         with Service(Path(folder), DATABASE_URL=database, REDIS_URL=redis) as service:
-            yield from pages(service)
-            yield from crowded(service)
-            yield from bulk(service)
+            yield from page_times(service)
+            yield from starts_under_traffic(service)
+            yield from bulk_submission(service)
 
 
-def pages(service: Service) -> Iterator[Figure]:
+def page_times(service: Service) -> Iterator[Figure]:
     ids, times, sizes = _ids(service), {}, []
     for name, paths in (("user0", PATHS), ("admin", ADMIN_PATHS)):
         browser = _signed_in(service, name)
@@ -75,38 +75,38 @@ def pages(service: Service) -> Iterator[Figure]:
         f"{len(times)} pages and lists, the median one's 95th percentile",
         statistics.median(s for s, _ in slowest),
     )
-    for place, (seconds, path) in enumerate(slowest):
-        if place < 5 or seconds > 0.3:
+    for rank, (seconds, path) in enumerate(slowest):
+        if rank < 5 or seconds > 0.3:
             yield Figure(f"  {path}", seconds, at_most=0.3)
     yield Figure("The largest of them", max(sizes), "KB", at_most=500)
 
 
-def crowded(service: Service) -> Iterator[Figure]:
+def starts_under_traffic(service: Service) -> Iterator[Figure]:
     service.post("pools/", {"name": "idle"})
     joining = ({"pool": "idle", "name": f"n{n}", "hardware": HARDWARE} for n in range(IDLE_NODES))
     tokens = [service.post("node/join/", each)["token"] for each in joining]
     browsers = (_signed_in(service, f"user{n}") for n in range(DASHBOARDS))
     cookies = [f"shunter_session={browser.cookies['shunter_session']}" for browser in browsers]
-    watched = [path.format(**_ids(service)) for path in WATCHED]
-    open_pages = list(zip(itertools.cycle(watched), cookies))
+    live_pages = [path.format(**_ids(service)) for path in LIVE_PAGES]
+    open_pages = list(zip(itertools.cycle(live_pages), cookies))
 
     quiet = [submit_to_start(service) for _ in range(STARTS)]
-    with Crowd(service.port, open_pages, tokens) as crowd:
+    with Traffic(service.port, open_pages, tokens) as traffic:
         time.sleep(SETTLE_S)
         began = time.monotonic()
         busy = [submit_to_start(service) for _ in range(STARTS)]
-        rate = sum(at > began for at in crowd.refreshes) / (time.monotonic() - began)
+        rate = sum(at > began for at in traffic.refreshes) / (time.monotonic() - began)
         assert service.get("nodes/?pool=idle&state=up")["count"] == IDLE_NODES
-    usual, slowed = statistics.median(quiet), statistics.median(busy)
-    yield Figure("Submit to start, median", usual)
+    quiet_s, busy_s = statistics.median(quiet), statistics.median(busy)
+    yield Figure("Submit to start, median", quiet_s)
     yield Figure("  95th percentile", _p95(quiet))
-    yield Figure(f"With {DASHBOARDS} dashboards and {IDLE_NODES} idle nodes, median", slowed)
+    yield Figure(f"With {DASHBOARDS} dashboards and {IDLE_NODES} idle nodes, median", busy_s)
     yield Figure("  95th percentile", _p95(busy))
-    yield Figure("  the median, against that without them", slowed / usual, "×", at_most=2)
+    yield Figure("  the median, against that without them", busy_s / quiet_s, "×", at_most=2)
     yield Figure("  from one refresh of a dashboard to the next", DASHBOARDS / rate)
 
 
-def bulk(service: Service) -> Iterator[Figure]:
+def bulk_submission(service: Service) -> Iterator[Figure]:
     jobs = [
         {"pool": "large", "name": f"sweep-{n}", "env": {"SEED": str(n)}, "cpus": 1 + n % 8}
         for n in range(BULK)

@@ -31,14 +31,14 @@ def measure() -> Iterator[Figure]:
             file.write_bytes(os.urandom(size))
             with Corpus(file) as corpus:
                 shape = f"{label} at {seq_len} × {batch_size}"
-                yield from _loading(corpus.split(0, size, seq_len), batch_size, shape, target)
+                yield from _time_loader(corpus.split(0, size, seq_len), batch_size, shape, target)
         with Service(Path(folder), SHUNTER_DATASET_ROOTS=folder) as service:
-            yield from _checking(service, file, "random")
+            yield from _time_check(service, file, "random")
             (twice := Path(folder, "repeats")).write_bytes(os.urandom(5 * 10**6) * 20)
-            yield from _checking(service, twice, "repeated")
+            yield from _time_check(service, twice, "repeated")
 
 
-def _loading(split: Split, batch_size: int, shape: str, target: int) -> Iterator[Figure]:
+def _time_loader(split: Split, batch_size: int, shape: str, target: int) -> Iterator[Figure]:
     loader = Loader(split, batch_size, seed=0, dtype="int64")
     narrow = np.ones((2, batch_size, split.seq_len), np.uint8)
     works = {
@@ -93,7 +93,7 @@ def _with_torch(split: Split, batch_size: int) -> Work:
     return lambda count: sum(1 for _ in islice(batches, count))
 
 
-def _checking(service: Service, file: Path, name: str) -> Iterator[Figure]:
+def _time_check(service: Service, file: Path, name: str) -> Iterator[Figure]:
     """From the request to the result. Memory is the high-water mark of the process that checks."""
     service.post("datasets/", {"name": name, "path": str(file), "splits": "enwik8"})
     while not service.get(f"datasets/{name}/")["sha256"]:

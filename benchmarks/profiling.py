@@ -37,20 +37,23 @@ time.sleep(600)
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
         yield Figure(
-            "Sampling 10 processes with 4 GB", _sampling(service), "% of a core", at_most=1
+            "Sampling 10 processes with 4 GB",
+            _sampling_cpu_percent(service),
+            "% of a core",
+            at_most=1,
         )
         began = int(time.time()) - WEEK_S
         week = (_line(1, 0, began + second) for second in range(WEEK_S))
-        yield _writing(service, "one job", week)
+        yield _write_rate(service, "one job", week)
         many = (
             _line(job, n, began + s) for s in range(250) for job in range(2, 102) for n in range(4)
         )
-        yield _writing(service, "100 jobs in each body", many)
+        yield _write_rate(service, "100 jobs in each body", many)
         yield from _week_page(service)
-        yield _million(service)
+        yield _filter_a_million_runs(service)
 
 
-def _sampling(service: Service) -> float:
+def _sampling_cpu_percent(service: Service) -> float:
     """All the CPU time of the job's supervisor, from when the job holds its memory."""
     job = service.submit(shlex.join([sys.executable, "-c", TEN_PROCESSES]), memory_mb=8192)
     until(lambda: service.output(job).count("ready") == 10, "the job's memory", every_s=0.5)
@@ -83,7 +86,7 @@ def _line(job: int, task: int, second: int) -> str:
     )
 
 
-def _writing(service: Service, what: str, lines: Iterator[str]) -> Figure:
+def _write_rate(service: Service, what: str, lines: Iterator[str]) -> Figure:
     bodies = ["".join(some).encode() for some in batches(lines, LINES_PER_BODY)]
     began = time.perf_counter()
     for body in bodies:
@@ -116,12 +119,14 @@ def _week_page(service: Service) -> Iterator[Figure]:
             )
 
         yield Figure(
-            "A week's page, from the server", _median(lambda: page.request.get(url)), at_most=1
+            "A week's page, from the server",
+            _median_seconds(lambda: page.request.get(url)),
+            at_most=1,
         )
-        yield Figure("A week's page, until Chromium has drawn it", _median(draw), at_most=1)
+        yield Figure("A week's page, until Chromium has drawn it", _median_seconds(draw), at_most=1)
 
 
-def _million(service: Service) -> Figure:
+def _filter_a_million_runs(service: Service) -> Figure:
     """Copies of one run's row, a tenth of them under the threshold."""
     with closing(sqlite3.connect(service.home / "shunter.sqlite3", timeout=60)) as db, db:
         found = db.execute("SELECT * FROM profiling_profilerun WHERE cluster = 'shunter'")
@@ -135,10 +140,12 @@ def _million(service: Service) -> Figure:
         """)
     path = "profiles/?cpu_efficiency_below=0.2"
     assert service.get(path)["count"] >= 100_000
-    return Figure("A million runs, filtered by CPU efficiency", _median(lambda: service.get(path)))
+    return Figure(
+        "A million runs, filtered by CPU efficiency", _median_seconds(lambda: service.get(path))
+    )
 
 
-def _median(call: Callable[[], object]) -> float:
+def _median_seconds(call: Callable[[], object]) -> float:
     seconds = []
     for _ in range(7):
         began = time.perf_counter()

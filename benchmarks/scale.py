@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.apart import set_up_django
+from benchmarks.django_setup import set_up_django
 from benchmarks.figure import Figure
 from tests.support.service import Service
 
@@ -20,15 +20,17 @@ POSITIONS = (1, 10, 500, 1000, 50_000)
 def measure() -> Iterator[Figure]:
     for jobs, nodes in ((JOBS // 10, NODES // 10), (JOBS, NODES)):
         with tempfile.TemporaryDirectory() as folder:
-            with ProcessPoolExecutor(1, get_context("spawn")) as apart:
-                figures, line = apart.submit(_cycles, Path(folder, "home"), jobs, nodes).result()
+            with ProcessPoolExecutor(1, get_context("spawn")) as child:
+                figures, queue = child.submit(
+                    _time_cycles, Path(folder, "home"), jobs, nodes
+                ).result()
             yield from figures
             if jobs == JOBS:
                 with Service(Path(folder)) as service:
-                    yield from _asking(service, [line[place - 1] for place in POSITIONS])
+                    yield from _time_why(service, [queue[position - 1] for position in POSITIONS])
 
 
-def _cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[int]]:
+def _time_cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[int]]:
     set_up_django(home)
     from benchmarks.busy_pool import BusyPool
 
@@ -36,20 +38,24 @@ def _cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[int]]
     return list(pool.figures(has_targets=jobs == JOBS)), pool.line()
 
 
-def _asking(service: Service, job_ids: list[int]) -> Iterator[Figure]:
+def _time_why(service: Service, job_ids: list[int]) -> Iterator[Figure]:
     """Through the server, while it cycles and forecasts the same pool."""
-    whys, readies = [], []
+    response_times, suggestion_times = [], []
     time.sleep(WARM_UP_S)
     for job_id in job_ids:
         began = time.perf_counter()
         while True:
             asked = time.perf_counter()
             answer = service.get(f"jobs/{job_id}/why/")
-            whys.append(time.perf_counter() - asked)
+            response_times.append(time.perf_counter() - asked)
             if answer["suggestions"] is not None:
                 break
             time.sleep(0.4)
-        readies.append(time.perf_counter() - began)
-    yield Figure("`why` through the server, median", statistics.median(whys), at_most=0.5)
-    yield Figure("  slowest", max(whys))
-    yield Figure(f"Its suggestions, slowest of {len(readies)} jobs", max(readies), at_most=5)
+        suggestion_times.append(time.perf_counter() - began)
+    yield Figure("`why` through the server, median", statistics.median(response_times), at_most=0.5)
+    yield Figure("  slowest", max(response_times))
+    yield Figure(
+        f"Its suggestions, slowest of {len(suggestion_times)} jobs",
+        max(suggestion_times),
+        at_most=5,
+    )

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.apart import set_up_django
+from benchmarks.django_setup import set_up_django
 from benchmarks.figure import Figure
 from tests.support.slurm import Slurm
 from tests.support.waiting import until
@@ -21,15 +21,15 @@ def measure() -> Iterator[Figure]:
     with Slurm() as slurm, tempfile.TemporaryDirectory() as folder:
         slurm.sbatch("sleep 3600", "-N2", "-n16")
         until(lambda: slurm.run("squeue", "-h", "-t", "running"), "the nodes to be full")
-        with ThreadPoolExecutor(4) as several:
+        with ThreadPoolExecutor(4) as threads:
             options = ((*SHAPES[n % len(SHAPES)], f"-Jjob{n}") for n in range(JOBS))
-            list(several.map(lambda each: slurm.sbatch("true", *each), options))
+            list(threads.map(lambda each: slurm.sbatch("true", *each), options))
         until(lambda: "None" not in slurm.run("squeue", "-h", "-t", "pending", "-o", "%r"))
-        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
-            yield from apart.submit(_looks, Path(folder, "home"), str(slurm.conf)).result()
+        with ProcessPoolExecutor(1, get_context("spawn")) as child:
+            yield from child.submit(_time_polls, Path(folder, "home"), str(slurm.conf)).result()
 
 
-def _looks(home: Path, conf: str) -> list[Figure]:
+def _time_polls(home: Path, conf: str) -> list[Figure]:
     set_up_django(home)
     from benchmarks.mirrored import Mirrored
 
@@ -39,19 +39,19 @@ def _looks(home: Path, conf: str) -> list[Figure]:
         ("  with the first in line cancelled", mirrored.cancel_the_first),
         ("  with the queue unchanged", lambda: None),
     ):
-        looks = []
+        polls = []
         time.sleep(SETTLE_S)  # Slurm's own scheduler moves the reasons on after a change.
         mirrored.look()
         for _ in range(ROUNDS):
             prepare()
             time.sleep(0.2)
-            looks.append(mirrored.look())
-        beyond = statistics.median(each.took_s - each.squeue_s for each in looks)
-        figures.append(Figure(label, beyond, at_most=1))
-        figures.append(Figure("    of which sinfo", statistics.median(x.sinfo_s for x in looks)))
+            polls.append(mirrored.look())
+        overhead_s = statistics.median(each.took_s - each.squeue_s for each in polls)
+        figures.append(Figure(label, overhead_s, at_most=1))
+        figures.append(Figure("    of which sinfo", statistics.median(x.sinfo_s for x in polls)))
         figures.append(
-            Figure("    jobs whose rows were updated", max(each.written for each in looks), "")
+            Figure("    jobs whose rows were updated", max(each.written for each in polls), "")
         )
     assert figures[-1].value == 0, figures
     assert mirrored.explained() == JOBS - ROUNDS
-    return [*figures, Figure("squeue's own time", statistics.median(x.squeue_s for x in looks))]
+    return [*figures, Figure("squeue's own time", statistics.median(x.squeue_s for x in polls))]

@@ -22,15 +22,15 @@ REPEATS = 3
 _names = (f"bench-{n}" for n in count())
 
 CHAIN = "".join(f"SwitchName=s{n} Switches=s{n - 1}\n" for n in range(1, 5000))
-ALIASES = "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 30))
-LEAFY = "".join(
+ALIAS_BOMB = "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 30))
+CHAIN_WITH_LEAVES = "".join(
     f"SwitchName=s{n} Switches=s{n - 1},l{n}\nSwitchName=l{n} Nodes=n{n}\n" for n in range(1, 5000)
 )
-AWKWARD = {
+WORST_CASES = {
     "n[1-60000]x[1-60000] (refused)": "SwitchName=s Nodes=n[1-60000]x[1-60000]",
-    "YAML alias bomb (refused)": "a0: &a0 [x, x]\n" + ALIASES,
+    "YAML alias bomb (refused)": "a0: &a0 [x, x]\n" + ALIAS_BOMB,
     "Chain of 5,000 switches": "SwitchName=s0 Nodes=n[1-64]\n" + CHAIN,
-    "The same with a leaf on each (check refused)": "SwitchName=s0 Nodes=n0\n" + LEAFY,
+    "The same with a leaf on each (check refused)": "SwitchName=s0 Nodes=n0\n" + CHAIN_WITH_LEAVES,
 }
 
 
@@ -41,7 +41,7 @@ def measure() -> Iterator[Figure]:
     for nodes in (6_500, 65_536):
         seconds = statistics.median(_in_process(_dual_rail(nodes)) for _ in range(REPEATS))
         yield Figure(f"Dual-rail chain, {nodes:,} nodes", seconds)
-    for name, text in AWKWARD.items():
+    for name, text in WORST_CASES.items():
         yield Figure(name, statistics.median(_in_process(text) for _ in range(REPEATS)), at_most=2)
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
         for nodes in (6_500, 65_536):

@@ -41,7 +41,7 @@ def _paths(value, above=()):
 
 
 @pytest.fixture(autouse=True)
-def nothing_shared_by_earlier_tests():
+def empty_shared_cache():
     caches["shared"].clear()
 
 

@@ -43,7 +43,7 @@ def page(browser, demo):
     assert errors == []
 
 
-def after_a_refresh(page):
+def wait_for_a_refresh(page):
     for _ in range(2):
         with page.expect_request_finished(lambda request: "hx-request" in request.headers):
             pass
@@ -119,25 +119,25 @@ def test_live_output_follows_its_end_until_the_reader_scrolls_up(page, demo):
     page.goto(f"/jobs/{job_id}/")
     output = page.locator(".output")
     expect(output).to_contain_text("more")
-    after_a_refresh(page)
+    wait_for_a_refresh(page)
     assert output.evaluate("box => box.scrollHeight - box.scrollTop - box.clientHeight") < 2
     output.evaluate("box => box.scrollTop = 100")
     length = len(output.inner_text())
-    after_a_refresh(page)
+    wait_for_a_refresh(page)
     assert len(output.inner_text()) > length
     assert output.evaluate("box => box.scrollTop") == 100
     demo.post(f"jobs/{job_id}/cancel/")
 
 
-def test_the_pools_page_gives_the_line_that_joins_a_machine(page, demo):
+def test_the_pools_page_gives_the_command_that_joins_a_machine(page, demo):
     page.goto("/pools/default/")
     page.get_by_role("button", name="Add a machine").click()
     line = rf"SHUNTER_URL={demo.url} SHUNTER_JOIN_TOKEN=\w+ shunter worker --pool default"
-    after_a_refresh(page)
+    wait_for_a_refresh(page)
     expect(page.locator("#join-line pre")).to_have_text(re.compile(line))
 
 
-def test_import_a_topology_see_its_fallback_and_adopt_the_mended_file(page):
+def test_import_a_topology_see_its_fallback_and_adopt_the_fixed_file(page):
     page.get_by_role("link", name="Topology").click()
     page.get_by_role("link", name="Import a file").click()
     page.get_by_label("Name", exact=True).fill("hall")

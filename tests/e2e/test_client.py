@@ -23,7 +23,7 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.xdist_group("client")
 POOL_NUMBERS = itertools.count()
 # Its child is deaf to SIGTERM, and in a session of its own.
-STUBBORN = "setsid bash -c 'trap \"\" TERM; echo $$; exec sleep 600' & wait"
+IGNORES_SIGTERM = "setsid bash -c 'trap \"\" TERM; echo $$; exec sleep 600' & wait"
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def rigs(service):
     return name
 
 
-def fill(service, api, pool, **fields):
+def fill_pool(service, api, pool, **fields):
     job = api.submit(pool=pool, nodes=2, cpus=4, **fields)
     return service.wait_for(job["id"], "running")["id"]
 
@@ -127,7 +127,7 @@ def read_until(stream, words):
     assert any(words in line for line in stream), f"it never said {words!r}"
 
 
-def test_a_script_runs_in_the_callers_surroundings_and_its_status_comes_back(shell, api):
+def test_a_script_runs_in_the_callers_environment_and_its_status_comes_back(shell, api):
     script = "#!/bin/bash\n#SBATCH -J fit --mem=1G -t 1-12:00:00 -o x\npwd; echo $1; env; exit 3\n"
     (shell.folder / "job.sh").write_text(script, encoding="utf-16", newline="\r\n")
     secret = {"SHUNTER_TOKEN": api.address.token, "CONDA_PREFIX": "/conda"}
@@ -181,7 +181,7 @@ def test_following_loses_and_repeats_nothing_over_an_outage(shell, api, relay):
     assert (follower.stdout.read(), follower.wait(60)) == ("two\n", 0)
 
 
-def test_a_submission_whose_answer_is_lost_makes_one_job(shell, api, relay):
+def test_a_submission_whose_response_is_lost_makes_one_job(shell, api, relay):
     relay.fault = "lose"
     job_id = int(shell.run("submit", "--hold", "--name=only-once", "true")[0])
     assert relay.failed == ["/api/v1/jobs/"]
@@ -226,8 +226,8 @@ def test_why_draws_the_chain_and_its_suggestion_can_be_run(service, shell, api, 
     service.wait_for(high, "running")
 
 
-def test_one_refusal_does_not_keep_it_from_the_other_jobs(service, shell, api, rigs):
-    runs, waits = fill(service, api, rigs), api.submit(pool=rigs)["id"]
+def test_holding_several_jobs_goes_on_after_one_is_refused(service, shell, api, rigs):
+    runs, waits = fill_pool(service, api, rigs), api.submit(pool=rigs)["id"]
     out, err = shell.run("hold", runs, 10**9, waits, status=1)
     assert (out, len(err.splitlines())) == (f"Job {waits} is on hold.\n", 2)
     assert f"There is no job {10**9}." in err
@@ -287,7 +287,7 @@ def test_the_client_pages_refuses_by_field_and_follows_no_redirect(api, relay, r
 def test_a_lease_waits_through_an_outage_runs_here_and_is_given_back(
     service, shell, api, rigs, relay
 ):
-    first = fill(service, api, rigs)
+    first = fill_pool(service, api, rigs)
     command = 'echo "$PWD $SHUNTER_NODELIST $SHUNTER_HOSTS"; read -r; exit 4'
     holder = shell.start("lease", "--pool", rigs, "--nodes=2", "--", "bash", "-c", command)
     read_until(holder.stderr, "waits in")
@@ -316,18 +316,18 @@ def test_a_lease_names_its_gpus_and_ends_what_its_command_left_behind(shell, rig
     )
 
 
-def stubborn_lease(shell, pool, *options):
-    holder = shell.start("lease", "-p", pool, "--grace=0.1", *options, STUBBORN)
+def lease_that_ignores_sigterm(shell, pool, *options):
+    holder = shell.start("lease", "-p", pool, "--grace=0.1", *options, IGNORES_SIGTERM)
     return holder, Identity.of(int(holder.stdout.readline()))
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_holder_that_is_killed_stops_everything_and_gives_back(shell, api, rigs, number, status):
-    holder, stubborn = stubborn_lease(shell, rigs)
+    holder, child = lease_that_ignores_sigterm(shell, rigs)
     holder.send_signal(number)
     assert holder.wait(60) == status
     job = api.wait(newest(api, rigs)["id"], 60)
-    assert (job["state"], job["exit_code"], stubborn.is_alive()) == ("failed", 143, False)
+    assert (job["state"], job["exit_code"], child.is_alive()) == ("failed", 143, False)
 
 
 def test_ctrl_c_is_the_commands_to_handle(shell, api, rigs):
@@ -337,7 +337,7 @@ def test_ctrl_c_is_the_commands_to_handle(shell, api, rigs):
 
 
 def test_a_lease_that_is_given_up_while_it_waits_leaves_the_queue(service, shell, api, rigs):
-    fill(service, api, rigs)
+    fill_pool(service, api, rigs)
     assert shell.on_a_terminal("lease", "-p", rigs, "true", press_on="waits in")[1] == 130
     assert "within 1 s" in shell.run("lease", "-p", rigs, "--max-wait=1s", "true", status=124)[1]
     assert [job["state"] for job in api.jobs(pool=rigs)] == ["cancelled", "cancelled", "running"]
@@ -345,12 +345,12 @@ def test_a_lease_that_is_given_up_while_it_waits_leaves_the_queue(service, shell
 
 def test_a_lease_is_renewed_and_its_command_is_gone_before_it_expires(shell, api, rigs, relay):
     api.call("PATCH", f"pools/{rigs}/", {"lease_ttl_s": 4})
-    holder, stubborn = stubborn_lease(shell, rigs)
+    holder, child = lease_that_ignores_sigterm(shell, rigs)
     granted = newest(api, rigs)
     until(lambda: api.job(granted["id"])["lease_expires_at"] > granted["lease_expires_at"])
     relay.fault = "hang"
     following = shell.start(
-        "lease", "-p", rigs, "-N2", "-c4", f"test ! -e /proc/{stubborn.pid}", SHUNTER_URL=api.url
+        "lease", "-p", rigs, "-N2", "-c4", f"test ! -e /proc/{child.pid}", SHUNTER_URL=api.url
     )
     assert following.wait(60) == 0, "the next holder found the last one's process"
     assert holder.wait(60) == 125
@@ -359,8 +359,8 @@ def test_a_lease_is_renewed_and_its_command_is_gone_before_it_expires(shell, api
 
 def test_a_lease_that_is_cancelled_or_out_of_time_stops_its_command(shell, api, rigs):
     api.call("PATCH", f"pools/{rigs}/", {"lease_ttl_s": 5})
-    cancelled, first = stubborn_lease(shell, rigs)
+    cancelled, first = lease_that_ignores_sigterm(shell, rigs)
     api.cancel(newest(api, rigs)["id"])
-    limited, second = stubborn_lease(shell, rigs, "--time=3s")
+    limited, second = lease_that_ignores_sigterm(shell, rigs, "--time=3s")
     assert (cancelled.wait(60), limited.wait(60)) == (125, 124)
     assert (first.is_alive(), second.is_alive()) == (False, False)

@@ -21,7 +21,7 @@ from tests.support.waiting import until
 ROOT = Path(__file__).parents[2]
 
 
-def complaint(home, *arguments, **variables):
+def error_message(home, *arguments, **variables):
     environment = clean_environment() | {"SHUNTER_HOME": str(home), "no_proxy": "*"} | variables
     run = subprocess.run([*SHUNTER, *arguments], env=environment, capture_output=True, timeout=60)
     assert run.returncode == (3 if "worker" in arguments else 1)
@@ -41,22 +41,22 @@ def complaint(home, *arguments, **variables):
     ],
 )
 def test_a_malformed_variable_stops_start_up_and_is_named(tmp_path, name, value):
-    text = complaint(tmp_path, "up", "--port=0", **{name: value})
+    text = error_message(tmp_path, "up", "--port=0", **{name: value})
     assert (name in text, "hush" in text) == (True, False)
 
 
 def test_a_database_that_does_not_answer_is_named(tmp_path):
     url = f"postgresql://me@127.0.0.1:{free_port()}/x"
-    assert "Cannot use the database" in complaint(tmp_path, "up", "--port=0", DATABASE_URL=url)
+    assert "Cannot use the database" in error_message(tmp_path, "up", "--port=0", DATABASE_URL=url)
 
 
 def test_a_step_outside_a_job_says_so(tmp_path):
-    assert "only inside a job" in complaint(tmp_path, "step", "--", "true")
+    assert "only inside a job" in error_message(tmp_path, "step", "--", "true")
 
 
 def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "already in use" in complaint(tmp_path, "up", f"--port={taken.getsockname()[1]}")
+        assert "already in use" in error_message(tmp_path, "up", f"--port={taken.getsockname()[1]}")
 
 
 def test_the_data_folder_is_private_locked_and_kept_from_the_demo(tmp_path):
@@ -65,12 +65,14 @@ def test_the_data_folder_is_private_locked_and_kept_from_the_demo(tmp_path):
             stat.S_IMODE(path.stat().st_mode) for path in (service.home, service.home / "token")
         ]
         assert modes == [0o700, 0o600]
-        assert "already using" in complaint(service.home, "up", "--port=0")
+        assert "already using" in error_message(service.home, "up", "--port=0")
 
         worker = ["worker", "--pool=default", "--node=far", f"--url={service.url}"]
-        assert "has not joined" in complaint(tmp_path / "far", *worker)
-        assert "unknown, expired" in complaint(tmp_path / "far", *worker, SHUNTER_JOIN_TOKEN="x")
-    assert "holds real data" in complaint(service.home, "up", "--port=0", "--demo")
+        assert "has not joined" in error_message(tmp_path / "far", *worker)
+        assert "unknown, expired" in error_message(
+            tmp_path / "far", *worker, SHUNTER_JOIN_TOKEN="x"
+        )
+    assert "holds real data" in error_message(service.home, "up", "--port=0", "--demo")
 
 
 @pytest.fixture(scope="module")

@@ -16,15 +16,15 @@ def hold(mib, seconds):
     return shlex.join([sys.executable, "-S", "-c", code])
 
 
-def whole_profile(service, job):
+def complete_profile(service, job):
     until(lambda: not list(service.home.glob("nodes/*/*/samples/*")), "the samples to be sent")
     return service.get(f"jobs/{job}/profile/")
 
 
-def test_a_step_that_holds_200_mib_for_8_seconds(service):
+def test_the_profile_of_a_step_shows_the_200_mib_that_it_held(service):
     job = service.submit(f"shunter step -- {hold(200, 8)}", profile_interval_s=1, memory_mb=2048)
     service.wait_for(job, "succeeded")
-    run = whole_profile(service, job)
+    run = complete_profile(service, job)
     batch, step = run["steps"]
     assert (batch["step"], step["step"], step["samples"] >= 8) == ("batch", "0", True)
     for kib in (step["peak_rss_kib"], step["peak_memory_kib"], run["peak_memory_kib"]):
@@ -73,7 +73,7 @@ def test_no_sample_is_missing_after_influxdb_was_stopped(on_influxdb, tmp_path):
     finally:
         service.influxdb.start()
 
-    run = whole_profile(service, job)
+    run = complete_profile(service, job)
     stored = service.influxdb.ask(f"select CPUTime from task where job = '{job}'")
     assert ([time for time, _ in stored], run["gaps"]) == (taken, [])
     exported = service.api.get(f"profiles/{run['id']}/samples/").text
@@ -85,10 +85,10 @@ def test_a_job_whose_samples_are_refused_is_unharmed_and_not_retried(tmp_path):
     with service_on("influxdb", tmp_path, data_max_values_per_tag=10) as service:
         for job in [service.submit("true") for _ in range(10)]:
             service.wait_for(job, "succeeded")
-        assert whole_profile(service, job)["gaps"] == []
+        assert complete_profile(service, job)["gaps"] == []
         job = service.submit("sleep 2; echo unharmed")
         service.wait_for(job, "succeeded")
-        causes = [gap["cause"] for gap in whole_profile(service, job)["gaps"]]
+        causes = [gap["cause"] for gap in complete_profile(service, job)["gaps"]]
         assert causes
         assert all("max-values-per-tag limit exceeded" in cause for cause in causes)
         assert service.output(job) == "unharmed\n"

@@ -17,7 +17,7 @@ from tests.support.service import SHUNTER, Service, clean_environment, free_port
 from tests.support.waiting import until
 
 
-class Gated:
+class GatedJob:
     """A job that counts its runs, and ends with exit code 7 once the test lets it."""
 
     def __init__(self, service, folder, **fields):
@@ -28,16 +28,16 @@ class Gated:
         self.id = service.submit(script, workdir=str(folder), **fields)
         until(lambda: service.output(self.id) == "before\n", "live output")
 
-    def let_go(self):
+    def open_gate(self):
         (self.folder / "go").touch()
 
-    def assert_whole(self):
+    def assert_ran_once_to_its_end(self):
         assert self.service.wait_for(self.id, "failed")["exit_code"] == 7
         assert self.service.output(self.id) == "before\nafter\n"
         assert (self.folder / "runs").read_text() == "x\n"
 
 
-def history(service, job_id):
+def event_kinds(service, job_id):
     show = f"print([e.kind for e in Job.objects.get(pk={job_id}).events.all()])"
     command = [*SHUNTER, "manage", "shell", "-v0", "-c", show]
     return subprocess.check_output(command, env=service.environment, text=True)
@@ -70,7 +70,7 @@ def test_a_job_runs_with_its_gpus_and_none_of_the_services_secrets(service):
 
 
 def test_jobs_start_by_priority_when_the_blocker_is_cancelled(service, tmp_path):
-    blocker = Gated(service, tmp_path, cpus=2).id
+    blocker = GatedJob(service, tmp_path, cpus=2).id
     low, high = (
         service.submit(f"echo {n} >> {tmp_path}/order", cpus=2, priority=n) for n in (1, 9)
     )
@@ -100,7 +100,7 @@ def test_long_output_keeps_its_head_and_tail(service):
     assert text.endswith("]\n" + whole[-half:])
 
 
-def test_s10_doubled_messages_and_a_short_visibility_timeout_run_a_job_once(service, tmp_path):
+def test_duplicate_messages_and_a_short_visibility_timeout_run_a_job_once(service, tmp_path):
     redis = service.environment.get("REDIS_URL")
     app = Celery(set_as_current=False, fixups=[])
     app.conf.update(celery_options(redis or service.home / "broker"))
@@ -116,22 +116,22 @@ def test_s10_doubled_messages_and_a_short_visibility_timeout_run_a_job_once(serv
 
 @pytest.mark.parametrize("outage_s", [0, HEARTBEAT_TIMEOUT_S + 2], ids=["brief", "long"])
 def test_jobs_outlive_a_sigkill_of_the_service(service, tmp_path_factory, outage_s):
-    ends_meanwhile, runs_on = (Gated(service, tmp_path_factory.mktemp("job")) for _ in range(2))
+    ends_meanwhile, runs_on = (GatedJob(service, tmp_path_factory.mktemp("job")) for _ in range(2))
     queued = service.submit("true", cpus=2)
-    family = psutil.Process(service.process.pid).children(recursive=True)
+    descendants = psutil.Process(service.process.pid).children(recursive=True)
     service.kill()
-    until(lambda: not any(map(is_alive, family)), "its processes to die with it")
-    ends_meanwhile.let_go()
+    until(lambda: not any(map(is_alive, descendants)), "its processes to die with it")
+    ends_meanwhile.open_gate()
     time.sleep(outage_s)
     service.start()
 
-    ends_meanwhile.assert_whole()
+    ends_meanwhile.assert_ran_once_to_its_end()
     time.sleep(outage_s and HEARTBEAT_TIMEOUT_S + 2)
-    runs_on.let_go()
-    runs_on.assert_whole()
+    runs_on.open_gate()
+    runs_on.assert_ran_once_to_its_end()
     service.wait_for(queued, "succeeded")
     for job in (ends_meanwhile, runs_on):
-        assert history(service, job.id) == "['submitted', 'started', 'ended']\n"
+        assert event_kinds(service, job.id) == "['submitted', 'started', 'ended']\n"
 
 
 def is_alive(process):
@@ -142,12 +142,12 @@ def is_alive(process):
 
 
 def test_a_job_outlives_ctrl_c(service, tmp_path):
-    job = Gated(service, tmp_path)
+    job = GatedJob(service, tmp_path)
     service.process.send_signal(signal.SIGINT)
     assert service.process.wait(30) == 0
     service.start()
-    job.let_go()
-    job.assert_whole()
+    job.open_gate()
+    job.assert_ran_once_to_its_end()
 
 
 def test_a_process_that_dies_is_started_again(service):
@@ -169,15 +169,15 @@ def test_a_second_node_joins_over_http_and_runs_a_job(service, tmp_path):
 
 def test_a_silent_nodes_job_is_lost_until_the_node_returns(service, tmp_path):
     with second_node(service, tmp_path, "flaky") as worker:
-        job = Gated(service, tmp_path, pool="flaky")
+        job = GatedJob(service, tmp_path, pool="flaky")
         worker.send_signal(signal.SIGSTOP)
         try:
             service.wait_for(job.id, "lost")
         finally:
             worker.send_signal(signal.SIGCONT)
         service.wait_for(job.id, "running")
-        job.let_go()
-        job.assert_whole()
+        job.open_gate()
+        job.assert_ran_once_to_its_end()
 
 
 def test_an_import_starts_a_route_check_on_the_background_worker(service):
@@ -201,10 +201,10 @@ def test_an_outage_of_redis_loses_nothing(tmp_path):
         ExitStack() as redis,
         Service(tmp_path, REDIS_URL=redis.enter_context(servers.redis(port))).migrated() as service,
     ):
-        job = Gated(service, tmp_path)
+        job = GatedJob(service, tmp_path)
         redis.close()
-        job.let_go()
-        job.assert_whole()
+        job.open_gate()
+        job.assert_ran_once_to_its_end()
         queued = service.submit("true")
         redis.enter_context(servers.redis(port))
         service.wait_for(queued, "succeeded")

@@ -30,12 +30,12 @@ def slurm(service):
 
 
 def mirrored(service, number, **wanted):
-    def look():
+    def matching_job():
         found = service.get(f"jobs/?slurm_id={number}")["results"]
         facts = found and found[0] | {"code": (found[0]["reason"] or {}).get("code")}
         return found[0] if found and facts.items() >= wanted.items() else None
 
-    return until(look, f"Slurm's job {number} to have {wanted}", every_s=0.2)
+    return until(matching_job, f"Slurm's job {number} to have {wanted}", every_s=0.2)
 
 
 def test_a_job_goes_through_slurm_to_its_exit_status_output_and_profile(service, slurm):
@@ -78,14 +78,14 @@ def test_a_queue_built_with_sbatch_shows_its_blockers_and_outlasts_the_controlle
         ids.append(job["id"])
     assert until(lambda: service.get(f"jobs/{ids[1]}/why/")["expected_start"], "Slurm's estimate")
 
-    def ours(name):
+    def submit_through_shunter(name):
         return service.submit(f"echo {name} >> ran", "main", workdir=str(slurm.work))
 
-    before = ours("before")
+    before = submit_through_shunter("before")
     until(lambda: (service.get(f"jobs/{before}/")["slurm"] or {}).get("id"), "the handover")
     count = service.get("jobs/")["count"]
     slurm.stop_controller()
-    during = ours("during")
+    during = submit_through_shunter("during")
     until(lambda: service.get("clusters/lab/")["stale"], "the outage to show")
     assert [service.get(f"jobs/{n}/")["state"] for n in ids] == ["running", *["queued"] * 3]
 

@@ -123,9 +123,9 @@ class InfluxDB(Daemon):
         settings["http_bind_address"] = f"127.0.0.1:{self.port}"
         self.environment = {f"INFLUXDB_{k.upper()}": str(v) for k, v in settings.items()}
         serve = [program("influxd"), "run", "-config", os.devnull]
-        super().__init__(serve, is_ready=self._answers, env=self.environment)
+        super().__init__(serve, is_ready=self._is_ready, env=self.environment)
 
-    def _answers(self) -> bool:
+    def _is_ready(self) -> bool:
         ping = f"{self.url}/ping"
         return accepts(self.port) and httpx.get(ping, trust_env=False, timeout=60).is_success
 
@@ -153,7 +153,7 @@ class PostgreSQL(Daemon):
         create = [initdb, "data", "--username=shunter", "--auth=trust", "--encoding=UTF8", "-N"]
         subprocess.run([*create, "--no-locale"], check=True, capture_output=True, **options)
         serve = [server, "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        super().__init__(serve, is_ready=self._answers, stop_with=signal.SIGINT, **options)
+        super().__init__(serve, is_ready=self._is_ready, stop_with=signal.SIGINT, **options)
 
     def __exit__(self, *_: object) -> None:
         with self.data:
@@ -166,7 +166,7 @@ class PostgreSQL(Daemon):
             signal_all(descendants(self.process.pid), signal.SIGKILL)
         super().kill()
 
-    def _answers(self) -> bool:
+    def _is_ready(self) -> bool:
         try:
             psycopg.connect(self.url).close()
         except psycopg.OperationalError:

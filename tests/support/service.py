@@ -44,12 +44,12 @@ def migrated_database() -> Path:
     """Kept beside the installed packages, since migrating takes longer than the rest of a start."""
     migrations = sorted(Path(__file__).parents[2].glob("*/migrations/0*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()
-    if not (kept := Path(sys.prefix, f"migrated-{digest[:16]}.sqlite3")).exists():
+    if not (cached := Path(sys.prefix, f"migrated-{digest[:16]}.sqlite3")).exists():
         with tempfile.TemporaryDirectory(dir=sys.prefix) as home:
             environment = clean_environment() | {"SHUNTER_HOME": home}
             subprocess.run([*SHUNTER, "manage", "migrate", "-v0"], env=environment, check=True)
-            Path(home, "shunter.sqlite3").replace(kept)
-    return kept
+            Path(home, "shunter.sqlite3").replace(cached)
+    return cached
 
 
 class Service:
@@ -130,12 +130,12 @@ class Service:
         return int(self.post("jobs/", {"pool": pool, "command": command, **fields})["id"])
 
     def wait_for(self, job_id: int, *states: str) -> Any:
-        def look() -> Any:
+        def reached() -> Any:
             job = self.get(f"jobs/{job_id}/")
             assert job["state"] in ("queued", "running", "lost", *states), job
             return job if job["state"] in states else None
 
-        return until(look, f"job {job_id} to be {states}")
+        return until(reached, f"job {job_id} to be {states}")
 
     def output(self, job_id: int) -> str:
         return self.api.get(f"jobs/{job_id}/log/").raise_for_status().text

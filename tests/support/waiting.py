@@ -9,8 +9,8 @@ def until(
     check: Callable[[], T | None], what: str = "", timeout_s: float = 60, every_s: float = 0.05
 ) -> T:
     """The first true answer. The patience is a guard against hanging, never a speed test."""
-    give_up = time.monotonic() + timeout_s
+    deadline = time.monotonic() + timeout_s
     while not (answer := check()):
-        assert time.monotonic() < give_up, f"gave up waiting for {what or check}"
+        assert time.monotonic() < deadline, f"gave up waiting for {what or check}"
         time.sleep(every_s)
     return answer

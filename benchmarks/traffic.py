@@ -19,14 +19,14 @@ Call = Callable[[HTTPConnection], float]
 """Returns the seconds until the next."""
 
 
-class Crowd:
+class Traffic:
     """It shares the machine with the server, so it uses the cheapest client that there is."""
 
     def __init__(self, port: int, pages: Sequence[tuple[str, str]], tokens: Sequence[str]) -> None:
         """A page is a path and its viewer's cookie."""
         self.refreshes: list[float] = []
-        self.faults: list[Exception] = []
-        self._leaving = threading.Event()
+        self.errors: list[Exception] = []
+        self._stopping = threading.Event()
         calls: list[Call] = [partial(self._refresh, path, cookie) for path, cookie in pages]
         calls += [partial(_report, token, itertools.count(1)) for token in tokens]
         self._threads = [threading.Thread(target=self._repeat, args=(port, c)) for c in calls]
@@ -37,22 +37,22 @@ class Crowd:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leaving.set()
+        self._stopping.set()
         for thread in self._threads:
             thread.join()
-        assert not self.faults, self.faults[:3]
+        assert not self.errors, self.errors[:3]
 
     def _repeat(self, port: int, call: Call) -> None:
         pause_s = random.uniform(0, 15)
         with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
             try:
-                while not self._leaving.wait(pause_s):
+                while not self._stopping.wait(pause_s):
                     pause_s = call(connection)
-            except Exception as fault:
-                self.faults.append(fault)
+            except Exception as error:
+                self.errors.append(error)
 
     def _refresh(self, path: str, cookie: str, connection: HTTPConnection) -> float:
-        response, _ = _ask(connection, path, {"Cookie": cookie, "HX-Request": "true"})
+        response, _ = _request(connection, path, {"Cookie": cookie, "HX-Request": "true"})
         self.refreshes.append(time.monotonic())
         return float(response.headers.get(HEADER, DEFAULT_S))
 
@@ -61,10 +61,12 @@ def _report(token: str, sequence: "itertools.count[int]", connection: HTTPConnec
     report = {"run": "a", "sequence": next(sequence), "now": time.time(), "hardware": HARDWARE}
     body = json.dumps(report | {"listens": True, "fault": "", "attempts": []}).encode()
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    return float(json.loads(_ask(connection, "/api/v1/node/sync/", headers, body)[1])["interval_s"])
+    return float(
+        json.loads(_request(connection, "/api/v1/node/sync/", headers, body)[1])["interval_s"]
+    )
 
 
-def _ask(
+def _request(
     connection: HTTPConnection, path: str, headers: Mapping[str, str], body: bytes | None = None
 ) -> tuple[HTTPResponse, bytes]:
     connection.request("POST" if body else "GET", path, body, headers)
