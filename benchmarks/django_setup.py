@@ -5,7 +5,10 @@ from tests.support.service import clean_environment
 
 
 def set_up_django(home: Path, **variables: str) -> None:
-    """As a worker does. Django reads its data folder once, so this needs a process of its own."""
+    """Sets Django up as a Celery worker does.
+
+    Call it in a process of its own, since Django reads its settings only once.
+    """
     for name in os.environ.keys() - clean_environment().keys():
         del os.environ[name]
     os.environ.update(variables, SHUNTER_HOME=str(home))

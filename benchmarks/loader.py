@@ -75,7 +75,7 @@ def _repeating(call: Any, *arguments: object) -> Work:
 
 
 def _with_torch(split: Split, batch_size: int) -> Work:
-    """A map-style dataset, a sampler with replacement, and the default collation, in process."""
+    """Loads with PyTorch, in process: a map-style dataset, a random sampler, default collation."""
     import torch
 
     data = np.memmap(split.corpus.path, np.uint8, "r")
@@ -94,7 +94,7 @@ def _with_torch(split: Split, batch_size: int) -> Work:
 
 
 def _time_check(service: Service, file: Path, name: str) -> Iterator[Figure]:
-    """From the request to the result. Memory is the high-water mark of the process that checks."""
+    """Times a check from request to result, and reads the peak memory of its process."""
     service.post("datasets/", {"name": name, "path": str(file), "splits": "enwik8"})
     while not service.get(f"datasets/{name}/")["sha256"]:
         time.sleep(0.2)

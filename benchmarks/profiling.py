@@ -54,7 +54,7 @@ def measure() -> Iterator[Figure]:
 
 
 def _sampling_cpu_percent(service: Service) -> float:
-    """All the CPU time of the job's supervisor, from when the job holds its memory."""
+    """Measures all the CPU time of a job's supervisor, once the job holds its memory."""
     job = service.submit(shlex.join([sys.executable, "-c", TEN_PROCESSES]), memory_mb=8192)
     until(lambda: service.output(job).count("ready") == 10, "the job's memory", every_s=0.5)
     [record] = Record.active(next(service.home.glob("nodes/*/*")))
@@ -76,7 +76,7 @@ def _sampling_cpu_percent(service: Service) -> float:
 
 
 def _line(job: int, task: int, second: int) -> str:
-    """As Slurm 26.05 writes one with all the extra tags."""
+    """Makes a sample in line protocol, as Slurm 26.05 writes it with all the extra tags."""
     tags = f"cluster=bench,host=node1,job={job},sluid=sE3HMAPGT96H00,step=0,task={task},uid=1502"
     cpu, rss = random.random(), random.randrange(10**6, 2 * 10**6)
     return (
@@ -127,7 +127,7 @@ def _week_page(service: Service) -> Iterator[Figure]:
 
 
 def _filter_a_million_runs(service: Service) -> Figure:
-    """Copies of one run's row, a tenth of them under the threshold."""
+    """Copies one run's row a million times, and times a filter that matches a tenth of them."""
     with closing(sqlite3.connect(service.home / "shunter.sqlite3", timeout=60)) as db, db:
         found = db.execute("SELECT * FROM profiling_profilerun WHERE cluster = 'shunter'")
         names = [column[0] for column in found.description]

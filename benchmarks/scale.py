@@ -39,7 +39,7 @@ def _time_cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[
 
 
 def _time_why(service: Service, job_ids: list[int]) -> Iterator[Figure]:
-    """Through the server, while it cycles and forecasts the same pool."""
+    """Times `why/` through the server, while it runs cycles and forecasts for the same pool."""
     response_times, suggestion_times = [], []
     time.sleep(WARM_UP_S)
     for job_id in job_ids:

@@ -30,7 +30,7 @@ def measure() -> Iterator[Figure]:
 
 
 def submit_to_start(service: Service) -> float:
-    """From before the request is sent to the time that the script's first line reads."""
+    """Measures from just before the request to when the script's first line runs."""
     time.sleep(random.uniform(0.1, 0.2))  # Out of step with every timer.
     submitted = time.time()
     job_id = service.submit("echo $EPOCHREALTIME")
@@ -39,7 +39,7 @@ def submit_to_start(service: Service) -> float:
 
 
 def _burst(service: Service, *, together: bool) -> float:
-    """From before the first request until the API shows every job as succeeded."""
+    """Measures from before the first request until the API shows every job as succeeded."""
 
     def count(state: str) -> int:
         return int(service.get(f"jobs/?state={state}&page_size=1")["count"])

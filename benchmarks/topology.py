@@ -64,7 +64,7 @@ def _tree(nodes: int) -> str:
 
 
 def _dual_rail(nodes: int) -> str:
-    """The same tree twice, under one root, so that the message visits every node in turn."""
+    """Puts the same tree twice under one root, so that the message visits every node in turn."""
     rails = (re.sub(r"leaf|spine|core", rf"{rail}\g<0>", _tree(nodes)) for rail in "ab")
     return "\n".join([*rails, "SwitchName=root Switches=acore,bcore"])
 

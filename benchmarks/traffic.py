@@ -16,14 +16,17 @@ from core.pacing import DEFAULT_S, HEADER
 HARDWARE = {"cpus": 64, "memory_mb": 256 << 10, "gpus": 0, "is_root": False}
 
 Call = Callable[[HTTPConnection], float]
-"""Returns the seconds until the next."""
+"""Makes one request, and returns the seconds to wait before the next."""
 
 
 class Traffic:
-    """It shares the machine with the server, so it uses the cheapest client that there is."""
+    """Calls the server from a thread for each dashboard and node, while its `with` block runs.
+
+    It uses http.client, which is cheapest, since it shares the machine with the server.
+    """
 
     def __init__(self, port: int, pages: Sequence[tuple[str, str]], tokens: Sequence[str]) -> None:
-        """A page is a path and its viewer's cookie."""
+        """`pages` has a path and a cookie for each dashboard, and `tokens` one for each node."""
         self.refreshes: list[float] = []
         self.errors: list[Exception] = []
         self._stopping = threading.Event()

@@ -14,7 +14,10 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def charts_checked_by_plotly():
-    """Its classes refuse an unknown property or value, and rewrite what only they understand."""
+    """Puts every chart through Plotly's classes, since the product builds them as plain JSON.
+
+    The classes refuse an unknown property or value, and rewrite shorthand that plotly.js ignores.
+    """
 
     def figure(*args, **kwargs):
         ours = unchecked(*args, **kwargs)
@@ -47,7 +50,7 @@ def empty_shared_cache():
 
 @pytest.fixture
 def home(settings, tmp_path):
-    """A data folder, and so an embedded sample store, of the test's own."""
+    """Gives the test its own data folder, and so its own embedded sample store."""
     settings.SHUNTER_HOME = tmp_path
     stores.current.cache_clear()
     yield tmp_path

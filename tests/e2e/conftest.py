@@ -36,6 +36,6 @@ def service_on(set_up, folder, **influxdb_settings):
     params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SET_UPS],
 )
 def service(request, tmp_path_factory):
-    """SQLite and a folder, then PostgreSQL, Redis and InfluxDB."""
+    """A running service: embedded, and then on PostgreSQL, Redis and InfluxDB."""
     with service_on(request.param, tmp_path_factory.mktemp(request.param)) as service:
         yield service

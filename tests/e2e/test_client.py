@@ -22,7 +22,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("client")
 POOL_NUMBERS = itertools.count()
-# Its child is deaf to SIGTERM, and in a session of its own.
+# This command's child ignores SIGTERM, and is in a session of its own.
 IGNORES_SIGTERM = "setsid bash -c 'trap \"\" TERM; echo $$; exec sleep 600' & wait"
 
 
@@ -60,7 +60,7 @@ class Shell:
         return json.loads(self.run(command, "--json", *words, **more)[0])
 
     def on_a_terminal(self, *words, press_on="", **variables):
-        """Ctrl-C is pressed once `press_on` has appeared."""
+        """Runs a command on a terminal, and presses Ctrl-C once `press_on` has appeared."""
         ours, theirs = pty.openpty()
 
         def log_in():

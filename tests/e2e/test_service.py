@@ -45,7 +45,7 @@ def event_kinds(service, job_id):
 
 @contextmanager
 def second_node(service, folder, pool):
-    """Another machine, as far as the server can tell: it has a join token, and no broker."""
+    """Runs a worker as another machine would: with a join token, and no broker."""
     service.post("pools/", {"name": pool})
     token = service.post(f"pools/{pool}/join-token/")["token"]
     variables = {"SHUNTER_URL": service.url, "SHUNTER_JOIN_TOKEN": token}

@@ -24,7 +24,7 @@ from tests.support.waiting import until
 QUIET = [
     f"--disable-{what}" for what in ("background-networking", "component-update", "sync", "gpu")
 ]
-"""Chromium's options."""
+"""Options that keep Chromium from calling other hosts."""
 DEBIAN_POSTGRESQL = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 in_quick_test = False
 """Whether the test that is running belongs to `make test`. See selection.py."""
@@ -89,7 +89,7 @@ class Daemon:
         self.process.wait(30)
 
     def kill(self) -> None:
-        """Returns once its children, which may hold its port or its memory, have followed it."""
+        """Sends SIGKILL, and waits for its children too, which may hold its port or memory."""
         children = []
         if self.process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -130,7 +130,7 @@ class InfluxDB(Daemon):
         return accepts(self.port) and httpx.get(ping, trust_env=False, timeout=60).is_success
 
     def ask(self, statement, database="shunter"):
-        """The rows of the answer."""
+        """Runs an InfluxQL statement, and returns its rows."""
         asked = {"db": database, "q": statement, "epoch": "s"}
         answer = httpx.post(f"{self.url}/query", params=asked, trust_env=False, timeout=60)
         [result] = answer.raise_for_status().json()["results"]
@@ -139,7 +139,7 @@ class InfluxDB(Daemon):
 
 
 class PostgreSQL(Daemon):
-    """Its data lasts until the end of the `with` block."""
+    """A server on a temporary folder, which lasts until the end of the `with` block."""
 
     def __init__(self) -> None:
         initdb, server = (program(name, *DEBIAN_POSTGRESQL) for name in ("initdb", "postgres"))
@@ -160,7 +160,7 @@ class PostgreSQL(Daemon):
             self.stop()
 
     def kill(self) -> None:
-        """Its sessions too, which would otherwise finish what they are doing."""
+        """Kills its sessions too, which would otherwise finish their transactions."""
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGSTOP)
             signal_all(descendants(self.process.pid), signal.SIGKILL)

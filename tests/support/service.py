@@ -34,14 +34,14 @@ def clean_environment() -> dict[str, str]:
 
 
 def stop_jobs(home: Path) -> None:
-    """Jobs outlive the service, but should not outlive a test."""
+    """Stops the jobs in a data folder. They outlive the service, but should not outlive a test."""
     for node in home.glob("nodes/*/*"):
         for record in Record.active(node):
             record.ask_to_stop()
 
 
 def migrated_database() -> Path:
-    """Kept beside the installed packages, since migrating takes longer than the rest of a start."""
+    """Returns an empty, migrated SQLite file. It is cached, since migrating takes seconds."""
     migrations = sorted(Path(__file__).parents[2].glob("*/migrations/0*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()
     if not (cached := Path(sys.prefix, f"migrated-{digest[:16]}.sqlite3")).exists():
@@ -53,6 +53,8 @@ def migrated_database() -> Path:
 
 
 class Service:
+    """Runs `shunter up` for the length of a `with` block, and calls its API as the admin."""
+
     def __init__(
         self, folder: Path, *options: str, program: Sequence[str] = SHUNTER, **environment: str
     ) -> None:
@@ -64,7 +66,7 @@ class Service:
         self.log_file = folder / "service.log"
 
     def migrated(self) -> Self:
-        """For a test that is not about the first start."""
+        """Starts from a migrated database, to save time in a test that is not about that."""
         if "DATABASE_URL" not in self.environment:
             self.home.mkdir(0o700)
             shutil.copy(migrated_database(), self.home / "shunter.sqlite3")

@@ -72,7 +72,10 @@ ProfileInfluxDBPass={token}
 
 
 class Slurm:
-    """Its controller can be stopped and started again. `profiles_to` is a URL and a token."""
+    """Runs the cluster for the length of a `with` block.
+
+    `more_lines` go into slurm.conf. `profiles_to` is a URL and a token for its InfluxDB plugin.
+    """
 
     def __init__(self, *more_lines: str, profiles_to: tuple[str, str] | None = None) -> None:
         self.more_lines, self.profiles_to = list(more_lines), profiles_to
@@ -119,7 +122,7 @@ class Slurm:
         return int(self.run("sbatch", "--parsable", *options, "--wrap", script, account=account))
 
     def clear(self):
-        """Jobs outlive slurmd, but should not outlive a test."""
+        """Cancels every job. They outlive slurmd, but should not outlive a test."""
         if active := self.run("squeue", "-h", "-o", "%A").split():
             self.run("scancel", *active, check=False)
         until(lambda: not self.run("squeue", "-h"), "an empty queue", every_s=0.2)

@@ -8,7 +8,7 @@ T = TypeVar("T")
 def until(
     check: Callable[[], T | None], what: str = "", timeout_s: float = 60, every_s: float = 0.05
 ) -> T:
-    """The first true answer. The patience is a guard against hanging, never a speed test."""
+    """Polls `check`, and returns its first true result. The timeout only guards against a hang."""
     deadline = time.monotonic() + timeout_s
     while not (answer := check()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or check}"
