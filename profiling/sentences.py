@@ -16,8 +16,8 @@ def describe_usage(run: ProfileRun) -> str:
 
     held = ""
     if run.peak_kib:
-        asked = f" of the {memory(run.memory_mb)} that it asked for" if run.memory_mb else ""
-        held = f"held at most {size(run.peak_kib)}{asked}, and "
+        requested = f" of the {memory(run.memory_mb)} that it asked for" if run.memory_mb else ""
+        held = f"held at most {size(run.peak_kib)}{requested}, and "
     worked = f"used {duration(run.cpu_time_s)} of CPU time"
     if run.cpus and run.mean_cores is not None:
         cpus = counted(run.cpus * run.nodes, "CPU")

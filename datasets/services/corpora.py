@@ -45,7 +45,7 @@ def register(
 ) -> Dataset:
     if bool(path) == (file is not None):
         raise ValidationError({"path": "Give either a path or a file to upload."})
-    asked = parse_splits(splits)
+    spec = parse_splits(splits)
     where = files.resolve_allowed(path) if file is None else _store_upload(file)
     try:
         stamp = files.require_readable(where)
@@ -55,9 +55,9 @@ def register(
                 owner=by,
                 path=str(where),
                 is_upload=file is not None,
-                asked_splits=asked,
+                asked_splits=spec,
                 stamp=stamp,
-                layout=layout(asked, stamp.size),
+                layout=layout(spec, stamp.size),
             )
             runs.start(Survey(dataset=dataset, version=dataset.version, by=by))
     except BaseException as error:
@@ -111,8 +111,8 @@ def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
     dataset, stamp = run.dataset, files.stamp(run.dataset.path)
     if run.version != dataset.version or not _needs_survey(dataset, stamp):
         raise runs.RunFailed("The file changed before it could be read.")
-    asked = {"path": dataset.path, "size": dataset.size, "splits": dataset.layout}
-    found = child.probe("survey", progress, **asked)
+    arguments = {"path": dataset.path, "size": dataset.size, "splits": dataset.layout}
+    found = child.probe("survey", progress, **arguments)
     if files.stamp(dataset.path) != stamp:
         raise runs.RunFailed("The file changed while it was being read.")
 

@@ -58,7 +58,7 @@ def batch(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             found = batches.batch(dataset, **form.cleaned_data)
-    context = {"dataset": dataset, "form": form, "batch": found, "asked": form.cleaned_data}
+    context = {"dataset": dataset, "form": form, "batch": found, "arguments": form.cleaned_data}
     context["where"] = dataset.ranges.get(form.cleaned_data.get("split", ""))
     return render(request, "datasets/batch.html", context | {"max_bytes": batches.MAX_BYTES})
 

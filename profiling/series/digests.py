@@ -78,7 +78,7 @@ class WindowDigest(NamedTuple):
     """Points for the charts of the job and its steps: a time, then each metric's peak near it."""
 
     @property
-    def whole(self) -> Digest:
+    def full_digest(self) -> Digest:
         """The digest with the rows of hosts and tasks included."""
         return with_detail(self.digest, self.detail)
 
@@ -176,10 +176,10 @@ def _sums(track: Track) -> FloatArray:
     return sums
 
 
-def _trace(whole: MetricTable) -> list[list[float]]:
-    times, memory = whole.curve(Metric.MEMORY)
+def _trace(whole_job: MetricTable) -> list[list[float]]:
+    times, memory = whole_job.curve(Metric.MEMORY)
     if not len(times):
-        times, memory = whole.curve(Metric.RSS)
+        times, memory = whole_job.curve(Metric.RSS)
     times, memory = times[memory > 0], memory[memory > 0]
     kept = np.unique(
         np.linspace(0, len(times) - 1, min(POINTS_PER_WINDOW, len(times))).round()

@@ -88,7 +88,7 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
     stats = {
         group: GroupStats.merged(rows) for group, rows in digests.stats_by_group(in_order).items()
     }
-    whole, hosts = stats[WHOLE_JOB], {g.host: f for g, f in stats.items() if g.by == "host"}
+    whole_job, hosts = stats[WHOLE_JOB], {g.host: f for g, f in stats.items() if g.by == "host"}
     tasks = {group: each for group, each in stats.items() if group.by == "task"}
     steps: defaultdict[str, dict[TaskGroup, GroupStats]] = defaultdict(dict)
     for group, each in tasks.items():
@@ -106,7 +106,7 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
         growth=_growth([point for each in in_order for point in each["trace"]]),
     )
     return Summary(
-        usage=_usage(whole, list(tasks.values()), memory_groups=hosts.values()),
+        usage=_usage(whole_job, list(tasks.values()), memory_groups=hosts.values()),
         steps={
             name: _usage(
                 stats[TaskGroup(name)], list(own.values()), memory_groups=[stats[TaskGroup(name)]]
@@ -114,7 +114,9 @@ def summarise(in_order: Sequence[Digest]) -> Summary:
             for name, own in steps.items()
         },
         covered_s=sum(sampled_s.values()),
-        mean_gpu_percent=whole.gpu_sum / whole.gpu_samples if whole.gpu_samples else None,
+        mean_gpu_percent=whole_job.gpu_sum / whole_job.gpu_samples
+        if whole_job.gpu_samples
+        else None,
         signs=signs,
     )
 

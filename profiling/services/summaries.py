@@ -112,7 +112,7 @@ def _summarise(run: ProfileRun, new: Mapping[int, WindowDigest]) -> tuple[Summar
 
     It is out of date when windows have aged into it, or a late sample falls within it.
     """
-    parts = {start: each.whole for start, each in new.items()}
+    parts = {start: each.full_digest for start, each in new.items()}
     tally = Tally.objects.filter(run=run).first() if run.revision else None
     until = tally.until if tally and tally.until <= min(new) else 0
     if run.revision:

@@ -77,10 +77,13 @@ class Server:
 
     def query(self, statement: str, **bound: str | int) -> Iterator[dict[str, Any]]:
         """Yield each series of the result. It is read in chunks, which no row limit cuts short."""
-        asked = {"q": statement, "db": self.database, "params": json.dumps(bound)}
-        asked |= {"epoch": "s", "chunked": "true"}
+        params = {"q": statement, "db": self.database, "params": json.dumps(bound)}
+        params |= {"epoch": "s", "chunked": "true"}
         method = "GET" if statement.startswith(("SELECT", "SHOW")) else "POST"
-        with self._circuit_breaker(), self._http.stream(method, "/query", params=asked) as response:
+        with (
+            self._circuit_breaker(),
+            self._http.stream(method, "/query", params=params) as response,
+        ):
             if not response.is_success:
                 raise self._failure(response.status_code, response.read().decode(errors="replace"))
             for chunk in map(json.loads, filter(None, response.iter_lines())):

@@ -33,8 +33,8 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 
 def waste(request: HttpRequest) -> HttpResponse:
-    days = asked if (asked := request.GET.get("days", "")) in PERIODS else "30"
-    name = asked if (asked := request.GET.get("of", "")) in ranking.RESOURCES else "cpu"
+    days = chosen if (chosen := request.GET.get("days", "")) in PERIODS else "30"
+    name = chosen if (chosen := request.GET.get("of", "")) in ranking.RESOURCES else "cpu"
     seen = ProfileRun.objects.seen_by(user_of(request))
     runs = ProfileFilter(request.GET.dict() | {"days": days}, seen).qs
     resource = ranking.RESOURCES[name]

@@ -30,7 +30,7 @@ def follow(client: Client, job_id: int, sink: Sink) -> Job:
     previous: Job | None = None
     while True:
         with outages.tolerate():
-            # The state is read first: once it has ended, the stored output is whole.
+            # The state is read first: once it has ended, the stored output is complete.
             job = client.job(job_id)
             _report_change(previous, job)
             previous = job
