@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Django's settings make the data folder, so checks get one of their own.
 CHECK := SHUNTER_HOME=.venv/check-home
+# The tests start hundreds of processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo up test test-all lint bench drill pins
 

@@ -1,15 +1,27 @@
 import json
+import shutil
 
 import hypothesis
 import plotly.graph_objects as go
 import pytest
 from django.core.cache import caches
+from django.db import connection
 
 from core import charts
 from profiling import stores
+from tests.support.service import migrated_database
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(django_db_modify_db_settings):
+    """On SQLite, gives pytest-django a copy of a migrated file, which saves each worker seconds."""
+    if connection.vendor != "sqlite":
+        return False
+    shutil.copy(migrated_database(), connection.settings_dict["TEST"]["NAME"])
+    return True
 
 
 @pytest.fixture(autouse=True, scope="session")

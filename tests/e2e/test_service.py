@@ -114,7 +114,11 @@ def test_duplicate_messages_and_a_short_visibility_timeout_run_a_job_once(servic
     assert (tmp_path / "runs").read_text() == "x\n"
 
 
-@pytest.mark.parametrize("outage_s", [0, HEARTBEAT_TIMEOUT_S + 2], ids=["brief", "long"])
+@pytest.mark.parametrize(
+    "outage_s",
+    [0, pytest.param(HEARTBEAT_TIMEOUT_S + 2, marks=pytest.mark.full)],
+    ids=["brief", "long"],
+)
 def test_jobs_outlive_a_sigkill_of_the_service(service, tmp_path_factory, outage_s):
     ends_meanwhile, runs_on = (GatedJob(service, tmp_path_factory.mktemp("job")) for _ in range(2))
     queued = service.submit("true", cpus=2)

@@ -39,4 +39,5 @@ def pytest_load_initial_conftests(early_config):
         # A file, so that threads meet the locks that processes do.
         settings.DATABASES["default"]["TEST"] = {"NAME": str(Path(home, "test.sqlite3"))}
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.WHITENOISE_AUTOREFRESH = True  # Or each test's client would list every static file.
     django.setup()

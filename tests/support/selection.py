@@ -2,8 +2,9 @@
 
 `make test` needs only Python, make and a compiler. It leaves out each test that is marked `full`:
 one that needs another program, such as PostgreSQL, Slurm or Chromium, or that takes very long.
-A test can carry the marker itself, and gets it here by its path, a parameter, or the helpers
-that it calls. If these rules miss one, it fails as soon as it looks for a program.
+A test can carry the marker itself. It gets it here by its path, by a parameter, by a helper that it
+calls, or by a `skipif` that holds, since it then needs something that this run lacks. If these
+rules miss one, it fails as soon as it looks for a program.
 """
 
 import pytest
@@ -11,9 +12,11 @@ import pytest
 from tests.support import servers
 
 FULL_PATHS = (
-    "tests/deploy/test_compose.py",
+    "tests/bad_input/test_schema.py",
+    "tests/deploy/",
     "tests/drills/test_short_runs.py",
     "tests/release/",
+    "tests/scheduler/test_migrations.py",
 )
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
 SERVER_HELPERS = {"InfluxDB", "PostgreSQL", "Redis", "Slurm", "postgres", "program", "redis"}
@@ -22,7 +25,12 @@ SERVER_HELPERS = {"InfluxDB", "PostgreSQL", "Redis", "Slurm", "postgres", "progr
 @pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.nodeid.startswith(FULL_PATHS) or _has_full_parameter(item) or _calls_helper(item):
+        if (
+            item.nodeid.startswith(FULL_PATHS)
+            or _has_full_parameter(item)
+            or _calls_helper(item)
+            or any(skip.args[0] for skip in item.iter_markers("skipif"))
+        ):
             item.add_marker("full")
 
 

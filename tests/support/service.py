@@ -1,11 +1,13 @@
 """A real `shunter up`, for end-to-end tests and benchmarks."""
 
+import fcntl
 import hashlib
 import os
 import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -42,13 +44,17 @@ def stop_jobs(home: Path) -> None:
 
 def migrated_database() -> Path:
     """Returns an empty, migrated SQLite file. It is cached, since migrating takes seconds."""
-    migrations = sorted(Path(__file__).parents[2].glob("*/migrations/0*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()
-    if not (cached := Path(sys.prefix, f"migrated-{digest[:16]}.sqlite3")).exists():
-        with tempfile.TemporaryDirectory(dir=sys.prefix) as home:
-            environment = clean_environment() | {"SHUNTER_HOME": home}
-            subprocess.run([*SHUNTER, "manage", "migrate", "-v0"], env=environment, check=True)
-            Path(home, "shunter.sqlite3").replace(cached)
+    root = Path(__file__).parents[2]
+    inputs = [*sorted(root.glob("*/migrations/0*.py")), root / "requirements.txt"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
+    cached = Path(sys.prefix, f"migrated-{sqlite3.sqlite_version}-{digest[:16]}.sqlite3")
+    with Path(sys.prefix, "migrated.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
+        if not cached.exists():
+            with tempfile.TemporaryDirectory(dir=sys.prefix) as home:
+                environment = clean_environment() | {"SHUNTER_HOME": home}
+                subprocess.run([*SHUNTER, "manage", "migrate", "-v0"], env=environment, check=True)
+                Path(home, "shunter.sqlite3").replace(cached)
     return cached
 
 
