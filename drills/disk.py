@@ -57,14 +57,12 @@ def run(flood_mb: int, folder: Path) -> DrillReport:
     return report
 
 
-def differences(
-    outcome: JobResult, state: str, ending: str, *, whole: bool = True
-) -> Iterator[str]:
+def differences(result: JobResult, state: str, ending: str, *, whole: bool = True) -> Iterator[str]:
     """Yield how a job differs from the expected state and output, or end of output."""
-    if outcome.state != state or outcome.detail.startswith("some output was lost"):
-        yield f"it is {outcome.state}: {outcome.detail}"
-    if not (outcome.output == ending if whole else outcome.output.endswith(ending)):
-        yield f"its output has {len(outcome.output):,} bytes, and ends {outcome.output[-40:]!r}"
+    if result.state != state or result.detail.startswith("some output was lost"):
+        yield f"it is {result.state}: {result.detail}"
+    if not (result.output == ending if whole else result.output.endswith(ending)):
+        yield f"its output has {len(result.output):,} bytes, and ends {result.output[-40:]!r}"
 
 
 def _flood(deployment: Deployment, disk: Path, flood_mb: int, report: DrillReport) -> None:
@@ -83,9 +81,9 @@ def _flood(deployment: Deployment, disk: Path, flood_mb: int, report: DrillRepor
         report.check(
             "The flood left free space", ["the disk was full"] if min(free) < 1 << 20 else []
         )
-        outcome = _outcome(deployment, job)
+        result = _await_result(deployment, job)
         report.check(
-            "It kept its tail", differences(outcome, "succeeded", "y\nthe end\n", whole=False)
+            "It kept its tail", differences(result, "succeeded", "y\nthe end\n", whole=False)
         )
 
 
@@ -93,9 +91,9 @@ def _fill(deployment: Deployment, disk: Path, report: DrillReport) -> None:
     filler = disk / "filler"
     with _neighbour(deployment, "the full disk", report):
         job = _submit(deployment, f"cat /dev/zero > {shlex.quote(str(filler))}")
-        outcome = _outcome(deployment, job)
+        result = _await_result(deployment, job)
         report.log(f"a job wrote {filler.stat().st_size >> 20} MB to a file, and left it there")
-        found = differences(outcome, "failed", "No space left on device\n", whole=False)
+        found = differences(result, "failed", "No space left on device\n", whole=False)
         report.check("The job that filled the disk failed, and says why", found)
         fault = until(
             lambda: _call(deployment, "GET", "nodes/").json()["results"][0]["fault"], "a fault"
@@ -104,7 +102,7 @@ def _fill(deployment: Deployment, disk: Path, report: DrillReport) -> None:
         waiter = _submit(deployment, "echo later")
     filler.unlink()
     report.log("deleted the file")
-    found = differences(_outcome(deployment, waiter), "succeeded", "later\n")
+    found = differences(_await_result(deployment, waiter), "succeeded", "later\n")
     report.check("A job that was submitted meanwhile ran", found)
 
 
@@ -122,7 +120,7 @@ def _neighbour(deployment: Deployment, of: str, report: DrillReport) -> Iterator
     gate.touch()
     until(lambda: count.exists() and count.read_text(), "the neighbour to end", TIMEOUT_S)
     counted = "".join(f"{n + 1}\n" for n in range(int(count.read_text())))
-    found = differences(_outcome(deployment, job), "succeeded", counted)
+    found = differences(_await_result(deployment, job), "succeeded", counted)
     report.check(f"The neighbour of {of} succeeded, with all its output", found)
 
 
@@ -131,7 +129,7 @@ def _submit(deployment: Deployment, script: str) -> int:
     return int(_call(deployment, "POST", "jobs/", job).json()["id"])
 
 
-def _outcome(deployment: Deployment, job_id: int) -> JobResult:
+def _await_result(deployment: Deployment, job_id: int) -> JobResult:
     def ended() -> Any:
         job = _call(deployment, "GET", f"jobs/{job_id}/").json()
         # A starved node may be silent for a while, and its job then returns from `lost`.
@@ -154,10 +152,12 @@ def _call(deployment: Deployment, method: str, path: str, body: object = None) -
 
 
 @contextmanager
-def _small_disk(place: Path) -> Iterator[Path]:
-    place.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_MB}m", "drill", place], check=True)
+def _small_disk(mount_point: Path) -> Iterator[Path]:
+    mount_point.mkdir()
+    subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", f"size={DISK_MB}m", "drill", mount_point], check=True
+    )
     try:
-        yield place
+        yield mount_point
     finally:
-        subprocess.run(["umount", "--lazy", place], check=True)
+        subprocess.run(["umount", "--lazy", mount_point], check=True)

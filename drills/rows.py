@@ -74,7 +74,7 @@ class DatabaseRows:
 
 @dataclass(frozen=True)
 class Database:
-    place: str | Path
+    location: str | Path
 
     def rows(self) -> DatabaseRows:
         retried = "SELECT job_id FROM scheduler_event WHERE text LIKE 'Queued for try %'"
@@ -133,10 +133,10 @@ class Database:
         return Counter(name for (name,) in found)
 
     def select(self, query: str) -> list[Any]:
-        if isinstance(self.place, Path):
-            with closing(sqlite3.connect(self.place, timeout=60)) as file:
+        if isinstance(self.location, Path):
+            with closing(sqlite3.connect(self.location, timeout=60)) as file:
                 return file.execute(query).fetchall()
-        with psycopg.connect(self.place) as server:
+        with psycopg.connect(self.location) as server:
             return server.execute(query).fetchall()
 
 

@@ -36,9 +36,9 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
     name, retention = name or host_name(), Retention.from_environment()
     folder = node_folder(pool, name)
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
-    place = Path(broker) if broker and broker.startswith("/") else broker or None
+    broker_location = Path(broker) if broker and broker.startswith("/") else broker or None
     with home.locked(folder, "worker"):
-        worker = Worker(ServerClient(url, folder), machine, place, retention)
+        worker = Worker(ServerClient(url, folder), machine, broker_location, retention)
         try:
             worker.run(pool=pool, name=name, join_token=join_token)
         except SystemExit:

@@ -22,10 +22,10 @@ VFORK_FAULTS = 10
 
 
 class Measurement(NamedTuple):
-    elsewhere: int
+    others_anonymous: int
     """How much of its anonymous memory was not its own share."""
-    shared_then: int = 0
-    share_of_that: int = 0
+    shared_rss: int = 0
+    shared_pss: int = 0
 
 
 class PssEstimator:
@@ -62,14 +62,14 @@ class PssEstimator:
         self.known = known
         shares = {}
         for each, last in zip(processes, known.values(), strict=True):
-            shared = min(each.shared, last.share_of_that)
-            shares[each.pid] = max(each.anonymous - last.elsewhere, 0) + shared
+            shared = min(each.shared, last.shared_pss)
+            shares[each.pid] = max(each.anonymous - last.others_anonymous, 0) + shared
         # Processes that have taken up shared memory have most likely taken up the same.
         largest_sharer = max(processes, key=lambda each: each.shared)
         shares[largest_sharer.pid] += max(
-            largest_sharer.shared - max(m.shared_then for m in known.values()), 0
+            largest_sharer.shared - max(m.shared_rss for m in known.values()), 0
         )
-        if self.is_stale:  # Whoever has gone, the rest hold what the largest does.
+        if self.is_stale:  # Whichever exited, the job holds at least what its largest process does.
             largest = max(processes, key=lambda each: each.held)
             shares[largest.pid] += max(largest.held - sum(shares.values()), 0)
         return shares
@@ -88,7 +88,7 @@ class PssEstimator:
         after = [procfs.process(each.pid) for each in processes]
         self.credit_s -= time.thread_time() - began
 
-        # Pages that changed hands meanwhile may have been counted again, for those read later.
+        # Pages that moved between processes during the reading may have been counted twice.
         moved = sum(
             max(old.held - new.held, new.shared - old.shared, 0) if new else old.held
             for old, new in zip(processes, after, strict=True)

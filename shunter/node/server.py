@@ -85,7 +85,7 @@ class ServerClient:
         try:
             return self._http.post(self.url + path, timeout=timeout_s, headers=headers, **body)
         except httpx.RequestError as error:
-            raise Unreachable(f"Cannot reach {self.url}: {error}") from error
+            raise Unreachable(f"Cannot reach {self.url}: {error}.") from error
 
     def _parse(self, response: httpx.Response, reply_type: type[T], call: str) -> T:
         status = response.status_code

@@ -75,7 +75,7 @@ class Worker:
         while True:
             self.wait(reply["interval_s"])
             # Once it has worked, only a revoked token is worth leaving its jobs unreported.
-            reply = _retry(self.sync, despite=ShunterError)
+            reply = _retry(self.sync, retry_on=ShunterError)
 
     def report_shutdown(self) -> None:
         """Tell the server to place nothing more here, if it can be told at once."""
@@ -118,14 +118,14 @@ class Worker:
                 return
 
 
-def _retry(call: Callable[[], T], despite: type[Exception] = Unreachable) -> T:
+def _retry(call: Callable[[], T], retry_on: type[Exception] = Unreachable) -> T:
     """Try until the server is back and the disk has space. Jobs run on meanwhile."""
     for failures in itertools.count():
         try:
             result = call()
         except NotJoined:
             raise
-        except (despite, OSError) as error:
+        except (retry_on, OSError) as error:
             if failures % 60 == 1:
                 log.warning("%s Trying again; jobs keep running.", error)
             time.sleep(min(0.1 * (failures + 1), 1))
