@@ -12,11 +12,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from benchmarks.figure import Figure
-from scheduler.executors import lease
 from scheduler.forecasting import pool_forecasts
 from scheduler.models import Attempt, Forecast, Job, Reason
 from scheduler.queries import snapshots
-from scheduler.services import cycles, locks, nodes, pools, quotas, submissions
+from scheduler.services import cycles, nodes, pools, quotas, submissions
+from scheduler.services import jobs as job_services
 
 USERS, ROUNDS, HOUR = 200, 7, 3600
 LIMITS = [n * HOUR // 2 for n in (1, 2, 4, 8, 12, 16, 24, 48, 96)]
@@ -31,7 +31,7 @@ SHAPES = [
 class BusyPool:
     def __init__(self, jobs: int, node_count: int) -> None:
         call_command("migrate", verbosity=0)
-        self.chance, self.memory = random.Random(0), snapshots.QueueCache()
+        self.chance, self.cache = random.Random(0), snapshots.QueueCache()
         self.admin = User.objects.create_superuser("admin")
         self.users = [User.objects.create_user(f"user{n}") for n in range(USERS)]
         self.pool = pools.create(
@@ -84,7 +84,7 @@ class BusyPool:
         return list(self.pool.jobs.in_line().in_queue_order(self.pool).values_list("pk", flat=True))
 
     def cycle(self) -> None:
-        assert cycles.run(self.pool.pk, self.memory)
+        assert cycles.run(self.pool.pk, self.cache)
 
     def submit(self, count: int) -> None:
         for done in range(0, count, 100):
@@ -111,21 +111,21 @@ class BusyPool:
                 )
                 Job.objects.filter(pk=pk).update(started_at=began)
                 Attempt.objects.filter(job=pk).update(started_at=began)
-        self.memory = snapshots.QueueCache()
+        self.cache = snapshots.QueueCache()
 
     def _turn_over(self) -> None:
         running = list(self.pool.jobs.running().values_list("pk", flat=True))
-        lease.finish(Job.objects.get(pk=self.chance.choice(running)), by=self.admin)
+        job_services.finish(Job.objects.get(pk=self.chance.choice(running)), by=self.admin)
         self.submit(1)
 
     def _forget_reasons(self) -> None:
-        locks.outdate_cycles(self.pool.pk)
+        self.cache.stored = {pk: (None, level) for pk, (_, level) in self.cache.stored.items()}
         Job.objects.update(reason=None)
         Reason.objects.all().delete()
 
     def _restart(self) -> None:
         self._forget_reasons()
-        self.memory = snapshots.QueueCache()
+        self.cache = snapshots.QueueCache()
 
     def _median(
         self, prepare: Callable[[], None], work: Callable[[], None], rounds: int = ROUNDS

@@ -30,12 +30,22 @@ def fill(finished: int, queued: int, password: str) -> None:
     state = "CASE WHEN n % 10 = 0 THEN 'failed' ELSE 'succeeded' END"
     told = {"owner_id": owner, "name": name, "started_at": start, "finished_at": end}
     told |= {"cpus": "1 + n % 64", "memory_mb": "4096", "time_limit_s": "7200"}
-    job = {"id": "n", "pool_id": str(busy.pool.pk), "state": state, "effective_priority": "n % 10"}
+    job = {
+        "id": "n",
+        "pool_id": str(busy.pool.pk),
+        "state": state,
+        "final": "true",
+        "effective_priority": "n % 10",
+    }
     _insert(Job, finished, told | job | {"submitted_at": at, "queued_since": at})
     attempt = {"job_id": "n", "key": "gen_random_uuid()", "node_name": "'cpu1'", "outcome": state}
     _insert(Attempt, finished, attempt | {"started_at": start, "ended_at": end})
     for kind, when in (("submitted", at), ("started", start), ("ended", end)):
-        _insert(Event, finished, {"job_id": "n", "kind": f"'{kind}'", "at": when})
+        _insert(
+            Event,
+            finished,
+            {"job_id": "n", "pool_id": str(busy.pool.pk), "kind": f"'{kind}'", "at": when},
+        )
     run = {"job": "n", "cluster": "'shunter'", "user": f"'user' || n % {USERS}", "outcome": state}
     for figure in ("cpu_efficiency", "memory_efficiency", "idle_cpu_hours", "cpu_time_s"):
         run[figure] = "random()"

@@ -10,10 +10,9 @@ from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
 
-from scheduler.executors.slurm import discovery, polling
+from scheduler.executors.slurm import clusters, discovery, polling
 from scheduler.executors.slurm.commands import Commands
 from scheduler.models import Cluster, ExternalJob, Job, Pool, Reason
-from scheduler.services import clusters
 
 
 class Look(NamedTuple):

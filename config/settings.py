@@ -255,6 +255,8 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduler.models.JobState",
+        "Cause": "scheduler.models.Cause",
+        "EventKind": "scheduler.models.EventKind",
         "Policy": "scheduler.models.Policy",
         "RunState": "core.models.RunState",
         "DatasetState": "datasets.models.DatasetState",

@@ -3,7 +3,6 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from core.api.views import no_such_route
-from scheduler.api.workers import Write
 
 admin.site.site_header = admin.site.site_title = "Shunter admin"
 
@@ -16,7 +15,6 @@ urlpatterns = [
     path("", include("topology.urls")),
     path("", include("profiling.urls")),
     path("", include("datasets.urls")),
-    path("write", Write.as_view(), name="write"),
     path("api/v1/", include("scheduler.api.urls")),
     path("api/v1/", include("profiling.api.urls")),
     path("api/v1/", include("topology.api")),

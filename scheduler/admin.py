@@ -10,14 +10,14 @@ from core.access import user_of
 from core.admin import ServiceAdmin, service_action
 from core.services import runs
 from scheduler import models
-from scheduler.executors import lease
 from scheduler.forecasting import replays
+from scheduler.models.pools import FIXED, SETTINGS
 from scheduler.services import arrays, jobs, nodes, pools, quotas
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
     model = models.Event
-    fields = ["at", "kind", "by", "text"]
+    fields = ["at", "kind", "from_state", "to_state", "cause", "final", "by", "text"]
 
 
 @admin.register(models.Pool)
@@ -25,11 +25,11 @@ class PoolAdmin(ServiceAdmin):
     list_display = ["name", "executor", "policy", "trusted", "cycled_at", "cycle_error"]
     list_filter = ["executor", "trusted"]
     search_fields = ["name"]
-    fields = pools.SETTINGS
+    fields = SETTINGS
     actions = [service_action(pools.delete, "Delete, if it has no jobs")]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
-        return pools.FIXED if obj else ()
+        return FIXED if obj else ()
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff
@@ -72,7 +72,7 @@ class JobAdmin(ServiceAdmin):
         "effective_priority",
         "submitted_at",
     ]
-    list_filter = ["state", "held", "pool"]
+    list_filter = ["state", "final", "cause", "held", "pool"]
     list_select_related = ["pool", "owner"]
     search_fields = ["=id", "name", "owner__username", "=external__label"]
     inlines = [EventInline]
@@ -81,23 +81,12 @@ class JobAdmin(ServiceAdmin):
         service_action(jobs.hold, "Hold"),
         service_action(jobs.release, "Release"),
         service_action(jobs.resubmit, "Resubmit"),
-        service_action(lease.finish, "Finish lease"),
+        service_action(jobs.finish, "Finish lease"),
     ]
 
     @admin.display(description="name", ordering="name")
     def short_name(self, job: models.Job) -> str:
         return Truncator(job.name).chars(30)
-
-
-@admin.register(models.Cluster)
-class ClusterAdmin(ServiceAdmin):
-    list_display = ["__str__", "version", "conf", "seen_at", "error"]
-
-
-@admin.register(models.Discovery)
-class DiscoveryAdmin(ServiceAdmin):
-    list_display = ["id", "conf", "state", "by", "created_at"]
-    actions = [service_action(runs.cancel, "Cancel")]
 
 
 @admin.register(models.ExternalJob)
@@ -181,8 +170,9 @@ class AttemptAdmin(ServiceAdmin):
         "try_number",
         "node_name",
         "delivery",
-        "stop",
+        "stop_cause",
         "outcome",
+        "cause",
         "ended_at",
     ]
     list_filter = ["delivery", "outcome"]
@@ -198,13 +188,19 @@ class ReasonAdmin(ServiceAdmin):
 
 @admin.register(models.Event)
 class EventAdmin(ServiceAdmin):
-    list_display = ["at", "kind", "job", "node", "by", "text"]
+    list_display = ["at", "kind", "job", "node", "to_state", "cause", "final", "by", "text"]
     list_select_related = ["job__pool", "node", "by"]
-    list_filter = ["kind"]
+    list_filter = ["kind", "cause", "final", "pool"]
     ordering = ["-id"]
 
 
-admin.site.register(models.Wakeup, ServiceAdmin)
+@admin.register(models.MoveCount)
+class MoveCountAdmin(ServiceAdmin):
+    list_display = ["pool", "from_state", "to_state", "cause", "final", "count"]
+    list_filter = ["pool"]
+
+
+admin.site.register([models.PoolChange, models.Wakeup], ServiceAdmin)
 
 
 @admin.register(models.Submission)

@@ -1,6 +1,7 @@
 from django.apps import AppConfig
 from django.core import checks
 
+from scheduler import executors
 from scheduler.services import site_plugins
 
 
@@ -8,4 +9,5 @@ class SchedulerConfig(AppConfig):
     name = "scheduler"
 
     def ready(self) -> None:
+        executors.load_builtin()
         checks.register(site_plugins.check)

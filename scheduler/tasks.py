@@ -7,43 +7,38 @@ from celery import shared_task
 from celery.signals import worker_ready
 
 from core.services import pulses, runs
-from scheduler.executors import lease, worker
-from scheduler.executors.slurm import discovery, polling
+from scheduler import executors
 from scheduler.forecasting import job_forecasts, lookahead, pool_forecasts, replays
-from scheduler.models import Discovery, JobForecast, Replay
-from scheduler.queries import snapshots
-from scheduler.services import clusters, cycles, pools, retention, wakeups
+from scheduler.models import JobForecast, Replay
+from scheduler.queries.snapshots import QueueCache
+from scheduler.services import attempts, cycles, retention, wakeups
 from shunter.common.roles import Role
 
 log = logging.getLogger(__name__)
 
-# A busy pool rests between cycles, so that a stream of submissions and endings is taken in lots.
-REST_S = 0.08
-_rested_at: dict[int, float] = {}
-_memories: defaultdict[int, snapshots.QueueCache] = defaultdict(snapshots.QueueCache)
+CYCLE_DELAY_S = 0.08
+"""A busy pool pauses between cycles, so that a stream of changes is taken in batches."""
+_next_cycle_at: dict[int, float] = {}
+_caches: defaultdict[int, QueueCache] = defaultdict(QueueCache)
 
 
 @shared_task(name=wakeups.CYCLE)
 def cycle(pool_id: int) -> None:
-    time.sleep(max(_rested_at.pop(pool_id, 0) - time.monotonic(), 0))
-    if not wakeups.answer(pool_id):
-        return
-    began = time.monotonic()
-    if cycles.run(pool_id, _memories[pool_id]):
-        _rested_at[pool_id] = time.monotonic() + REST_S
-    pools.note_cycle(pool_id, time.monotonic() - began)
+    time.sleep(max(_next_cycle_at.pop(pool_id, 0) - time.monotonic(), 0))
+    if wakeups.take(pool_id) and cycles.run(pool_id, _caches[pool_id]):
+        _next_cycle_at[pool_id] = time.monotonic() + CYCLE_DELAY_S
 
 
 @shared_task(name="scheduler.tick")
 def tick() -> None:
-    """The timer that makes up for lost messages, and notices what only time changes."""
+    """Make up for lost messages, and notice what only time changes."""
     pulses.beat(pulses.SCHEDULER)
-    wakes = wakeups.wake_waiting_pools, wakeups.wake_nodes_with_undelivered_jobs
-    for chore in (worker.mark_silent_nodes_down, lease.reclaim, *wakes):
+    ticks = [executor.tick for executor in executors.registered()]
+    for chore in (*ticks, attempts.finalize_old_losses, wakeups.wake_waiting_pools):
         try:
             chore()
         except Exception:
-            log.exception("%s failed", chore.__name__)
+            log.exception("%s failed", chore.__qualname__)
 
 
 @shared_task(name="scheduler.expire")
@@ -54,12 +49,12 @@ def expire() -> None:
 @shared_task(name="scheduler.forecast")
 def forecast() -> None:
     pool_forecasts.refresh_due()
-    job_forecasts.forget_old()
+    job_forecasts.delete_old()
 
 
 @shared_task(name=JobForecast.TASK)
 def look_ahead(pk: int) -> None:
-    runs.perform(JobForecast, pk, lambda job_forecast, _: lookahead.compute(job_forecast))
+    runs.perform(JobForecast, pk, lambda run, _: lookahead.compute(run))
 
 
 @shared_task(name=Replay.TASK)
@@ -67,22 +62,7 @@ def replay(pk: int) -> None:
     runs.perform(Replay, pk, replays.work)
 
 
-@shared_task(name="scheduler.watch_clusters")
-def watch_clusters() -> None:
-    polling.poll_due_clusters()
-
-
-@shared_task(name=clusters.ATTEND)
-def poll_cluster(pk: int) -> None:
-    polling.poll(pk)
-
-
-@shared_task(name=Discovery.TASK)
-def discover(pk: int) -> None:
-    runs.perform(Discovery, pk, lambda run, _: discovery.discover(run))
-
-
 @worker_ready.connect
-def tick_at_once(sender: Any, **kwargs: object) -> None:
+def tick_at_start(sender: Any, **kwargs: object) -> None:
     if Role.CYCLES in sender.app.amqp.queues.consume_from:
         tick()

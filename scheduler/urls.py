@@ -1,10 +1,9 @@
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 
 from core.validators import NAME_PATTERN
-from scheduler.executors import lease
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.views import clusters, jobs, limits, pools, replays, status, submitting
+from scheduler.views import events, jobs, limits, pools, replays, status, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -24,8 +23,8 @@ urlpatterns = [
     path("nodes/<int:pk>/labels/", pools.label_node, name="node-labels"),
     path("nodes/<int:pk>/drain/", pools.act, {"service": node_services.drain}, "node-drain"),
     path("nodes/<int:pk>/resume/", pools.act, {"service": node_services.resume}, "node-resume"),
-    path("slurm/", clusters.listing, name="clusters"),
-    path("slurm/discoveries/<int:pk>/", clusters.discovery, name="discovery"),
+    path("", include("scheduler.executors.urls")),
+    path("events/", events.listing, name="events"),
     path("submit/", submitting.submit, name="submit"),
     path("previews/", submitting.start_preview, name="preview-start"),
     path("previews/<int:pk>/", submitting.preview, name="preview"),
@@ -43,6 +42,6 @@ urlpatterns = [
     path("jobs/<int:pk>/cancel/", jobs.act, {"service": job_services.cancel}, "job-cancel"),
     path("jobs/<int:pk>/hold/", jobs.act, {"service": job_services.hold}, "job-hold"),
     path("jobs/<int:pk>/release/", jobs.act, {"service": job_services.release}, "job-release"),
-    path("jobs/<int:pk>/renew/", jobs.act, {"service": lease.renew}, "job-renew"),
-    path("jobs/<int:pk>/finish/", jobs.act, {"service": lease.finish}, "job-finish"),
+    path("jobs/<int:pk>/renew/", jobs.act, {"service": job_services.renew}, "job-renew"),
+    path("jobs/<int:pk>/finish/", jobs.act, {"service": job_services.finish}, "job-finish"),
 ]

@@ -45,3 +45,13 @@ class IndexesField(serializers.CharField):
         if type(data) is int and not 0 < data <= limit:
             raise serializers.ValidationError(f"An array holds from 1 to {limit:,} jobs.")
         return f"0-{data - 1}" if type(data) is int else super().to_internal_value(data)
+
+
+class OptionalChoiceField(serializers.ChoiceField):
+    """A read-only choice that is stored as empty text where there is none, and shown as null."""
+
+    def __init__(self, choices: Any, **kwargs: Any) -> None:
+        super().__init__(choices, read_only=True, allow_null=True, **kwargs)
+
+    def to_representation(self, value: str) -> str | None:  # type: ignore[override]
+        return value or None

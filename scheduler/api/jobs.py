@@ -24,7 +24,6 @@ from scheduler.api.serializers import (
     TryPartSerializer,
     WhySerializer,
 )
-from scheduler.executors import lease
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import Job
@@ -69,7 +68,9 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         items = given.validated_data if many else [given.validated_data]
         specs = [submissions.JobSpec(**item) for item in items]
         queued = submissions.submit(specs, by=user_of(request), idempotency_key=key)
-        prefetch_related_objects([job for job in queued if job.pool.is_slurm], "external")
+        prefetch_related_objects(
+            [job for job in queued if not job.pool.kind.places_jobs], "external"
+        )
         given.instance = queued if many else queued[0]
         return Response(given.data, status.HTTP_201_CREATED)
 
@@ -101,7 +102,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     @action(["post"], detail=True)
     def renew(self, request: Request, pk: str) -> Response:
         """Keep a lease, granted or still waiting. 409 means that it is gone."""
-        return self.act(lease.renew)
+        return self.act(jobs.renew)
 
     @extend_schema(request=FinishSerializer)
     @action(["post"], detail=True)
@@ -109,7 +110,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Give a lease back."""
         given = FinishSerializer(data=request.data)
         given.is_valid(raise_exception=True)
-        return self.act(lease.finish, **given.validated_data)
+        return self.act(jobs.finish, **given.validated_data)
 
     @extend_schema(responses=JobSerializer(many=True), filters=False)
     @action(["get"], detail=True)
@@ -126,9 +127,8 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Who is in its way, when it is expected to start, and what would start it sooner."""
         job = self.get_object()
         estimate = StartEstimate.of(job, job_forecasts.of(job))
-        expected = vars(estimate) | {"estimated_by": estimate.estimated_by}
         found = {"position": blockers.position(job), "root_blockers": blockers.root_blockers(job)}
-        return Response(WhySerializer({"reason": job.shown_reason, **found, **expected}).data)
+        return Response(WhySerializer({"reason": job.shown_reason, **found, **vars(estimate)}).data)
 
     @extend_schema(responses=TryPartSerializer(many=True), filters=False)
     @action(["get"], detail=True)
@@ -147,7 +147,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         if "attempt" not in asked.validated_data:
             return HttpResponse(logs.read(job), TEXT)
         attempt = get_object_or_404(job.attempts, pk=asked.validated_data["attempt"])
-        output = logs.read_on(attempt, asked.validated_data["offset"])
+        output = logs.read_from(attempt, asked.validated_data["offset"])
         return HttpResponse(output, TEXT, headers={"Shunter-Output-Size": attempt.output_size})
 
     @extend_schema(responses=ProfileSerializer)

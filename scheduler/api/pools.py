@@ -15,6 +15,7 @@ from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.fields import LabelsField
 from scheduler.models import Cluster, Node, Pool
+from scheduler.models.pools import SETTINGS
 from scheduler.queries.filters import NodeFilter
 from scheduler.services import nodes, pools
 from topology.models import Topology
@@ -24,12 +25,17 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     groups = ByName(queryset=Group.objects.all(), many=True, required=False)
     topology = ByName(queryset=Topology.objects.all(), required=False, allow_null=True)
     cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
+    runs_commands = serializers.BooleanField(source="kind.runs_commands", read_only=True)
+    places_jobs = serializers.BooleanField(source="kind.places_jobs", read_only=True)
     always_shown = "cycled_at"
     serializer_choice_field = ChoiceField
 
     class Meta:
         model = Pool
-        fields = [*pools.SETTINGS, "is_demo", "cycled_at", "cycle_error"]
+        fields = [
+            *SETTINGS,
+            *("runs_commands", "places_jobs", "is_demo", "cycled_at", "cycle_error"),
+        ]
         validators: list[Any] = []
 
 

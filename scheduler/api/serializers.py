@@ -14,10 +14,16 @@ from core.api.serializers import (
     RefusesUnknownFields,
 )
 from core.validators import MAX_INT, validate_not_utf16
-from scheduler.api.fields import MAX_ID, EnvironmentField, IdsField, IndexesField, LabelsField
-from scheduler.executors import lease
-from scheduler.models import Attempt, ExternalJob, Job, Pool, Reason
-from scheduler.models.jobs import RETRYABLE
+from scheduler.api.fields import (
+    MAX_ID,
+    EnvironmentField,
+    IdsField,
+    IndexesField,
+    LabelsField,
+    OptionalChoiceField,
+)
+from scheduler.models import Attempt, Cause, ExternalJob, Job, Pool, Reason
+from scheduler.models.states import RETRYABLE
 from scheduler.models.validators import (
     validate_one_line,
 )
@@ -35,10 +41,15 @@ def one_line(text: str) -> None:
 class ReasonSerializer(serializers.ModelSerializer[Reason]):
     blocked_by = serializers.ListField(child=serializers.IntegerField(), help_text="At most 100.")
     figures = serializers.DictField()
+    label = serializers.CharField(source="meaning.label")  # type: ignore[assignment]
+    remedy = serializers.CharField(source="meaning.remedy", help_text="What helps, if anything.")
 
     class Meta:
         model = Reason
-        fields = ["scheduler", "code", "message", "blocked_by", "blocked_by_count", "figures"]
+        fields = [
+            *("scheduler", "code", "message", "blocked_by", "blocked_by_count", "figures"),
+            *("label", "remedy"),
+        ]
 
 
 class PlacementSerializer(serializers.ModelSerializer[Attempt]):
@@ -54,12 +65,13 @@ class TryPartSerializer(PlacementSerializer):
     """A try's part on one node."""
 
     outcome = serializers.SerializerMethodField(help_text="Null while it runs.")
+    cause = OptionalChoiceField(Cause.choices)
 
     class Meta:
         model = Attempt
         fields = [
             *("id", "try_number", "rank", "node", "gpus", "started_at", "ended_at"),
-            *("outcome", "exit_code", "signal", "superseded", "output_size"),
+            *("outcome", "cause", "exit_code", "signal", "superseded", "output_size"),
         ]
 
     def get_outcome(self, attempt: Attempt) -> str | None:
@@ -107,6 +119,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
     slurm = SlurmJobSerializer(source="external_job", read_only=True, allow_null=True)
     reason = ReasonSerializer(source="shown_reason", read_only=True, allow_null=True)
+    cause = OptionalChoiceField(Cause.choices, help_text="Why it stopped. Null while it is active.")
     placement = PlacementSerializer(many=True, read_only=True)
     lease_expires_at = serializers.SerializerMethodField()
 
@@ -115,11 +128,11 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         read_only_fields = [
             *("state", "effective_priority", "cancel_requested", "exit_code", "signal", "detail"),
             *TIMES,
-            *("try_number", "array_index"),
+            *("try_number", "array_index", "final"),
         ]
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
-            *("array_id", "reason", "placement", "lease_expires_at", "slurm"),
+            *("array_id", "cause", "reason", "placement", "lease_expires_at", "slurm"),
         ]
         extra_kwargs = {
             "command": {
@@ -140,13 +153,14 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
 
     @extend_schema_field(serializers.DateTimeField(allow_null=True))
     def get_lease_expires_at(self, job: Job) -> str | None:
-        when = lease.expires_at(job)
+        when = job.pool.kind.expires_at(job)
         return serializers.DateTimeField().to_representation(when) if when else None
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
         manages = may_manage(self.context["request"].user, instance)
         instance.redacted = instance.pool.private and not manages
-        shown = super().to_representation(instance) | {"dataset": instance.dataset or None}
+        shown = super().to_representation(instance)
+        shown |= {"dataset": instance.dataset or None, "cause": instance.cause or None}
         shown |= {} if manages else dict.fromkeys(self.PRIVATE)
         return shown | {"name": "", "owner": None} if instance.redacted else shown
 

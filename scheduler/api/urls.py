@@ -1,13 +1,11 @@
-from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, clusters, forecasts, jobs, limits, pools, workers
+from scheduler.api import arrays, events, forecasts, jobs, limits, pools
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
 router.register("nodes", pools.NodeViewSet, "api-node")
-router.register("clusters", clusters.ClusterViewSet, "api-cluster")
-router.register("discoveries", clusters.DiscoveryViewSet, "api-discovery")
+router.register("events", events.EventViewSet, "api-event")
 router.register("jobs", jobs.JobViewSet, "api-job")
 router.register("arrays", arrays.ArrayViewSet, "api-array")
 router.register("quotas", limits.QuotaViewSet, "api-quota")
@@ -15,8 +13,4 @@ router.register("shares", limits.ShareViewSet, "api-share")
 router.register("previews", forecasts.PreviewViewSet, "api-preview")
 router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
-urlpatterns = [
-    *router.urls,
-    path("node/join/", workers.Join.as_view()),
-    path("node/sync/", workers.Sync.as_view()),
-]
+urlpatterns = router.urls

@@ -9,7 +9,8 @@ from typing import Self
 from django.contrib.auth.models import User
 
 from core import charts
-from scheduler.models import Job, Policy, Pool
+from scheduler.engine.policies import POLICIES
+from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.queue_counts import QueueGroup
 from scheduler.templatetags.jobs import size
@@ -43,20 +44,20 @@ class Queue:
     """Each blocks the next. Under the strict policy, these are the tiers."""
 
     @classmethod
-    def of(cls, pool: Pool, viewer: User, census: Sequence[QueueGroup]) -> Self:
-        part = _Part(pool, Job.objects.filter(pool=pool).queued(), census)
+    def of(cls, pool: Pool, viewer: User, groups: Sequence[QueueGroup]) -> Self:
+        part = _Part(pool, Job.objects.filter(pool=pool).queued(), groups)
         line = part.where(lambda lot: lot.in_line and not lot.external)
         tiers = list(filter(None, _by_priority(line)))
         layers = tiers if pool.is_strict else list(filter(None, _first_and_held_back(line)))
-        if pool.is_slurm:
-            tiers = layers = [*filter(None, _in_slurm(part)), *tiers]
+        if not pool.kind.places_jobs:
+            tiers = layers = [*filter(None, _handed_over(part)), *tiers]
         aside = part.where(lambda lot: lot.code and not lot.in_line).tier("Set aside")
 
         drawn = {n for tier in (*tiers, *layers, aside) if tier for n in tier.job_ids}
         found = part.jobs.listed().seen_by(viewer).in_bulk(drawn)
 
         def filled(*some: Tier | None) -> list[Tier]:
-            """Less those that have become empty since the census."""
+            """Less those that have become empty since they were counted."""
             jobs = ((t, [found[n] for n in t.job_ids if n in found]) for t in some if t)
             return [replace(tier, jobs=own) for tier, own in jobs if own]
 
@@ -65,7 +66,7 @@ class Queue:
     @property
     def is_tiered(self) -> bool:
         """Whether no job may start before those of the tier above."""
-        return self.pool.is_strict and not self.pool.is_slurm
+        return self.pool.is_strict and self.pool.kind.places_jobs
 
     @property
     def first(self) -> Job | None:
@@ -83,7 +84,7 @@ def hover(job: Job) -> str:
 
 @dataclass(frozen=True)
 class _Part:
-    """Some of the queue: its jobs, and the census of the same."""
+    """Some of the queue: its jobs, and the groups that count them."""
 
     pool: Pool
     jobs: JobQuerySet
@@ -122,12 +123,15 @@ def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
         :1
     ]:
         yield Tier("First in line", "", 1, submitted_at, submitted_at, [pk])
-    code = "reservation" if line.pool.policy == Policy.BACKFILL else "turn"
+    code = POLICIES[line.pool.policy].held_back_code
     yield line.where(lambda lot: lot.code == code).tier("Held back", f"reason={code}")
 
 
-def _in_slurm(queue: _Part) -> Iterator[Tier | None]:
-    """Slurm's priorities may all differ, so its line is parted by what its jobs wait for."""
+def _handed_over(queue: _Part) -> Iterator[Tier | None]:
+    """Split the outside system's queue by what its jobs wait for. Its priorities may all differ."""
+    system = queue.pool.kind.system
     line = queue.where(lambda lot: lot.in_line and lot.external)
-    yield line.where(lambda lot: lot.code == "resources").tier("Next in Slurm", "reason=resources")
-    yield line.where(lambda lot: lot.code != "resources").tier("Later in Slurm")
+    yield line.where(lambda lot: lot.code == "resources").tier(
+        f"Next in {system}", "reason=resources"
+    )
+    yield line.where(lambda lot: lot.code != "resources").tier(f"Later in {system}")

@@ -37,6 +37,7 @@ WAITING: list[Lease] = [
 SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
     ("hello", 10, 0, 'echo "Hello from job $SHUNTER_JOB_ID on $SHUNTER_NODE"\nuname -sr\n', {}),
     ("typo", 10, 0, "echo 'Loading the data'\ncat /no/such/file.csv\n", {}),
+    ("flaky", 10, 0, 'echo "Try $SHUNTER_TRY"\n[ "$SHUNTER_TRY" = 2 ]\n', {"retries": 1}),
     ("too-slow", 10, 0, "echo 'This will outlast its limit'\nsleep 60\n", {"time_limit_s": 2}),
     (
         "two-steps",
@@ -77,17 +78,21 @@ def require_own_database() -> None:
         )
 
 
+def create_testbed(admin: User, name: str, description: str, **settings: Any) -> Pool:
+    """Create a demo pool of made-up machines, whose leases need no holder to renew them."""
+    demo: dict[str, Any] = {
+        "executor": "lease",
+        "lease_ttl_s": None,
+        "max_priority": 10,
+        "is_demo": True,
+    }
+    description = f"Made-up machines and users. {description}"
+    return pools.create(by=admin, name=name, description=description, **demo | settings)
+
+
 @transaction.atomic
 def seed_leases(admin: User) -> None:
-    pool = pools.create(
-        by=admin,
-        name=LEASE_POOL,
-        description="Made-up machines and users. Its leases never expire.",
-        executor="lease",
-        lease_ttl_s=None,
-        max_priority=10,
-        is_demo=True,
-    )
+    pool = create_testbed(admin, LEASE_POOL, "Its leases never expire.")
     nodes.add(by=admin, pool=pool, name="rig[1-4]", cpus=64, memory_mb=512 * 1024, gpus=8)
     for leases in (GRANTED, WAITING):
         for name, owner, hours, priority, cpus, gpus, rest in sorted(leases, key=lambda x: -x[2]):
@@ -101,7 +106,7 @@ def seed_leases(admin: User) -> None:
 
 
 def seed_jobs(admin: User, pool: Pool, cpus: int) -> None:
-    """Real jobs for this machine, unless the last lot is still going."""
+    """Submit real jobs for this machine, unless the last ones are still going."""
     if Job.objects.active().filter(pool=pool).exists():
         return
     specs = [

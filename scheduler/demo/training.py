@@ -7,10 +7,10 @@ from django.contrib.auth.models import User
 from django.core.files.base import ContentFile
 from django.db import transaction
 
-from scheduler.demo.queues import user_called
+from scheduler.demo.queues import create_testbed, user_called
 from scheduler.forecasting import replays
 from scheduler.models import Job, Pool
-from scheduler.services import cycles, nodes, pools, quotas, shares, submissions
+from scheduler.services import cycles, nodes, quotas, shares, submissions
 from topology.services import import_file
 
 POOL, HOUR = "training", 3600
@@ -26,17 +26,13 @@ SwitchName=leaf3 Nodes=gpu[09-12]
 def seed_training(admin: User) -> None:
     if Pool.objects.filter(name=POOL).exists():
         return
-    pool = pools.create(
-        by=admin,
-        name=POOL,
-        description="Made-up machines and users. Each lease ends at its time limit.",
-        executor="lease",
+    pool = create_testbed(
+        admin,
+        POOL,
+        "Each lease ends at its time limit.",
         policy="backfill",
         topology=import_file(by=admin, name="demo-training", text=NETWORK).topology,
         fair_share=True,
-        lease_ttl_s=None,
-        max_priority=10,
-        is_demo=True,
     )
     for hosts, model in (("gpu[01-08]", "h100"), ("gpu[09-12]", "a100")):
         nodes.add(by=admin, pool=pool, name=hosts, labels=[model], cpus=64, memory_mb=2**19, gpus=8)
@@ -68,10 +64,10 @@ def seed_training(admin: User) -> None:
 
 
 def _trace() -> str:
-    chance, lines, clock = random.Random(1), ["; Demo data", "; MaxProcs: 64"], 0
+    rng, lines, clock = random.Random(1), ["; Demo data", "; MaxProcs: 64"], 0
     for number in range(1, 1501):
-        clock += int(chance.expovariate(1 / 900))
-        width, ran = 2 ** chance.randint(0, 6), int(chance.lognormvariate(7, 1.2)) + 1
-        limit = ran * chance.randint(1, 4)
+        clock += int(rng.expovariate(1 / 900))
+        width, ran = 2 ** rng.randint(0, 6), int(rng.lognormvariate(7, 1.2)) + 1
+        limit = ran * rng.randint(1, 4)
         lines.append(f"{number} {clock} -1 {ran} {width} -1 -1 {width} {limit}" + " -1" * 9)
     return "\n".join(lines)

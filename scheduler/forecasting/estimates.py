@@ -8,13 +8,14 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from core.words import duration
-from scheduler.forecasting.lookahead import NOT_YET_WITH_SLURM, TOO_DEEP
-from scheduler.forecasting.queue_front import PASSING
-from scheduler.models import Forecast, Job, JobForecast
+from scheduler import executors
+from scheduler.forecasting.lookahead import TOO_DEEP, not_yet_handed_over
+from scheduler.models import Forecast, Job, JobForecast, Pool
 
 LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 TRUSTED_FOR = timedelta(minutes=5)
 SOON_S = 2
+SHUNTER = "shunter"
 
 
 class Suggestion(NamedTuple):
@@ -33,20 +34,21 @@ class StartEstimate:
     note: str = ""
     """Why there is no expected start. Empty while it is being worked out."""
     suggestions: list[Suggestion] | None = None
-    by_slurm: bool = False
+    estimated_by: str = SHUNTER
+    """The name of the pool's executor, where its outside system made the estimate."""
 
     @classmethod
     def of(cls, job: Job, job_forecast: JobForecast | None) -> Self:
         if not job.is_queued:
-            return cls(suggestions=[], by_slurm=job.pool.is_slurm)
-        if job.pool.is_slurm:
-            return cls._of_slurm(job)
+            return cls(suggestions=[], estimated_by=_estimator(job.pool))
+        if not job.pool.kind.places_jobs:
+            return cls._of_external(job)
         own = cls.of_job_forecast(job_forecast) if job_forecast else cls()
-        if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
-            return cls(None, job.reason.message, own.suggestions)
+        if stuck := _stuck_because(job):
+            return cls(None, stuck, own.suggestions)
         recent = job_forecast.made_at if job_forecast and (own.expected_start or own.note) else None
-        newer = Forecast.objects.filter(made_at__gt=recent or timezone.now() - TRUSTED_FOR)
-        if forecast := newer.filter(pool=job.pool_id, edit_count__gte=job.last_edit).first():
+        since = max(filter(None, [recent or timezone.now() - TRUSTED_FOR, job.edited_at]))
+        if forecast := Forecast.objects.filter(pool=job.pool_id, made_at__gt=since).first():
             start, note = forecast.starts.get(str(job.pk)), forecast.notes.get(str(job.pk), "")
             if start or note:
                 return cls(moment(start) if start else None, note, own.suggestions)
@@ -66,22 +68,22 @@ class StartEstimate:
             found["start"] and moment(found["start"]),
             found["note"],
             suggestions,
-            job_forecast.pool.is_slurm,
+            _estimator(job_forecast.pool),
         )
 
     @classmethod
-    def _of_slurm(cls, job: Job) -> Self:
-        forecast = Forecast.objects.filter(pool=job.pool_id).first() or Forecast()
+    def _of_external(cls, job: Job) -> Self:
+        pool, forecast = job.pool, Forecast.objects.filter(pool=job.pool_id).first() or Forecast()
         if start := forecast.starts.get(str(job.pk)):
-            return cls(moment(start), "", [], by_slurm=True)
-        note = "Slurm gives no estimate for it" if job.external_job else NOT_YET_WITH_SLURM
-        if job.reason and not job.reason.in_line and job.reason.code not in PASSING:
-            note = (job.shown_reason or job.reason).message
-        return cls(None, note, [], by_slurm=True)
+            return cls(moment(start), "", [], pool.executor)
+        has_none = f"{pool.kind.system} gives no estimate for it"
+        note = _stuck_because(job) or (has_none if job.external_job else not_yet_handed_over(pool))
+        return cls(None, note, [], pool.executor)
 
     @property
-    def estimated_by(self) -> str:
-        return "slurm" if self.by_slurm else "shunter"
+    def system(self) -> str:
+        """The outside system that made the estimate, if one did."""
+        return "" if self.estimated_by == SHUNTER else executors.get(self.estimated_by).system
 
     @property
     def when(self) -> str:
@@ -97,3 +99,13 @@ def when(start: datetime) -> str:
     if seconds < SOON_S:
         return "now"
     return f"in {duration(seconds if seconds < 120 else round(seconds / 60) * 60)}"
+
+
+def _estimator(pool: Pool) -> str:
+    return SHUNTER if pool.kind.places_jobs else pool.executor
+
+
+def _stuck_because(job: Job) -> str:
+    """Return the job's reason, if that is one which neither time nor another job's end lifts."""
+    reason = job.shown_reason
+    return reason.message if reason and not (reason.in_line or reason.meaning.transient) else ""

@@ -22,7 +22,7 @@ def finished_jobs(pool: Pool, days: int) -> JobQuerySet:
 
 
 def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
-    """On the pool's nodes and rules as they are today. Also, when each job really started."""
+    """Return the past jobs on today's nodes and rules, and when each job really started."""
     latest = finished_jobs(pool, days).order_by("-id")[:MAX_JOBS]
     starts, run_times = {}, {}
     for pk, start, end in latest.values_list("pk", "started_at", "finished_at"):
@@ -42,6 +42,7 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
         nodes=[node._replace(live=True, drained=False, clearing=False) for node in today.nodes],
         queue=(),
         awaited={},
+        barred={},
         shares={user: engine.Share(share.weight) for user, share in today.shares.items()},
     )
     return Workload(machine, jobs, run_times), starts

@@ -16,20 +16,20 @@ from scheduler.models import Job, JobForecast
 from scheduler.services import submissions
 
 # A suggestion is made to hold for a minute.
-GOOD_FOR = timedelta(seconds=60)
+VALID_FOR = timedelta(seconds=60)
 KEPT_FOR = timedelta(hours=1)
 
 
 def of(job: Job) -> JobForecast | None:
-    """The last one, if it still holds. Has it worked out afresh if that is due."""
-    if not job.is_queued or job.pool.is_slurm:
+    """Return the job's last forecast if it still holds, and ask for a new one if that is due."""
+    if not job.is_queued or not job.pool.kind.places_jobs:
         return None
     job_forecast, is_new = JobForecast.objects.get_or_create(job=job, defaults={"pool": job.pool})
     holds = bool(
         job_forecast.made_at
         and job_forecast.pool_id == job.pool_id
-        and job_forecast.edit_count >= job.last_edit
-        and timezone.now() - job_forecast.made_at < GOOD_FOR
+        and (not job.edited_at or job_forecast.made_at > job.edited_at)
+        and timezone.now() - job_forecast.made_at < VALID_FOR
     )
     if is_new or (
         not job_forecast.is_unfinished and _is_due(job_forecast, holds) and _requeue(job_forecast)
@@ -41,14 +41,14 @@ def of(job: Job) -> JobForecast | None:
 
 
 def preview(spec: submissions.JobSpec, *, by: User) -> JobForecast:
-    """Of an array, it tells of the first job."""
+    """Ask for the forecast of a job that is not submitted. Of an array, it is the first job's."""
     [job] = submissions.drafts([spec], by, timezone.now())
     draft = {name: getattr(job, name) for name in DRAFTED}
     draft["not_before"] = job.not_before and job.not_before.isoformat()
     return runs.start(JobForecast(pool=job.pool, draft=draft, by=by))
 
 
-def forget_old() -> None:
+def delete_old() -> None:
     if (old := JobForecast.objects.filter(heard_at__lt=timezone.now() - KEPT_FOR)).exists():
         old.delete()
 

@@ -16,7 +16,6 @@ from scheduler.engine.forecast import TOO_FAR, IsTimeUp, forecast
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import Elsewhere, suggest
 from scheduler.engine.trials import Trials
-from scheduler.executors.slurm import submission
 from scheduler.forecasting import pool_forecasts
 from scheduler.forecasting.queue_front import front
 from scheduler.models import Job, JobForecast, Pool
@@ -32,11 +31,10 @@ DRAFT_ID = MAX_INT**2
 TIMEOUT_S = 4
 MAX_OTHER_POOLS = 8
 TOO_DEEP = "it is too far back in the queue for a forecast"
-NOT_YET_WITH_SLURM = "only Slurm could tell, and Slurm gets it later"
 
 
-class Found(TypedDict):
-    """Times are seconds since the epoch."""
+class Result(TypedDict):
+    """The result of a job's forecast. Times are seconds since the epoch."""
 
     start: float | None
     note: str
@@ -44,19 +42,23 @@ class Found(TypedDict):
 
 
 def compute(job_forecast: JobForecast) -> dict[str, Any]:
-    """The fields to store."""
+    """Work out a job's forecast, and return the fields to store."""
     is_time_up, now = pool_forecasts.timer(TIMEOUT_S), timezone.now()
     pool = Pool.objects.get(
         pk=job_forecast.job.pool_id if job_forecast.job else job_forecast.pool_id
     )
-    stamp = pool_forecasts.start_stamp(pool)
+    stamp = pool_forecasts.start_stamp()
     job = (
         Job.objects.get(pk=job_forecast.job_id)
         if job_forecast.job_id
         else _drafted(job_forecast, now)
     )
-    found = _ask_slurm(job) if pool.is_slurm else _look(job, pool, now, is_time_up)
+    found = _simulate(job, pool, now, is_time_up) if pool.kind.places_jobs else _ask_system(job)
     return {"result": found, "pool": pool, **stamp()}
+
+
+def not_yet_handed_over(pool: Pool) -> str:
+    return f"only {pool.kind.system} could tell, and {pool.kind.system} gets it later"
 
 
 def _drafted(job_forecast: JobForecast, now: datetime) -> Job:
@@ -68,21 +70,21 @@ def _drafted(job_forecast: JobForecast, now: datetime) -> Job:
     return job
 
 
-def _ask_slurm(job: Job) -> Found:
-    """Slurm knows nothing of what the job would wait for here."""
+def _ask_system(job: Job) -> Result:
+    """Ask the outside system, unless the job would first wait for something here."""
     if job.held or job.after or job.not_before:
-        return Found(start=None, note=NOT_YET_WITH_SLURM, suggestions=[])
-    start, note = submission.estimate(job)
-    return Found(start=start, note=note, suggestions=[])
+        return Result(start=None, note=not_yet_handed_over(job.pool), suggestions=[])
+    start, note = job.pool.kind.estimate(job)
+    return Result(start=start, note=note, suggestions=[])
 
 
-def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
+def _simulate(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Result:
     trials, ours = _trials(job, pool, now, is_time_up, is_queued_there=True)
     if not job.is_queued or ours.id not in trials.simulation.line.by_id:
-        return Found(start=None, note="", suggestions=[])
+        return Result(start=None, note="", suggestions=[])
     # Half of the time is kept for the suggestions.
-    patience = (lambda: True) if trials.is_cut else pool_forecasts.timer(TIMEOUT_S / 2)
-    starts, notes = forecast(trials.simulation, [ours.id], patience)
+    is_half_up = (lambda: True) if trials.is_cut else pool_forecasts.timer(TIMEOUT_S / 2)
+    starts, notes = forecast(trials.simulation, [ours.id], is_half_up)
     note = notes.get(ours.id, "")
     # Against a start that is not known, only a start at once is sure to be sooner.
     if is_unsure := note == TOO_FAR:
@@ -90,13 +92,13 @@ def _look(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Found:
 
     elsewhere: dict[str, Elsewhere] = {
         moved.pool.name: partial(_trials, moved, moved.pool, now, is_time_up)
-        for moved in _moves(job)
+        for moved in _in_other_pools(job)
     }
-    advised = profiles.advised_for_the_like_of(job)
+    advised = profiles.advised_for_similar(job)
     found = suggest(trials, ours, starts.get(ours.id, NEVER), advised=advised, pools=elsewhere)
     found = [each for each in found if each.start == trials.now or not is_unsure]
     suggestions = [{"change": s.change, "start": s.start, "words": s.words} for s in found]
-    return Found(start=starts.get(ours.id), note=note, suggestions=suggestions)
+    return Result(start=starts.get(ours.id), note=note, suggestions=suggestions)
 
 
 def _trials(
@@ -112,8 +114,8 @@ def _trials(
     return Trials(simulation, is_time_up, is_cut=is_cut and is_deep), ours
 
 
-def _moves(job: Job) -> list[Job]:
-    """The job as it would be in each other pool to which its owner may move it."""
+def _in_other_pools(job: Job) -> list[Job]:
+    """Return the job as it would be in each other pool to which its owner may move it."""
     owner = job.owner
     assert owner
     others = pools_open_to(owner).filter(executor=job.pool.executor).exclude(pk=job.pool_id)

@@ -13,7 +13,7 @@ from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
 from scheduler.forecasting.queue_front import front
-from scheduler.models import Event, Executor, Forecast, Pool
+from scheduler.models import Event, Forecast, Pool
 from scheduler.models.forecasts import Computed
 from scheduler.services.site_plugins import site_plugins
 
@@ -22,11 +22,12 @@ log = logging.getLogger(__name__)
 TIMEOUT_S = 10
 # Settings, quotas and time itself change without an event.
 STALE_S = 10
-RESTS_PER_TURN = 3
+IDLE_PER_REFRESH = 3
 
 
 def refresh_due() -> None:
-    ours = Pool.objects.exclude(executor=Executor.SLURM)  # Slurm makes its own estimates.
+    # An outside system makes its own estimates.
+    ours = [pool for pool in Pool.objects.all() if pool.kind.places_jobs]
     waiting = [pool for pool in ours if pool.has_a_queue()]
     Forecast.objects.filter(pool__in=ours).exclude(pool__in=waiting).delete()
     known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
@@ -41,8 +42,7 @@ def refresh_due() -> None:
 
 
 def refresh(pool: Pool) -> None:
-    """The pool must have been read before anything else."""
-    stamp = start_stamp(pool)
+    stamp = start_stamp()
     snapshot, is_cut = front(pool, timezone.now())
     wanted = [job.id for job in snapshot.queue]
     starts, notes = forecast(simulation(pool, snapshot), wanted, timer(TIMEOUT_S))
@@ -54,19 +54,19 @@ def simulation(pool: Pool, snapshot: Snapshot) -> Simulation:
     return Simulation(PoolChain(pool.policy, site_plugins()), snapshot)
 
 
-def is_due(dated: Computed) -> bool:
-    """Work that took long rests longer, so that one large pool leaves time for the others."""
-    if dated.made_at is None:
+def is_due(computed: Computed) -> bool:
+    """Whether to compute it again. Slow work waits longer, to leave time for other pools."""
+    if computed.made_at is None:
         return True
-    age_s = (timezone.now() - dated.made_at).total_seconds()
-    if age_s < (1 + RESTS_PER_TURN) * dated.took_s:
+    age_s = (timezone.now() - computed.made_at).total_seconds()
+    if age_s < (1 + IDLE_PER_REFRESH) * computed.took_s:
         return False
-    return age_s > STALE_S or dated.last_event != _last_event()
+    return age_s > STALE_S or computed.last_event != _last_event()
 
 
-def start_stamp(pool: Pool) -> Callable[[], dict[str, Any]]:
-    """Call the result when the work is done, for the fields of a Computed."""
-    began = {"made_at": timezone.now(), "last_event": _last_event(), "edit_count": pool.edit_count}
+def start_stamp() -> Callable[[], dict[str, Any]]:
+    """Note that work begins. Call the result when it is done, for the fields of a Computed."""
+    began = {"made_at": timezone.now(), "last_event": _last_event()}
     clock = time.monotonic()
     return lambda: began | {"took_s": time.monotonic() - clock}
 

@@ -5,9 +5,11 @@ from django.contrib.auth.models import User
 
 from core.validators import validate_not_utf16
 from datasets.models import Dataset
+from scheduler import executors
 from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
-from scheduler.models import Executor, Job, Pool
-from scheduler.models.jobs import RETRYABLE, usual_retry_on
+from scheduler.models import Job, Pool
+from scheduler.models.jobs import usual_retry_on
+from scheduler.models.states import RETRYABLE
 from scheduler.queries.access import pools_open_to
 
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
@@ -27,7 +29,8 @@ class ChangeForm(forms.ModelForm[Job]):
     )
     after = JobIdsField(label="After jobs", required=False, help_text="Such as 12, 15-20.")
 
-    executors = list(Executor)
+    needs_no_command = False
+    """If so, only the pools that run no commands are offered."""
     folded = ("labels", *WAITS, "array", "array_cap", *RUNS)
     """Shown under “More options”. A request that lacks one leaves it as it is."""
 
@@ -37,7 +40,12 @@ class ChangeForm(forms.ModelForm[Job]):
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        open_to_them = pools_open_to(user).filter(executor__in=self.executors, read_only=False)
+        kinds = [
+            e.name
+            for e in executors.registered()
+            if not (self.needs_no_command and e.runs_commands)
+        ]
+        open_to_them = pools_open_to(user).filter(executor__in=kinds, read_only=False)
         self.fields["pool"].queryset = open_to_them  # type: ignore[attr-defined]
         names = {*Dataset.objects.values_list("name", flat=True), self.initial.get("dataset") or ""}
         choices = [(name, name or "None") for name in sorted(names | {""})]
@@ -69,8 +77,10 @@ class ChangeForm(forms.ModelForm[Job]):
         return has_errors or any(self[name].value() for name in in_use if name in self.fields)
 
 
-class LeaseForm(ChangeForm):
-    executors = [Executor.LEASE]
+class NoCommandForm(ChangeForm):
+    """Submits to a pool that only hands out resources."""
+
+    needs_no_command = True
 
     class Meta:
         model = Job
@@ -83,7 +93,7 @@ class SubmitForm(ChangeForm):
         strip=False,
         validators=[validate_not_utf16],
         widget=forms.Textarea(attrs={"rows": 7, "spellcheck": "false"}),
-        help_text="A script, run by its shebang or else bash. Leave it empty in a lease pool.",
+        help_text="A script, run by its shebang or else bash. Empty, in a pool that runs none.",
     )
     env = EnvironmentField(label="Environment", required=False)
     array = forms.CharField(

@@ -3,24 +3,20 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import Group, User
 
+from scheduler import executors
 from scheduler.forecasting import replays
 from scheduler.forms.fields import LabelsField
-from scheduler.models import Discovery, Node, Policy, Pool, Quota, Share
-from scheduler.services import pools, quotas
+from scheduler.models import Node, Policy, Pool, Quota, Share
+from scheduler.models.pools import BY_KIND, FIXED, SETTINGS
+from scheduler.services import quotas
 
 LABELS_HELP = "For jobs to require, such as a100, infiniband."
-SLURM_ONLY = ("cluster", "partition", "read_only", "max_pending")
-UNUSED = {
-    "worker": ("lease_ttl_s", *SLURM_ONLY),
-    "lease": ("trusted", *SLURM_ONLY),
-    "slurm": ("lease_ttl_s", "policy"),
-}
 
 
 class PoolForm(forms.ModelForm[Pool]):
     class Meta:
         model = Pool
-        fields = pools.SETTINGS
+        fields = SETTINGS
         widgets = {"groups": forms.CheckboxSelectMultiple}
         help_texts = {
             "policy": "Backfill lets a job go early if that cannot delay the first in line. It "
@@ -31,19 +27,13 @@ class PoolForm(forms.ModelForm[Pool]):
         super().__init__(*args, **kwargs)
         self.fields["topology"].empty_label = "None"  # type: ignore[attr-defined]
         if self.instance.pk:
-            for name in pools.FIXED:
+            for name in FIXED:
                 self.fields[name].disabled = True
-        # Slurm's pools come from a discovery, or else take the partition of their own name.
-        unused = UNUSED[self.instance.executor] if self.instance.pk else SLURM_ONLY
-        for name in unused:
+        # A new pool of an outside system comes from that system's own page, or takes defaults.
+        placing = [each for each in executors.registered() if each.places_jobs]
+        kinds = [self.instance.kind] if self.instance.pk else placing
+        for name in set(BY_KIND).difference(*(kind.settings for kind in kinds)):
             del self.fields[name]
-
-
-class DiscoveryForm(forms.ModelForm[Discovery]):
-    class Meta:
-        model = Discovery
-        fields = ["conf", "read_only"]
-        labels = {"conf": "Path of slurm.conf"}
 
 
 class NodesForm(forms.ModelForm[Node]):

@@ -1,24 +1,25 @@
 from scheduler.models.accounts import UnixAccount
 from scheduler.models.attempts import Attempt, Delivery, OutputChunk
 from scheduler.models.clusters import Cluster, Discovery
-from scheduler.models.events import Event, EventKind
+from scheduler.models.events import Event, EventKind, MoveCount
 from scheduler.models.external_jobs import ExternalJob
 from scheduler.models.forecasts import Forecast, JobForecast, Replay
-from scheduler.models.jobs import ACTIVE, Job, JobArray, JobState, Outcome, Submission
+from scheduler.models.jobs import Job, JobArray, Outcome, Submission
 from scheduler.models.limits import Quota, Share
 from scheduler.models.nodes import Node, NodeState
-from scheduler.models.pools import Executor, JoinToken, Policy, Pool, Wakeup
+from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
 from scheduler.models.reasons import Reason
+from scheduler.models.states import ACTIVE, Cause, JobState
 
 __all__ = [
     "ACTIVE",
     "Attempt",
+    "Cause",
     "Cluster",
     "Delivery",
     "Discovery",
     "Event",
     "EventKind",
-    "Executor",
     "ExternalJob",
     "Forecast",
     "Job",
@@ -26,12 +27,14 @@ __all__ = [
     "JobForecast",
     "JobState",
     "JoinToken",
+    "MoveCount",
     "Node",
     "NodeState",
     "Outcome",
     "OutputChunk",
     "Policy",
     "Pool",
+    "PoolChange",
     "Quota",
     "Reason",
     "Replay",

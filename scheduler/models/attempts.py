@@ -5,8 +5,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from scheduler.models.jobs import Job, JobState
+from scheduler.models.jobs import Job
 from scheduler.models.nodes import Node
+from scheduler.models.states import Cause, JobState
 
 UNSETTLED = Q(ended_at=None) | Q(presumed_lost=True)
 
@@ -25,7 +26,7 @@ class AttemptQuerySet(models.QuerySet["Attempt"]):
         return self.filter(superseded=False)
 
     def unsettled(self) -> Self:
-        """Those whose node has not had the last word."""
+        """Keep those that are open, or that their silent node may still report on."""
         return self.filter(UNSETTLED)
 
 
@@ -44,12 +45,15 @@ class Attempt(models.Model):
     external = models.BooleanField(default=False, help_text="It is the whole try, and has no node.")
 
     delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.ASSIGNED)
-    stop = models.BooleanField("told to stop", default=False)
+    stop_cause = models.CharField(
+        max_length=15, choices=Cause, blank=True, help_text="Why it was told to stop, if it was."
+    )
     output_size = models.BigIntegerField(default=0)
 
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=15, choices=JobState, blank=True)
+    cause = models.CharField(max_length=15, choices=Cause, blank=True, help_text="Why it ended.")
     presumed_lost = models.BooleanField(default=False, help_text="Its node may yet say otherwise.")
     exit_code = models.IntegerField(null=True)
     signal = models.IntegerField(null=True)
@@ -77,7 +81,7 @@ class Attempt(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"job {self.job_id} on {self.node_name or 'Slurm'}"
+        return f"job {self.job_id} on {self.node_name or 'an outside system'}"
 
     @property
     def is_open(self) -> bool:

@@ -19,7 +19,7 @@ def _conf_field(*, unique: bool) -> "models.CharField[str, str]":
         blank=True,
         unique=unique,
         validators=[validate_absolute],
-        help_text="Its path on the machine that runs Slurm's commands. Empty for the usual one.",
+        help_text="Its path on the machine that runs Slurm's commands. Empty for the default one.",
     )
 
 
@@ -35,9 +35,9 @@ class Cluster(models.Model):
     owners = models.JSONField(default=dict, help_text="The account mapping as last applied.")
 
     seen_at = models.DateTimeField(null=True, help_text="When Slurm last listed its queue.")
-    error = models.TextField(blank=True, help_text="Why the last look failed.")
-    due_at = models.DateTimeField(default=timezone.now, help_text="Of the next look.")
-    claim = models.BigIntegerField(default=0, help_text="Counts the workers' turns.")
+    error = models.TextField(blank=True, help_text="Why the last poll failed.")
+    due_at = models.DateTimeField(default=timezone.now, help_text="When the next poll is due.")
+    claim = models.BigIntegerField(default=0, help_text="Counts the times that it was locked.")
     claimed_until = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -51,14 +51,14 @@ class Cluster(models.Model):
 
     @property
     def profile_names(self) -> list[str]:
-        """What its samples may be filed under."""
+        """The cluster names that its jobs' samples may be stored under."""
         return list({self.name, self.profile_database} - {"", settings.SHUNTER_CLUSTER})
 
     @property
     def is_stale(self) -> bool:
-        """Without an error, this means that no worker is looking."""
-        patience = timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S)
-        return bool(self.error) or timezone.now() > self.due_at + patience
+        """Whether its queue is out of date: the last poll failed, or no worker polls it."""
+        timeout = timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S)
+        return bool(self.error) or timezone.now() > self.due_at + timeout
 
 
 class Discovery(Run):

@@ -6,22 +6,22 @@ from scheduler.models.jobs import Job
 
 
 class ExternalJob(models.Model):
-    """A job's life in Slurm. While this exists, the job is out of the cycle's hands."""
+    """A job's record in an outside system. While this exists, cycles leave the job alone."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="external")
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="jobs", db_index=False)
-    mirrored = models.BooleanField(default=False, help_text="It was submitted straight to Slurm.")
+    mirrored = models.BooleanField(default=False, help_text="It was submitted straight there.")
     label = models.CharField(
-        "Slurm's id", max_length=40, blank=True, help_text="Empty until Slurm is known to have it."
+        "its id there", max_length=40, blank=True, help_text="Empty until the hand-over is sure."
     )
     number = models.BigIntegerField(null=True, help_text="A task has its own once it has started.")
     account = models.CharField("Unix account", max_length=64, blank=True)
     priority = models.BigIntegerField(null=True)
     hosts = models.TextField(blank=True)
     fingerprint = models.CharField(max_length=16, blank=True, help_text="Of what its job shows.")
-    gone_at = models.DateTimeField(null=True, help_text="Since when Slurm has not listed it.")
+    gone_at = models.DateTimeField(null=True, help_text="Since when it has not been listed.")
 
-    held = models.BooleanField(default=False, help_text="What Shunter last told Slurm.")
+    held = models.BooleanField(default=False, help_text="What Shunter last asked for.")
     refused = models.BooleanField(default=False)
     due_at = models.DateTimeField(
         null=True, help_text="When it is offered again if refused, or given up if unconfirmed."
@@ -29,12 +29,12 @@ class ExternalJob(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(name="slurm_job_listed", fields=["cluster", "gone_at"]),
-            models.Index(name="slurm_job_label", fields=["label"]),
+            models.Index(name="external_job_listed", fields=["cluster", "gone_at"]),
+            models.Index(name="external_job_label", fields=["label"]),
         ]
         constraints = [
             models.UniqueConstraint(
-                name="slurm_job_once",
+                name="external_job_once",
                 fields=["cluster", "label"],
                 condition=Q(gone_at=None) & ~Q(label=""),
             )

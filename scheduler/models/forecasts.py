@@ -4,7 +4,6 @@ from django.db import models
 from django.urls import reverse
 
 from core.models import Run
-from scheduler.models import clusters
 from scheduler.models.jobs import Job
 from scheduler.models.pools import Pool
 
@@ -17,13 +16,14 @@ class Computed(models.Model):
     made_at = models.DateTimeField(null=True)
     took_s = models.FloatField(default=0)
     last_event = models.BigIntegerField(default=0)
-    edit_count = models.BigIntegerField(default=0, help_text="Of the pool.")
 
     class Meta:
         abstract = True
 
 
 class Forecast(Computed):
+    """When each job near the front of a pool's queue is expected to start."""
+
     pool = models.OneToOneField(Pool, models.CASCADE, related_name="forecast")
     starts = models.JSONField(default=dict, help_text="By job id, in seconds since the epoch.")
     notes = models.JSONField(default=dict, help_text="Why each of the others has none.")
@@ -43,11 +43,11 @@ class JobForecast(Computed, Run):
     draft = models.JSONField(null=True)
 
     def __str__(self) -> str:
-        return f"JobForecast for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
+        return f"Forecast for job {self.job_id}" if self.job_id else f"Preview {self.pk}"
 
     @property
     def queue(self) -> str:
-        return clusters.QUEUE if self.pool.is_slurm else self.QUEUE
+        return self.pool.kind.task_queue or self.QUEUE
 
 
 class Replay(Run):

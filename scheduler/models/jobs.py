@@ -2,12 +2,12 @@ import copy
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Case, F, OuterRef, Q, Subquery, When
+from django.db.models import Case, F, OrderBy, OuterRef, Q, Subquery, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -17,6 +17,7 @@ from core.batches import batches
 from core.validators import between
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
+from scheduler.models.states import ACTIVE, Cause, JobState
 from scheduler.models.validators import (
     MAX_GPUS,
     TEN_YEARS_S,
@@ -32,29 +33,19 @@ if TYPE_CHECKING:
     from scheduler.models.external_jobs import ExternalJob
 
 
-class JobState(models.TextChoices):
-    QUEUED = "queued", "Queued"
-    RUNNING = "running", "Running"
-    SUCCEEDED = "succeeded", "Succeeded"
-    FAILED = "failed", "Failed"
-    CANCELLED = "cancelled", "Cancelled"
-    TIMEOUT = "timeout", "Timed out"
-    OUT_OF_MEMORY = "out_of_memory", "Out of memory"
-    LOST = "lost", "Lost"
-
-
-ACTIVE = (JobState.QUEUED, JobState.RUNNING)
-RETRYABLE = (JobState.FAILED, JobState.LOST, JobState.TIMEOUT, JobState.OUT_OF_MEMORY)
-
-
 class Outcome(models.TextChoices):
+    """How the jobs that a job comes after must end."""
+
     SUCCESS = "success", "Succeed"
     FAILURE = "failure", "Fail"
     ANY = "any", "End in any way"
 
+    def is_met_by(self, ending: str) -> bool:
+        return self == Outcome.ANY or (ending == JobState.SUCCEEDED) == (self == Outcome.SUCCESS)
+
 
 class Place(NamedTuple):
-    """A node on which Slurm has put a job. It does not tell which GPUs the job has there."""
+    """A node on which an outside system has put a job. Its GPUs there are not known."""
 
     node_name: str
     gpus: tuple[int, ...] = ()
@@ -68,6 +59,7 @@ def expand_hostlist(hosts: str) -> list[str]:
 
 
 def usual_retry_on() -> list[str]:
+    """Return the default of `Job.retry_on`. A released migration imports it by this name."""
     return [JobState.FAILED.value, JobState.LOST.value]
 
 
@@ -75,11 +67,32 @@ def share_rank(pool: Pool) -> Coalesce:
     return Coalesce(Subquery(pool.shares.filter(user=OuterRef("owner")).values("rank")), 0)
 
 
-def queue_order(pool: Pool) -> list[Any]:
-    """The engine's order, as of its last cycle. Jobs that Slurm has go first, in its order."""
-    by_slurm = [F("external__priority").desc(nulls_last=True), "external__number"] * pool.is_slurm
-    by_share = [share_rank(pool)] if pool.fair_share else []
-    return [*by_slurm, "-effective_priority", *by_share, "queued_since", "id"]
+def queue_order(pool: Pool) -> list[OrderBy]:
+    """Return the engine's order key in SQL, as of the pool's last cycle.
+
+    Jobs that an outside system already has go first, in that system's order.
+    """
+    external = [
+        F("external__priority").desc(nulls_last=True),
+        F("external__number").asc(nulls_last=True),
+    ]
+    return [
+        *([] if pool.kind.places_jobs else external),
+        F("effective_priority").desc(),
+        *([share_rank(pool).asc()] if pool.fair_share else []),
+        F("queued_since").asc(),
+        F("id").asc(),
+    ]
+
+
+def is_redacted(viewer: User, path: str = "") -> Case:
+    """Return the SQL for whether a private pool hides a job's name and owner from the viewer.
+
+    `path` leads from another model to its job, as `job__` does.
+    """
+    private = Pool.objects.filter(private=True).values_list("pk", flat=True)
+    in_private_pool = Q(**{f"{path}pool__in": [] if is_admin(viewer) else list(private)})
+    return Case(When(in_private_pool & ~Q(**{f"{path}owner": viewer}), True), default=False)
 
 
 class JobArray(models.Model):
@@ -104,25 +117,27 @@ class JobQuerySet(models.QuerySet["Job"]):
     def active(self) -> Self:
         return self.filter(state__in=ACTIVE)
 
+    def provisionally_lost(self) -> Self:
+        return self.filter(state=JobState.LOST, final=False)
+
     def in_line(self) -> Self:
+        """Keep the queued jobs that have a place in the queue, and are not set aside."""
         return self.queued().filter(reason__in_line=True)
 
     def in_queue_order(self, pool: Pool) -> Self:
         return self.order_by(*queue_order(pool))
 
     def in_display_order(self, pool: Pool | None) -> Self:
-        """Running jobs, then the line in its order, then the jobs that are set aside."""
+        """Sort running jobs first, then the queue in its order, then the jobs set aside."""
         in_line = F("reason__in_line").desc(nulls_first=True)
         return self.order_by("-state", in_line, *queue_order(pool or Pool()))
 
     def seen_by(self, viewer: User) -> Self:
-        """Sets `redacted`. Whatever searches or sorts by name or owner must heed it."""
-        private = Pool.objects.filter(private=True).values_list("pk", flat=True)
-        hidden = Q(pool__in=[] if is_admin(viewer) else list(private)) & ~Q(owner=viewer)
-        return self.annotate(redacted=Case(When(hidden, True), default=False))
+        """Annotate `redacted`, which whatever searches or sorts by name or owner must heed."""
+        return self.annotate(redacted=is_redacted(viewer))
 
     def described(self) -> Self:
-        """With all that is shown beside a job, and none of the long lists of blockers."""
+        """Load all that is shown beside a job, except the long lists of blockers."""
         long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
         return self.select_related("pool", "owner", "reason", "external").defer(*long_lists)
 
@@ -131,14 +146,15 @@ class JobQuerySet(models.QuerySet["Job"]):
         return [found[pk] for pk in ids if pk in found]
 
     def listed(self) -> Self:
+        """Load what a row of a table shows."""
         return self.described().defer("command", "env", "after")
 
 
 class Job(models.Model):
-    """A script to run or, in a lease pool, a claim on resources."""
+    """A script to run or, in a pool that runs no commands, a request to hold resources."""
 
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
-    # None for a job that was submitted straight to Slurm, by an account that is nobody's here.
+    # None for a job that was mirrored from an outside system, whose account maps to no user.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=200, blank=True, validators=[validate_one_line])
     command = models.TextField(blank=True, help_text="A script, run by its shebang or else bash.")
@@ -200,6 +216,8 @@ class Job(models.Model):
 
     try_number = models.IntegerField("try", default=1)
     state = models.CharField(max_length=15, choices=JobState, default=JobState.QUEUED)
+    final = models.BooleanField(default=False, help_text="It has ended, and that cannot change.")
+    cause = models.CharField(max_length=15, choices=Cause, blank=True, help_text="Why it stopped.")
     held = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
     effective_priority = models.IntegerField(default=0, help_text="As of the last cycle.")
@@ -207,14 +225,14 @@ class Job(models.Model):
     reason = models.ForeignKey(
         Reason, models.DO_NOTHING, null=True, related_name="jobs", db_index=False
     )
-    last_edit = models.BigIntegerField(default=0)
 
     submitted_at = models.DateTimeField(default=timezone.now)
     queued_since = models.DateTimeField(
         default=timezone.now,
         help_text="It ages from here: its submission, or its last enlargement.",
     )
-    renewed_at = models.DateTimeField(null=True, help_text="A lease holder's last sign of life.")
+    edited_at = models.DateTimeField(null=True, help_text="Older forecasts no longer hold for it.")
+    renewed_at = models.DateTimeField(null=True, help_text="Its holder's last sign of life.")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     exit_code = models.IntegerField(null=True, help_text="128 + N if signal N ended it.")
@@ -259,6 +277,9 @@ class Job(models.Model):
                 condition=Q(state__in=ACTIVE, finished_at=None)
                 | (~Q(state__in=ACTIVE) & Q(finished_at__isnull=False)),
             ),
+            models.CheckConstraint(
+                name="job_final_when_ended", condition=Q(final=False) | ~Q(state__in=ACTIVE)
+            ),
         ]
 
     def __str__(self) -> str:
@@ -285,16 +306,17 @@ class Job(models.Model):
 
     @property
     def shown_reason(self) -> Reason | None:
-        """A site's own refusals may well address the user by name."""
+        """Its reason, less an outside system's refusal if redacted: that may name the user."""
         if self.redacted and self.reason and self.reason.code == "refused":
             reason = copy.copy(self.reason)
-            reason.message = "Slurm refused it"
+            reason.message = f"{reason.scheduler} refused it"
             return reason
         return self.reason
 
     @property
     def external_job(self) -> "ExternalJob | None":
-        return getattr(self, "external", None) if self.pool.is_slurm else None
+        """Its record in an outside system, read only in a pool that can have one."""
+        return None if self.pool.kind.places_jobs else getattr(self, "external", None)
 
     @property
     def is_mirrored(self) -> bool:
@@ -329,10 +351,11 @@ class Job(models.Model):
         return [a for a in self.attempts.all() if not a.superseded] if self.started_at else []
 
     @property
-    def may_return(self) -> bool:
-        """Whether its silent node could still come back with the job running or finished."""
-        silent = self.attempts.current().filter(presumed_lost=True)
-        return self.state == JobState.LOST and silent.exists()
+    def final_by(self) -> datetime | None:
+        """When a loss that is still provisional becomes final, unless the job is found first."""
+        if self.final or not self.finished_at:
+            return None
+        return self.finished_at + timedelta(seconds=settings.SHUNTER_LOST_FINAL_S)
 
 
 class Submission(models.Model):

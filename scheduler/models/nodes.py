@@ -12,7 +12,7 @@ class NodeState(models.TextChoices):
 
 
 class Node(models.Model):
-    """A machine. In a worker pool it is up while it reports; in a lease pool, always."""
+    """A machine. Its pool's executor decides when it is up."""
 
     pool = models.ForeignKey(Pool, models.CASCADE, related_name="nodes")
     name = models.CharField(max_length=128, validators=[validate_name])
@@ -29,7 +29,7 @@ class Node(models.Model):
     )
     drained = models.BooleanField(default=False, editable=False)
 
-    # What Slurm has allocated, to jobs of any partition. Elsewhere, open attempts tell this.
+    # What an outside system has allocated, to any job. Elsewhere, open attempts tell this.
     taken_cpus = models.IntegerField(default=0, editable=False)
     taken_memory_mb = models.IntegerField(default=0, editable=False)
     taken_gpus = models.IntegerField(default=0, editable=False)

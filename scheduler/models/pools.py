@@ -6,17 +6,26 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.validators import between, validate_name
+from scheduler import executors
+from scheduler.executors.protocol import Executor
 from scheduler.models.clusters import Cluster
+from scheduler.models.states import JobState
 from scheduler.models.validators import TEN_YEARS_S
 from topology.models import Topology
 
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
-
-
-class Executor(models.TextChoices):
-    WORKER = "worker", "Workers: its nodes run the jobs"
-    LEASE = "lease", "Leases: it admits an outside holder, and runs nothing"
-    SLURM = "slurm", "Slurm: it stands for a partition"
+SETTINGS = (
+    *("name", "description", "executor", "policy", "topology"),
+    *("aging_step_s", "aging_cap", "max_priority"),
+    *("default_memory_mb", "default_time_limit_s", "max_time_limit_s"),
+    *("fair_share", "fair_share_half_life_s", "lease_ttl_s", "groups", "trusted", "private"),
+    *("cluster", "partition", "read_only", "max_pending"),
+)
+"""The fields of a pool that an admin sets."""
+BY_KIND = ("policy", "trusted", "lease_ttl_s", "cluster", "partition", "read_only", "max_pending")
+"""The settings that only some kinds of pool use. Each executor names its own."""
+FIXED = ("name", "executor", "cluster", "partition")
+"""These cannot change. Nodes' folders go by the name, and jobs were checked against the rest."""
 
 
 class Policy(models.TextChoices):
@@ -30,7 +39,7 @@ class Pool(models.Model):
 
     name = models.CharField(max_length=64, unique=True, validators=[validate_name])
     description = models.CharField(max_length=200, blank=True)
-    executor = models.CharField(max_length=10, choices=Executor, default=Executor.WORKER)
+    executor = models.CharField(max_length=10, choices=executors.choices, default=executors.DEFAULT)
     policy = models.CharField(max_length=10, choices=Policy, default=Policy.STRICT)
     aging_step_s = models.IntegerField(
         "aging step (seconds)",
@@ -124,14 +133,13 @@ class Pool(models.Model):
     )
     is_demo = models.BooleanField(default=False, editable=False)
 
-    # Raised by whatever makes a cycle's view of the capacity stale. See services/cycles.py.
+    # Raised by each cycle's commit, so that of two plans made side by side only one commits.
     version = models.BigIntegerField(default=0, editable=False)
-    # Raised by each edit of a queued job, which notes the new count in `last_edit`.
-    edit_count = models.BigIntegerField(default=0, editable=False)
     cycled_at = models.DateTimeField(null=True, editable=False)
     cycle_s = models.FloatField(default=0, editable=False, help_text="How long the last one took.")
     cycle_count = models.BigIntegerField(default=0, editable=False)
     cycle_total_s = models.FloatField(default=0, editable=False)
+    discarded_cycles = models.BigIntegerField(default=0, editable=False)
     cycle_error = models.TextField(blank=True, editable=False)
 
     class Meta:
@@ -156,37 +164,58 @@ class Pool(models.Model):
     def clean(self) -> None:
         if (self.default_time_limit_s or 0) > (self.max_time_limit_s or TEN_YEARS_S):
             raise ValidationError({"default_time_limit_s": "This is over the longest time limit."})
-        if self.is_slurm and not self.is_strict:
-            raise ValidationError({"policy": "Slurm places these jobs, so this must be strict."})
-        for name in () if self.is_slurm else ("cluster", "partition", "read_only"):
-            if getattr(self, name):
-                raise ValidationError({name: "Only a Slurm pool has this."})
+        if self.executor not in executors.names():
+            return  # The field's own validation has said so.
+        if not self.kind.places_jobs and not self.is_strict:
+            message = f"{self.kind.system} places these jobs, so this must be strict."
+            raise ValidationError({"policy": message})
+        for name in ("cluster", "partition", "read_only"):
+            if getattr(self, name) and name not in self.kind.settings:
+                raise ValidationError({name: f"A {self.executor} pool has no such setting."})
 
-    def has_a_queue(self) -> bool:
-        """Of jobs that Slurm does not have. As a subquery for all pools, it can scan every job."""
-        queued = self.jobs.queued()
-        return (queued.filter(external=None) if self.is_slurm else queued).exists()
+    @property
+    def kind(self) -> Executor:
+        """Its executor, which says what the pool can do and does it."""
+        return executors.get(self.executor)
 
     @property
     def is_strict(self) -> bool:
         return self.policy == Policy.STRICT
 
     @property
-    def is_lease(self) -> bool:
-        return self.executor == Executor.LEASE
+    def awaits_cycle(self) -> Q:
+        """The condition for its queued jobs, less those that an outside system already has."""
+        queued = Q(pool=self, state=JobState.QUEUED)
+        return queued if self.kind.places_jobs else queued & Q(external=None)
 
-    @property
-    def is_slurm(self) -> bool:
-        return self.executor == Executor.SLURM
+    def has_a_queue(self) -> bool:
+        """Whether any job awaits a cycle. As a subquery for all pools, this can scan every job."""
+        return self.jobs.filter(self.awaits_cycle).exists()
 
 
 class Wakeup(models.Model):
-    """The pool is due a cycle. It is a row apart, since a long commit holds the pool's own."""
+    """The pool is due a cycle. It is a row of its own, since a long commit locks the pool's."""
 
     pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
 
     def __str__(self) -> str:
         return f"Wake-up for pool {self.pool_id}"
+
+
+class PoolChange(models.Model):
+    """An entry in a pool's change log. The next cycle reads what it names, and deletes it."""
+
+    class Subject(models.TextChoices):
+        JOBS = "jobs"
+        NODES = "nodes"
+        SETTINGS = "settings"
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="changes")
+    subject = models.CharField(max_length=10, choices=Subject)
+    keys = models.JSONField(default=list, help_text="The jobs' ids, or the nodes' names.")
+
+    def __str__(self) -> str:
+        return f"Change of {self.subject} in pool {self.pool_id}"
 
 
 class JoinToken(models.Model):

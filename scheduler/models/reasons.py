@@ -1,5 +1,7 @@
 from django.db import models
 
+from scheduler import executors
+from scheduler.engine import ReasonCode, codes
 from scheduler.models.pools import Pool
 
 
@@ -30,3 +32,13 @@ class Reason(models.Model):
 
     def __str__(self) -> str:
         return self.message
+
+    @property
+    def meaning(self) -> ReasonCode:
+        """Its code's entry in the registry."""
+        return codes.get(self.code)
+
+    @property
+    def is_external(self) -> bool:
+        """Whether an outside system gave it."""
+        return self.scheduler in executors.systems()

@@ -1,12 +1,18 @@
 """Who may do what."""
 
+from collections.abc import Collection
+
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from core.access import is_admin
+from core.batches import batches
 from core.errors import Conflict
 from scheduler.models import Job, Pool
+
+DEACTIVATED = "its owner's account is deactivated"
+OUTSIDER = "its owner is in none of the groups that may use the pool"
 
 
 def pools_open_to(user: User) -> QuerySet[Pool]:
@@ -15,13 +21,35 @@ def pools_open_to(user: User) -> QuerySet[Pool]:
     return Pool.objects.filter(Q(groups=None) | Q(groups__user=user)).distinct()
 
 
+def barred(pool: Pool, usernames: Collection[str]) -> dict[str, str]:
+    """Return those of the users whose jobs may not start in the pool, each with the reason.
+
+    Rights are checked at submission, but may be taken away while a job waits.
+    """
+    allowed = Pool.groups.through.objects.filter(pool=pool)
+    is_member = Exists(allowed.filter(group__user=OuterRef("pk")))
+    is_outsider = Q(is_staff=False, is_superuser=False) & Exists(allowed) & ~is_member
+    users = User.objects.filter(Q(is_active=False) | is_outsider)
+    return {
+        name: OUTSIDER if is_active else DEACTIVATED
+        for some in batches(usernames)
+        for name, is_active in users.filter(username__in=some).values_list("username", "is_active")
+    }
+
+
+def why_barred(job: Job) -> str:
+    """Return why the job's owner may not start it in its pool, or nothing if they may."""
+    name = job.owner.username if job.owner else ""
+    return barred(job.pool, [name]).get(name, "")
+
+
 def shares_open_to(user: User) -> Q:
-    """A share tells how much its user has run."""
+    """Return the condition for the shares that the user may see. One tells how much was run."""
     return Q() if is_admin(user) else Q(pool__private=False) | Q(user=user)
 
 
 def audience(user: User) -> tuple[int, ...]:
-    """The same for all users from whom the same jobs are redacted."""
+    """Return a cache key that is the same for all users from whom the same jobs are redacted."""
     private = (
         [] if is_admin(user) else Pool.objects.filter(private=True).values_list("pk", flat=True)
     )
@@ -41,7 +69,8 @@ def require_manager(user: User, job: Job) -> None:
 def require_changeable(user: User, job: Job) -> None:
     require_manager(user, job)
     if job.is_mirrored:
+        kind = job.pool.kind
         raise Conflict(
-            f"Job {job.pk} was submitted straight to Slurm, and is read-only here. Use scancel or "
-            f"scontrol on {job.external.label}."
+            f"Job {job.pk} was submitted straight to {kind.system}, and is read-only here. "
+            f"Use {kind.tools} on {job.external.label}."
         )

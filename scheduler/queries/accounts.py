@@ -14,6 +14,7 @@ class Submitter(NamedTuple):
     name: str
     standing: Standing
     account: str
+    is_active: bool = True
 
 
 NOBODY = Submitter("", Standing.UNMAPPED, "")
@@ -24,24 +25,16 @@ def submitter(user_id: int | None) -> Submitter:
 
 
 def submitters(user_ids: Iterable[int]) -> dict[int, Submitter]:
-    users = User.objects.values_list("pk", "username", "is_superuser", "unix_account__name")
-    rows = (row for some in batches(user_ids) for row in users.filter(pk__in=some))
-    return {row[0]: _submitter(*row[1:]) for row in rows}
-
-
-def _submitter(name: str, is_superuser: bool, account: str | None) -> Submitter:
-    ordinary = Standing.MAPPED if account else Standing.UNMAPPED
-    return Submitter(name, Standing.SUPERUSER if is_superuser else ordinary, account or "")
+    columns = ("pk", "username", "is_superuser", "is_active", "unix_account__name")
+    users, found = User.objects.values_list(*columns, named=True), {}
+    for user in (row for some in batches(user_ids) for row in users.filter(pk__in=some)):
+        ordinary = Standing.MAPPED if user.unix_account__name else Standing.UNMAPPED
+        standing = Standing.SUPERUSER if user.is_superuser and user.is_active else ordinary
+        account = user.unix_account__name or ""
+        found[user.pk] = Submitter(user.username, standing, account, user.is_active)
+    return found
 
 
 def may_be_the_worker(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
     """Whose jobs may run as the worker's own account, and so read the worker's files."""
     return frozenset(Standing if pool.trusted and not worker_is_root else [Standing.SUPERUSER])
-
-
-def admitted(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
-    """Whose jobs a node of this pool may take."""
-    if pool.is_lease or pool.is_slurm:
-        return frozenset(Standing)
-    switched_to = {Standing.MAPPED} if worker_is_root else set()
-    return may_be_the_worker(pool, worker_is_root) | switched_to

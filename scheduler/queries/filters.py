@@ -1,4 +1,4 @@
-"""Filters and sorting for lists of jobs and nodes, the same on pages and in the API."""
+"""Filters and sorting for lists of jobs, nodes and events, the same on pages and in the API."""
 
 from typing import Any, cast
 
@@ -8,7 +8,8 @@ from django.db.models import Q, QuerySet
 
 from core.filters import IntegerFilter, SortFilter
 from core.paging import searched
-from scheduler.models import ACTIVE, ExternalJob, JobState, Node, Pool
+from scheduler.forms.fields import MomentField
+from scheduler.models import ACTIVE, EventKind, ExternalJob, JobState, Node, Pool
 from scheduler.models.jobs import JobQuerySet
 
 SORTS = {
@@ -32,7 +33,7 @@ class JobSort(SortFilter):
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
-    """For jobs that are `seen_by` someone."""
+    """Filters jobs that have been through `seen_by`."""
 
     pool = django_filters.CharFilter(method="by_pool")
     state = django_filters.ChoiceFilter(
@@ -90,3 +91,24 @@ class NodeFilter(PoolFilter):
     class Meta:
         model = Node
         fields = ["name", "state", "drained"]
+
+
+class MomentFilter(django_filters.DateTimeFilter):  # type: ignore[misc]
+    field_class = MomentField
+
+
+class EventFilter(django_filters.FilterSet):  # type: ignore[misc]
+    job = IntegerFilter("job_id", help_text="A job's id.")
+    node = django_filters.CharFilter(method="by_node", help_text="A node's name.")
+    pool = django_filters.CharFilter(method="by_pool")
+    kind = django_filters.ChoiceFilter(
+        choices=EventKind.choices,
+        error_messages={"invalid_choice": f"Choose one of {', '.join(EventKind.values)}."},
+    )
+    since = MomentFilter("at", "gte", help_text="A time in ISO 8601. Without a zone, it is in UTC.")
+
+    def by_node(self, events: QuerySet[Any], _: str, name: str) -> QuerySet[Any]:
+        return events.filter(node__in=_keys(Node.objects.filter(name=name)))
+
+    def by_pool(self, events: QuerySet[Any], _: str, name: str) -> QuerySet[Any]:
+        return events.filter(pool__in=_keys(Pool.objects.filter(name=name)))

@@ -54,14 +54,14 @@ def of_all_pools() -> list[Load]:
     return of_pools(list(Pool.objects.select_related("cluster")))
 
 
-def of_pools(pools: Sequence[Pool], census: Sequence[QueueGroup] | None = None) -> list[Load]:
-    """For a single pool, its census spares another pass over the queue."""
+def of_pools(pools: Sequence[Pool], groups: Sequence[QueueGroup] | None = None) -> list[Load]:
+    """Return each pool's load. For a single pool, its queue's groups spare another pass."""
     nodes, up = Node.objects.filter(pool__in=pools), Q(state=NodeState.UP)
     totals = _sums(nodes, "pool", **{name: Sum(name, filter=up) for name in RESOURCES})
     used = _held(Attempt.objects.filter(node__pool__in=pools), "node__pool")
-    if in_slurm := [pool for pool in pools if pool.is_slurm]:
+    if external := [pool for pool in pools if not pool.kind.places_jobs]:
         taken = {name: Sum(f"taken_{name}") for name in RESOURCES}
-        used |= _sums(nodes.filter(pool__in=in_slurm), "pool", **taken)
+        used |= _sums(nodes.filter(pool__in=external), "pool", **taken)
     node_counts = _sums(
         nodes,
         "pool",
@@ -71,10 +71,10 @@ def of_pools(pools: Sequence[Pool], census: Sequence[QueueGroup] | None = None) 
     )
     jobs = Job.objects.filter(pool__in=pools)
     running = _sums(jobs.running(), "pool", running=Count("pk"))
-    if census is None:
+    if groups is None:
         queued = _sums(jobs.queued(), "pool", queued=Count("pk"), waiting_since=Min("submitted_at"))
     else:
-        queued = {pools[0].pk: {"queued": sum(lot.jobs for lot in census)}}
+        queued = {pools[0].pk: {"queued": sum(lot.jobs for lot in groups)}}
     return [
         Load(
             pool,

@@ -10,7 +10,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def read(job: Job, last: int | None = None) -> bytes:
-    """All that is stored, or only each node's last so many bytes. A gap says that it is one."""
+    """Return the stored output, or each node's last so many bytes. A note marks any gap."""
     attempts = list(job.attempts.all())
     parts: list[bytes] = []
     for attempt in attempts:
@@ -21,13 +21,13 @@ def read(job: Job, last: int | None = None) -> bytes:
     return b"".join(parts)
 
 
-def read_on(attempt: Attempt, offset: int) -> bytes:
-    """From the offset up to the attempt's `output_size`, for whoever follows a job."""
+def read_from(attempt: Attempt, offset: int) -> bytes:
+    """Return one attempt's output from an offset on, for whoever follows a job."""
     return b"".join(_pieces(attempt, offset))
 
 
 def as_on_a_terminal(output: bytes) -> str:
-    """Without colour codes, and with only the last state of each progress bar."""
+    """Drop colour codes, and keep only the last state of each progress bar."""
     lines = _ESCAPES.sub("", output.decode(errors="replace")).split("\n")
     return "\n".join(_CONTROLS.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines)
 
@@ -46,6 +46,4 @@ def _pieces(attempt: Attempt, position: int) -> Iterator[bytes]:
 
 
 def _where(attempt: Attempt) -> str:
-    if attempt.external:
-        return "in Slurm's file, in the job's working folder"
-    return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"
+    return attempt.job.pool.kind.output_location(attempt)

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from operator import attrgetter
 
 from django.db.models import Q
 from django.utils import timezone
 from prometheus_client import Metric
-from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from core import parts
 from core.services import pulses
-from scheduler.models import Job, JobState, Pool
+from scheduler import executors
+from scheduler.models import Job, JobState, MoveCount, Pool
 from scheduler.queries import load, queue_counts, status
 
 RECENT = timedelta(hours=1)
@@ -28,6 +30,8 @@ class Metrics(Collector):
         yield from _capacity(load.of_pools(pools))
         yield from _queues(pools)
         yield from _cycles(pools)
+        yield from _moves()
+        yield from _clusters(pools)
 
 
 def _health() -> Iterator[Metric]:
@@ -58,7 +62,7 @@ def _queues(pools: list[Pool]) -> Iterator[Metric]:
     waits = {
         (p, each.code or "none"): each
         for p in pools
-        for each in queue_counts.waits(queue_counts.take(p))
+        for each in queue_counts.waits(queue_counts.count(p))
     }
     depths: Values = {key: each.jobs for key, each in waits.items()}
     yield _gauge("queued_jobs", "Jobs that wait, by their reason's code.", "pool reason", depths)
@@ -90,8 +94,28 @@ def _cycles(pools: list[Pool]) -> Iterator[Metric]:
     yield _gauge("last_cycle_timestamp_seconds", "An idle pool has no cycles.", "pool", last)
     failing: Values = {(pool,): bool(pool.cycle_error) for pool in pools}
     yield _gauge("cycle_failing", "Whether the last cycle failed.", "pool", failing)
-    stale: Values = {(pool.cluster,): pool.cluster.is_stale for pool in pools if pool.cluster}
-    yield _gauge("slurm_stale", "Whether Slurm's queue cannot be read.", "cluster", stale)
+    text = "Cycles whose whole plan was stale by the time that it would have committed."
+    discarded = CounterMetricFamily("shunter_discarded_cycles", text, labels=["pool"])
+    for pool in pools:
+        discarded.add_metric([pool.name], pool.discarded_cycles)
+    yield discarded
+
+
+def _moves() -> Iterator[Metric]:
+    labels = ["pool", "from_state", "to_state", "cause", "final"]
+    moves = CounterMetricFamily("shunter_job_moves", "Changes of a job's state.", labels=labels)
+    for each in MoveCount.objects.select_related("pool").order_by("pk"):
+        states, final = [each.from_state, each.to_state], str(each.final).lower()
+        moves.add_metric([each.pool.name, *states, each.cause, final], each.count)
+    yield moves
+
+
+def _clusters(pools: list[Pool]) -> Iterator[Metric]:
+    for kind in filter(attrgetter("system"), executors.registered()):
+        clusters = {pool.cluster for pool in pools if pool.kind is kind and pool.cluster}
+        stale: Values = {(cluster,): cluster.is_stale for cluster in clusters}
+        text = f"Whether {kind.system}'s queue cannot be read."
+        yield _gauge(f"{kind.name}_stale", text, "cluster", stale)
 
 
 def _gauge(name: str, text: str, labels: str, values: Values) -> Metric:

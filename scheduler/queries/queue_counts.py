@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from django.db.models import Count, Max, Min
 
-from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Pool
 
 
@@ -30,16 +29,19 @@ class Wait(NamedTuple):
     since: datetime
 
 
-def take(pool: Pool) -> list[QueueGroup]:
+def count(pool: Pool) -> list[QueueGroup]:
     groups = pool.jobs.queued().values_list("reason", "effective_priority")
     sums = list(groups.annotate(Count("pk"), Min("submitted_at"), Max("submitted_at")))
-    rows = pool.reasons.values_list("pk", "code", "in_line", "scheduler")
-    reasons = {pk: (code, in_line, by == SLURM) for pk, code, in_line, by in rows}
-    return [QueueGroup(*row, *reasons.get(row[0], ())) for row in sums]
+    rows = pool.reasons.values_list("pk", "code", "in_line", "scheduler", named=True)
+    reasons = {r.pk: (r.code, r.in_line, r.scheduler == pool.kind.system) for r in rows}
+    return [
+        QueueGroup(reason_id, priority, jobs, oldest, newest, *reasons.get(reason_id, ()))
+        for reason_id, priority, jobs, oldest, newest in sums
+    ]
 
 
 def waits(lots: Iterable[QueueGroup]) -> list[Wait]:
-    """By the reason's code, the commonest first."""
+    """Sum the groups by their reason's code, the commonest first."""
     by_code = defaultdict(list)
     for lot in lots:
         by_code[lot.code].append(lot)

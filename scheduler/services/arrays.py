@@ -2,37 +2,32 @@
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.utils import timezone
 
-from scheduler.models import ACTIVE, Job, JobArray, JobState
+from core.errors import Conflict
+from scheduler.models import Job, JobArray, Pool
 from scheduler.queries.access import require_changeable
-from scheduler.services import jobs, transitions, wakeups
-from scheduler.services.locks import lock_pools, outdate_cycles
+from scheduler.services import cancelling, wakeups
+from scheduler.services.locks import lock_pools
 
 
 @transaction.atomic
 def set_cap(array: JobArray, *, by: User, cap: int | None) -> None:
-    """Jobs that are already running go on."""
-    pool_id = _managed(array, by).pool_id
-    outdate_cycles(pool_id)
+    """Set how many of its jobs may run at once. Those that are already running go on."""
+    pool = _lock_pool(array, by)
     JobArray.objects.filter(pk=array.pk).update(cap=cap)
-    wakeups.wake_pool(pool_id)
+    wakeups.wake_pool(pool.pk)
 
 
 @transaction.atomic
 def cancel(array: JobArray, *, by: User) -> None:
-    pool_id, now = _managed(array, by).pool_id, timezone.now()
-    lock_pools(pool_id)
-    ours = Job.objects.filter(array=array)
-    waiting = list(ours.queued().filter(external=None).values_list("pk", flat=True))
-    transitions.end_many(waiting, JobState.CANCELLED, at=now, by=by)
-    for job in ours.filter(state__in=[*ACTIVE, JobState.LOST]):
-        if job.is_active or job.may_return:
-            jobs.cancel(job, by=by)
-    wakeups.wake_pool(pool_id)
+    pool = _lock_pool(array, by)
+    jobs = Job.objects.filter(array=array, final=False).listed()
+    cancelling.cancel(pool, jobs, by=by)
 
 
-def _managed(array: JobArray, by: User) -> Job:
-    """Its jobs all have one owner, and stay in one pool."""
-    require_changeable(by, first := array.jobs.earliest("pk"))
-    return first
+def _lock_pool(array: JobArray, by: User) -> Pool:
+    """Check the user's rights, and lock the pool. An array's jobs have one owner and one pool."""
+    if (first := array.jobs.order_by("pk").first()) is None:
+        raise Conflict(f"The jobs of array {array.pk} have been deleted.")
+    require_changeable(by, first)
+    return lock_pools(first.pool_id)[first.pool_id]

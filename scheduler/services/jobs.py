@@ -6,25 +6,15 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import F
 from django.utils import timezone
 
 from core.errors import Conflict
 from core.words import listed
 from scheduler.engine.aging import effective_priority
-from scheduler.models import EventKind, Job, JobState, Pool
-from scheduler.queries import snapshots
+from scheduler.models import Cause, EventKind, Job, JobState
+from scheduler.queries import access, snapshots
 from scheduler.queries.access import require_changeable
-from scheduler.services import (
-    clusters,
-    handovers,
-    profiles,
-    reasons,
-    rules,
-    submissions,
-    transitions,
-    wakeups,
-)
+from scheduler.services import cancelling, changes, events, profiles, reasons, rules, submissions
 from scheduler.services.locks import locked_job
 
 CHANGEABLE = (
@@ -48,35 +38,38 @@ CHANGEABLE = (
 
 
 def change(job: Job, *, by: User, **wanted: Any) -> None:
+    """Change the fields of a queued job that differ from `wanted`."""
     require_changeable(by, job)
     with locked_job(job, wanted.get("pool", job.pool)) as job:
-        changes = {name: to for name, to in wanted.items() if to != getattr(job, name, None)}
-        if "held" in changes:
+        edits = {name: to for name, to in wanted.items() if to != getattr(job, name, None)}
+        if "held" in edits:
             raise ValidationError({"held": "Call hold/ or release/ to change this."})
-        if fixed := changes.keys() - set(CHANGEABLE):
+        if fixed := edits.keys() - set(CHANGEABLE):
             raise ValidationError(dict.fromkeys(fixed, "This cannot change. Submit a new job."))
         _require_queued(job, "changed")
-        if not changes:
+        if not edits:
             return
-        if "pool" in changes and job.array_id:
+        if "pool" in edits and job.array_id:
             raise ValidationError({"pool": "An array's jobs stay together in one pool."})
-        if not handovers.take_back(job):
-            raise Conflict(f"Slurm already has job {job.pk}. Cancel it, and submit another.")
+        if not (kind := job.pool.kind).take_back(job):
+            raise Conflict(
+                f"{kind.system} already has job {job.pk}. Cancel it, and submit another."
+            )
         before = copy.copy(job)
-        text = ", ".join(_describe(name, getattr(job, name), to) for name, to in changes.items())
-        wakeups.wake_pool(job.pool_id)
-        for name, value in changes.items():
+        text = ", ".join(_describe(name, getattr(job, name), to) for name, to in edits.items())
+        for name, value in edits.items():
             setattr(job, name, value)
-        rules.apply_defaults(job, CHANGEABLE if "pool" in changes else changes)
-        _check(job, changes.keys(), by)
+        rules.apply_defaults(job, CHANGEABLE if "pool" in edits else edits)
+        _check(job, edits.keys(), by)
 
-        fields = {name: getattr(job, name) for name in CHANGEABLE}
-        if "pool" in changes and job.pool.is_lease:
-            fields["renewed_at"] = timezone.now()
+        if "pool" in edits:
+            job.renewed_at = timezone.now() if job.pool.kind.is_renewed else None
+            changes.record_jobs(before.pool_id, [job.pk])
         if rules.has_grown(before, job):
-            fields["queued_since"] = job.queued_since = timezone.now()
+            job.queued_since = timezone.now()
             text += "; it is larger, so its aging starts again"
-        _edit(job, EventKind.CHANGED, f"Changed {text}", by, **fields)
+        _save_edit(job, *CHANGEABLE, "queued_since", *["renewed_at"] * ("pool" in edits))
+        events.record([job], EventKind.CHANGED, f"Changed {text}", by=by)
 
 
 def hold(job: Job, *, by: User) -> None:
@@ -88,47 +81,58 @@ def release(job: Job, *, by: User) -> None:
 
 
 def cancel(job: Job, *, by: User) -> None:
-    """A running job stays `running`, and keeps its resources, until its processes are gone.
-
-    Likewise, one that waits in Slurm stays `queued` until Slurm has said that it is cancelled.
-    """
+    """Cancel the job. Doing so again is no error, nor is it for one that may still be running."""
     require_changeable(by, job)
     with locked_job(job) as job:
-        if (job.is_running and not job.pool.is_lease) or (
-            job.is_queued and not handovers.take_back(job)
-        ):
-            if not job.cancel_requested:
-                transitions.move(
-                    job, EventKind.STOPPING, "Told to stop", by=by, cancel_requested=True
-                )
-            transitions.stop_attempts(job)
-        elif job.is_active or job.may_return:
-            transitions.stop_attempts(job)
-            transitions.end(job, JobState.CANCELLED, by=by)
-        elif job.state != JobState.CANCELLED:
+        is_being_stopped = job.state == JobState.LOST and job.attempts.unsettled().exists()
+        if job.final and job.state != JobState.CANCELLED and not is_being_stopped:
             raise Conflict(f"Job {job.pk} has already ended: {job.get_state_display().lower()}.")
+        cancelling.cancel(job.pool, [job], by=by)
+
+
+def renew(job: Job, *, by: User) -> None:
+    _require_holder(job, by)
+    job.pool.kind.renew(job)
+
+
+def finish(job: Job, *, by: User, exit_code: int = 0) -> None:
+    _require_holder(job, by)
+    job.pool.kind.finish(job, by=by, exit_code=exit_code)
 
 
 def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
-    """A lost job is cancelled too, or it could come back and run beside its copy."""
+    """Submit a copy of the job, at no higher a priority than its owner may ask for.
+
+    A job that may yet be found is cancelled, or it could come back and run beside its copy.
+    """
     # Another's script would run with the admin's account and rights.
     if job.owner_id != by.pk:
         raise PermissionDenied("Only its owner may resubmit a job.")
     if job.is_mirrored:
-        raise Conflict(f"Job {job.pk} was submitted straight to Slurm, so its script is not here.")
-    changes = profiles.advised_request(job) if advised else {}
-    if advised and not changes:
+        system = job.pool.kind.system
+        raise Conflict(
+            f"Job {job.pk} was submitted straight to {system}, so its script is not here."
+        )
+    advice = profiles.advised_request(job) if advised else {}
+    if advised and not advice:
         raise Conflict(f"The profile of job {job.pk} advises no other request.")
     with locked_job(job) as job:
-        if job.may_return:
-            cancel(job, by=by)
+        if not job.is_active:
+            cancelling.cancel(job.pool, [job], by=by, cause=Cause.RESUBMITTED)
         copied = {name: getattr(job, name) for name in submissions.STORED}
-        copied.update(changes, held=False, array=str(job.array_index) if job.array_id else "")
-        return submissions.submit([submissions.JobSpec(**copied)], by=by)[0]
+        copied.update(advice, held=False, array=str(job.array_index) if job.array_id else "")
+        copied["priority"] = rules.allowed_priority(job, by)
+        [new] = submissions.submit([submissions.JobSpec(**copied)], by=by)
+        if new.priority != job.priority:
+            text = f"Given priority {new.priority}, the most that its owner may ask for"
+            events.record([new], EventKind.CHANGED, f"{text}; job {job.pk} had {job.priority}")
+        return new
 
 
 def _check(job: Job, changed: Set[str], by: User) -> None:
     rules.check_may_submit(by, [job.pool])
+    if "pool" in changed and (why := access.why_barred(job)):
+        raise ValidationError({"pool": f"It could not start there: {why}."})
     rules.check_datasets([job] if "dataset" in changed else [])
     rules.check_dependencies([job] if "after" in changed else [])
     found = rules.faults(job, by)
@@ -144,30 +148,28 @@ def _set_held(job: Job, held: bool, kind: EventKind, by: User) -> None:
         if job.held == held:
             return
         job.held = held
-        if handovers.take_back(job):
-            _edit(job, kind, kind.label, by, held=held)
+        if job.pool.kind.take_back(job):
+            _save_edit(job, "held")
         else:
-            transitions.move(job, kind, kind.label, by=by, held=held)
-            clusters.wake(job.pool.cluster_id)
+            job.save(update_fields=["held"])
+            job.pool.kind.notify(job.pool, [job.pk])
+        events.record([job], kind, kind.label, by=by)
 
 
-def _edit(job: Job, kind: EventKind, text: str, by: User, /, **fields: Any) -> None:
-    """Store an edit of a queued job, so that no cycle that saw it as it was will act on it."""
-    pool = Pool.objects.filter(pk=job.pool.pk)
-    pool.update(edit_count=F("edit_count") + 1)
+def _save_edit(job: Job, *fields: str) -> None:
+    """Save fields of a queued job, with what can be said of its reason and priority at once."""
     [seen] = snapshots.of_jobs([job])
-    transitions.move(
-        job,
-        kind,
-        text,
-        by=by,
-        last_edit=pool.get().edit_count,
-        reason=reasons.immediate(job.pool, [job]).save_whole().get(0),
-        effective_priority=effective_priority(
-            seen, snapshots.rules(job.pool), timezone.now().timestamp()
-        ),
-        **fields,
-    )
+    job.edited_at = now = timezone.now()
+    job.reason = reasons.immediate(job.pool, [job]).save_whole().get(0)
+    job.effective_priority = effective_priority(seen, snapshots.rules(job.pool), now.timestamp())
+    job.save(update_fields=[*fields, "edited_at", "reason", "effective_priority"])
+    changes.record_jobs(job.pool_id, [job.pk])
+
+
+def _require_holder(job: Job, by: User) -> None:
+    access.require_manager(by, job)
+    if not job.pool.kind.is_renewed:
+        raise Conflict(f"Job {job.pk} is not a lease: {job.pool} is a {job.pool.executor} pool.")
 
 
 def _require_queued(job: Job, done: str) -> None:

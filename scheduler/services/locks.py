@@ -1,8 +1,9 @@
+"""Row locks. They are always taken in the order node, pool, job."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
-from django.db.models import F
 
 from core.errors import Conflict
 from scheduler.models import Job, Node, Pool
@@ -17,14 +18,9 @@ def lock_pools(*pool_ids: int) -> dict[int, Pool]:
     return locked
 
 
-def outdate_cycles(pool_id: int) -> None:
-    """Lock the pool, and keep any cycle that is now thinking about it from committing."""
-    Pool.objects.filter(pk=pool_id).update(version=F("version") + 1)
-
-
 @contextmanager
 def locked_job(job: Job, *other_pools: Pool) -> Iterator[Job]:
-    """A transaction in which nobody else changes the job. Yields it as it now stands."""
+    """Open a transaction in which nobody else changes the job, and yield it as it now stands."""
     with transaction.atomic():
         pools = lock_pools(job.pool_id, *(pool.pk for pool in other_pools))
         current = Job.objects.get(pk=job.pk)

@@ -1,3 +1,5 @@
+"""Adding, changing and removing a pool's nodes."""
+
 from typing import Any
 
 from django.conf import settings
@@ -5,45 +7,46 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from core import sql
 from core.access import require_admin
 from core.errors import Conflict
 from core.words import listed
 from scheduler.models import Event, EventKind, Node, NodeState, Pool
-from scheduler.services import wakeups
-from scheduler.services.locks import locked_node, outdate_cycles
+from scheduler.services import attempts, changes
+from scheduler.services.locks import lock_pools, locked_node
 from topology.fabric import hostlist
 
 SIZE = ("cpus", "memory_mb", "gpus")
 
 
 def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
-    """A node for each name in a hostlist. In a worker pool, each is down until its worker joins."""
+    """Add a node for each name in a hostlist. Where machines join, each is down until one has."""
     _require_control(by, pool, "add nodes")
     names = _names(name)
-    state = NodeState.UP if pool.is_lease else NodeState.DOWN
+    state = NodeState.DOWN if pool.kind.nodes_join else NodeState.UP
     with transaction.atomic():
-        outdate_cycles(pool.pk)
+        changes.record_nodes(pool.pk, names)
         if taken := sorted(set(names).intersection(pool.nodes.values_list("name", flat=True))):
             raise ValidationError({"name": f"{pool.name} already has {listed(taken)}."})
-        wakeups.wake_pool(pool.pk)
-        return Node.objects.bulk_create(Node(pool=pool, name=n, state=state, **size) for n in names)
+        sql.insert_instances(added := [Node(pool=pool, name=n, state=state, **size) for n in names])
+        return added
 
 
 def resize(node: Node, *, by: User, **size: int) -> None:
     _require_control(by, node.pool, "change a node")
     with locked_node(node) as node:
-        if not (changes := {name: to for name, to in size.items() if to != getattr(node, name)}):
+        if not (edits := {name: to for name, to in size.items() if to != getattr(node, name)}):
             return
         if node.token_digest:
             raise Conflict(f"{node.name} reports its own size. Restart its worker with another.")
-        outdate_cycles(node.pool_id)
-        if node.attempts.open().exists() and any(v < getattr(node, n) for n, v in changes.items()):
+        lock_pools(node.pool_id)
+        if node.attempts.open().exists() and any(v < getattr(node, n) for n, v in edits.items()):
             raise Conflict(f"{node.name} cannot shrink under its jobs. Drain it first.")
-        record(node, EventKind.NODE_CHANGED, by=by, **changes)
+        record(node, EventKind.NODE_CHANGED, by=by, **edits)
 
 
 def label(node: Node, *, by: User, labels: list[str]) -> None:
-    """Those that its worker reports stay."""
+    """Set the labels that admins give it. Those that its worker reports stay."""
     _require_control(by, node.pool, "change a node")
     with locked_node(node) as node:
         if (labels := sorted(set(labels))) != node.labels:
@@ -51,7 +54,7 @@ def label(node: Node, *, by: User, labels: list[str]) -> None:
 
 
 def drain(node: Node, *, by: User) -> None:
-    """Its jobs run on, and it gets no more."""
+    """Give the node no more jobs. Those that it has run on."""
     _set_drained(node, True, EventKind.NODE_DRAINED, by)
 
 
@@ -60,33 +63,37 @@ def resume(node: Node, *, by: User) -> None:
 
 
 def remove(node: Node, *, by: User) -> None:
-    """Its token stops working. Its past jobs keep their placement."""
+    """Delete the node, which revokes its token. Its past jobs keep their placement."""
     _require_control(by, node.pool, "remove a node")
     with locked_node(node) as node:
-        outdate_cycles(node.pool_id)
+        changes.record_nodes(node.pool_id, [node.name])
         if node.attempts.open().exists():
             raise Conflict(f"{node.name} still has jobs. Drain it, and remove it when they end.")
-        node.attempts.filter(presumed_lost=True).update(presumed_lost=False)
-        wakeups.wake_pool(node.pool_id)
+        # It can no longer come back with its lost jobs.
+        presumed_lost = list(node.attempts.unsettled().select_related("job"))
+        for attempt in presumed_lost:
+            attempts.update(attempt, presumed_lost=False)
+        attempts.settle(presumed_lost)
         node.delete()
 
 
 def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any) -> None:
     """Store a change of a locked node that the scheduler has to hear of."""
-    outdate_cycles(node.pool_id)
+    changes.record_nodes(node.pool_id, [node.name])
     for name, value in fields.items():
         setattr(node, name, value)
     node.save(update_fields=list(fields))
     text = ", ".join(f"{name} is {fields[name]}" for name in SIZE if name in fields)
     text = text or fields.get("fault", "")
-    Event.objects.create(node=node, kind=kind, by=by, text=text)
-    wakeups.wake_pool(node.pool_id)
+    Event.objects.create(node=node, pool_id=node.pool_id, kind=kind, by=by, text=text)
 
 
 def _require_control(by: User, pool: Pool, to: str) -> None:
     require_admin(by, to)
-    if pool.is_slurm:
-        raise Conflict(f"The nodes of {pool} are Slurm's. Change them there, and this will follow.")
+    if not pool.kind.places_jobs:
+        raise Conflict(
+            f"The nodes of {pool} are {pool.kind.system}'s. Change them there, and these follow."
+        )
 
 
 def _set_drained(node: Node, drained: bool, kind: EventKind, by: User) -> None:

@@ -14,7 +14,7 @@ def limit_for(attempt: Attempt) -> int:
 
 
 def append(attempt: Attempt, start: int, data: bytes) -> None:
-    """Bytes that are already stored count once. The caller locks the node or cluster."""
+    """Store output from an offset on, skipping what is stored. The caller locks the attempt."""
     known = max(attempt.output_size - start, 0)
     start, data = start + known, data[known:]
     if not data:
@@ -23,7 +23,7 @@ def append(attempt: Attempt, start: int, data: bytes) -> None:
     _store(attempt, start, data[: max(half - start, 0)], may_merge=True)
     _store(attempt, max(start, half), data[max(half - start, 0) :], may_merge=start > half)
     if end > 2 * half:
-        _forget(attempt, half, end - half)
+        _delete_range(attempt, half, end - half)
     attempt.output_size = end
     attempt.save(update_fields=["output_size"])
 
@@ -39,7 +39,7 @@ def _store(attempt: Attempt, start: int, data: bytes, *, may_merge: bool) -> Non
         attempt.chunks.create(start=start, end=start + len(data), data=data)
 
 
-def _forget(attempt: Attempt, start: int, end: int) -> None:
+def _delete_range(attempt: Attempt, start: int, end: int) -> None:
     middle = attempt.chunks.filter(start__gte=start, start__lt=end)
     middle.filter(end__lte=end).delete()
     if straddler := middle.first():

@@ -1,4 +1,6 @@
-from collections.abc import Iterable
+"""Creating, changing and deleting pools, and their join tokens."""
+
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -6,25 +8,18 @@ from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import F, ProtectedError
+from django.db.models import ProtectedError
 from django.utils import timezone
 
 from core.access import require_admin
+from core.batches import batches
 from core.errors import Conflict
 from core.secrets import digest, new_secret
-from scheduler.models import Executor, JoinToken, Pool
-from scheduler.services import clusters, profiles, shares, wakeups
-from scheduler.services.locks import lock_pools, outdate_cycles
-
-SETTINGS = (
-    *("name", "description", "executor", "policy", "topology"),
-    *("aging_step_s", "aging_cap", "max_priority"),
-    *("default_memory_mb", "default_time_limit_s", "max_time_limit_s"),
-    *("fair_share", "fair_share_half_life_s", "lease_ttl_s", "groups", "trusted", "private"),
-    *("cluster", "partition", "read_only", "max_pending"),
-)
-# Nodes' folders and tokens go by the name, and jobs were checked against the executor.
-FIXED = ("name", "executor", "cluster", "partition")
+from scheduler import executors
+from scheduler.models import Job, JobArray, JoinToken, Outcome, Pool
+from scheduler.models.pools import FIXED, SETTINGS
+from scheduler.services import changes, profiles, shares
+from scheduler.services.locks import lock_pools
 
 
 def create(*, by: User, groups: Iterable[Group] = (), **fields: Any) -> Pool:
@@ -32,15 +27,12 @@ def create(*, by: User, groups: Iterable[Group] = (), **fields: Any) -> Pool:
     pool = Pool(**fields)
     try:
         with transaction.atomic():
-            if pool.is_slurm:
-                pool.cluster = pool.cluster or clusters.usual()
-                pool.partition = pool.partition or pool.name
-                pool.private = fields.get("private", pool.cluster.hides_jobs)
+            if pool.executor in executors.names():
+                pool.kind.prepare_pool(pool, fields.keys())
             pool.full_clean()
             pool.save()
             pool.groups.set(groups)
-            if pool.private:
-                profiles.follow_privacy(pool)
+            pool.kind.pool_changed(pool, set(SETTINGS))
     except IntegrityError:
         raise ValidationError({"name": "A pool of this name has just been created."}) from None
     return pool
@@ -50,48 +42,57 @@ def create(*, by: User, groups: Iterable[Group] = (), **fields: Any) -> Pool:
 def change(pool: Pool, *, by: User, groups: Iterable[Group] | None = None, **fields: Any) -> Pool:
     require_admin(by, "change a pool")
     pool = lock_pools(pool.pk)[pool.pk]
-    changes = {name: value for name, value in fields.items() if value != getattr(pool, name)}
-    if fixed := changes.keys() & set(FIXED):
+    edits = {name: value for name, value in fields.items() if value != getattr(pool, name)}
+    if fixed := edits.keys() & set(FIXED):
         raise ValidationError(dict.fromkeys(fixed, "This cannot change. Create another pool."))
-    for name, value in changes.items():
+    for name, value in edits.items():
         setattr(pool, name, value)
     pool.full_clean()
-    pool.save(update_fields=list(changes))
+    pool.save(update_fields=list(edits))
     if groups is not None:
         pool.groups.set(groups)
-    if "private" in changes:
+    if "private" in edits:
         profiles.follow_privacy(pool)
-    if "lease_ttl_s" in changes and pool.is_lease:
-        # Holders have not heard of the new lifetime, so each gets a whole one.
-        pool.jobs.active().update(renewed_at=timezone.now())
-    if pool.fair_share and changes.keys() & {"fair_share", "fair_share_half_life_s"}:
+    pool.kind.pool_changed(pool, edits.keys())
+    if pool.fair_share and edits.keys() & {"fair_share", "fair_share_half_life_s"}:
         shares.recount(pool)
-    outdate_cycles(pool.pk)
-    wakeups.wake_pool(pool.pk)
+    changes.record_settings(pool.pk)
     return pool
 
 
 def delete(pool: Pool, *, by: User) -> None:
-    """Jobs that were only mirrored go with it."""
+    """Delete a pool whose only jobs are mirrored ones, with those jobs and their arrays."""
     require_admin(by, "delete a pool")
+    mirrored = pool.jobs.filter(external__mirrored=True)
     try:
         with transaction.atomic():
-            lock_pools(pool.pk)
-            pool.jobs.filter(external__mirrored=True).delete()
+            lock_pools(*Pool.objects.values_list("pk", flat=True))  # Dependants may be in any.
+            _drop_met_dependencies(dict(mirrored.filter(final=True).values_list("pk", "state")))
+            array_ids = set(mirrored.exclude(array=None).values_list("array", flat=True))
+            mirrored.delete()
+            for some in batches(array_ids):
+                JobArray.objects.filter(pk__in=some, jobs=None).delete()
             Pool.objects.filter(pk=pool.pk).delete()
     except (ProtectedError, IntegrityError):
         raise Conflict(f"{pool.name} has jobs on record. Drain its nodes instead.") from None
 
 
-def note_cycle(pool_id: int, took_s: float) -> None:
-    Pool.objects.filter(pk=pool_id).update(
-        cycle_s=took_s, cycle_count=F("cycle_count") + 1, cycle_total_s=F("cycle_total_s") + took_s
-    )
+def _drop_met_dependencies(endings: Mapping[int, str]) -> None:
+    """Take jobs that are about to be deleted out of `after`, where they ended as was asked.
+
+    A job that waits for any other deleted job is told that its dependency can never be met.
+    """
+    for job in Job.objects.filter(final=False).exclude(after=[]).defer("command", "env"):
+        outcome = Outcome(job.after_outcome)
+        left = [n for n in job.after if not (n in endings and outcome.is_met_by(endings[n]))]
+        if left != job.after:
+            Job.objects.filter(pk=job.pk).update(after=left)
+            changes.record_jobs(job.pool_id, [job.pk])
 
 
 def issue_join_token(pool: Pool, *, by: User) -> tuple[JoinToken, str]:
     require_admin(by, "let machines join a pool")
-    if pool.executor != Executor.WORKER:
+    if not pool.kind.nodes_join:
         raise Conflict(f"{pool.name} is a {pool.executor} pool, so no worker joins it.")
     secret = new_secret("join")
     expiry = timezone.now() + timedelta(days=settings.SHUNTER_JOIN_TOKEN_DAYS)

@@ -4,8 +4,7 @@ from django.db import transaction
 
 from core.access import require_admin
 from scheduler.models import Pool, Quota
-from scheduler.services import wakeups
-from scheduler.services.locks import outdate_cycles
+from scheduler.services import changes, wakeups
 
 LIMITS = ("max_jobs", "max_cpus", "max_gpus")
 
@@ -17,15 +16,14 @@ def put(
     pool: Pool,
     user: User | None = None,
     group: Group | None = None,
-    **most: int | None,
+    **limits: int | None,
 ) -> Quota:
-    """In place of any that the user or group has. Jobs that are already running go on."""
+    """Set a quota in place of any that the user or group has. Running jobs go on."""
     require_admin(by, "set a quota")
     if user and group:
         raise ValidationError({"group": "Name a user or a group, not both."})
-    outdate_cycles(pool.pk)
-    wakeups.wake_pool(pool.pk)
-    limits = dict.fromkeys(LIMITS) | most
+    changes.record_settings(pool.pk)
+    limits = dict.fromkeys(LIMITS) | limits
     return pool.quotas.update_or_create(user=user, group=group, defaults=limits)[0]
 
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from core import sql
 from scheduler import engine
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.policies import admission
@@ -44,21 +45,20 @@ class ReasonRows:
         """Write the rows that differ. Returns the id of each job's row."""
         if not self.rows:
             return {}
-        stored = list(self.pool.reasons.values_list("key", "fingerprint", "pk"))
-        current = {(key, fingerprint) for key, fingerprint, _ in stored}
-        written = Reason.objects.bulk_create(
-            [row for row in self.rows if (row.key, row.fingerprint) not in current],
-            update_conflicts=True,
-            unique_fields=["pool", "key"],
-            update_fields=["fingerprint", *CONTENT],
-        )
-        ids = {key: pk for key, _, pk in stored} | {row.key: row.pk for row in written}
+        stored = self.pool.reasons.values_list("key", "fingerprint", "pk")
+        known = {key: (fingerprint, pk) for key, fingerprint, pk in stored}
+        changed = {}
         for row in self.rows:
-            row.pk = ids[row.key]
+            fingerprint, row.pk = known.get(row.key, (row.fingerprint, None))
+            if fingerprint != row.fingerprint:
+                changed[row.pk] = {name: getattr(row, name) for name in ("fingerprint", *CONTENT)}
+        sql.update(Reason, changed)
+        sql.insert_instances([row for row in self.rows if row.pk is None])
+        ids = {row.key: row.pk for row in self.rows}
         return {job_id: ids[key] for job_id, key in self.key_of_job.items()}
 
     def save_whole(self) -> dict[int, Reason]:
-        """The same, but returns the rows themselves."""
+        """Write the rows that differ. Returns each job's row."""
         ids, rows = self.save(), {row.pk: row for row in self.rows}
         return {job_id: rows[pk] for job_id, pk in ids.items()}
 
@@ -88,13 +88,13 @@ class ReasonRows:
 
 
 def immediate(pool: Pool, jobs: Sequence[Job]) -> ReasonRows:
-    """The reasons that need no cycle, such as `held` and `never_fits`, by index in `jobs`."""
+    """Return the reasons that need no cycle, such as `held`, by index in `jobs`."""
     seen, now = snapshots.of_jobs(jobs), timezone.now().timestamp()
     problems = snapshots.dataset_problems(seen)
     switches = switches_of(pool) if any(job.nodes > 1 for job in jobs) else None
 
     def refusals(nodes: Sequence[engine.Node]) -> dict[int, engine.Reason]:
-        rules, chain = snapshots.rules(pool), engine.Chain(admission(places=not pool.is_slurm))
+        rules, chain = snapshots.rules(pool), engine.Chain(admission(places=pool.kind.places_jobs))
         snapshot = engine.Snapshot(now, rules, nodes, dataset_problems=problems, switches=switches)
         chain.refresh(snapshot)
         answers = (chain.prefilter(snapshot, job) for job in seen)
@@ -107,6 +107,12 @@ def immediate(pool: Pool, jobs: Sequence[Job]) -> ReasonRows:
     if any(reason.scheduler == FitScheduler.name for reason in found.values()):
         found = refusals(snapshots.nodes(pool))
     return ReasonRows(pool, found)
+
+
+def assign(pool: Pool, job_ids: Collection[int], reason: engine.Reason) -> None:
+    """Give queued jobs one reason, outside any cycle."""
+    [reason_id] = ReasonRows(pool, {0: reason}).save().values()
+    sql.update_all(Job, job_ids, reason_id=reason_id)
 
 
 def delete_unused(pool: Pool) -> None:

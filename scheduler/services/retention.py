@@ -1,4 +1,4 @@
-"""Deleting old jobs, output and events, in lots that never hold a lock for long."""
+"""Deleting old jobs, output and events, in batches that never hold a lock for long."""
 
 import time
 from collections.abc import Iterator
@@ -13,19 +13,19 @@ from core.batches import batches
 from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Submission
 
 BATCH_SIZE = 500
-REST_S = 0.02
-"""After each lot, since SQLite's writers do not queue, but try again."""
+DELAY_S = 0.02
+"""The pause after each batch. SQLite's writers do not queue, but try again."""
 
 
 def expire(timeout_s: float = 20) -> None:
-    """What does not fit in the time is left for the next call."""
-    give_up = time.monotonic() + timeout_s
+    """Delete what has expired. What does not fit in the time is left for the next call."""
+    deadline = time.monotonic() + timeout_s
     for rows, ids in _expired():
-        for lot in batches(ids, BATCH_SIZE):
-            if time.monotonic() > give_up:
+        for batch in batches(ids, BATCH_SIZE):
+            if time.monotonic() > deadline:
                 return
-            rows.filter(pk__in=lot).only("pk").delete()
-            time.sleep(REST_S)
+            rows.filter(pk__in=batch).only("pk").delete()
+            time.sleep(DELAY_S)
 
 
 def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
@@ -44,10 +44,10 @@ def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
 
 
 def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
-    """Not those of which a node or Slurm may still tell, nor part of an array that goes on."""
+    """Return the old jobs, less those that may still be reported on or whose array goes on."""
     younger = Job.objects.filter(Q(finished_at=None) | Q(finished_at__gte=cutoff))
     return (
-        Job.objects.filter(finished_at__lt=cutoff)
+        Job.objects.filter(finished_at__lt=cutoff, final=True)
         .exclude(array__in=younger.exclude(array=None).values("array"))
         .exclude(pk__in=Attempt.objects.unsettled().values("job"))
         .exclude(external__isnull=False, external__gone_at=None)
@@ -55,7 +55,7 @@ def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
 
 
 def _awaited() -> set[int]:
-    """Running jobs count too, since a retry looks at its dependencies again."""
+    """Return the jobs that others wait for. A retry looks at its dependencies again."""
     lists = Job.objects.active().exclude(after=[]).values_list("after", flat=True)
     return set[int]().union(*lists)
 

@@ -28,7 +28,7 @@ def apply_defaults(job: Job, fields: Container[str] = ("memory_mb", "time_limit_
 
 
 def has_grown(before: Job, job: Job) -> bool:
-    """If so, its aging starts again. Otherwise it could earn its place while it is small."""
+    """Whether it asks for more. Its aging then restarts, or it could earn its place while small."""
     longer = (job.time_limit_s or math.inf) > (before.time_limit_s or math.inf)
     return longer or any((getattr(job, n) or 0) > (getattr(before, n) or 0) for n in SIZES)
 
@@ -39,7 +39,7 @@ def check_count(count: int) -> None:
         raise ValidationError(f"A submission holds from 1 to {limit:,} jobs, not {count:,}.")
 
 
-def check_room(user: User, more: int) -> None:
+def check_queued_limit(user: User, more: int) -> None:
     limit = settings.SHUNTER_MAX_QUEUED_PER_USER
     if (
         not is_admin(user)
@@ -75,17 +75,26 @@ def check_dependencies(jobs: Sequence[Job]) -> None:
         raise ItemErrors(wrong)
 
 
+def allowed_priority(job: Job, by: User) -> int:
+    """Return the job's priority, lowered if need be to the most that the user may ask for."""
+    return job.priority if is_admin(by) else min(job.priority, job.pool.max_priority)
+
+
 def faults(job: Job, by: User) -> dict[str, str]:
+    """Return what the job's pool forbids in it, as a message for each field."""
     pool, found = job.pool, {}
-    if pool.is_lease and job.command.strip():
-        found["command"] = f"{pool} is a lease pool, which runs no command."
-    if not pool.is_lease and not job.command.strip():
+    if pool.kind.runs_commands and not job.command.strip():
         found["command"] = f"Say what to run: {pool} is a {pool.executor} pool."
+    if not pool.kind.runs_commands and job.command.strip():
+        found["command"] = f"{pool} is a {pool.executor} pool, which runs no command."
+    if not pool.kind.runs_commands and job.retries:
+        found["retries"] = f"{pool} is a {pool.executor} pool, so there is nothing to run again."
     if pool.read_only:
-        found["pool"] = f"{pool} only shows Slurm's queue. Use sbatch, or ask an admin to open it."
-    if pool.is_lease and job.retries:
-        found["retries"] = f"{pool} is a lease pool, so there is nothing to run again."
-    if job.priority > pool.max_priority and not is_admin(by):
+        found["pool"] = (
+            f"{pool} only shows {pool.kind.system}'s queue. Submit straight to "
+            f"{pool.kind.system}, or ask an admin to open it."
+        )
+    if job.priority > allowed_priority(job, by):
         found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
     if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
         found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({spelled(most)})."

@@ -1,23 +1,40 @@
 """Fair share's accounts. All but `put` need the caller to hold the pool's lock."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
 from core.access import require_admin
+from core.batches import batches
 from scheduler import engine
 from scheduler.engine.usage import Tariff, accrued, faded
 from scheduler.engine.words import RESOURCES
-from scheduler.models import Attempt, Job, Pool, Share
+from scheduler.models import Attempt, Pool, Share
 from scheduler.services import wakeups
 from scheduler.services.locks import lock_pools
 
 HALF_LIVES_RECOUNTED = 10
+
+
+class Use(NamedTuple):
+    """The columns of an ended attempt that its cost depends on."""
+
+    job__pool: int
+    job__owner: int
+    job__nodes: int
+    job__cpus: int
+    job__memory_mb: int | None
+    job__gpus: int
+    external: bool
+    started_at: datetime
+    ended_at: datetime
 
 
 @transaction.atomic
@@ -28,30 +45,32 @@ def put(*, by: User, pool: Pool, user: User, weight: int = 1) -> Share:
     return pool.shares.update_or_create(user=user, defaults={"weight": weight})[0]
 
 
-def charge(job: Job, sign: int = 1) -> None:
-    """For the time that it ran, once it has ended. A sign of -1 takes that back."""
-    if not (job.started_at and job.finished_at and job.pool.fair_share and job.owner_id):
-        return
-    pool, now = job.pool, timezone.now()
-    rate = _tariff(pool).rate(engine.Request(job.nodes, job.cpus, job.memory_mb or 0, job.gpus))
-    share, _ = pool.shares.get_or_create(user_id=job.owner_id)
-    before = faded(share.settled, _since(share.settled_at, now), pool.fair_share_half_life_s)
-    share.settled = max(before + sign * _worth(pool, rate, job.started_at, job.finished_at, now), 0)
-    share.settled_at = now
-    share.save(update_fields=["settled", "settled_at"])
+def charge(job_ids: Collection[int]) -> None:
+    """Add the current try of each job to its owner's use, once that try is over for good."""
+    totals: defaultdict[int, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    now, pool_of = timezone.now(), cache(lambda pk: Pool.objects.get(pk=pk))
+    tariff_of = cache(_tariff)
+    for some in batches(job_ids):
+        for use in _uses(Attempt.objects.current().filter(job__in=some)):
+            pool = pool_of(use.job__pool)
+            totals[pool.pk][use.job__owner] += _worth(use, pool, tariff_of(pool), now)
+    for pool_id, by_user in totals.items():
+        pool = pool_of(pool_id)
+        for user_id, used in by_user.items():
+            share, _ = pool.shares.get_or_create(user_id=user_id)
+            age_s = _since(share.settled_at, now)
+            share.settled = faded(share.settled, age_s, pool.fair_share_half_life_s) + used
+            share.settled_at = now
+            share.save(update_fields=["settled", "settled_at"])
 
 
 def recount(pool: Pool) -> None:
-    """From the pool's history, when fair share is switched on or its half-life changes."""
+    """Work out use afresh from the pool's history, as when fair share is switched on."""
     now, tariff, totals = timezone.now(), _tariff(pool), defaultdict[int, float](float)
     horizon = min(HALF_LIVES_RECOUNTED * pool.fair_share_half_life_s, now.timestamp())
     recent = Attempt.objects.filter(job__pool=pool, ended_at__gt=now - timedelta(seconds=horizon))
-    # The cycle counts a running job whole, also where some of its parts have ended.
-    over = recent.exclude(job__finished_at=None, superseded=False)
-    columns = ("job__owner", "started_at", "ended_at", *(f"job__{name}" for name in RESOURCES))
-    for owner, start, end, cpus, memory_mb, gpus in over.values_list(*columns).iterator():
-        rate = tariff.rate(engine.Request(1, cpus, memory_mb or 0, gpus))
-        totals[owner] += _worth(pool, rate, start, end, now)
+    for use in _uses(recent.filter(Q(job__final=True) | Q(superseded=True))):
+        totals[use.job__owner] += _worth(use, pool, tariff, now)
     pool.shares.update(settled=0, used=0)
     _upsert(
         [Share(pool=pool, user_id=u, settled=n, settled_at=now) for u, n in totals.items()],
@@ -60,7 +79,7 @@ def recount(pool: Pool) -> None:
 
 
 def record(pool: Pool, used: Mapping[str, float], ranks: Mapping[str, int]) -> None:
-    """What a cycle went by, so that pages and positions agree with it."""
+    """Store the use and ranks that a cycle went by, so that pages agree with it."""
     users = User.objects.filter(username__in=used).values_list("pk", "username")
     rows = [Share(pool=pool, user_id=pk, used=used[n], rank=ranks.get(n, 0)) for pk, n in users]
     _upsert(rows, ["used", "rank"])
@@ -78,9 +97,17 @@ def _tariff(pool: Pool) -> Tariff:
     return Tariff.of([engine.Node("all", cpus, memory_mb, gpus)])
 
 
-def _worth(pool: Pool, rate: float, start: datetime, end: datetime, now: datetime) -> float:
+def _uses(attempts: QuerySet[Attempt]) -> Iterator[Use]:
+    return map(Use._make, attempts.exclude(ended_at=None).values_list(*Use._fields).iterator())
+
+
+def _worth(use: Use, pool: Pool, tariff: Tariff, now: datetime) -> float:
+    """Return what an attempt counts as today, in decayed CPU-seconds."""
+    nodes = use.job__nodes if use.external else 1
+    rate = tariff.rate(engine.Request(nodes, use.job__cpus, use.job__memory_mb or 0, use.job__gpus))
     half_life_s = pool.fair_share_half_life_s
-    return faded(accrued(rate, _since(start, end), half_life_s), _since(end, now), half_life_s)
+    at_its_end = accrued(rate, _since(use.started_at, use.ended_at), half_life_s)
+    return faded(at_its_end, _since(use.ended_at, now), half_life_s)
 
 
 def _since(then: datetime, now: datetime) -> float:

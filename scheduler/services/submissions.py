@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -13,20 +14,22 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from core import rows
+from core import sql
 from core.errors import Conflict, ItemErrors
-from scheduler.models import Event, EventKind, Job, JobArray, Pool, Submission
+from scheduler.models import Job, JobArray, Pool, Submission
 from scheduler.models.jobs import usual_retry_on
-from scheduler.services import array_indexes, reasons, rules, wakeups
+from scheduler.services import array_indexes, changes, lifecycle, reasons, rules
 from scheduler.services.locks import lock_pools
 
 MAX_COPIED_MB = 1024
 MAX_DEPENDENCIES = 1_000_000
-"""In one submission, counting each job of an array."""
+"""The limit for one submission, counting each job of an array."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobSpec:
+    """All that a submitter may say of a job or an array."""
+
     pool: Pool
     command: str = ""
     name: str = ""
@@ -81,10 +84,11 @@ def submit(
 
 
 def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
-    """A job for each spec, checked and unsaved."""
-    jobs, dependencies, blank = [], 0, Job(owner=by, submitted_at=now, queued_since=now)
+    """Return a job for each spec, checked and unsaved."""
+    jobs, dependencies = [], 0
+    blank = _columns(Job(owner=by, submitted_at=now, queued_since=now))
     for number, spec in enumerate(specs):
-        jobs.append(job := _draft(number, spec, blank))
+        jobs.append(job := _draft(number, spec, blank, by))
         _check_dependencies(dependencies := dependencies + len(job.after))
     rules.check_may_submit(by, list({job.pool: None for job in jobs}))
     if wrong := {n: found for n, job in enumerate(jobs) if (found := rules.faults(job, by))}:
@@ -99,7 +103,7 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
     _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
     _check_copies(sum(_length(firsts[n]) * sizes[n] for n in indexes))
-    rules.check_room(by, sum(sizes))
+    rules.check_queued_limit(by, sum(sizes))
 
     by_pool: defaultdict[Pool, list[Job]] = defaultdict(list)
     for job in firsts:
@@ -109,25 +113,52 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
             lock_pools(pool.pk)
             for index, reason in refusals.save_whole().items():
                 by_pool[pool][index].reason = reason
-        wakeups.wake_pool(pool.pk)
 
-    jobs: list[Job] = []
-    for number, first in enumerate(firsts):
-        jobs += _array_of(first, indexes[number]) if number in indexes else [first]
-    rows.save(jobs)
-    event = {"at": now, "kind": EventKind.SUBMITTED.value, "by_id": by.pk}
-    rows.insert(Event, [{"job_id": j.pk, "text": f"Submitted to {j.pool}", **event} for j in jobs])
+    for number, array in indexes.items():
+        firsts[number].array = JobArray.objects.create(size=len(array.numbers), cap=array.cap)
+        firsts[number].array_index = array.numbers[0]
+    _announce(_insert(firsts, indexes), by, now)
     return firsts
 
 
-def _draft(number: int, spec: JobSpec, blank: Job) -> Job:
-    job = rows.copy(blank)
+def _insert(firsts: list[Job], indexes: Mapping[int, array_indexes.Indexes]) -> dict[int, Pool]:
+    """Store the jobs and the rest of their arrays, in order. Returns each new job's pool."""
+    pools: dict[int, Pool] = {}
+    stored = 0
+    for number, array in indexes.items():
+        sql.insert_instances(firsts[stored : number + 1])
+        stored = number + 1
+        row = _columns(first := firsts[number])
+        del row["id"]
+        rest = sql.insert(Job, [row | {"array_index": index} for index in array.numbers[1:]])
+        pools |= dict.fromkeys(rest, first.pool)
+    sql.insert_instances(firsts[stored:])
+    return dict(sorted((pools | {job.pk: job.pool for job in firsts}).items()))
+
+
+def _announce(pools: Mapping[int, Pool], by: User, now: datetime) -> None:
+    by_pool: defaultdict[Pool, list[int]] = defaultdict(list)
+    for job_id, pool in pools.items():
+        by_pool[pool].append(job_id)
+    for pool, job_ids in by_pool.items():
+        event = {"pool_id": pool.pk, "at": now, "text": f"Submitted to {pool}"}
+        lifecycle.create(dict.fromkeys(job_ids, event), by=by)
+        changes.record_jobs(pool.pk, job_ids)
+
+
+def _columns(job: Job) -> dict[str, Any]:
+    return {field.attname: getattr(job, field.attname) for field in Job._meta.concrete_fields}
+
+
+def _draft(number: int, spec: JobSpec, blank: sql.Row, by: User) -> Job:
+    job = Job(*blank.values())  # By position, which is five times as quick as by keyword.
+    job.owner = by
     for name in STORED:
         setattr(job, name, getattr(spec, name))
     job.effective_priority = spec.priority
     # Browsers and Windows editors add these, and neither bash nor a shebang survives them.
     job.command = spec.command.removeprefix("\ufeff").replace("\r\n", "\n")
-    job.renewed_at = timezone.now() if spec.pool.is_lease else None
+    job.renewed_at = timezone.now() if spec.pool.kind.is_renewed else None
     for array_id in set(spec.after_arrays):
         if not (ids := list(Job.objects.filter(array=array_id).values_list("pk", flat=True))):
             raise ItemErrors({number: {"after_arrays": f"There is no array {array_id}."}})
@@ -149,14 +180,6 @@ def _indexes(specs: Sequence[JobSpec]) -> dict[int, array_indexes.Indexes]:
         elif spec.array_cap:
             raise ItemErrors({number: {"array_cap": "Only an array has a cap. Give `array` too."}})
     return found
-
-
-def _array_of(first: Job, indexes: array_indexes.Indexes) -> list[Job]:
-    first.array = JobArray.objects.create(size=len(indexes.numbers), cap=indexes.cap)
-    jobs = [first, *(rows.copy(first) for _ in indexes.numbers[1:])]
-    for job, index in zip(jobs, indexes.numbers, strict=True):
-        job.array_index = index
-    return jobs
 
 
 def _length(job: Job) -> int:

@@ -12,44 +12,22 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from core import words
+from scheduler.engine import codes
 from scheduler.models import Job, Node, NodeState, Pool
 from topology.fabric.hostlist import fold
 
 register = template.Library()
 
-REASON_LABELS = {
-    "priority": "Behind higher priority",
-    "resources": "Waiting for resources",
-    "never_fits": "Can never fit",
-    "unavailable": "Nodes unavailable",
-    "account": "No account that it may use",
-    "dataset": "Waiting for its dataset",
-    "reservation": "Behind a reservation",
-    "turn": "Waiting its turn",
-    "topology": "Free nodes too scattered",
-    "quota": "Over a quota",
-    "array": "At its array's cap",
-    "dependency": "Waiting for other jobs",
-    "dependency_never": "Dependency can never be met",
-    "not_before": "Not due yet",
-    "held": "Held",
-    "window": "Waiting to go to Slurm",
-    "handover": "Being handed to Slurm",
-    "refused": "Refused by Slurm",
-    "slurm": "Waiting in Slurm",
-    "error": "Scheduler error",
-}
-
 
 @register.inclusion_tag("scheduler/_trouble.html")
 def trouble(pool: Pool | None = None) -> dict[str, Any]:
-    """What is wrong with the pool, or with any."""
+    """Show what is wrong with the pool, or with any."""
     pools = {each.pk: each for each in ([pool] if pool else Pool.objects.select_related("cluster"))}
     down = Node.objects.filter(pool__in=pools, state=NodeState.DOWN).order_by("pool")
     sums = down.values_list("pool").annotate(Count("pk"), Min("name"))
-    clusters = {each.cluster: None for each in pools.values() if each.cluster}
+    clusters = {each.cluster: each.kind for each in pools.values() if each.cluster}
     return {
-        "stale": [cluster for cluster in clusters if cluster.is_stale],
+        "stale": [(cluster, kind) for cluster, kind in clusters.items() if cluster.is_stale],
         "failing": [each for each in pools.values() if each.cycle_error],
         "down": [(pools[pool_id], count, example) for pool_id, count, example in sums],
     }
@@ -65,7 +43,7 @@ def size(job: Job) -> str:
 
 @register.filter
 def reason_label(code: str | None) -> str:
-    return REASON_LABELS.get(code, code.replace("_", " ").capitalize()) if code else "Just arrived"
+    return codes.get(code).label if code else "Just arrived"
 
 
 @register.filter
@@ -80,7 +58,7 @@ def time_left(end: datetime) -> str:
 
 @register.filter
 def places(job: Job) -> list[str]:
-    """A line for all of its nodes on which it has the same GPUs."""
+    """Return a line for each set of its nodes on which it has the same GPUs."""
     hosts = defaultdict(list)
     for attempt in job.placement:
         hosts[tuple(attempt.gpus)].append(attempt.node_name)

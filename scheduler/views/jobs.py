@@ -12,7 +12,6 @@ from core.pages import refusals_as_messages
 from profiling.models import ProfileRun
 from profiling.views.runs import at_a_glance
 from scheduler.charts.placement import on_the_switches
-from scheduler.executors import lease
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.forms.jobs import PartForm
@@ -41,8 +40,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "job": job,
         "manages": manages,
         "aged": job.effective_priority - job.priority,
-        "expires_at": lease.expires_at(job),
-        "events": job.events.select_related("by"),
+        "expires_at": job.pool.kind.expires_at(job),
+        "events": job.events.select_related("by").seen_by(viewer),
     }
     if job.is_queued:
         context |= _waiting(job, viewer, manages=manages)
@@ -59,7 +58,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def change_part(request: HttpRequest, pk: int) -> HttpResponse:
-    """A suggestion's button has its change in the URL, since all buttons share one form."""
+    """Set a priority, or apply a suggestion, whose change is in the URL: buttons share one form."""
     form = PartForm(request.GET or request.POST)
     if form.is_valid():
         return act(request, pk, jobs.change, **form.cleaned_data)
@@ -79,7 +78,11 @@ def cancel_array(request: HttpRequest, pk: int) -> HttpResponse:
 def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
         job, advised = get_object_or_404(Job, pk=pk), "advised" in request.POST
-        return redirect(jobs.resubmit(job, by=user_of(request), advised=advised))
+        new = jobs.resubmit(job, by=user_of(request), advised=advised)
+        if new.priority != job.priority:
+            text = f"Its priority is {new.priority}, the most that you may ask for in {new.pool}."
+            messages.warning(request, text)
+        return redirect(new)
     return redirect("job", pk)
 
 
@@ -96,6 +99,7 @@ def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
     context = {
         "headline": sentences.why_it_waits(job, position, roots),
         "aging": sentences.what_aging_will_do(job),
+        "quote": job.pool.kind.quote(job.reason.figures) if job.reason else "",
         "steps": steps,
         "skipped": skipped,
         "estimate": StartEstimate.of(job, job_forecasts.of(job) if manages else None),

@@ -17,6 +17,7 @@ from core.forms import refusals_shown_on
 from core.pages import form_page, public_url, refusals_as_messages, submitted
 from core.sharing import shared
 from core.words import counted
+from scheduler import executors
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
@@ -38,6 +39,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
     context = {
         "loads": loads,
+        "connectable": [each for each in executors.registered() if each.setup_page],
         "headline": sentences.how_many(running, queued),
         "mine": Job.objects.active().filter(owner=user_of(request)).count(),
         "jobs": Job.objects.listed().seen_by(user_of(request)).order_by("-id")[:RECENT_JOBS],
@@ -47,7 +49,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool, user = get_object_or_404(Pool, name=name), user_of(request)
-    picture = shared(request, ("pool", pool.pk, audience(user)), partial(_picture, pool, user))
+    summary = shared(request, ("pool", pool.pk, audience(user)), partial(_summary, pool, user))
     troubled_first = pool.nodes.order_by("state", "-drained", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
@@ -55,14 +57,14 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "may_submit": pools_open_to(user).filter(pk=pool.pk).exists(),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
-        **job_table(request, pool, default_state="active", default_count=picture["load"].active),
+        **job_table(request, pool, default_state="active", default_count=summary["load"].active),
     }
-    return render(request, "scheduler/pool.html", picture | context)
+    return render(request, "scheduler/pool.html", summary | context)
 
 
-def _picture(pool: Pool, viewer: User) -> dict[str, Any]:
-    [pool_load] = load.of_pools([pool], lots := queue_counts.take(pool))
-    queue = Queue.of(pool, viewer, lots)
+def _summary(pool: Pool, viewer: User) -> dict[str, Any]:
+    [pool_load] = load.of_pools([pool], groups := queue_counts.count(pool))
+    queue = Queue.of(pool, viewer, groups)
     return {
         "load": pool_load,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
@@ -70,7 +72,7 @@ def _picture(pool: Pool, viewer: User) -> dict[str, Any]:
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "timeline": timeline(pool, viewer, pool_load.running),
-        "waits": queue_counts.waits(lots),
+        "waits": queue_counts.waits(groups),
     }
 
 

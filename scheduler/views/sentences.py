@@ -13,7 +13,6 @@ from core.parts import Part
 from core.services import pulses
 from core.words import counted, duration, listed
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
-from scheduler.executors.slurm.formats.reasons import NAME as SLURM
 from scheduler.models import Delivery, Job, JobState, Node
 from scheduler.queries import snapshots
 from scheduler.queries.load import Load
@@ -24,33 +23,27 @@ from topology.fabric.hostlist import fold
 def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
     if (reason := job.shown_reason) is None:
         return "It is queued, and the scheduler is about to look at it."
-    if reason.scheduler == SLURM:
+    if reason.is_external:
         place = f"It is {_nth(position)} in line: " if position else ""
         return f"{place}{reason.message}." if place else f"{capfirst(reason.message)}."
-    if position is None:
-        if reason.code in ("dependency", "dependency_never", "not_before"):
-            return f"{capfirst(reason.message)}."
-        opening = {"held": "It is", "never_fits": "It"}.get(reason.code, "It cannot start:")
-        return f"{opening} {reason.message}."
-    place = f"It is {_nth(position)} in line"
-    if reason.code != "priority":
-        reads_on = reason.code in ("resources", "topology", "reservation", "turn", "window")
-        return f"{place}, but{'' if reads_on else ' waits:'} {reason.message}."
+    if position is None or reason.code != "priority":
+        return reason.meaning.describe(reason.message, _nth(position) if position else "")
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
     running = listed([f"job {job_id}" for job_id in roots], most=2)
     until = f", and ultimately waits for {running}" if roots else ""
-    return f"{place}, behind {counted(ahead, 'job')} of higher priority{until}."
+    behind = f"behind {counted(ahead, 'job')} of higher priority"
+    return f"It is {_nth(position)} in line, {behind}{until}."
 
 
 def how_it_goes(job: Job, *, with_detail: bool) -> str:
-    """For a job that has left the queue. The detail may quote its command or its folder."""
+    """Describe a job that has left the queue. The detail may quote its command or its folder."""
     start, end = job.started_at or job.submitted_at, job.finished_at or timezone.now()
     took = duration((end - start).total_seconds())
     detail = f": {job.detail}" if job.detail and (with_detail or job.is_mirrored) else ""
     where = fold(attempt.node_name for attempt in job.placement)
+    if own := job.pool.kind.describe(job, where, took, detail):
+        return own
     match job.state:
-        case JobState.RUNNING if job.pool.is_lease:
-            return f"The lease on {where} has been granted for {took}."
         case JobState.RUNNING if job.cancel_requested:
             return f"It has been cancelled, and is being stopped on {where}."
         case JobState.RUNNING if stuck := _stuck_on(job):
@@ -73,10 +66,8 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
             return f"It was stopped at its time limit of {duration(job.time_limit_s or 0)}."
         case JobState.OUT_OF_MEMORY:
             return f"It was killed for its memory after {took}{detail}."
-        case JobState.LOST if job.pool.is_lease:
-            return f"The lease was reclaimed{detail}."
-        case JobState.LOST if job.may_return and not job.pool.is_slurm:
-            return f"It is lost{detail}. If the node returns, its word will replace this."
+        case JobState.LOST if not job.final:
+            return f"It is lost for now{detail}."
         case JobState.LOST:
             return f"It is lost{detail}."
     return f"It ended after {took}: {job.get_state_display().lower()}{detail}."
@@ -108,7 +99,7 @@ def how_the_pool_stands(load: Load, first: Job | None) -> str:
     if not load.nodes:
         unseen = load.pool.cluster and not load.pool.cluster.seen_at
         return (
-            "Slurm has not been read yet."
+            f"{load.pool.kind.system} has not been read yet."
             if unseen
             else "It has no nodes yet, so no job can start."
         )

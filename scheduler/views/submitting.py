@@ -14,7 +14,7 @@ from core.forms import refusals_shown_on
 from core.pages import submitted
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
-from scheduler.forms.jobs import ChangeForm, LeaseForm, SubmitForm
+from scheduler.forms.jobs import ChangeForm, NoCommandForm, SubmitForm
 from scheduler.models import Job, JobForecast, Pool
 from scheduler.queries.access import require_manager
 from scheduler.services import jobs, rules, submissions
@@ -23,20 +23,21 @@ from scheduler.services import jobs, rules, submissions
 def submit(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
-    initial = {"pool": pool.name if pool else "default"}
+    initial: dict[str, Any] = {"pool": pool.name if pool else "default"}
     if (copy := request.GET.get("copy", "")).isdecimal():
         original = get_object_or_404(Job, pk=copy[:20])
         require_manager(user, original)
-        pool, initial = original.pool, _values(original)
+        pool = original.pool
+        initial = _values(original) | {"priority": rules.allowed_priority(original, user)}
     rules.check_may_submit(user, [pool] if pool else [])
-    is_lease = bool(pool and pool.is_lease)
-    form = (LeaseForm if is_lease else SubmitForm)(submitted(request), initial=initial, user=user)
+    kind = (pool or Pool()).kind
+    form_class = SubmitForm if kind.runs_commands else NoCommandForm
+    form = form_class(submitted(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
             [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
             return redirect(job)
-    heading = "Ask for a lease" if is_lease else "Submit a job"
-    context = {"form": form, "heading": heading, "button": "Submit", "has_preview": True}
+    context = {"form": form, "heading": kind.submit_label, "button": "Submit", "has_preview": True}
     return render(request, "scheduler/job_form.html", context)
 
 
@@ -64,7 +65,9 @@ def start_preview(request: HttpRequest) -> HttpResponse:
         return _preview(request, refusal=f"{form[name].label}: {errors[0]}")
     given = form.cleaned_data
     # When it starts does not depend on the script, which may not have been typed yet.
-    given["command"] = "" if given["pool"].is_lease else given["command"].strip() or "true"
+    given["command"] = (
+        (given["command"].strip() or "true") if given["pool"].kind.runs_commands else ""
+    )
     try:
         job_forecast = job_forecasts.preview(submissions.JobSpec(**given), by=user_of(request))
     except REFUSALS as refusal:

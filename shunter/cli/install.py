@@ -14,9 +14,8 @@ from core.services import accounts, pulses, tokens
 from datasets import demo as datasets_demo
 from profiling import demo as profiling_demo
 from scheduler import demo
-from scheduler.executors import worker
 from scheduler.models import Pool
-from scheduler.services import pools
+from scheduler.services import membership, pools
 from shunter.cli.node import host_name, node_folder
 from shunter.cli.storage import locks, schema
 from shunter.common import home
@@ -104,7 +103,7 @@ def _join(pool: Pool, machine: Machine) -> str:
     home.write_once(name_file, host_name())
     name = name_file.read_text().strip()
     folder = node_folder(POOL, name)
-    if worker.node_with(stored_token(folder)) is None:
-        token = worker.join(pool=pool, name=name, hardware=machine.hardware(), replace=True)
+    if membership.node_with(stored_token(folder)) is None:
+        token = membership.join(pool=pool, name=name, hardware=machine.hardware(), replace=True)
         store_token(folder, token)
     return name

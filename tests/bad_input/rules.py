@@ -33,6 +33,7 @@ PAGES = """
 
 /                                           GET=users
 /status/                                    GET=users
+/events/                                    GET=users
 /metrics                                    GET=users
 /new-pool/                                  GET=admins POST=admins
 /pools/farm|vault|main|gpu/                 GET=users
@@ -107,7 +108,7 @@ nodes/{node}/                               GET=users PATCH=admins DELETE=admins
 nodes/{node}/drain|resume/                  POST=admins
 quotas/{quota}/                             GET=users DELETE=admins
 shares/{share}/                             GET=users
-clusters/                                   GET=users
+clusters|events/                            GET=users
 clusters/lab/                               GET=users
 discoveries/                                POST=admins
 discoveries/{discovery}/                    GET=admins

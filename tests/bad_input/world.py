@@ -16,10 +16,10 @@ from profiling.series import lines
 from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
-from scheduler.executors import worker
+from scheduler.executors.slurm import clusters
 from scheduler.forecasting import job_forecasts, pool_forecasts, replays
 from scheduler.models import Cluster, UnixAccount, Wakeup
-from scheduler.services import clusters, cycles, pools, quotas, shares, submissions
+from scheduler.services import changes, cycles, membership, pools, quotas, shares, submissions
 from scheduler.services.submissions import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit
@@ -66,6 +66,7 @@ class World:
         self._private_pool()
         self._slurm()
         self._runs()
+        changes.record_jobs(self.farm.pk, [])
         Wakeup.objects.get_or_create(pool=self.farm)
 
     def _note(self, **rows):
@@ -115,7 +116,7 @@ class World:
         tasks.look_ahead((preview := job_forecasts.preview(spec, by=self.owner)).pk)
 
         self.hardware = nodes[0].hardware
-        self.node_secret = worker.join(pool=farm, name="idle", hardware=self.hardware)
+        self.node_secret = membership.join(pool=farm, name="idle", hardware=self.hardware)
         FakeNode(farm, "faulty").sync(fault=ANYTHING)
         pools.issue_join_token(farm, by=self.admin)
         lab = lease_pool(self.admin, "lab", cpus=4)

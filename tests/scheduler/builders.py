@@ -1,14 +1,14 @@
 import base64
 import itertools
+import logging
 from datetime import timedelta
 
 from django.db.models import F
 from django.utils import timezone
 
 from core.models import Pulse
-from scheduler.executors import worker
-from scheduler.models import Attempt, Job, Node
-from scheduler.services import cycles, nodes, pools, submissions
+from scheduler.models import Attempt, Job, Node, Share
+from scheduler.services import cycles, membership, nodes, pools, submissions
 from tests.support.api import Api
 
 
@@ -24,7 +24,9 @@ def worker_pool(admin, name):
 
 def queue(pool, by, waited=timedelta(), **fields):
     """Submit, without a cycle."""
-    spec = submissions.JobSpec(pool=pool, **{"command": "" if pool.is_lease else "true"} | fields)
+    spec = submissions.JobSpec(
+        pool=pool, **{"command": "true" if pool.kind.runs_commands else ""} | fields
+    )
     return submissions.submit([spec], by=by, at=timezone.now() - waited)[0]
 
 
@@ -57,7 +59,7 @@ class FakeNode:
 
     def __init__(self, pool, name, **hardware):
         self.hardware = {"cpus": 2, "memory_mb": 1024, "gpus": 0, "is_root": False} | hardware
-        self.api = Api(worker.join(pool=pool, name=name, hardware=self.hardware))
+        self.api = Api(membership.join(pool=pool, name=name, hardware=self.hardware))
         self.row = pool.nodes.get(name=name)
         self.sequence = itertools.count(1)
         self.sync()
@@ -88,4 +90,30 @@ class FakeNode:
     def fall_silent(self):
         listened(1000)
         silence(100, pk=self.row.pk)
-        worker.mark_silent_nodes_down()
+        membership.mark_silent_nodes_down()
+
+
+def warnings_in(caplog):
+    return [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
+
+
+def time_passes(**how_long):
+    """Move all that has happened to jobs into the past."""
+    earlier = timedelta(**how_long)
+    for model, fields in {
+        Job: ("submitted_at", "queued_since", "started_at", "finished_at"),
+        Attempt: ("started_at", "ended_at"),
+        Share: ("settled_at",),
+    }.items():
+        model.objects.update(**{name: F(name) - earlier for name in fields})
+
+
+def assert_histories_are_whole():
+    """Each job's moves form a chain that ends in its state, and only the last can be final."""
+    for job in Job.objects.prefetch_related("events"):
+        moves = [event for event in job.events.all() if event.to_state]
+        assert [e.from_state for e in moves] == ["", *(e.to_state for e in moves[:-1])], job
+        assert [e.final for e in moves] == [False] * (len(moves) - 1) + [job.final], job
+        assert (moves[-1].to_state, moves[-1].try_number) == (job.state, job.try_number), job
+        assert all(event.cause for event in moves if event.kind in ("ended", "requeued")), job
+        assert bool(job.cause) != job.is_active, job

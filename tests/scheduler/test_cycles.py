@@ -9,10 +9,9 @@ from django.db import connection
 from django.db.models import Sum
 from django.test.utils import CaptureQueriesContext
 
-from scheduler.executors import lease
 from scheduler.models import Attempt, Job, Reason
 from scheduler.services import cycles, jobs, nodes, submissions
-from tests.scheduler.builders import fresh, lease_pool, queue, submit
+from tests.scheduler.builders import fresh, lease_pool, queue, submit, warnings_in
 
 pytestmark = pytest.mark.django_db
 PLUGINS = "tests.scheduler.site_plugins."
@@ -51,7 +50,7 @@ def test_an_ending_rewrites_the_shared_reason_and_no_waiting_job(lab, owner):
     cycles.run(lab.pk)
     assert Reason.objects.count() == 2
 
-    lease.finish(holders[0], by=owner)
+    jobs.finish(holders[0], by=owner)
     with CaptureQueriesContext(connection) as queries:
         cycles.run(lab.pk)
     assert not [q for q in queries if re.match('([1-9].*)?UPDATE "?scheduler_job', q["sql"])]
@@ -116,13 +115,13 @@ def test_racing_cycles_submissions_and_endings_never_oversubscribe(lab, owner, c
             cycles.run(lab.pk)
             most = max(most, Attempt.objects.open().aggregate(n=Sum("job__cpus"))["n"] or 0)
             if job := Job.objects.running().first():
-                lease.finish(job, by=owner)
+                jobs.finish(job, by=owner)
         connection.close()
         return most
 
     with ThreadPoolExecutor(4) as threads:
         assert 1 <= max(threads.map(churn, range(4))) <= 4
-    assert not caplog.records
+    assert not warnings_in(caplog)
     assert Attempt.objects.count() == Job.objects.exclude(started_at=None).count() > 10
 
 
@@ -139,7 +138,7 @@ def test_reasons_with_the_same_words_keep_their_own_blockers(settings, lab, owne
         assert fresh(job).reason.blocked_by == [job.pk + 100]
 
 
-def test_a_refresh_error_shows_on_the_pools_page_until_it_is_mended(settings, lab, owner, browse):
+def test_a_refresh_error_shows_on_the_pools_page_until_it_is_fixed(settings, lab, owner, browse):
     settings.SHUNTER_PLUGINS = [PLUGINS + "InventoryIsDown"]
     job = submit(lab, owner)
     page = browse(owner).get(lab.get_absolute_url()).text

@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from profiling.models import ProfileRun
 from scheduler import tasks
-from scheduler.executors import lease
 from scheduler.forecasting import pool_forecasts
 from scheduler.models import Forecast, JobForecast
 from scheduler.services import cycles, jobs, pools
@@ -177,7 +176,7 @@ def test_the_submit_form_has_the_same_preview(gap, owner, browse):
 def test_a_job_that_starts_before_its_outlook_is_worked_out_gets_none(lab, owner):
     holder, job = submit(lab, owner, cpus=4), submit(lab, owner)
     Api(owner).get(f"jobs/{job.pk}/why/")
-    lease.finish(holder, by=owner)
+    jobs.finish(holder, by=owner)
     cycles.run(lab.pk)
     work()
     assert JobForecast.objects.get().result == {"start": None, "note": "", "suggestions": []}

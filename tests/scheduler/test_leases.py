@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from scheduler.executors import lease
+from scheduler import executors
 from scheduler.models import Job
 from scheduler.services import cycles, jobs, pools
 from tests.scheduler.builders import fresh, lease_pool, listened, silence, submit
@@ -42,7 +42,7 @@ def test_cancelling_takes_a_lease_back_at_once(granted, admin):
 def test_a_lease_that_is_not_renewed_is_reclaimed_granted_or_waiting(granted, waiting, owner):
     listened(10_000)
     silence(601)
-    lease.reclaim()
+    executors.get("lease").tick()
     assert [fresh(job).state for job in (granted, waiting)] == ["lost", "lost"]
     assert not granted.attempts.open()
     response = Api(owner).post(f"jobs/{granted.pk}/renew/")
@@ -56,14 +56,14 @@ def test_renewing_keeps_a_lease_granted_or_waiting(granted, waiting, owner):
     for job in (granted, waiting):
         assert Api(owner).post(f"jobs/{job.pk}/renew/").json()["lease_expires_at"]
     listened(10_000)
-    lease.reclaim()
+    executors.get("lease").tick()
     assert [fresh(job).state for job in (granted, waiting)] == ["running", "queued"]
 
 
 def test_after_an_outage_a_lease_gets_a_whole_lifetime(granted):
     silence(5000)
     listened(599)
-    lease.reclaim()
+    executors.get("lease").tick()
     assert fresh(granted).state == "running"
 
 
@@ -72,7 +72,7 @@ def test_a_new_lifetime_or_none_reclaims_nothing_at_once(granted, lab, admin, tt
     silence(500)
     pools.change(lab, by=admin, lease_ttl_s=ttl_s)
     listened(10_000)
-    lease.reclaim()
+    executors.get("lease").tick()
     assert fresh(granted).state == "running"
 
 
@@ -80,14 +80,14 @@ def test_a_lease_that_moves_gets_the_new_pools_whole_lifetime(waiting, admin, ow
     silence(5000)
     jobs.change(waiting, by=owner, pool=lease_pool(admin, "other"))
     listened(10_000)
-    lease.reclaim()
+    executors.get("lease").tick()
     assert fresh(waiting).state == "queued"
 
 
 def test_a_lease_ends_at_its_time_limit(lab, owner):
     short, long = submit(lab, owner, time_limit_s=60), submit(lab, owner, time_limit_s=90)
     Job.objects.update(started_at=timezone.now() - timedelta(seconds=61))
-    lease.reclaim()
+    executors.get("lease").tick()
     assert (fresh(short).state, fresh(long).state) == ("timeout", "running")
 
 

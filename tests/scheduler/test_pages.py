@@ -153,10 +153,9 @@ def test_the_admin_site_saves_a_pool_through_the_services(lab, admin, browse):
     form = {"policy": "strict", "aging_step_s": 5, "aging_cap": 1, "max_priority": 0}
     form |= {"fair_share_half_life_s": 60, "max_pending": 50}
     browse(admin).post("/admin/scheduler/pool/add/", form | {"name": "new", "executor": "worker"})
-    version = fresh(lab).version
     browse(admin).post(f"/admin/scheduler/pool/{lab.pk}/change/", form)
     assert list(Pool.objects.values_list("name", "aging_step_s")) == [("lab", 5), ("new", 5)]
-    assert fresh(lab).version > version
+    assert lab.changes.filter(subject="settings").exists()
 
 
 def test_a_pools_group_cannot_be_deleted_and_others_are_told_of_it(lab, admin, outsider, browse):

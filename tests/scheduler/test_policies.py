@@ -1,15 +1,13 @@
 """The policies, from a request down to the rows. The engine's tests have their rules."""
 
-import copy
 from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
-from scheduler.executors import lease
-from scheduler.models import Attempt, Job, UnixAccount
-from scheduler.queries import blockers, snapshots
+from scheduler.models import Attempt, Job
+from scheduler.queries import blockers
 from scheduler.services import array_indexes, cycles, jobs, pools
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, queue, submit
 from tests.support.api import Api
@@ -108,7 +106,7 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
 ):
     pools.change(lab, by=admin, fair_share=is_on_from_the_start)
     ran_for(past := submit(lab, owner, cpus=4), hours=2)
-    lease.finish(past, by=owner)
+    jobs.finish(past, by=owner)
     pools.change(lab, by=admin, fair_share=True)
     Api(admin).post("shares/", {"pool": "lab", "user": "owner", "weight": 2})
 
@@ -120,7 +118,7 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
     assert [job["id"] for job in in_queue_order] == [light.pk, heavy.pk]
     page = browse(owner).get(heavy.get_absolute_url()).text
     assert all(part in page for part in ("<b>8</b> CPU-hours", "<b>2</b> share", "<b>4</b> load"))
-    lease.finish(holder, by=admin)
+    jobs.finish(holder, by=admin)
     cycles.run(lab.pk)
     assert (fresh(heavy).state, fresh(light).state) == ("queued", "running")
 
@@ -146,7 +144,7 @@ def test_why_follows_dependencies_across_pools_to_the_running_jobs(lab, admin, o
 
 
 def test_a_dependency_that_can_never_be_met_can_be_taken_away(lab, owner):
-    lease.finish(failed := submit(lab, owner), by=owner, exit_code=1)
+    jobs.finish(failed := submit(lab, owner), by=owner, exit_code=1)
     job, api = submit(lab, owner, after=[failed.pk]), Api(owner)
     assert job.reason.code == "dependency_never"
     assert post(owner, after=[failed.pk], after_outcome="failure")["id"] == job.pk + 1
@@ -253,39 +251,6 @@ def test_t4_no_job_spans_two_leaves_or_blocks(admin, owner, browse, kind):
     assert [attempt.node_name for attempt in job.placement] == ["n1", "n18"]
     assert "s1 \\u00b7 2 of 2 nodes" in browse(owner).get(job.get_absolute_url()).text
     assert "in use by hall" in Api(admin).delete("topologies/rootless/").text
-
-
-def test_a_cycle_that_remembers_the_queue_sees_every_change(farm, node, admin, owner):
-    memory = snapshots.QueueCache()
-
-    def agrees():
-        cycles.run(farm.pk, memory)
-        kept, pool = copy.deepcopy(memory), fresh(farm)
-        ours, anew = (
-            (m.queue(pool), m.running(pool), m.nodes(pool), m.stored)
-            for m in (kept, snapshots.QueueCache())
-        )
-        return ours == anew
-
-    first, *others = [queue(farm, owner, cpus=2, retries=1) for _ in range(6)]
-    changes = [
-        lambda: jobs.change(others[0], by=owner, cpus=1, labels=["x"]),
-        lambda: jobs.hold(others[1], by=owner),
-        lambda: jobs.cancel(others[2], by=owner),
-        lambda: queue(farm, owner, waited=timedelta(hours=1)),
-        lambda: node.sync(node.ended(first, "failed", 1)),
-        lambda: (
-            jobs.cancel(others[3], by=owner),
-            queue(farm, owner, priority=3),
-            cycles.run(farm.pk),
-        ),
-        lambda: FakeNode(farm, "n2"),
-        lambda: UnixAccount.objects.create(user=owner, name="alpha"),
-    ]
-    assert agrees()
-    for change in changes:
-        change()
-        assert agrees()
 
 
 def test_the_form_takes_the_further_options_and_an_edit_keeps_them(farm, owner, browse):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from scheduler.models import Event, Job, JobArray, Submission
+from scheduler.models import Attempt, Event, Job, JobArray, Submission
 from scheduler.queries import logs
 from scheduler.services import jobs, retention, submissions
 from tests.scheduler.builders import fresh, queue, submit
@@ -12,7 +12,8 @@ pytestmark = pytest.mark.django_db
 
 
 def days_pass(days):
-    for model, field in ((Job, "finished_at"), (Event, "at"), (Submission, "created_at")):
+    dated = {Job: "finished_at", Attempt: "ended_at", Event: "at", Submission: "created_at"}
+    for model, field in dated.items():
         model.objects.update(**{field: F(field) - timedelta(days=days)})
     retention.expire()
 

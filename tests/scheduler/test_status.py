@@ -86,10 +86,10 @@ def test_metrics_give_depth_by_reason_waits_and_cycle_time(lab, owner):
         "used_resources lab cpus": 3,
         "total_resources lab cpus": 4,
         "nodes lab up": 1,
-        "cycle_seconds_count lab": 1,
+        "cycle_seconds_count lab": 2,
         "scheduler_up": 1,
     }
     assert {name: found[name] for name in exact} == exact
     assert 300 <= found["longest_wait_seconds lab resources"] < 600
     assert 600 <= found["wait_seconds lab 0.5"] < 900
-    assert found["cycle_seconds_sum lab"] == Pool.objects.get().cycle_s > 0
+    assert found["cycle_seconds_sum lab"] == Pool.objects.get().cycle_total_s > 0

@@ -58,7 +58,7 @@ def test_a_submission_does_not_wait_for_a_long_commit(messages, lab, owner):
             connection.close()
 
     with transaction.atomic(), ThreadPoolExecutor() as other:
-        locks.outdate_cycles(lab.pk)
+        locks.lock_pools(lab.pk)
         other.submit(submit_impatiently).result()
     assert messages() == ["scheduler.cycle"]
 

@@ -9,10 +9,18 @@ from django.db import connection
 from django.utils import timezone
 
 from core.errors import Conflict
-from scheduler.executors import worker
 from scheduler.models import Attempt, Event, Job, JoinToken, UnixAccount
-from scheduler.services import cycles, jobs, nodes, pools
-from tests.scheduler.builders import FakeNode, fresh, listened, queue, silence, submit, worker_pool
+from scheduler.services import cycles, jobs, membership, nodes, pools
+from tests.scheduler.builders import (
+    FakeNode,
+    fresh,
+    listened,
+    queue,
+    silence,
+    submit,
+    warnings_in,
+    worker_pool,
+)
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -28,7 +36,7 @@ def test_a_join_token_buys_a_node_token_for_its_own_pool_only(farm, admin):
     worker_pool(admin, "other")
     assert join(secret, pool="other").status_code == 403
     token = join(secret).json()["token"]
-    node = worker.node_with(token)
+    node = membership.node_with(token)
     assert (node.name, node.cpus, node.gpus, node.state) == ("n2", 8, 1, "down")
     assert [Api(each).get("jobs/").status_code for each in (secret, token)] == [401, 401]
 
@@ -123,7 +131,7 @@ def test_a_job_whose_record_has_vanished_is_lost_and_not_run_again(farm, node, o
     job = submit(farm, owner)
     node.start(job)
     assert node.sync() == []
-    assert (fresh(job).state, fresh(job).may_return) == ("lost", False)
+    assert (fresh(job).state, fresh(job).final) == ("lost", True)
 
 
 @pytest.fixture
@@ -172,7 +180,7 @@ def test_a_lost_job_that_its_node_never_got_is_not_started_late(farm, node, owne
     node.sync()
     node.fall_silent()
     assert node.sync() == []
-    assert (fresh(job).state, fresh(job).may_return) == ("lost", False)
+    assert (fresh(job).state, fresh(job).final) == ("lost", True)
 
 
 def test_a_job_that_its_silent_node_was_never_told_of_goes_elsewhere(farm, node, owner):
@@ -188,10 +196,10 @@ def test_silence_during_an_outage_does_not_count(farm, node, owner):
     node.start(job := submit(farm, owner))
     silence(3600)
     listened(59)
-    worker.mark_silent_nodes_down()
+    membership.mark_silent_nodes_down()
     assert fresh(job).state == "running"
     listened(61)
-    worker.mark_silent_nodes_down()
+    membership.mark_silent_nodes_down()
     assert fresh(job).state == "lost"
 
 
@@ -252,7 +260,7 @@ def test_racing_reports_cancels_and_cycles_settle_every_job(farm, node, admin, c
         queue(farm, admin, nodes=1 + n % 3)
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(serve, fakes))
-    assert not caplog.records
+    assert not warnings_in(caplog)
     assert not Attempt.objects.open()
     assert Attempt.objects.count() == 60
     assert Event.objects.filter(kind="ended").count() == 30

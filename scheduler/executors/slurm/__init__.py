@@ -1,1 +1,1 @@
-"""Slurm pools: mirroring a cluster, and handing it jobs. All of it runs on the `slurm` queue."""
+"""Slurm pools: mirroring a cluster, and handing it jobs. The `slurm` worker runs the commands."""

@@ -11,19 +11,22 @@ from django.utils import timezone
 from core.errors import REFUSALS, wording
 from core.services.runs import RunFailed
 from core.words import spelled
+from scheduler.executors.slurm import clusters, profiles
 from scheduler.executors.slurm.commands import Commands, SlurmError
 from scheduler.executors.slurm.formats.config import Config
-from scheduler.models import Cluster, Discovery, Executor, Pool
-from scheduler.services import clusters, pools, profiles
+from scheduler.models import Cluster, Discovery, Pool
+from scheduler.services import changes, pools
+from scheduler.services.locks import lock_pools
+from scheduler.services.profiles import follow_privacy
 from shunter.common.unix_accounts import own_account
 from topology import services as topologies
 from topology.models import Topology
 
-MIN_MEMORY_S = 60
+MIN_JOB_AGE_S = 60
 
 
 def discover(run: Discovery) -> dict[str, Any]:
-    """Running it again adds what is new, and leaves the pools' settings alone."""
+    """Make a pool of each partition that has none. Existing pools keep their settings."""
     if run.by is None:
         raise RunFailed("Whoever asked for it has been deleted.")
     slurm = Commands(run.conf)
@@ -52,7 +55,7 @@ def discover(run: Discovery) -> dict[str, Any]:
 
 @transaction.atomic
 def configure(cluster: Cluster, config: Config) -> None:
-    """Before any job is mirrored, so that none is ever shown that Slurm would hide."""
+    """Store what Slurm says of itself, before any job is mirrored that it would hide."""
     if Cluster.objects.filter(name=config.name[:64]).exclude(pk=cluster.pk).exists():
         raise SlurmError(f"another slurm.conf already stands for the cluster {config.name}")
     begins_to_hide = config.hides_jobs and not cluster.hides_jobs
@@ -61,11 +64,13 @@ def configure(cluster: Cluster, config: Config) -> None:
     stored = {**fields, "hides_jobs": config.hides_jobs, "configured_at": timezone.now()}
     Cluster.objects.filter(pk=cluster.pk).update(**stored)
     cluster.refresh_from_db(fields=list(stored))
+    lock_pools(*cluster.pools.values_list("pk", flat=True))
     for pool in cluster.pools.filter(private=False) if begins_to_hide else ():
         pool.private = True
         pool.save(update_fields=["private"])
-        profiles.follow_privacy(pool)
-    profiles.guard(cluster)
+        follow_privacy(pool)
+        changes.record_settings(pool.pk)
+    profiles.protect_unmatched(cluster)
 
 
 def _pool(cluster: Cluster, partition: str, topology: Topology | None, run: Discovery) -> Pool:
@@ -78,7 +83,7 @@ def _pool(cluster: Cluster, partition: str, topology: Topology | None, run: Disc
     return pools.create(
         by=run.by,
         name=name,
-        executor=Executor.SLURM,
+        executor="slurm",
         cluster=cluster,
         partition=partition,
         topology=topology,
@@ -105,7 +110,7 @@ def _notes(config: Config) -> list[str]:
         notes.append("Its PrivateData hides jobs, so its pools are private.")
     if config.hides_jobs and account not in ("root", config.slurm_user):
         notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
-    if 0 < config.forgets_after_s < MIN_MEMORY_S:
+    if 0 < config.forgets_after_s < MIN_JOB_AGE_S:
         age = spelled(config.forgets_after_s)
         notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
     return notes

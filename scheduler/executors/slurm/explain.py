@@ -5,7 +5,7 @@ from functools import cache
 
 from django.utils import timezone
 
-from core import rows
+from core import sql
 from scheduler import engine
 from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.executors.slurm.formats.queue import Entry
@@ -17,23 +17,23 @@ from scheduler.services import reasons
 
 
 def store(claim: ClusterLock, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
-    """Only the worker that has the claim changes these jobs, so it can plan without a lock."""
-    why, drafts, stored = explain(jobs, hosts, cache(expand_hostlist)), {}, {}
+    """Store the reasons. Only the holder of the cluster's lock moves these jobs."""
+    why, reason_rows, stored = explain(jobs, hosts, cache(expand_hostlist)), {}, {}
     for pool in claim.cluster.pools.all():
         found = pool.jobs.queued().filter(external__isnull=False).values_list("pk", "reason")
         stored[pool.pk] = {pk: reason_id for pk, reason_id in found if pk in why}
         waits: dict[int, engine.Reason] = {pk: why[pk] for pk in stored[pool.pk]}
-        drafts[pool.pk] = reasons.ReasonRows(pool, waits)
+        reason_rows[pool.pk] = reasons.ReasonRows(pool, waits)
 
     with claim.writing() as pools:
-        for pool in filter(lambda each: each.pk in drafts, pools.values()):
-            _point(drafts[pool.pk].save(), stored[pool.pk])
+        for pool in filter(lambda each: each.pk in reason_rows, pools.values()):
+            _assign(reason_rows[pool.pk].save(), stored[pool.pk])
             reasons.delete_unused(pool)
             _estimate(pool, {str(n): at for n in stored[pool.pk] if (at := jobs[n].estimate)})
 
 
-def _point(wanted: Mapping[int, int], stored: Mapping[int, int | None]) -> None:
-    rows.update(Job, {n: {"reason_id": to} for n, to in wanted.items() if to != stored[n]})
+def _assign(wanted: Mapping[int, int], stored: Mapping[int, int | None]) -> None:
+    sql.update(Job, {n: {"reason_id": to} for n, to in wanted.items() if to != stored[n]})
 
 
 def _estimate(pool: Pool, starts: Mapping[str, int]) -> None:

@@ -1,32 +1,29 @@
 """Shunter's own jobs, as Slurm's list shows them: confirmed, started, ended or gone."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.batches import batches
+from scheduler.executors.slurm import endings, profiles
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import QUEUED, Entry
-from scheduler.executors.slurm.mirror import MAY_RETURN_FOR, VANISHED, moment
-from scheduler.models import Attempt, Cluster, Delivery, EventKind, ExternalJob, JobState
-from scheduler.services import profiles, transitions
-
-UNCONFIRMED = (
-    "sbatch gave no clear answer and Slurm does not list it, so it may or may not have run"
-)
+from scheduler.models import Attempt, Cause, Cluster, Delivery, EventKind
+from scheduler.services import attempts, events, lifecycle
+from scheduler.services.lifecycle import Change, Ending, Move
 
 
 class SubmittedJobMatcher:
-    """Tells Slurm's entries apart, by their ids or else by the markers in their comments."""
+    """Finds Shunter's own jobs among Slurm's, by id or else by the marker in the comment."""
 
     def __init__(self, cluster: Cluster, entries: Sequence[Entry]) -> None:
         self.cluster = cluster
         self.others: list[Entry] = []
         self.strays: list[Entry] = []
-        """Of tries that have been superseded, and still active."""
+        """The active entries of tries that have been superseded."""
         self._listed: dict[int, Entry] = {}
 
         self._attempts = list(self._tracked())
@@ -52,7 +49,7 @@ class SubmittedJobMatcher:
                 self.strays.append(entry)
 
     def with_output(self) -> list[tuple[Attempt, int]]:
-        """Each with its number. For as long as Slurm lists it, since NFS may show the end late."""
+        """Return the started attempts, with their numbers. Ended ones stay: NFS may be late."""
         return [
             (attempt, number)
             for attempt in self._attempts
@@ -65,16 +62,20 @@ class SubmittedJobMatcher:
         ]
 
     def follow(self) -> dict[int, Entry]:
-        """The pools are locked. Returns the entries by job id."""
-        jobs, now = {}, timezone.now()
-        for attempt in self._tracked():
-            if entry := self._listed.get(attempt.pk):
-                jobs[attempt.job_id] = entry
-                _confirm(attempt, entry)
-                _advance(attempt, entry)
-            else:
-                _miss(attempt, now)
-        return jobs
+        """Move each job as Slurm lists it, and return the entries by job id. Pools are locked."""
+        tracked, now = list(self._tracked()), timezone.now()
+        listed = {each: self._listed[each.pk] for each in tracked if each.pk in self._listed}
+        found = [each for each, entry in listed.items() if _confirm(each, entry)]
+        text = "Listed by Slurm after all"
+        lifecycle.apply(Move.FIND_QUEUED, [Change(each.job_id, text) for each in found])
+        for each in found:
+            each.job.refresh_from_db(fields=["state", "started_at"])
+        _start_or_requeue(listed)
+
+        changed = [each for each, entry in listed.items() if _end(each, entry)]
+        changed += [each for each in tracked if each not in listed and _miss(each, now)]
+        attempts.settle(changed)
+        return {each.job_id: entry for each, entry in listed.items()}
 
     def _tracked(self) -> QuerySet[Attempt]:
         links = self.cluster.jobs.filter(mirrored=False, gone_at=None)
@@ -84,68 +85,65 @@ class SubmittedJobMatcher:
 
 
 def receive(attempt: Attempt, number: int) -> None:
-    """Slurm has the job, by sbatch's word or by its list. The job's pool is locked."""
-    _update(attempt.job.external, label=str(number), number=number, refused=False, due_at=None)
-    _update(attempt, delivery=Delivery.RECEIVED)
-    transitions.note(attempt.job, EventKind.HANDED_OVER, f"Handed to Slurm, as {number}")
+    """Record that Slurm has the job, by sbatch's word or by its list. The pool is locked."""
+    link = attempt.job.external
+    attempts.update(link, label=str(number), number=number, refused=False, due_at=None)
+    attempts.update(attempt, delivery=Delivery.RECEIVED)
+    events.record([attempt.job], EventKind.HANDED_OVER, f"Handed to Slurm, as {number}")
 
 
-def _confirm(attempt: Attempt, entry: Entry) -> None:
-    job = attempt.job
+def _confirm(attempt: Attempt, entry: Entry) -> bool:
+    """Record that Slurm lists the job, and return whether that takes back a loss."""
+    job, was_lost = attempt.job, attempt.presumed_lost
     if not job.external.label:
         receive(attempt, entry.number)
-    if attempt.presumed_lost:
-        _update(attempt, ended_at=None, outcome="", presumed_lost=False, detail="")
-        if job.state == JobState.LOST:
-            afresh = {"started_at": None, "finished_at": None, **transitions.NOT_ENDED}
-            text = "Listed by Slurm after all"
-            transitions.move(job, EventKind.FOUND, text, by=None, state=JobState.QUEUED, **afresh)
-    _update(job.external, priority=entry.priority, hosts=entry.hosts or job.external.hosts)
+    attempts.update(job.external, priority=entry.priority, hosts=entry.hosts or job.external.hosts)
+    if was_lost:
+        attempts.reopen(attempt)
+    return was_lost and not job.final
 
 
-def _advance(attempt: Attempt, entry: Entry) -> None:
-    job = attempt.job
-    if not attempt.is_open:
-        return
-    if job.is_queued and entry.started_at:
-        started = {"started_at": moment(entry.started_at)}
-        _update(attempt, node_name=entry.hosts[:128], **started)
-        fields = {"time_limit_s": entry.time_limit_s, "reason": None, "held": False, **started}
-        text = f"Started on {entry.hosts}"
-        transitions.move(job, EventKind.STARTED, text, by=None, state=JobState.RUNNING, **fields)
-    elif job.is_running and entry.state == QUEUED:
-        text = "Queued again by Slurm"
-        transitions.move(job, EventKind.REQUEUED, text, state=JobState.QUEUED, started_at=None)
-    if not entry.is_active:
-        at, exit_code, signal, detail = entry.ending
-        ending = {"exit_code": exit_code, "signal": signal, "detail": detail}
-        _close(attempt, JobState(entry.state), moment(at) or timezone.now(), **ending)
+def _start_or_requeue(listed: Mapping[Attempt, Entry]) -> None:
+    started, requeued = [], []
+    for attempt, entry in listed.items():
+        job = attempt.job
+        if job.is_queued and (at := endings.moment(entry.started_at)):
+            attempts.update(attempt, node_name=entry.hosts[:128], started_at=at)
+            job.started_at, job.time_limit_s = at, entry.time_limit_s
+            job.save(update_fields=["time_limit_s"])
+            started.append(Change(job.pk, f"Started on {entry.hosts}", at))
+        elif job.is_running and entry.state == QUEUED:
+            requeued.append(Change(job.pk, "Queued again by Slurm", cause=Cause.EXTERNAL))
+    lifecycle.apply(Move.START, started)
+    lifecycle.apply(Move.REQUEUE, requeued)
 
 
-def _miss(attempt: Attempt, now: datetime) -> None:
+def _end(attempt: Attempt, entry: Entry) -> bool:
+    """Close the attempt if Slurm lists it as over, and return whether that was news."""
+    if is_news := attempt.is_open and not entry.is_active:
+        _close(attempt, endings.listed(entry, attempt.stop_cause))
+    return is_news
+
+
+def _miss(attempt: Attempt, now: datetime) -> bool:
+    """Deal with a job that Slurm does not list, and return whether it is newly lost."""
     link = attempt.job.external
-    if attempt.presumed_lost:
-        if attempt.ended_at and now - attempt.ended_at > MAY_RETURN_FOR:
-            _update(attempt, presumed_lost=False)
-            _update(link, gone_at=now)
-    elif not attempt.is_open:
-        _update(link, gone_at=now)
-    elif attempt.delivery == Delivery.RECEIVED:
-        _close(attempt, JobState.LOST, now, detail=VANISHED, presumed_lost=True)
-        profiles.give_up([attempt.job_id], now)
+    if attempt.ended_at:
+        # A lost job is watched for as long as it may be found, even if it has been cancelled.
+        is_old = now - attempt.ended_at > timedelta(seconds=settings.SHUNTER_LOST_FINAL_S)
+        if attempt.job.final and (is_old or not attempt.presumed_lost):
+            attempts.update(attempt, presumed_lost=False)
+            attempts.update(link, gone_at=now)
+        return False
+    if attempt.delivery == Delivery.RECEIVED:
+        _close(attempt, endings.unlisted(now), presumed_lost=True)
+        profiles.mark_lost([attempt.job_id], now)
     elif attempt.delivery == Delivery.SENT and link.due_at and link.due_at < now:
-        _close(attempt, JobState.LOST, now, detail=UNCONFIRMED, presumed_lost=True)
+        _close(attempt, endings.unlisted(now, endings.UNCONFIRMED), presumed_lost=True)
+    return not attempt.is_open
 
 
-def _close(attempt: Attempt, outcome: JobState, at: datetime, **fields: Any) -> None:
+def _close(attempt: Attempt, ending: Ending, *, presumed_lost: bool = False) -> None:
     # One that never ran has used nothing, however long ago it was handed over.
-    started_at = attempt.job.started_at or at
-    _update(attempt, outcome=outcome, started_at=started_at, ended_at=at, **fields)
-    transitions.settle(attempt)
-
-
-def _update(row: Attempt | ExternalJob, **fields: Any) -> None:
-    if changes := {name: to for name, to in fields.items() if to != getattr(row, name)}:
-        for name, value in changes.items():
-            setattr(row, name, value)
-        row.save(update_fields=list(changes))
+    started_at = attempt.job.started_at or ending.at
+    attempts.close(attempt, ending, presumed_lost=presumed_lost, started_at=started_at)

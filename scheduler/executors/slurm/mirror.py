@@ -1,61 +1,66 @@
 """Jobs that were submitted straight to Slurm, as rows. Only those that differ are written."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
-from typing import Any, NamedTuple
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
 
-from django.db.models import F, Q
+from django.db.models import F
 from django.utils import timezone
 
-from core import rows
-from core.batches import batches
+from core import sql
+from scheduler.executors.slurm import endings, profiles
+from scheduler.executors.slurm.endings import moment
 from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
-from scheduler.models import (
-    Cluster,
-    Event,
-    EventKind,
-    ExternalJob,
-    Job,
-    JobArray,
-    JobState,
-    Pool,
-    UnixAccount,
-)
-from scheduler.models.jobs import ACTIVE
-from scheduler.services import profiles, transitions, wakeups
+from scheduler.models import Cause, Cluster, ExternalJob, Job, JobArray, JobState, Pool, UnixAccount
+from scheduler.services import lifecycle
+from scheduler.services.lifecycle import Change, Move
 
-VANISHED = "Slurm stopped listing it between two looks, so how it ended is not known"
-MAY_RETURN_FOR = timedelta(hours=1)
-SHOWN = Entry._fields.index("priority")
-"""The fields before this one make up a job's row. The others change while it merely waits."""
+STORED_FIELDS = Entry._fields.index("priority")
+"""So many of an entry's fields make up a job's row. The others change while it merely waits."""
 
 
-class Known(NamedTuple):
+class StoredJob(NamedTuple):
+    """A mirrored job, as the last poll left it."""
+
     job_id: int
     label: str
     account: str
     fingerprint: str
     priority: int | None
+    gone_at: datetime | None
     job__state: str
+    job__final: bool
     job__pool_id: int
     job__array_id: int | None
-    gone_at: datetime | None
+
+    def is_listed_as(self, entry: Entry) -> bool:
+        """Whether an entry with its label is this job.
+
+        Slurm reuses ids, and can requeue a job that has ended. A final ending stays as it is here,
+        so that is another job.
+        """
+        return self.account == entry.account[:64] and (
+            not self.job__final or self.job__state == entry.state
+        )
+
+
+class Listed(NamedTuple):
+    entry: Entry
+    pool_id: int
 
 
 def jobs(cluster: Cluster, pools: Iterable[Pool], entries: Sequence[Entry]) -> dict[int, Entry]:
-    """The pools are locked. Returns the entries that have a job, by its id."""
+    """Bring the mirrored jobs into line with Slurm's list. The pools are locked.
+
+    Returns the entries that have a job, by its id.
+    """
     mirror = _Mirror(cluster, pools)
     for entry in entries:
-        mirror.see(entry)
+        mirror.compare(entry)
     return mirror.write()
-
-
-@lru_cache(maxsize=4096)
-def moment(seconds: int | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 class _Mirror:
@@ -63,90 +68,92 @@ class _Mirror:
         self.cluster, self.now = cluster, timezone.now()
         self.pools = {pool.partition: pool.pk for pool in pools}
         self.owners = _owners(cluster)
-        may_return = Q(gone_at__gt=self.now - MAY_RETURN_FOR, job__state=JobState.LOST)
-        mirrored = cluster.jobs.filter(mirrored=True).values_list(*Known._fields)
+        mirrored = cluster.jobs.filter(mirrored=True).values_list(*StoredJob._fields)
+        lost = mirrored.filter(job__in=Job.objects.provisionally_lost().values("pk"))
         # A label that Slurm has used again stands for the job that is still listed.
-        found = [*mirrored.filter(may_return), *mirrored.filter(gone_at=None)]
-        self.unseen = {row[1]: Known._make(row) for row in found}
+        stored = map(StoredJob._make, [*lost, *mirrored.filter(gone_at=None)])
+        self.unlisted = {job.label: job for job in stored}
         self.arrays = {
-            int(each.label.partition("_")[0]): each.job__array_id
-            for each in self.unseen.values()
-            if each.job__array_id
+            int(job.label.partition("_")[0]): job.job__array_id
+            for job in self.unlisted.values()
+            if job.job__array_id
         }
-        self.seen: dict[int, Entry] = {}
-        self.new: list[tuple[Entry, int]] = []
-        self.changed: list[tuple[Known, Entry, int]] = []
-        self.priorities: dict[int, rows.Row] = {}
+        self.entries: dict[int, Entry] = {}
+        self.new: list[Listed] = []
+        self.changed: dict[StoredJob, Listed] = {}
+        self.priorities: dict[int, sql.Row] = {}
+        self.moves: defaultdict[Move, list[Change]] = defaultdict(list)
 
-    def see(self, entry: Entry) -> None:
+    def compare(self, entry: Entry) -> None:
         pool_id = next(filter(None, map(self.pools.get, entry.partitions)), None)
-        known = self.unseen.get(entry.label)
-        if known is None or known.account != entry.account[:64]:
-            self.new += [(entry, pool_id)] if pool_id else []
+        job = self.unlisted.get(entry.label)
+        if job is None or not job.is_listed_as(entry):
+            self.new += [Listed(entry, pool_id)] if pool_id else []
             return
-        del self.unseen[entry.label]
-        self.seen[known.job_id] = entry
-        pool_id = pool_id or known.job__pool_id
-        if known.gone_at or known.fingerprint != _fingerprint(entry, pool_id):
-            self.changed.append((known, entry, pool_id))
-        elif known.priority != entry.priority and entry.state == QUEUED:
-            self.priorities[known.job_id] = {"priority": entry.priority}
+        del self.unlisted[entry.label]
+        self.entries[job.job_id] = entry
+        listed = Listed(entry, pool_id or job.job__pool_id)
+        if job.gone_at or job.fingerprint != _fingerprint(listed):
+            self.changed[job] = listed
+        elif job.priority != entry.priority and entry.state == QUEUED:
+            self.priorities[job.job_id] = {"priority": entry.priority}
 
     def write(self) -> dict[int, Entry]:
-        self._forget([each for each in self.unseen.values() if not each.gone_at])
+        self._mark_gone([job for job in self.unlisted.values() if not job.gone_at])
         self._write_arrays()
-        self._change()
-        self._add()
-        rows.update(ExternalJob, self.priorities)
-        return self.seen
+        self._write_changed()
+        self._write_new()
+        sql.update(ExternalJob, self.priorities)
+        for move in (Move.FIND_QUEUED, Move.REQUEUE, Move.START, Move.END, Move.END_PROVISIONALLY):
+            lifecycle.apply(move, self.moves[move])
+        return self.entries
 
-    def _forget(self, gone: Sequence[Known]) -> None:
-        for some in batches(each.job_id for each in gone):
-            ExternalJob.objects.filter(pk__in=some).update(gone_at=self.now)
-        lost = [each for each in gone if each.job__state in ACTIVE]
-        ids = [each.job_id for each in lost]
-        transitions.end_many(ids, JobState.LOST, at=self.now, detail=VANISHED)
-        profiles.give_up(ids, self.now)
-        for pool_id in {each.job__pool_id for each in lost}:
-            wakeups.wake_pool(pool_id)
+    def _mark_gone(self, gone: Sequence[StoredJob]) -> None:
+        sql.update_all(ExternalJob, [job.job_id for job in gone], gone_at=self.now)
+        lost = [job.job_id for job in gone if job.job__state in (QUEUED, RUNNING)]
+        text, ending = "Lost, but it may yet be found", endings.unlisted(self.now)
+        self.moves[Move.END_PROVISIONALLY] += [Change(pk, text, ending=ending) for pk in lost]
+        profiles.mark_lost(lost, self.now)
 
     def _write_arrays(self) -> None:
-        added = Counter(entry.array for entry, _ in self.new if entry.array)
-        for number, count in added.items():
-            if number in self.arrays:
+        # A task that Slurm runs again is another job, but no new index.
+        added = Counter(e.array for e, _ in self.new if e.array and e.label not in self.unlisted)
+        for number in {entry.array for entry, _ in self.new if entry.array}:
+            if number not in self.arrays:
+                self.arrays[number] = JobArray.objects.create(size=added[number]).pk
+            elif count := added[number]:
                 JobArray.objects.filter(pk=self.arrays[number]).update(size=F("size") + count)
-            else:
-                self.arrays[number] = JobArray.objects.create(size=count).pk
-        entries = [entry for entry, _ in self.new] + [entry for _, entry, _ in self.changed]
-        for number, cap in {
-            e.array: e.array_cap for e in entries if e.array and e.array_cap
-        }.items():
+        entries = [each.entry for each in (*self.new, *self.changed.values())]
+        caps = {
+            entry.array: entry.array_cap for entry in entries if entry.array and entry.array_cap
+        }
+        for number, cap in caps.items():
             JobArray.objects.filter(pk=self.arrays.get(number, 0)).update(cap=cap)
 
-    def _change(self) -> None:
-        jobs = {k.job_id: _job_row(e, pool) | {"reason_id": None} for k, e, pool in self.changed}
-        rows.update(Job, jobs)
-        links = {k.job_id: _link_row(e, pool) | {"gone_at": None} for k, e, pool in self.changed}
-        rows.update(ExternalJob, links)
-        events = [
-            row for k, e, _ in self.changed for row in self._events(k.job_id, e, k.job__state)
-        ]
-        rows.insert(Event, events)
-        for pool_id in {pool for known, e, pool in self.changed if e.state != known.job__state}:
-            wakeups.wake_pool(pool_id)
+    def _write_changed(self) -> None:
+        changed = self.changed.items()
+        sql.update(Job, {job.job_id: _job_row(each) | {"reason_id": None} for job, each in changed})
+        links = {job.job_id: _link_row(each) | {"gone_at": None} for job, each in changed}
+        sql.update(ExternalJob, links)
+        for job, each in changed:
+            if not job.job__final:
+                self._plan_moves(job.job_id, job.job__state, each.entry)
 
-    def _add(self) -> None:
-        self.new.sort(key=lambda pair: (pair[0].array or pair[0].number, pair[0].task or 0))
-        ids = rows.insert(Job, [_job_row(e, pool) | self._origin(e) for e, pool in self.new])
-        added = [(job_id, *pair) for job_id, pair in zip(ids, self.new, strict=True)]
-        fixed = {"cluster_id": self.cluster.pk, "mirrored": True}
-        rows.insert(
-            ExternalJob, [{"job_id": n, **fixed, **_link_row(e, pool)} for n, e, pool in added]
+    def _write_new(self) -> None:
+        self.new.sort(
+            key=lambda each: (each.entry.array or each.entry.number, each.entry.task or 0)
         )
-        rows.insert(Event, [row for n, entry, _ in added for row in self._events(n, entry, None)])
-        self.seen |= {job_id: entry for job_id, entry, _ in added}
+        ids = sql.insert(Job, [_job_row(each) | self._origin(each.entry) for each in self.new])
+        added = dict(zip(ids, self.new, strict=True))
+        fixed = {"cluster_id": self.cluster.pk, "mirrored": True}
+        sql.insert(ExternalJob, [{"job_id": n, **fixed, **_link_row(e)} for n, e in added.items()])
+        lifecycle.create({job_id: _submission(each) for job_id, each in added.items()})
+        for job_id, (entry, _) in added.items():
+            self.entries[job_id] = entry
+            if entry.state != QUEUED:
+                self._plan_moves(job_id, QUEUED, entry)
 
-    def _origin(self, entry: Entry) -> dict[str, Any]:
+    def _origin(self, entry: Entry) -> dict[str, object]:
         return {
             "owner_id": self.owners.get(entry.account),
             "array_id": self.arrays[entry.array] if entry.array else None,
@@ -155,31 +162,37 @@ class _Mirror:
             "profile_interval_s": None,
         }
 
-    def _events(self, job_id: int, entry: Entry, before: str | None) -> list[rows.Row]:
-        """What must have happened since the job was in that state, at Slurm's times."""
-        happened: list[tuple[EventKind, str, int | None]] = []
-        if before is None:
-            text = f"Submitted straight to Slurm, as {entry.label}"
-            happened.append((EventKind.SUBMITTED, text, entry.submitted_at))
-        elif before == JobState.LOST and entry.state != before:
-            happened.append((EventKind.FOUND, "Listed by Slurm again", None))
-        elif entry.state == QUEUED and before != QUEUED:
-            happened.append((EventKind.REQUEUED, "Queued again by Slurm", None))
-        if entry.started_at and before != entry.state and before != RUNNING:
-            happened.append((EventKind.STARTED, f"Started on {entry.hosts}", entry.started_at))
-        if not entry.is_active and before != entry.state:
-            text = transitions.how_it_ended(JobState(entry.state), entry.ending.exit_code)
-            happened.append((EventKind.ENDED, text, entry.ending.at))
-        return [
-            {"job_id": job_id, "kind": kind.value, "text": text, "at": moment(at) or self.now}
-            for kind, text, at in happened
-        ]
+    def _plan_moves(self, job_id: int, state: str, entry: Entry) -> None:
+        """List the moves that must have happened since the job was in that state."""
+        moves = self.moves
+        if state == JobState.LOST:
+            moves[Move.FIND_QUEUED].append(Change(job_id, "Listed by Slurm again"))
+            state = QUEUED
+        elif state == RUNNING and self._was_requeued(job_id, entry):
+            moves[Move.REQUEUE].append(
+                Change(job_id, "Queued again by Slurm", cause=Cause.EXTERNAL)
+            )
+            state = QUEUED
+        if state == QUEUED and (at := moment(entry.started_at)):
+            moves[Move.START].append(Change(job_id, f"Started on {entry.hosts}", at))
+        if not entry.is_active:
+            ending = endings.listed(entry)
+            moves[Move.END].append(Change(job_id, at=ending.at, ending=ending))
+
+    def _was_requeued(self, job_id: int, entry: Entry) -> bool:
+        """Whether a job that was running now waits, or has started again between two polls."""
+        return moment(entry.started_at) != self._start_times.get(job_id)
+
+    @cached_property
+    def _start_times(self) -> dict[int, datetime | None]:
+        running = Job.objects.running().filter(pool__in=self.pools.values())
+        return dict(running.values_list("pk", "started_at"))
 
 
-def _job_row(entry: Entry, pool_id: int) -> dict[str, Any]:
-    request, ending = entry.request, entry.ending
+def _job_row(listed: Listed) -> dict[str, object]:
+    entry, request = listed.entry, listed.entry.request
     return {
-        "pool_id": pool_id,
+        "pool_id": listed.pool_id,
         "name": entry.name[:200],
         "workdir": entry.workdir[:4095],
         "nodes": request.nodes,
@@ -187,41 +200,41 @@ def _job_row(entry: Entry, pool_id: int) -> dict[str, Any]:
         "memory_mb": request.memory_mb or None,
         "gpus": request.gpus,
         "time_limit_s": entry.time_limit_s,
-        "state": entry.state,
         "queued_since": moment(entry.submitted_at),
-        "started_at": moment(entry.started_at),
-        "finished_at": moment(ending.at),
-        "exit_code": ending.exit_code,
-        "signal": ending.signal,
-        "detail": ending.detail,
     }
 
 
-def _link_row(entry: Entry, pool_id: int) -> dict[str, Any]:
+def _link_row(listed: Listed) -> dict[str, object]:
+    entry = listed.entry
     return {
         "label": entry.label,
         "number": entry.number,
         "account": entry.account[:64],
         "priority": entry.priority,
         "hosts": entry.hosts,
-        "fingerprint": _fingerprint(entry, pool_id),
+        "fingerprint": _fingerprint(listed),
     }
 
 
-def _fingerprint(entry: Entry, pool_id: int) -> str:
-    shown = repr((pool_id, *entry[:SHOWN])).encode(errors="replace")
-    return hashlib.blake2b(shown, digest_size=8).hexdigest()
+def _submission(listed: Listed) -> sql.Row:
+    text = f"Submitted straight to Slurm, as {listed.entry.label}"
+    return {"pool_id": listed.pool_id, "at": moment(listed.entry.submitted_at), "text": text}
+
+
+def _fingerprint(listed: Listed) -> str:
+    stored = repr((listed.pool_id, *listed.entry[:STORED_FIELDS])).encode(errors="replace")
+    return hashlib.blake2b(stored, digest_size=8).hexdigest()
 
 
 def _owners(cluster: Cluster) -> Mapping[str, int]:
-    """The user of each account; the first, where several share one. A change reaches old jobs."""
+    """Return each account's user, the first if several share it. A change reaches old jobs too."""
     owners = dict(UnixAccount.objects.order_by("-user").values_list("name", "user"))
     if owners != cluster.owners:
         for account in owners.keys() | cluster.owners.keys():
             if (owner := owners.get(account)) != cluster.owners.get(account):
                 theirs = cluster.jobs.filter(mirrored=True, account=account).values("job")
                 Job.objects.filter(pk__in=theirs).update(owner=owner)
-                profiles.hand_over(Job.objects.filter(pk__in=theirs), owner, account)
+                profiles.change_owner(Job.objects.filter(pk__in=theirs), owner, account)
         Cluster.objects.filter(pk=cluster.pk).update(owners=owners)
         cluster.owners = owners
     return owners

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from core import rows
+from core import sql
 from core.batches import batches
 from scheduler.engine.words import RESOURCES
 from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.models import Event, EventKind, Node, NodeState, Pool
-from scheduler.services.locks import outdate_cycles
+from scheduler.services import changes
 
 TAKEN = tuple(f"taken_{name}" for name in RESOURCES)
 MIRRORED = (*RESOURCES, *TAKEN, "state", "drained", "reported_labels", "fault")
@@ -22,7 +22,7 @@ EVENTS = {
 
 
 def mirror(pools: Iterable[Pool], hosts: Sequence[Host]) -> None:
-    """The pools are locked. Only the nodes that differ are written."""
+    """Write the nodes that differ from what sinfo lists. The pools are locked."""
     partitions: defaultdict[str, dict[str, Host]] = defaultdict(dict)
     for host in hosts:
         partitions[host.partition][host.name[:128]] = host
@@ -39,17 +39,19 @@ def _mirror(pool: Pool, listed: dict[str, dict[str, Any]]) -> None:
         elif row != stored:
             changed[pk] = row
             events += [
-                Event(node_id=pk, kind=kind, text=row["fault"])
+                Event(node_id=pk, pool=pool, kind=kind, text=row["fault"])
                 for (name, value), kind in EVENTS.items()
                 if row[name] == value != dict(stored)[name]
             ]
-    rows.update(Node, changed)
-    rows.insert(Node, [{"pool_id": pool.pk, "name": name, **row} for name, row in listed.items()])
+    sql.update(Node, changed)
+    sql.insert_without_ids(
+        Node, [{"pool_id": pool.pk, "name": name, **row} for name, row in listed.items()]
+    )
     for some in batches(gone):
         Node.objects.filter(pk__in=some).delete()
     Event.objects.bulk_create(events)
-    if listed or gone:
-        outdate_cycles(pool.pk)
+    if listed or gone:  # Fair share values a job by its part of the pool.
+        changes.record_nodes(pool.pk, listed)
 
 
 def _row(host: Host) -> dict[str, Any]:

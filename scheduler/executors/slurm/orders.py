@@ -17,19 +17,21 @@ from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.executors.slurm.locks import ClusterLock
-from scheduler.models import Attempt, Delivery, EventKind, ExternalJob, Job, JobState
-from scheduler.services import handovers, transitions, wakeups
+from scheduler.models import Attempt, Cause, Delivery, EventKind, ExternalJob, Job, JobState
+from scheduler.queries import access
+from scheduler.services import attempts, events, reasons, wakeups
+from scheduler.services.lifecycle import Ending
 
-SHORTEST_REST, LONGEST_REST = timedelta(minutes=1), timedelta(hours=1)
+MIN_RETRY_DELAY, MAX_RETRY_DELAY = timedelta(minutes=1), timedelta(hours=1)
 
 
-def give(claim: ClusterLock) -> bool:
-    """Returns whether Slurm was told anything. What is too much for one turn waits for the next."""
+def send(claim: ClusterLock) -> bool:
+    """Send the orders, and return whether there were any. What is too much waits for next time."""
     _offer_again(claim)
     ours = Attempt.objects.open().filter(external=True, job__external__cluster=claim.cluster)
     ours = ours.select_related("job__external", "job__pool")
     received = ours.filter(delivery=Delivery.RECEIVED)
-    told = _cancel(claim, received.filter(stop=True, job__external__due_at=None))
+    told = _cancel(claim, received.exclude(stop_cause="").filter(job__external__due_at=None))
     for attempt in received.filter(job__state=JobState.QUEUED).exclude(
         job__held=F("job__external__held")
     ):
@@ -45,9 +47,9 @@ def stop_strays(claim: ClusterLock, strays: Sequence[Entry]) -> None:
         _tell(claim, entry.account, "scancel", entry.label)
 
 
-def _cancel(claim: ClusterLock, attempts: Iterable[Attempt]) -> bool:
+def _cancel(claim: ClusterLock, stopping: Iterable[Attempt]) -> bool:
     told = False
-    for link in (attempt.job.external for attempt in attempts):
+    for link in (attempt.job.external for attempt in stopping):
         if _tell(claim, link.account, "scancel", link.label):
             told = bool(ExternalJob.objects.filter(pk=link.pk).update(due_at=timezone.now()))
     return told
@@ -61,7 +63,7 @@ def _hold(claim: ClusterLock, job: Job) -> bool:
 
 
 def _tell(claim: ClusterLock, account: str, *command: str) -> bool:
-    """As the job's account, which can do nothing to another's job that has the same id."""
+    """Run a command as the job's account, which cannot touch another's job with the same id."""
     with suppress(KeyError, NotRun):
         return not claim.commands.run(command, pwd.getpwnam(account)).returncode
     return False
@@ -69,6 +71,8 @@ def _tell(claim: ClusterLock, account: str, *command: str) -> bool:
 
 def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
     job = attempt.job
+    if why := access.why_barred(job):
+        return _refuse(claim, attempt, Delivery.ASSIGNED, "access", why)
     try:
         account = submission.account_for(job)
     except submission.NoAccount as refusal:
@@ -77,9 +81,9 @@ def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
     with claim.writing():
         if not _at(attempt, Delivery.ASSIGNED).update(delivery=Delivery.SENT):
             return False
-        patience = timedelta(seconds=3 * settings.SHUNTER_SLURM_TIMEOUT_S)
+        timeout = timedelta(seconds=3 * settings.SHUNTER_SLURM_TIMEOUT_S)
         link = ExternalJob.objects.filter(pk=job.pk)
-        link.update(account=account.pw_name, due_at=timezone.now() + patience)
+        link.update(account=account.pw_name, due_at=timezone.now() + timeout)
 
     try:
         marker = sbatch.marker(attempt.key.hex)
@@ -108,41 +112,39 @@ def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
 
 
 def _refuse(claim: ClusterLock, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
-    """The marker stays on record, in case Slurm took the job after all."""
+    """Set the job aside for a while. Its marker is kept, in case Slurm took it after all."""
     job, now = attempt.job, timezone.now()
     with claim.writing() as pools:
         if _unsend(attempt, stage):
-            rest = min(max(now - job.queued_since, SHORTEST_REST), LONGEST_REST)
-            ExternalJob.objects.filter(pk=job.pk).update(refused=True, due_at=now + rest)
+            delay = min(max(now - job.queued_since, MIN_RETRY_DELAY), MAX_RETRY_DELAY)
+            ExternalJob.objects.filter(pk=job.pk).update(refused=True, due_at=now + delay)
             reason = engine.Reason(NAME, code, message)
-            handovers.explain(pools[job.pool_id], [job.pk], reason)
+            reasons.assign(pools[job.pool_id], [job.pk], reason)
             if not job.events.filter(kind=EventKind.REFUSED).exists():
-                transitions.note(job, EventKind.REFUSED, "Not taken by Slurm")
+                events.record([job], EventKind.REFUSED, "Not taken by Slurm")
             wakeups.wake_pool(job.pool_id)
     return False
 
 
 def _unsend(attempt: Attempt, stage: Delivery) -> bool:
-    """Returns whether it still waits. Its owner may have cancelled or held it during sbatch."""
+    """Undo the sending, and return whether the job still waits: it may be cancelled or held now."""
     if not _at(attempt, stage).update(delivery=Delivery.ASSIGNED):
         return False
     job = Job.objects.select_related("pool").get(pk=attempt.job_id)
     if job.cancel_requested or job.held:
-        handovers.take_back(job)
-        wakeups.wake_pool(job.pool_id)
+        job.pool.kind.take_back(job)
     if job.cancel_requested:
-        transitions.end(job, JobState.CANCELLED)
+        attempts.end_at_once([job.pk], Ending(JobState.CANCELLED, Cause.CANCELLED, timezone.now()))
     return not (job.cancel_requested or job.held)
 
 
 def _offer_again(claim: ClusterLock) -> None:
-    """A refusal may pass, as a limit on submitted jobs does. Such a job goes through the chain."""
+    """Send refused jobs through the chain again, since a refusal such as a full queue may pass."""
     due = claim.cluster.jobs.filter(gone_at=None, refused=True, due_at__lte=timezone.now())
     if due.exists():
         with claim.writing():
             for job in Job.objects.filter(pk__in=due.values("job")).select_related("pool"):
-                handovers.take_back(job)
-                wakeups.wake_pool(job.pool_id)
+                job.pool.kind.take_back(job)
 
 
 def _at(attempt: Attempt, stage: Delivery) -> QuerySet[Attempt]:

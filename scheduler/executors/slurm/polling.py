@@ -1,4 +1,4 @@
-"""A worker's turn at a cluster: look if that is due, then tell Slurm what there is to tell."""
+"""A worker's turn at a cluster: read its queue if that is due, then send Slurm any orders."""
 
 import logging
 from datetime import timedelta
@@ -6,13 +6,21 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from scheduler.executors.slurm import discovery, explain, follow, mirror, nodes, orders, output
+from scheduler.executors.slurm import (
+    discovery,
+    explain,
+    follow,
+    mirror,
+    nodes,
+    orders,
+    output,
+    profiles,
+)
 from scheduler.executors.slurm.commands import SlurmError
 from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.locks import ClusterLock, LockLost, locked_cluster
 from scheduler.models import Cluster
-from scheduler.services import profiles
 
 log = logging.getLogger(__name__)
 
@@ -31,46 +39,46 @@ def poll(cluster_id: int) -> None:
             return
         try:
             if claim.cluster.due_at <= timezone.now():
-                _look(claim)
-            if not claim.cluster.error and orders.give(claim):
+                _read(claim)
+            if not claim.cluster.error and orders.send(claim):
                 claim.renew(due_at=timezone.now())
         except SlurmError as error:
             _fail(claim, str(error))
         except LockLost:
             raise
         except Exception as error:
-            log.exception("%s: the look failed", claim.cluster)
+            log.exception("%s: the poll failed", claim.cluster)
             _fail(claim, f"unexpected {type(error).__name__}; see the log")
 
 
 def apply_listing(claim: ClusterLock, entries: list[Entry], hosts: list[Host]) -> None:
     """Bring the rows into line with what Slurm has just listed."""
-    ours = follow.SubmittedJobMatcher(claim.cluster, entries)
+    matcher = follow.SubmittedJobMatcher(claim.cluster, entries)
     # Before any job ends, so that whoever waits for the end has all of its output.
-    output.collect(claim, ours.with_output())
+    output.collect(claim, matcher.with_output())
     with claim.writing() as pools:
         nodes.mirror(pools.values(), hosts)
-        jobs = ours.follow() | mirror.jobs(claim.cluster, pools.values(), ours.others)
+        jobs = matcher.follow() | mirror.jobs(claim.cluster, pools.values(), matcher.others)
     explain.store(claim, jobs, hosts)
     profiles.attach(claim.cluster, jobs)
     claim.renew(seen_at=timezone.now(), error="")
-    orders.stop_strays(claim, ours.strays)
+    orders.stop_strays(claim, matcher.strays)
 
 
-def _look(claim: ClusterLock) -> None:
+def _read(claim: ClusterLock) -> None:
     cluster, slurm = claim.cluster, claim.commands
     if not cluster.configured_at or timezone.now() - cluster.configured_at > RECONFIGURE_AFTER:
         discovery.configure(cluster, slurm.config())
     apply_listing(claim, slurm.queue(), slurm.hosts())
-    _rest(claim)
+    _schedule_next(claim)
 
 
 def _fail(claim: ClusterLock, error: str) -> None:
-    """The rows stay as they were last seen."""
+    """Record the error. The rows stay as they were last seen."""
     if error != claim.cluster.error:
         log.warning("%s: %s", claim.cluster, error)
-    _rest(claim, error=error)
+    _schedule_next(claim, error=error)
 
 
-def _rest(claim: ClusterLock, **fields: object) -> None:
+def _schedule_next(claim: ClusterLock, **fields: object) -> None:
     claim.renew(due_at=timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_POLL_S), **fields)

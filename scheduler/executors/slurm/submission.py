@@ -4,7 +4,7 @@ import os
 import pwd
 import subprocess
 
-from scheduler.executors import specs
+from scheduler.executors.environment import variables
 from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.models import Cluster, Job
@@ -14,11 +14,11 @@ from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 
 
 class NoAccount(Exception):
-    """Its text is a reason."""
+    """The job has no Unix account to be submitted as. The text is its reason."""
 
 
 def account_for(job: Job) -> Account:
-    """By the rules for a node, with the `slurm` worker in the place of the node's."""
+    """Choose the account by the rules for a node, with the `slurm` worker as its worker."""
     submitter, is_root = accounts.submitter(job.owner_id), os.geteuid() == 0
     if submitter.account and (is_root or submitter.account == own_account().pw_name):
         try:
@@ -45,19 +45,19 @@ def folder_of(job: Job, account: Account) -> str:
 def submit(
     commands: Commands, cluster: Cluster, job: Job, account: Account, marker: str
 ) -> "subprocess.CompletedProcess[bytes]":
-    """Neither the script nor the environment goes into arguments, which any account can read."""
+    """Run sbatch. The script and environment stay out of its arguments, which anyone can read."""
     options = _options(cluster, job, account)
     environment = _environment(job, account) | sbatch.variables(options)
-    with os.fdopen(os.memfd_create("environment"), "w+b") as variables:
-        variables.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
-        variables.seek(0)
-        ours = {"comment": marker, "export-file": variables.fileno()}
+    with os.fdopen(os.memfd_create("environment"), "w+b") as file:
+        file.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
+        file.seek(0)
+        ours = {"comment": marker, "export-file": file.fileno()}
         command = ["sbatch", *sbatch.arguments(options | ours)]
-        return commands.run(command, account, input=_script(job), pass_fds=[variables.fileno()])
+        return commands.run(command, account, input=_script(job), pass_fds=[file.fileno()])
 
 
 def estimate(job: Job) -> tuple[int | None, str]:
-    """When Slurm would start a job that is only a draft, or else why it would not."""
+    """Ask when Slurm would start a draft. Returns that time, or else why it would not."""
     cluster = job.pool.cluster
     assert cluster
     try:
@@ -99,4 +99,4 @@ def _options(cluster: Cluster, job: Job, account: Account) -> dict[str, object]:
 def _environment(job: Job, account: Account) -> dict[str, str]:
     # A job that was submitted from within another would otherwise take on that one's allocation.
     own = {name: value for name, value in job.env.items() if not name.startswith("SLURM_")}
-    return {"PATH": SYSTEM_PATH} | identity(account) | own | specs.variables(job, job.pool)
+    return {"PATH": SYSTEM_PATH} | identity(account) | own | variables(job, job.pool)

@@ -1,84 +1,136 @@
 """Jobs, as the engine sees them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet, TextField
+from django.db.models import Case, QuerySet, TextField, When
 from django.db.models.functions import Cast
 
+from core.batches import batches
 from scheduler import engine
-from scheduler.models import Job
+from scheduler.models import Job, Pool
 from scheduler.queries import accounts
 
-PLAIN = (
-    *("id", "name", "priority", "time_limit_s", "dataset", "array_id", "after_outcome"),
-    *("owner_id", "nodes", "cpus", "memory_mb", "gpus"),
-)
-# Django would convert each of these for each row. As text, equal ones are converted once.
-LISTS, TIMES = ("labels", "after"), ("queued_since", "not_before")
-YES = (True, "true", "1")
+
+class JobRow(NamedTuple):
+    """The columns that a cycle reads. Model instances would take eight times as long."""
+
+    id: int
+    name: str
+    owner_id: int | None
+    priority: int
+    nodes: int
+    cpus: int
+    memory_mb: int | None
+    gpus: int
+    time_limit_s: int | None
+    dataset: str
+    array_id: int | None
+    after_outcome: str
+    reason_id: int | None
+    effective_priority: int
+    labels: str
+    after: str
+    queued_since: str
+    not_before: str | None
+    held: str
+
+
+AS_TEXT = ("labels", "after", "queued_since", "not_before", "held")
+"""Django would convert these for each row. Read as text, equal values are converted once."""
+TRUE = ("true", "1")
 
 
 class JobReader:
-    """Jobs of one shape share its parts, which saves time here and in every cycle."""
+    """Turns rows into the engine's jobs. Jobs of one shape share its parts, which saves time."""
 
     def __init__(self) -> None:
         self.owners: dict[int, accounts.Submitter] = {}
         self._requests: dict[engine.Request, engine.Request] = {}
 
-    def read(self, jobs: QuerySet[Job], *more: str) -> Iterator[tuple[engine.Job, Any]]:
-        """Each with a tuple of the further columns."""
-        as_text = (Cast(name, TextField()) for name in (*LISTS, *TIMES, "held"))
-        rows = list(jobs.values_list(*PLAIN, *as_text, *more))
-        return zip(self.make(rows), (row[len(row) - len(more) :] for row in rows), strict=True)
-
-    def make(self, rows: Sequence[Sequence[Any]]) -> list[engine.Job]:
-        request_of, after_of, moment = cache(self._request), cache(_after), cache(_moment)
+    def convert(self, rows: Iterable[JobRow]) -> list[engine.Job]:
+        shape_of, after_of, timestamp = cache(self._shape), cache(_after), cache(_timestamp)
         jobs = []
         for row in rows:
-            pk, name, priority, limit, dataset, array, outcome = row[:7]
-            after, since, begin, held = row[13:17]
-            owner, request = request_of(row[7:13])
-            usual = pk or 0, request, priority, moment(since), held in YES, owner, name, limit
-            rare = dataset, after_of(after, outcome), begin and moment(begin), array
-            jobs.append(engine.Job._make(usual + rare))
+            owner, request = shape_of(
+                row.owner_id, row.nodes, row.cpus, row.memory_mb, row.gpus, row.labels
+            )
+            job = engine.Job(
+                id=row.id or 0,
+                request=request,
+                priority=row.priority,
+                submitted_at=timestamp(row.queued_since),
+                held=row.held in TRUE,
+                owner=owner,
+                name=row.name,
+                time_limit_s=row.time_limit_s,
+                dataset=row.dataset,
+                after=after_of(row.after, row.after_outcome),
+                not_before=timestamp(row.not_before) if row.not_before else None,
+                array=row.array_id,
+            )
+            jobs.append(job)
         return jobs
 
-    def _request(self, columns: Sequence[Any]) -> tuple[str, engine.Request]:
-        owner_id, nodes, cpus, memory_mb, gpus, labels = columns
+    def _shape(
+        self,
+        owner_id: int | None,
+        nodes: int,
+        cpus: int,
+        memory: int | None,
+        gpus: int,
+        labels: str,
+    ) -> tuple[str, engine.Request]:
         if owner_id and owner_id not in self.owners:
             self.owners |= accounts.submitters([owner_id])
-        owner, size = (
-            self.owners.get(owner_id, accounts.NOBODY),
-            (nodes, cpus, memory_mb or 0, gpus),
-        )
-        request = engine.Request(*size, owner.standing, tuple(json.loads(labels)))
+        owner = self.owners.get(owner_id or 0, accounts.NOBODY)
+        wanted = tuple(json.loads(labels))
+        request = engine.Request(nodes, cpus, memory or 0, gpus, owner.standing, wanted)
         return owner.name, self._requests.setdefault(request, request)
 
 
-def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
-    """For jobs that are in hand, saved or not."""
-    plain, lists, times = (attrgetter(*names) for names in (PLAIN, LISTS, TIMES))
-    rows = [
-        (*plain(j), *map(json.dumps, lists(j)), *(at and str(at) for at in times(j)), j.held)
-        for j in jobs
-    ]
-    return JobReader().make(rows)
+def read_rows(jobs: QuerySet[Job]) -> list[JobRow]:
+    columns = (Cast(name, TextField()) if name in AS_TEXT else name for name in JobRow._fields)
+    return list(map(JobRow._make, jobs.values_list(*columns)))
+
+
+def read_queued_rows(pool: Pool, job_ids: Collection[int]) -> Iterator[JobRow]:
+    """Yield the rows of those of the jobs that await a cycle of the pool."""
+    # As a plain filter, the condition would lead SQLite through the pool's whole queue.
+    queued = Job.objects.alias(awaits=Case(When(pool.awaits_cycle, 1))).filter(awaits=1)
+    for some in batches(job_ids):
+        yield from read_rows(queued.filter(pk__in=some))
+
+
+def still_queued(pool: Pool, job_ids: Collection[int]) -> dict[int, engine.Job]:
+    return {job.id: job for job in JobReader().convert(read_queued_rows(pool, job_ids))}
 
 
 def of_rows(jobs: QuerySet[Job]) -> list[engine.Job]:
-    return [job for job, _ in JobReader().read(jobs)]
+    return JobReader().convert(read_rows(jobs))
+
+
+def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
+    """Convert model instances, saved or not."""
+    values, texts = attrgetter(*JobRow._fields[: -len(AS_TEXT)]), attrgetter(*AS_TEXT)
+    return JobReader().convert(JobRow(*values(j), *map(_as_text, texts(j))) for j in jobs)
+
+
+def _as_text(value: object) -> Any:
+    if value is None or isinstance(value, datetime):
+        return value and str(value)
+    return json.dumps(value)
 
 
 def _after(job_ids: str, outcome: str) -> engine.After | None:
     return engine.After(tuple(ids), outcome) if (ids := json.loads(job_ids)) else None
 
 
-def _moment(text: str) -> float:
-    """SQLite keeps times in UTC, without saying so."""
+def _timestamp(text: str) -> float:
     moment = datetime.fromisoformat(text)
+    # SQLite keeps times in UTC, without saying so.
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -21,7 +21,7 @@ def switches_of(pool: Pool) -> Switches | None:
 
 @lru_cache(maxsize=8)
 def _switches(revision: Revision, _created_at: object) -> Switches | None:
-    """Blocks, rings and tori have no children, so each stands by itself."""
+    """Convert a revision. Blocks, rings and tori have no children, so each stands by itself."""
     network = revision.network()
     if network.document.in_effect.kind is Kind.FLAT:
         return None

@@ -1,4 +1,4 @@
-"""All else that a snapshot holds."""
+"""Building a pool's snapshot: its rules, its nodes, and what its queued jobs refer to."""
 
 import json
 from collections import defaultdict
@@ -14,8 +14,9 @@ from core.batches import batches
 from datasets.models import Dataset
 from scheduler import engine
 from scheduler.engine.usage import faded
-from scheduler.models import Attempt, Job, JobArray, Node, NodeState, Pool
-from scheduler.queries import accounts
+from scheduler.engine.words import RESOURCES
+from scheduler.models import Attempt, Job, JobArray, JobState, Node, NodeState, Pool
+from scheduler.queries import access
 from scheduler.queries.snapshots.networks import switches_of
 
 
@@ -27,42 +28,59 @@ def build_snapshot(
     known_nodes: Sequence[engine.Node] = (),
 ) -> engine.Snapshot:
     return engine.Snapshot(
-        now.timestamp(),
-        rules(pool),
-        known_nodes or nodes(pool),
-        running,
-        queue,
-        dataset_problems(queue),
-        awaited(queue),
-        array_caps(queue),
-        quotas(pool),
-        shares(pool, now),
-        switches_of(pool),
+        now=now.timestamp(),
+        pool=rules(pool),
+        nodes=known_nodes or nodes(pool),
+        running=running,
+        queue=queue,
+        dataset_problems=dataset_problems(queue),
+        awaited=awaited(queue),
+        array_caps=array_caps(queue),
+        quotas=quotas(pool),
+        shares=shares(pool, now),
+        switches=switches_of(pool),
+        barred=access.barred(pool, {job.owner for job in queue}),
     )
 
 
 def rules(pool: Pool) -> engine.Pool:
-    aging = pool.aging_step_s, pool.aging_cap
-    shares = pool.fair_share, pool.fair_share_half_life_s
-    return engine.Pool(pool.name, *aging, *shares, pool.private)
+    return engine.Pool(
+        name=pool.name,
+        aging_step_s=pool.aging_step_s,
+        aging_cap=pool.aging_cap,
+        fair_share=pool.fair_share,
+        half_life_s=pool.fair_share_half_life_s,
+        private=pool.private,
+    )
 
 
 def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
-    @cache
-    def nature(is_root: bool, *lists: str) -> tuple[frozenset[engine.Standing], frozenset[str]]:
-        return accounts.admitted(pool, is_root), frozenset().union(*map(json.loads, lists))
-
+    """Read the pool's nodes, or only the given ones."""
+    admitted = {is_root: pool.kind.admitted(pool, is_root) for is_root in (False, True)}
+    labels_of = cache(lambda *lists: frozenset().union(*map(json.loads, lists)))
     superseded = Attempt.objects.open().filter(superseded=True)
     clearing = set(superseded.values_list("node", flat=True))
-    rows = (
-        (pool.nodes.all() if only is None else only)
-        .annotate(live=Q(state=NodeState.UP, fault=""))
-        .values_list(
-            *("pk", "name", "cpus", "memory_mb", "gpus", "live", "drained", "is_root"),
-            *(Cast(name, TextField()) for name in ("labels", "reported_labels")),
-        )
+    rows = (pool.nodes.all() if only is None else only).annotate(
+        live=Q(state=NodeState.UP, fault=""),
+        # As text, equal lists are parsed once.
+        given=Cast("labels", TextField()),
+        reported=Cast("reported_labels", TextField()),
     )
-    return [engine.Node._make((*row[1:7], *nature(*row[7:]), row[0] in clearing)) for row in rows]
+    columns = ("pk", "name", *RESOURCES, "live", "drained", "is_root", "given", "reported")
+    return [
+        engine.Node(
+            name=row.name,
+            cpus=row.cpus,
+            memory_mb=row.memory_mb,
+            gpus=row.gpus,
+            live=row.live,
+            drained=row.drained,
+            admits=admitted[row.is_root],
+            labels=labels_of(row.given, row.reported),
+            clearing=row.pk in clearing,
+        )
+        for row in rows.values_list(*columns, named=True)
+    ]
 
 
 def dataset_problems(jobs: Iterable[engine.Job]) -> dict[str, str]:
@@ -76,12 +94,14 @@ def dataset_problems(jobs: Iterable[engine.Job]) -> dict[str, str]:
 
 
 def awaited(jobs: Iterable[engine.Job]) -> dict[int, engine.Awaited]:
+    """Return the state of each job that these come after. Only a final ending counts as one."""
     lists = {id(job.after): job.after.jobs for job in jobs if job.after}
-    return {
-        pk: engine.Awaited(state)
-        for some in batches(set[int]().union(*lists.values()))
-        for pk, state in Job.objects.filter(pk__in=some).values_list("pk", "state")
-    }
+    found = dict.fromkeys(set[int]().union(*lists.values()), engine.Awaited("deleted"))
+    for some in batches(list(found)):
+        for pk, state, final in Job.objects.filter(pk__in=some).values_list("pk", "state", "final"):
+            is_provisional = state == JobState.LOST and not final
+            found[pk] = engine.Awaited(JobState.RUNNING.value if is_provisional else state)
+    return found
 
 
 def array_caps(jobs: Iterable[engine.Job]) -> dict[int, int]:

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from scheduler.executors.slurm import discovery, follow, polling, submission
+from scheduler.executors.slurm import clusters, discovery, follow, polling, submission
 from scheduler.forecasting import job_forecasts, lookahead
 from scheduler.models import Cluster, ExternalJob, Job, Pool, UnixAccount
 from scheduler.queries import logs
-from scheduler.services import arrays, clusters, cycles, jobs, pools, quotas, submissions
+from scheduler.services import arrays, cycles, jobs, pools, quotas, submissions
 from tests.scheduler.builders import fresh, queue
 from tests.support.api import Api
 from tests.support.slurm import Slurm
@@ -270,3 +270,23 @@ def test_a_command_that_hangs_or_is_missing_leaves_the_last_state(
         page = browse(admin).get(job.get_absolute_url()).text
         assert ("What is shown of lab is" in page, f"squeue {cause}" in page) == (True, True)
         assert fresh(job).is_running
+
+
+def test_time_spent_waiting_in_slurm_is_not_charged_to_fair_share(send, main, admin, slurm):
+    pools.change(main, by=admin, fair_share=True)
+    slurm.sbatch("sleep 600", "--nodes=2", "--exclusive")
+    waiting = when(send(cpus=8), code="resources")
+    waiting.attempts.update(started_at=timezone.now() - timedelta(days=1))
+    turn()
+    assert sum(share.used for share in main.shares.all()) == 0
+    jobs.cancel(waiting, by=admin)
+    assert when(waiting, "cancelled").cause == "cancelled"
+    assert sum(share.settled for share in main.shares.all()) == 0
+
+
+def test_a_job_is_not_sent_to_slurm_once_its_owner_is_deactivated(send, main, slurm, admin):
+    job = send()
+    cycles.run(main.pk)
+    assert fresh(job).reason.code == "handover"
+    type(admin).objects.update(is_active=False)
+    assert copies_of(slurm, when(job, code="access")) == 0

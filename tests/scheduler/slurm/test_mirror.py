@@ -4,10 +4,10 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler.executors.slurm.formats.queue import Ending
 from scheduler.executors.slurm.locks import locked_cluster
-from scheduler.models import Cluster, Event, Job, Node, Pool, UnixAccount
+from scheduler.models import Cluster, Event, Job, JobArray, Node, Pool, UnixAccount
 from scheduler.services import cycles
 from tests.profiling.builders import line, take
-from tests.scheduler.builders import fresh, submit
+from tests.scheduler.builders import assert_histories_are_whole, fresh, submit
 from tests.scheduler.slurm import recorded
 from tests.scheduler.slurm.recorded import entries, job, labels, look
 from tests.support.api import Api
@@ -117,12 +117,23 @@ def test_a_task_keeps_its_row_when_it_starts_and_ends(cluster):
     assert [event.text for event in task.events.all()] == [
         *("Submitted straight to Slurm, as 7_3", "Started on node2", "Failed with exit code 2")
     ]
+    assert Job.objects.count() == count
+
+
+def test_a_task_that_slurm_requeues_after_its_final_ending_is_another_job(cluster):
+    ended = changed("7_3", state="failed", started_at=1798200700, ending=Ending(1798200760, 2))
+    look(cluster, ended)
+    first = job("7_3")
     look(cluster)
-    assert (fresh(task).state, fresh(task).exit_code, Job.objects.count()) == (
-        "queued",
-        None,
-        count,
-    )
+    assert (fresh(first).state, fresh(first).final, job("7_3").state) == ("failed", True, "queued")
+    assert (job("7_3").array, job("7_3").array.size) == (first.array, 12)
+
+
+def test_a_job_that_slurm_restarts_between_two_polls_is_requeued_and_started(cluster):
+    look(cluster)
+    look(cluster, changed("5", started_at=entries()["5"].started_at + 60))
+    kinds = [event.kind for event in job("5").events.all()]
+    assert kinds == ["submitted", "started", "requeued", "started"]
 
 
 def test_a_job_that_vanishes_is_lost_and_one_that_had_ended_stays_as_it_was(cluster):
@@ -131,8 +142,10 @@ def test_a_job_that_vanishes_is_lost_and_one_that_had_ended_stays_as_it_was(clus
     look(cluster, {})
     assert [job(label).state for label in ("1", "5", "10")] == ["succeeded", "lost", "lost"]
     assert "how it ended is not known" in job("5").detail
+    assert (job("1").final, job("5").final, job("5").cause) == (True, False, "unlisted")
     look(cluster, {"5": entries()["5"]})
     assert (job("5").state, job("5").detail, Job.objects.count()) == ("running", "", count)
+    assert_histories_are_whole()
 
 
 def test_an_id_that_slurm_uses_again_is_another_job(cluster):
@@ -239,3 +252,33 @@ def test_deleting_a_pool_takes_its_mirrored_jobs_along(cluster, admin):
     assert Api(admin).delete("pools/gpu/").status_code == 204
     look(cluster)
     assert not Job.objects.filter(external__label="6").exists()
+
+
+@pytest.mark.parametrize("outcome", ["success", "failure", "any"])
+def test_a_job_that_waits_for_one_of_a_deleted_pool_is_told_so(cluster, lab, admin, outcome):
+    look(cluster)
+    awaited = job("5").pk
+    ours = submit(lab, admin, after=[awaited], after_outcome=outcome)
+    assert Api(admin).delete("pools/main/").status_code == 204
+    cycles.run(lab.pk)
+    assert fresh(ours).reason.code == "dependency_never"
+    assert f"job {awaited} had to" in fresh(ours).reason.message
+    assert fresh(ours).reason.message.endswith("was deleted")
+
+
+def test_a_dependency_that_was_met_stays_met_when_its_pool_is_deleted(cluster, lab, admin):
+    look(cluster)
+    ours = submit(lab, admin, after=[job("1").pk], held=True)
+    Api(admin).delete("pools/main/")
+    Api(admin).post(f"jobs/{ours.pk}/release/")
+    cycles.run(lab.pk)
+    assert fresh(ours).is_running
+
+
+def test_a_deleted_pool_leaves_no_array_and_one_left_earlier_is_refused_cleanly(cluster, admin):
+    look(cluster)
+    array_id, left_over = job("7_1").array_id, JobArray.objects.create(size=3)
+    Api(admin).delete("pools/main/")
+    assert Api(admin).post(f"arrays/{array_id}/cancel/").status_code == 404
+    assert Api(admin).post(f"arrays/{left_over.pk}/cancel/").status_code == 409
+    assert Api(admin).patch(f"arrays/{left_over.pk}/", {"cap": 1}).status_code == 409

@@ -10,8 +10,8 @@ from core.access import user_of
 from core.api.serializers import RUN_FIELDS, ByName, RefusesUnknownFields, RunSerializer
 from core.api.views import AdminsOnly
 from core.validators import NAME_PATTERN
+from scheduler.executors.slurm import clusters
 from scheduler.models import Cluster, Discovery
-from scheduler.services import clusters
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):

@@ -1,14 +1,13 @@
 """What a node is told in order to run an attempt."""
 
-import json
 from collections.abc import Sequence
 from functools import cache
 
 from django.conf import settings
 
-from datasets.models import Dataset
-from scheduler.models import Attempt, Job, Node, Pool
-from scheduler.queries import accounts
+from scheduler.executors.environment import variables
+from scheduler.models import Attempt, Node
+from scheduler.queries import access, accounts
 from scheduler.services import output
 from shunter.common.node_protocol import Spec
 from topology.fabric.hostlist import fold
@@ -18,7 +17,7 @@ PORTS = range(20_000, 30_000)
 
 
 def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
-    """For as many of the attempts as one reply should carry. The others go in the next."""
+    """Return specs for as many of the attempts as one reply should carry. The rest go next time."""
     specs, size, submitter = {}, 0, cache(accounts.submitter)
     for attempt in attempts:
         specs[attempt] = _spec(attempt, node, submitter(attempt.job.owner_id))
@@ -27,38 +26,8 @@ def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     return specs
 
 
-def variables(job: Job, pool: Pool) -> dict[str, str]:
-    """What a job is told of itself, wherever it runs."""
-    told: dict[str, object] = {
-        "SHUNTER_JOB_ID": job.pk,
-        "SHUNTER_JOB_NAME": job.name,
-        "SHUNTER_POOL": pool.name,
-        "SHUNTER_NODES": job.nodes,
-        "SHUNTER_CPUS": job.cpus,
-        "SHUNTER_TRY": job.try_number,
-        **_about(_passed(job.dataset)),
-    }
-    if job.array_id:
-        told |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
-    return {name: str(value) for name, value in told.items()}
-
-
-def _passed(name: str) -> Dataset | None:
-    """It may have been deleted or replaced since the job was placed."""
-    return (
-        Dataset.objects.filter(name=name, passed=True).defer("contents").first() if name else None
-    )
-
-
-def _about(dataset: Dataset | None) -> dict[str, str]:
-    if dataset is None:
-        return {}
-    splits = {each["name"]: [each["offset"], each["length"]] for each in dataset.layout}
-    return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}
-
-
 def _rendezvous(attempt: Attempt, leader: str) -> dict[str, str]:
-    """torchrun reads each of its options from a variable with `PET_` before the name."""
+    """Return the variables for torchrun, which reads each option from `PET_` and its name."""
     job = attempt.job
     # A later try gets another port, since a superseded one may still hold the last.
     port = PORTS[(job.pk + 1009 * attempt.try_number) % len(PORTS)]
@@ -84,13 +53,15 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         "SHUNTER_NODELIST": fold(name for name, _ in hosts),
         "SHUNTER_TRY": str(attempt.try_number),
     }
-    is_withdrawn = job.dataset and "SHUNTER_DATASET" not in ours
-    usual = _rendezvous(attempt, hosts[0][1] or hosts[0][0]) if job.nodes > 1 else {}
+    refusal = "" if submitter.is_active else access.DEACTIVATED
+    if job.dataset and "SHUNTER_DATASET" not in ours:
+        refusal = f"its dataset {job.dataset} was withdrawn"
+    defaults = _rendezvous(attempt, hosts[0][1] or hosts[0][0]) if job.nodes > 1 else {}
     return Spec(
         job=job.pk,
         script=job.command,
         workdir=job.workdir,
-        env=usual | job.env | ours,
+        env=defaults | job.env | ours,
         gpus=attempt.gpus,
         time_limit_s=job.time_limit_s,
         grace_s=settings.SHUNTER_KILL_GRACE_S,
@@ -100,5 +71,5 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         memory_mb=job.memory_mb,
         profile_interval_s=job.profile_interval_s,
         sample_backlog=settings.SHUNTER_SAMPLE_BACKLOG_MB << 20,
-        refusal=f"its dataset {job.dataset} was withdrawn" if is_withdrawn else "",
+        refusal=refusal,
     )

@@ -31,10 +31,11 @@ from core.secrets import digest
 from core.validators import validate_name
 from profiling.api import write
 from profiling.services.writers import Writer
-from scheduler.executors import worker
+from scheduler.executors.worker import reports
+from scheduler.executors.worker.samples import NodeWriter
 from scheduler.models import JoinToken, Node, Pool
 from scheduler.models.validators import validate_labels
-from scheduler.services.profiles import NodeWriter
+from scheduler.services import membership
 from shunter.common.node_protocol import (
     UNKNOWN_JOIN_TOKEN,
     UNKNOWN_NODE_TOKEN,
@@ -63,7 +64,7 @@ class JoinAuthentication(TokenAuthentication):
 
 class NodeAuthentication(BearerAuthentication):
     def authenticate_credentials(self, key: str) -> tuple[Any, Any]:
-        if node := worker.node_with(key):
+        if node := membership.node_with(key):
             return AnonymousUser(), node
         raise AuthenticationFailed(UNKNOWN_NODE_TOKEN)
 
@@ -109,7 +110,7 @@ class Join(ProtocolView):
         _validate("hardware", validate_labels, body["hardware"].get("reported_labels", []))
         if isinstance(request.auth, JoinToken) and request.auth.pool != pool:
             raise PermissionDenied(f"This join token is for the pool {request.auth.pool}.")
-        token = worker.join(pool=pool, name=body["name"], hardware=body["hardware"])
+        token = membership.join(pool=pool, name=body["name"], hardware=body["hardware"])
         return Response(JoinReply(token=token), status.HTTP_201_CREATED)
 
 
@@ -121,7 +122,7 @@ class Sync(ProtocolView):
         report = self.validated_body(Report)
         _validate("hardware", validate_labels, report["hardware"].get("reported_labels", []))
         assert isinstance(request.auth, Node)
-        reply = worker.sync(request.auth, report)
+        reply = reports.sync(request.auth, report)
         reply["heartbeat_timeout_s"] = settings.SHUNTER_HEARTBEAT_TIMEOUT_S
         reply["in_reply_to"] = report["run"], report["sequence"]
         return Response(reply)
@@ -130,7 +131,7 @@ class Sync(ProtocolView):
 @method_decorator([csrf_exempt, login_not_required], name="dispatch")
 class Write(write.Write):
     def writer_with(self, secret: str) -> Writer | None:
-        node = worker.node_with(secret)
+        node = membership.node_with(secret)
         return NodeWriter(node) if node else super().writer_with(secret)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:

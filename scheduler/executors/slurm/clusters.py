@@ -1,4 +1,4 @@
-"""Slurm clusters, as the web process deals with them. executors/slurm runs the commands."""
+"""Slurm clusters, as the web process deals with them. Only the `slurm` worker runs commands."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from core.services import runs
 from scheduler.models import Cluster, Discovery
 from scheduler.models.clusters import QUEUE
 
-ATTEND = "scheduler.poll_cluster"
+POLL_TASK = "scheduler.poll_cluster"
 
 
 def discover(*, by: User, conf: str = "", read_only: bool = True) -> Discovery:
@@ -23,14 +23,14 @@ def discover(*, by: User, conf: str = "", read_only: bool = True) -> Discovery:
     return runs.start(Discovery(by=by, conf=conf, read_only=read_only))
 
 
-def usual() -> Cluster:
-    """For a pool that names none: the only one, or else that of the usual slurm.conf."""
+def default() -> Cluster:
+    """Return the cluster for a pool that names none: the only one, or the default slurm.conf's."""
     if len(known := list(Cluster.objects.all()[:2])) > 1:
         raise ValidationError({"cluster": "There are several clusters. Name one."})
     return known[0] if known else Cluster.objects.get_or_create(conf="")[0]
 
 
 def wake(cluster_id: int | None) -> None:
-    """There is something to tell Slurm. If the message is lost, the next look does it."""
+    """Have Slurm told of new orders. If the message is lost, the next poll does it."""
     if cluster_id:
-        transaction.on_commit(partial(broker.send, ATTEND, cluster_id, queue=QUEUE))
+        transaction.on_commit(partial(broker.send, POLL_TASK, cluster_id, queue=QUEUE))

@@ -1,0 +1,35 @@
+"""The variables that tell a job of itself, wherever it runs."""
+
+import json
+
+from datasets.models import Dataset
+from scheduler.models import Job, Pool
+
+
+def variables(job: Job, pool: Pool) -> dict[str, str]:
+    values: dict[str, object] = {
+        "SHUNTER_JOB_ID": job.pk,
+        "SHUNTER_JOB_NAME": job.name,
+        "SHUNTER_POOL": pool.name,
+        "SHUNTER_NODES": job.nodes,
+        "SHUNTER_CPUS": job.cpus,
+        "SHUNTER_TRY": job.try_number,
+        **_dataset_variables(_checked_dataset(job.dataset)),
+    }
+    if job.array_id:
+        values |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
+    return {name: str(value) for name, value in values.items()}
+
+
+def _checked_dataset(name: str) -> Dataset | None:
+    """Return the dataset, unless it has been deleted or replaced since the job was placed."""
+    return (
+        Dataset.objects.filter(name=name, passed=True).defer("contents").first() if name else None
+    )
+
+
+def _dataset_variables(dataset: Dataset | None) -> dict[str, str]:
+    if dataset is None:
+        return {}
+    splits = {each["name"]: [each["offset"], each["length"]] for each in dataset.layout}
+    return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}

@@ -1,0 +1,1 @@
+"""Lease pools run nothing: `running` means granted, and the holder renews and finishes."""

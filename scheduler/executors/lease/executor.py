@@ -1,0 +1,92 @@
+from collections.abc import Set
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core.errors import Conflict
+from core.services import pulses
+from core.words import duration
+from scheduler import executors
+from scheduler.executors.placing import PlacingExecutor
+from scheduler.models import Cause, Job, JobState, Pool
+from scheduler.services import attempts
+from scheduler.services.lifecycle import Ending
+from scheduler.services.locks import lock_pools, locked_job
+
+
+class LeaseExecutor(PlacingExecutor):
+    name = "lease"
+    label = "Leases"
+    summary = "it admits an outside holder, and runs nothing"
+    settings = ("policy", "lease_ttl_s")
+    runs_commands = False
+    is_renewed = True
+    start_verb = "Granted"
+    submit_label = "Ask for a lease"
+
+    def pool_changed(self, pool: Pool, changed: Set[str]) -> None:
+        if "lease_ttl_s" in changed:
+            # Holders have not heard of the new lifetime, so each gets a whole one.
+            pool.jobs.active().update(renewed_at=timezone.now())
+
+    def renew(self, job: Job) -> None:
+        if not Job.objects.active().filter(pk=job.pk).update(renewed_at=timezone.now()):
+            job.refresh_from_db()
+            raise _already_ended(job)
+
+    def finish(self, job: Job, *, by: User, exit_code: int) -> None:
+        """Give the lease back. One that was never granted is cancelled."""
+        state, now = JobState.FAILED if exit_code else JobState.SUCCEEDED, timezone.now()
+        with locked_job(job) as job:
+            if job.is_queued:
+                attempts.end_at_once(
+                    [job.pk], Ending(JobState.CANCELLED, Cause.RETURNED, now), by=by
+                )
+            elif job.is_running:
+                attempts.end_at_once([job.pk], Ending(state, Cause.RETURNED, now, exit_code), by=by)
+            elif (job.state, job.exit_code) != (state, exit_code) and job.started_at:
+                raise _already_ended(job)
+
+    def expires_at(self, job: Job) -> datetime | None:
+        """An outage of the server makes it later."""
+        if job.is_active and job.renewed_at and job.pool.lease_ttl_s:
+            return job.renewed_at + timedelta(seconds=job.pool.lease_ttl_s)
+        return None
+
+    def describe(self, job: Job, where: str, took: str, detail: str) -> str:
+        if job.is_running:
+            return f"The lease on {where} has been granted for {took}."
+        return f"The lease was reclaimed{detail}." if job.state == JobState.LOST else ""
+
+    def tick(self) -> None:
+        """End the leases that were not renewed, or that are past their time limit."""
+        now = timezone.now()
+        for pool in Pool.objects.filter(executor=self.name):
+            if pool.lease_ttl_s and (cutoff := pulses.silence_cutoff(pool.lease_ttl_s)):
+                detail = f"its holder did not renew it for {duration(pool.lease_ttl_s)}"
+                ending = Ending(JobState.LOST, Cause.NOT_RENEWED, now, detail=detail)
+                _reclaim(pool, pool.jobs.active().filter(renewed_at__lt=cutoff), ending)
+            limited = pool.jobs.running().exclude(time_limit_s=None).defer("after", "env")
+            if overdue := [job.pk for job in limited if job.latest_end and job.latest_end <= now]:
+                ending = Ending(JobState.TIMEOUT, Cause.TIME_LIMIT, now)
+                _reclaim(pool, pool.jobs.running().filter(pk__in=overdue[:10_000]), ending)
+
+
+def _reclaim(pool: Pool, jobs: QuerySet[Job], ending: Ending) -> None:
+    if jobs.exists():
+        with transaction.atomic():
+            lock_pools(pool.pk)
+            # Renewing takes no pool lock, so each row is locked before it is judged.
+            locked = jobs.select_for_update(no_key=True).values_list("pk", flat=True)
+            attempts.end_at_once(list(locked), ending)
+
+
+def _already_ended(job: Job) -> Conflict:
+    why = f" ({job.detail})" if job.detail else ""
+    return Conflict(f"Lease {job.pk} has already ended: {job.get_state_display().lower()}{why}.")
+
+
+executors.register(LeaseExecutor())

@@ -1,0 +1,52 @@
+from collections.abc import Collection, Mapping, Set
+from dataclasses import replace
+from typing import Any
+
+from scheduler import executors
+from scheduler.engine import ReasonCode, codes
+from scheduler.executors.external import ExternalExecutor
+from scheduler.executors.slurm import admin, clusters, profiles, submission, tasks  # noqa: F401
+from scheduler.executors.slurm.formats.reasons import NAME
+from scheduler.models import Attempt, Job, Pool
+from scheduler.models.clusters import QUEUE
+
+
+class SlurmExecutor(ExternalExecutor):
+    name = "slurm"
+    label = system = NAME
+    summary = "it stands for a partition"
+    settings = ("trusted", "cluster", "partition", "read_only", "max_pending")
+    tools = "scancel or scontrol"
+    task_queue = QUEUE
+    setup_page = "clusters"
+
+    def prepare_pool(self, pool: Pool, given: Set[str]) -> None:
+        pool.cluster = pool.cluster or clusters.default()
+        pool.partition = pool.partition or pool.name
+        if "private" not in given:
+            pool.private = pool.cluster.hides_jobs
+
+    def pool_changed(self, pool: Pool, changed: Set[str]) -> None:
+        if "private" in changed and pool.cluster:
+            profiles.protect_unmatched(pool.cluster)
+
+    def notify(self, pool: Pool, job_ids: Collection[int]) -> None:
+        clusters.wake(pool.cluster_id)
+
+    def estimate(self, job: Job) -> tuple[float | None, str]:
+        return submission.estimate(job)
+
+    def quote(self, figures: Mapping[str, Any]) -> str:
+        return str(figures.get("slurm_reason", ""))
+
+    def output_location(self, attempt: Attempt) -> str:
+        return "in Slurm's file, in the job's working folder"
+
+
+executors.register(SlurmExecutor())
+codes.register(
+    replace(codes.get("window"), label="Waiting to go to Slurm"),
+    ReasonCode("handover", "Being handed to Slurm", "Wait a moment.", keeps_place=True),
+    ReasonCode("refused", "Refused by Slurm", "Change what Slurm objects to, or ask its admins."),
+    ReasonCode("slurm", "Waiting in Slurm", "Wait, or ask Slurm's admins."),
+)

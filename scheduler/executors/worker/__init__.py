@@ -1,0 +1,1 @@
+"""Worker pools: nodes join, report and get their orders, or fall silent."""

@@ -1,0 +1,40 @@
+from collections.abc import Collection, Sequence
+
+from core.batches import batches
+from scheduler import executors
+from scheduler.engine import Standing
+from scheduler.executors.placing import PlacingExecutor
+from scheduler.executors.worker import wakeups
+from scheduler.models import Attempt, Node, Pool
+from scheduler.queries import accounts
+from scheduler.services import membership
+
+
+class WorkerExecutor(PlacingExecutor):
+    name = "worker"
+    label = "Workers"
+    summary = "its nodes run the jobs"
+    settings = ("policy", "trusted")
+    nodes_join = True
+
+    def admitted(self, pool: Pool, node_is_root: bool) -> frozenset[Standing]:
+        switched_to = {Standing.MAPPED} if node_is_root else set()
+        return accounts.may_be_the_worker(pool, node_is_root) | switched_to
+
+    def notify_nodes(self, nodes: Sequence[Node]) -> None:
+        wakeups.wake_nodes(nodes)
+
+    def notify(self, pool: Pool, job_ids: Collection[int]) -> None:
+        for some in batches(job_ids):
+            running = Attempt.objects.open().filter(job__in=some)
+            wakeups.wake_nodes(Node.objects.filter(pk__in=running.values("node")))
+
+    def output_location(self, attempt: Attempt) -> str:
+        return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"
+
+    def tick(self) -> None:
+        membership.mark_silent_nodes_down()
+        wakeups.wake_nodes_with_undelivered_jobs()
+
+
+executors.register(WorkerExecutor())

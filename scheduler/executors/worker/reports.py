@@ -1,0 +1,169 @@
+"""The one call that a node makes: it reports its attempts, and gets its orders."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.cache import cache
+from django.db import transaction
+from django.db.models import prefetch_related_objects
+from django.utils import timezone
+
+from core.errors import Conflict
+from scheduler.executors.worker.specs import specs_for
+from scheduler.models import Attempt, Cause, Delivery, EventKind, JobState, Node, NodeState
+from scheduler.services import attempts, changes, events, nodes, output
+from scheduler.services.lifecycle import Ending
+from scheduler.services.locks import lock_pools, locked_node
+from shunter.common import node_protocol
+from shunter.common.node_protocol import AttemptReport, Order, Reply, Report
+
+BUSY_INTERVAL_S, IDLE_INTERVAL_S = 5, 15
+MAX_POLLS_PER_S = 50
+
+Reports = Mapping[str, AttemptReport]
+"""What a node says of each attempt that it has, by the attempt's key."""
+
+
+def sync(node: Node, report: Report) -> Reply:
+    """Take a heartbeat, and answer with launches and cancels. Repeating it changes nothing."""
+    reports = {each["id"]: each for each in report["attempts"]}
+    with locked_node(node) as node:
+        _refuse_if_late(node, report)
+        _record_heartbeat(node, report)
+        unsettled = _lock_attempts(node, reports)
+        prefetch_related_objects(unsettled, "job")  # Only now are they sure to be current.
+        now = report["now"]
+        attempts.settle([a for a in unsettled if _update(node, a, reports.get(a.key.hex), now)])
+        running = [each for each in unsettled if each.is_open]
+        _set_delivery([each for each in running if each.key.hex in reports], Delivery.RECEIVED)
+        orders = _orders(node, running)
+    wanted_s = BUSY_INTERVAL_S if unsettled else IDLE_INTERVAL_S
+    interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, wanted_s)
+    poll_s = interval_s if node.listens else _poll_s()
+    return Reply(interval_s=interval_s, poll_s=poll_s, queue=node.queue, orders=orders)
+
+
+def _refuse_if_late(node: Node, report: Report) -> None:
+    is_old = report["run"] == node.report_run and report["sequence"] < node.report_sequence
+    # A dead worker's first report may come after its successor's, and so seem the newer run.
+    if is_old or (report["run"] == node.previous_run and node.is_up):
+        raise Conflict("A newer report has already arrived.")
+
+
+def _record_heartbeat(node: Node, report: Report) -> None:
+    node.last_seen_at, node.listens = timezone.now(), report["listens"]
+    if report["run"] != node.report_run:
+        node.previous_run = node.report_run
+    node.report_run, node.report_sequence = report["run"], report["sequence"]
+    node.save(
+        update_fields=["last_seen_at", "listens", "previous_run", "report_run", "report_sequence"]
+    )
+    if any(getattr(node, name) != value for name, value in report["hardware"].items()):
+        nodes.record(node, EventKind.NODE_CHANGED, **report["hardware"])
+    if report["fault"] != node.fault:
+        nodes.record(node, EventKind.NODE_CHANGED, fault=report["fault"])
+    if not node.is_up:
+        nodes.record(node, EventKind.NODE_UP, state=NodeState.UP)
+
+
+def _lock_attempts(node: Node, reports: Reports) -> list[Attempt]:
+    """Return the node's unsettled attempts, under a lock that allows all that the report needs.
+
+    Most reports move no job, and need not queue for the pool's lock. They lock just their own
+    attempts, and only if they can have all at once: waiting for one while holding another could
+    deadlock with a holder of the pool's lock.
+    """
+    unsettled = node.attempts.unsettled()
+    if not (found := list(unsettled.all())):
+        return []
+    if not any(_moves_its_job(each, reports) for each in found):
+        with transaction.atomic():
+            own = unsettled.filter(pk__in=[each.pk for each in found])
+            locked = list(own.select_for_update(no_key=True, skip_locked=True))
+            if len(locked) == len(found) and not any(_moves_its_job(a, reports) for a in locked):
+                return locked
+            transaction.set_rollback(True)  # This lets go of those that it got.
+    lock_pools(node.pool_id)
+    return list(unsettled.all())
+
+
+def _moves_its_job(attempt: Attempt, reports: Reports) -> bool:
+    if attempt.presumed_lost:
+        return True
+    if report := reports.get(attempt.key.hex):
+        return report["ending"] is not None
+    return bool(attempt.stop_cause) or attempt.delivery == Delivery.RECEIVED
+
+
+def _update(node: Node, attempt: Attempt, report: AttemptReport | None, node_now: float) -> bool:
+    """Apply what the node says of an attempt, and return whether its job must be settled."""
+    if report is None:
+        return _update_absent(attempt)
+    output.append(attempt, report["output_offset"], base64.b64decode(report["output"]))
+    if reported := report["ending"]:
+        _end(attempt, reported, seconds_ago=node_now - reported["at"])
+        return True
+    if attempt.presumed_lost:
+        attempts.reopen(attempt)
+        changes.record_nodes(node.pool_id, [node.name])
+        return True
+    return False
+
+
+def _update_absent(attempt: Attempt) -> bool:
+    """The node has no record of the attempt. That is news unless it has yet to get it."""
+    now = timezone.now()
+    if attempt.presumed_lost:
+        attempts.update(attempt, presumed_lost=False)
+    elif attempt.delivery == Delivery.RECEIVED:
+        detail = f"{attempt.node_name} no longer has any record of it"
+        attempts.close(attempt, Ending(JobState.LOST, Cause.PROCESS_LOST, now, detail=detail))
+    elif attempt.stop_cause:
+        attempts.close(attempt, Ending(JobState.CANCELLED, Cause(attempt.stop_cause), now))
+    else:
+        return False
+    return True
+
+
+def _end(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -> None:
+    # Only the difference between two readings of a node's clock is trusted.
+    now, state, exit_code = timezone.now(), JobState(reported["outcome"]), reported["exit_code"]
+    ran_s = (now - attempt.started_at).total_seconds()
+    at = now - timedelta(seconds=max(min(seconds_ago, ran_s), 0))
+    cause = attempts.cause_of(state, exit_code, attempt.stop_cause, lost=Cause.PROCESS_LOST)
+    ending = Ending(state, cause, at, exit_code, reported["signal"], reported["detail"])
+    attempts.close(attempt, ending, delivery=Delivery.RECEIVED)
+    if attempt.job.final and not attempt.superseded and state != JobState.CANCELLED:
+        text = f"{attempt.node_name} reported too late to change its ending: {str(ending).lower()}"
+        events.record([attempt.job], EventKind.REPORTED_LATE, text)
+
+
+def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
+    specs = specs_for([each for each in running if each.delivery != Delivery.RECEIVED], node)
+    _set_delivery(list(specs), Delivery.SENT)
+    return [
+        Order(
+            id=each.key.hex,
+            stop=bool(each.stop_cause),
+            output_size=each.output_size,
+            spec=specs.get(each),
+        )
+        for each in running
+        if each in specs or each.delivery == Delivery.RECEIVED
+    ]
+
+
+def _set_delivery(some: Sequence[Attempt], delivery: Delivery) -> None:
+    if behind := [attempt for attempt in some if attempt.delivery != delivery]:
+        Attempt.objects.filter(pk__in=[attempt.pk for attempt in behind]).update(delivery=delivery)
+    for attempt in behind:
+        attempt.delivery = delivery
+
+
+def _poll_s() -> float:
+    """Return how often a node without wake-ups asks: each second, unless there are many."""
+    polling = Node.objects.filter(state=NodeState.UP, listens=False).exclude(token_digest="")
+    count = cache.get_or_set("polling-nodes", polling.count, timeout=IDLE_INTERVAL_S) or 0
+    return max(count / MAX_POLLS_PER_S, 1)

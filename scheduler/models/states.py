@@ -1,0 +1,37 @@
+"""The states that a job can be in, and the causes for which it stops."""
+
+from django.db import models
+
+
+class JobState(models.TextChoices):
+    QUEUED = "queued", "Queued"
+    RUNNING = "running", "Running"
+    SUCCEEDED = "succeeded", "Succeeded"
+    FAILED = "failed", "Failed"
+    CANCELLED = "cancelled", "Cancelled"
+    TIMEOUT = "timeout", "Timed out"
+    OUT_OF_MEMORY = "out_of_memory", "Out of memory"
+    LOST = "lost", "Lost"
+
+
+ACTIVE = (JobState.QUEUED, JobState.RUNNING)
+RETRYABLE = (JobState.FAILED, JobState.LOST, JobState.TIMEOUT, JobState.OUT_OF_MEMORY)
+
+
+class Cause(models.TextChoices):
+    """Why a job, or its part on one node, stopped. It is stored by whoever stops it."""
+
+    EXITED = "exited", "Its script exited"
+    START_FAILED = "start_failed", "It could not start"
+    RETURNED = "returned", "Its holder gave it back"
+    CANCELLED = "cancelled", "Someone cancelled it"
+    RESUBMITTED = "resubmitted", "Its owner resubmitted it"
+    TIME_LIMIT = "time_limit", "It reached its time limit"
+    OUT_OF_MEMORY = "out_of_memory", "It ran out of memory"
+    NOT_RENEWED = "not_renewed", "Its holder did not renew it"
+    NODE_SILENT = "node_silent", "Its node fell silent"
+    PROCESS_LOST = "process_lost", "Its node lost track of it"
+    PEER_FAILED = "peer_failed", "Its part on another node failed"
+    SUPERSEDED = "superseded", "A later try took its place"
+    EXTERNAL = "external", "It was stopped from outside Shunter"
+    UNLISTED = "unlisted", "The system that had it does not list it"

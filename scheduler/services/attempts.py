@@ -1,0 +1,182 @@
+"""Ending attempts, and moving each job as its attempts say. The caller holds the pools' locks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+
+from core.batches import batches
+from core.services import pulses
+from core.words import duration
+from scheduler.models import Attempt, Cause, ExternalJob, Job, JobState, Pool
+from scheduler.services import lifecycle, wakeups
+from scheduler.services.lifecycle import Change, Ending, Move
+from scheduler.services.locks import lock_pools
+
+
+def cause_of(outcome: str, exit_code: int | None, stop_cause: str = "", *, lost: Cause) -> Cause:
+    """Return the cause of an ending that a node or an outside system has reported."""
+    match outcome:
+        case JobState.CANCELLED:
+            return Cause(stop_cause or Cause.EXTERNAL)
+        case JobState.TIMEOUT:
+            return Cause.TIME_LIMIT
+        case JobState.OUT_OF_MEMORY:
+            return Cause.OUT_OF_MEMORY
+        case JobState.LOST:
+            return lost
+        case JobState.FAILED if exit_code is None:
+            return Cause.START_FAILED
+    return Cause.EXITED
+
+
+def close(attempt: Attempt, ending: Ending, *, presumed_lost: bool = False, **more: Any) -> None:
+    """Store an attempt's ending, which frees its resources. Call `settle` next."""
+    update(attempt, **_columns(ending), presumed_lost=presumed_lost, **more)
+
+
+def reopen(attempt: Attempt) -> None:
+    """Take back a presumed loss. Call `settle` next."""
+    update(attempt, ended_at=None, outcome="", cause="", detail="", presumed_lost=False)
+
+
+def update(row: Attempt | ExternalJob, **fields: Any) -> None:
+    """Save those of the fields that differ."""
+    if changed := {name: to for name, to in fields.items() if to != getattr(row, name)}:
+        for name, value in changed.items():
+            setattr(row, name, value)
+        row.save(update_fields=list(changed))
+
+
+def stop(pool: Pool, job_ids: Collection[int], cause: Cause) -> None:
+    """Tell the jobs' attempts to stop, also those on nodes that are silent now but may return."""
+    for some in batches(job_ids):
+        Attempt.objects.unsettled().filter(job__in=some, stop_cause="").update(stop_cause=cause)
+    if job_ids:
+        pool.kind.notify(pool, job_ids)
+
+
+def end_at_once(job_ids: Sequence[int], ending: Ending, *, by: User | None = None) -> None:
+    """End jobs that have no process to wait for, and free what they hold."""
+    for some in batches(job_ids):
+        Attempt.objects.open().filter(job__in=some).update(**_columns(ending))
+    lifecycle.apply(Move.END, [Change(job_id, ending=ending) for job_id in job_ids], by=by)
+
+
+def settle(changed: Sequence[Attempt]) -> None:
+    """Move the jobs of attempts that were closed, reopened or given up.
+
+    Each attempt's `job` must have been read under the lock.
+    """
+    jobs = {each.job_id: each.job for each in changed if not (each.superseded or each.job.final)}
+    parts = _current_parts(jobs.values(), changed)
+    moves: defaultdict[Move, list[Change]] = defaultdict(list)
+    for job in jobs.values():
+        decide = _while_running if any(each.is_open for each in parts[job.pk]) else _once_over
+        for move, change in decide(job, parts[job.pk]):
+            moves[move].append(change)
+
+    for move in Move:  # In the table's order, which has a try's ending before its retry.
+        lifecycle.apply(move, moves[move])
+    _supersede([change.job_id for change in moves[Move.RETRY]])
+    moved = {change.job_id for changes in moves.values() for change in changes}
+    for pool_id in {each.job.pool_id for each in changed if each.job_id not in moved}:
+        wakeups.wake_pool(pool_id)  # A closed attempt frees its node even so.
+
+
+def finalize_old_losses() -> None:
+    """Make each loss final that has stood for SHUNTER_LOST_FINAL_S."""
+    waited_s = settings.SHUNTER_LOST_FINAL_S
+    cutoff = timezone.now() - timedelta(seconds=waited_s)
+    overdue = Job.objects.provisionally_lost().filter(finished_at__lt=cutoff)
+    pools = Pool.objects.filter(pk__in=set(overdue.values_list("pool", flat=True)))
+    # After an outage of the server, nodes first get the time to report.
+    if not pools or not pulses.silence_cutoff(settings.SHUNTER_HEARTBEAT_TIMEOUT_S):
+        return
+    text = f"Lost for good: nothing was heard of it for {duration(waited_s)}"
+    for pool in pools:
+        with transaction.atomic():
+            lock_pools(pool.pk)
+            jobs = list(overdue.filter(pool=pool).defer("command", "env", "after"))
+            lifecycle.apply(Move.END, [Change(j.pk, text, ending=ending_of(j)) for j in jobs])
+            # Their dependants may now start, so they must not run on if they turn up.
+            for cause in {job.cause for job in jobs}:
+                stop(pool, [job.pk for job in jobs if job.cause == cause], Cause(cause))
+
+
+def ending_of(job: Job) -> Ending:
+    assert job.finished_at
+    state, cause = JobState(job.state), Cause(job.cause)
+    return Ending(state, cause, job.finished_at, job.exit_code, job.signal, job.detail)
+
+
+def _current_parts(jobs: Collection[Job], changed: Sequence[Attempt]) -> dict[int, list[Attempt]]:
+    parts = {each.job_id: [each] for each in changed if not each.superseded}
+    spread = {job.pk: list[Attempt]() for job in jobs if job.nodes > 1}
+    for some in batches(spread):
+        for attempt in Attempt.objects.current().filter(job__in=some):
+            spread[attempt.job_id].append(attempt)
+    return parts | spread
+
+
+def _while_running(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
+    """Stop the other parts if one has failed, and take back a loss."""
+    failed = [each for each in parts if each.outcome not in ("", JobState.SUCCEEDED)]
+    if failed and not all(each.stop_cause for each in parts if each.is_open):
+        is_silent = min(failed, key=_blame).presumed_lost
+        stop(job.pool, [job.pk], Cause.NODE_SILENT if is_silent else Cause.PEER_FAILED)
+    if job.state == JobState.LOST:
+        return [(Move.FIND_RUNNING, Change(job.pk, "Still running when its node returned"))]
+    return []
+
+
+def _once_over(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
+    """End the try, and then either retry the job, wait for a silent node, or end it for good."""
+    ending = _try_ending(job, parts)
+    is_known_lost = job.state == ending.state == JobState.LOST
+    change = Change(job.pk, ending=ending)
+    if ending.state in job.retry_on and job.try_number <= job.retries and not job.cancel_requested:
+        text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
+        retry = Change(job.pk, text, cause=ending.cause)
+        return [(Move.END_PROVISIONALLY, change), (Move.RETRY, retry)]
+    if ending.state == JobState.LOST and any(each.presumed_lost for each in parts):
+        provisional = change._replace(text="Lost, but it may yet be found")
+        return [] if is_known_lost else [(Move.END_PROVISIONALLY, provisional)]
+    return [(Move.END, change._replace(text="Lost for good") if is_known_lost else change)]
+
+
+def _try_ending(job: Job, parts: Sequence[Attempt]) -> Ending:
+    """A try ends as its first failing part did, not as the parts that were stopped for it."""
+    first, at = min(parts, key=_blame), max(each.ended_at for each in parts if each.ended_at)
+    state, cause = JobState(first.outcome), Cause(first.cause)
+    if job.cancel_requested and (first.presumed_lost or state == JobState.CANCELLED):
+        state, cause = JobState.CANCELLED, Cause.CANCELLED
+    elif state == JobState.CANCELLED and cause == Cause.NODE_SILENT:
+        detail = "it was stopped because one of its nodes fell silent"
+        return Ending(JobState.LOST, cause, at, detail=detail)
+    return Ending(state, cause, at, first.exit_code, first.signal, first.detail)
+
+
+def _blame(attempt: Attempt) -> tuple[bool, bool, datetime | None]:
+    outcome = attempt.outcome
+    return outcome == JobState.SUCCEEDED, outcome == JobState.CANCELLED, attempt.ended_at
+
+
+def _supersede(job_ids: Collection[int]) -> None:
+    """Retire the retried jobs' attempts. One that was only presumed lost is killed on sight."""
+    for some in batches(job_ids):
+        attempts = Attempt.objects.current().filter(job__in=some)
+        attempts.unsettled().filter(stop_cause="").update(stop_cause=Cause.SUPERSEDED)
+        attempts.update(superseded=True)
+        ExternalJob.objects.filter(job__in=some).delete()
+
+
+def _columns(ending: Ending) -> dict[str, Any]:
+    columns = ending._asdict()
+    columns["outcome"], columns["ended_at"] = columns.pop("state"), columns.pop("at")
+    return columns
