@@ -195,9 +195,8 @@ def test_a_hopeless_file_gets_a_clear_refusal(text, words):
         ("fabric-listing-cyclic.conf", None, None, None),
     ],
 )
+@pytest.mark.skipif(not PUBLIC, reason="TOPOLOGY_FILES names no folder")
 def test_other_projects_files_are_read_and_routed(name, kind, groups, nodes):
-    if not PUBLIC:
-        pytest.skip("TOPOLOGY_FILES names no folder")
     document = read(text := Path(PUBLIC, name).read_text())
     if kind is None:
         assert ("cycle" in codes(document), document.topologies) == (True, [])
