@@ -86,7 +86,7 @@ def seed() -> None:
         samples = enumerate(_samples(job, demo, int(began.timestamp())))
         parsed = lines.parse(samples, cluster=CLUSTER, precision="s", now=None)
         result = intake.take(parsed, writers.ClusterWriter())
-        runs.conclude(job, demo.outcome, at=began + length, cluster=CLUSTER)
+        runs.record_states({job: (demo.outcome, began + length)}, cluster=CLUSTER)
         summaries.refresh(result.run_ids)
 
 

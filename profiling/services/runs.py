@@ -67,16 +67,11 @@ def begin(
     )
 
 
-def conclude(job: int, outcome: str, *, at: datetime | None, cluster: str = "") -> None:
-    run = ProfileRun.objects.filter(cluster=cluster or settings.SHUNTER_CLUSTER, job=job)
-    run.update(outcome=outcome, finished_at=at)
-
-
-def record_states(states: Mapping[int, tuple[str, datetime | None]]) -> None:
+def record_states(states: Mapping[int, tuple[str, datetime | None]], *, cluster: str = "") -> None:
     """Store each job's state and `finished_at` on its run, if it has one. The keys are job ids."""
-    own_runs = ProfileRun.objects.filter(cluster=settings.SHUNTER_CLUSTER)
+    in_cluster = ProfileRun.objects.filter(cluster=cluster or settings.SHUNTER_CLUSTER)
     for job_ids in batches(states):
-        runs = own_runs.filter(job__in=job_ids)
+        runs = in_cluster.filter(job__in=job_ids)
         columns = {job: _state_columns(*states[job]) for job in job_ids}
         if len(job_ids) == 1:  # The common case, in one query.
             runs.update(**columns[job_ids[0]])
@@ -96,10 +91,6 @@ def discard(job_ids: Iterable[int]) -> None:
         # Locked first, because Django would delete the rows that refer to a run before the run.
         runs = own_runs.filter(job__in=batch).select_for_update()
         ProfileRun.objects.filter(pk__in=list(runs.values_list("pk", flat=True))).delete()
-
-
-def withdraw(job: int) -> None:
-    discard([job])
 
 
 def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[tuple[int, int]]:

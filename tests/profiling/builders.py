@@ -60,5 +60,5 @@ def run_with_request(
     start = runs.Start(job=job, name=name, user=user, sluid="", **asked)
     runs.begin([start], at=datetime.fromtimestamp(T, UTC), cluster="c")
     ended = None if outcome == "running" else datetime.fromtimestamp(T + elapsed_s, UTC)
-    runs.conclude(job, outcome, at=ended, cluster="c")
+    runs.record_states({job: (outcome, ended)}, cluster="c")
     return take(text)
