@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from drills import invariants, process_tree
+from drills import invariants, life_cycle, process_tree
 from drills.deployments import (
     CPUS,
     DEPLOYMENTS,
@@ -133,8 +133,9 @@ def _summarize(deployment: Deployment, workload: Workload, report: DrillReport) 
     report.count("jobs accepted", workload.kinds.elements())
     report.count("jobs in all", (job.state for job in rows.jobs.values()))
     report.count("background runs", (run.state for run in rows.runs))
+    retries = sum(map(rows.retries, rows.jobs))
     report.log(
-        f"{len(workload.job_log.executions()):,} scripts ran, {rows.retries.total():,} retries, "
+        f"{len(workload.job_log.executions()):,} scripts ran, {retries:,} retries, "
         f"{events('node_down')} times a node was down, {events('found')} lost jobs came back, "
         f"{sum(run.tries > 1 for run in rows.runs)} runs were taken over"
     )
@@ -145,7 +146,13 @@ def _check_invariants(deployment: Deployment, workload: Workload, report: DrillR
     unaccepted = workload.allowed - len(workload.accepted)
     violations_by_invariant: dict[str, Iterable[str]] = {
         "Every job was accepted": [f"{unaccepted} were not"] if unaccepted else [],
-        "Every accepted job has ended": invariants.unfinished_jobs(rows, workload.accepted),
+        "Every accepted job has ended finally": invariants.unfinished_jobs(rows, workload.accepted),
+        "Each job's events form an unbroken chain": life_cycle.broken_chains(rows),
+        "Each has one final ending, and no move after it": life_cycle.wrong_final_endings(rows),
+        "No dependant started early, by the events": life_cycle.early_dependants(rows),
+        "No dependant started early, by the jobs": life_cycle.overlapping_dependants(
+            rows, executions
+        ),
         "None ran twice without a recorded retry": invariants.unrecorded_runs(rows, executions),
         "Each that succeeded ran to its end": invariants.false_successes(rows, executions),
         "None began long after its cancel": invariants.late_starts(

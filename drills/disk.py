@@ -18,7 +18,6 @@ import httpx
 from drills import process_tree
 from drills.deployments import TIMEOUT_S, Deployment, EmbeddedDeployment
 from drills.report import DrillReport
-from drills.rows import ACTIVE
 from tests.support.waiting import until
 
 DISK_MB = 256
@@ -132,8 +131,7 @@ def _submit(deployment: Deployment, script: str) -> int:
 def _await_result(deployment: Deployment, job_id: int) -> JobResult:
     def ended() -> Any:
         job = _call(deployment, "GET", f"jobs/{job_id}/").json()
-        # A starved node may be silent for a while, and its job then returns from `lost`.
-        return job if job["state"] not in (*ACTIVE, "lost") else None
+        return job if job["final"] else None
 
     job = until(ended, f"job {job_id} to end", TIMEOUT_S, every_s=0.2)
     return JobResult(

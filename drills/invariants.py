@@ -18,23 +18,19 @@ def unfinished_jobs(rows: DatabaseRows, accepted: Iterable[int]) -> Iterator[str
         if job_id not in rows.jobs:
             yield f"job {job_id} was accepted, and has no row"
     for job_id, job in rows.jobs.items():
-        if job.state in ACTIVE:
+        if not job.final:
             yield f"job {job_id} is still {job.state}" + (f" ({job.reason})" if job.reason else "")
 
 
 def unrecorded_runs(rows: DatabaseRows, executions: Iterable[Execution]) -> Iterator[str]:
-    recorded, seen = (
-        {each.attempt_id for each in rows.attempts},
-        Counter(each.attempt_id for each in executions),
-    )
-    for attempt_id, times in seen.items():
+    recorded = {each.attempt_id for each in rows.attempts}
+    for attempt_id, times in Counter(each.attempt_id for each in executions).items():
+        job_id = attempt_id.job
         if times > 1:
             yield f"{_name(attempt_id)} ran {times} times"
         if attempt_id not in recorded:
             yield f"{_name(attempt_id)} ran, and no row says so"
-        elif attempt_id.try_number - 1 > min(
-            rows.retries[attempt_id.job], rows.jobs[attempt_id.job].retries
-        ):
+        elif attempt_id.try_number - 1 > min(rows.retries(job_id), rows.jobs[job_id].retries):
             yield f"{_name(attempt_id)} ran without a retry that was asked for and recorded"
 
 

@@ -49,13 +49,14 @@ class Partitioner:
         raise AssertionError(f"{sorted(suspects)} went down in a short cut: {_describe(partition)}")
 
     def long(self, partition: Partition, extra_s: float) -> str:
-        """Cut nodes off for more than the heartbeat timeout, while jobs wait for their jobs."""
+        """Cut nodes off for more than the heartbeat timeout, and give their jobs dependants."""
         began = time.monotonic()
         with self._cut(partition):
             for attempt in self.database.attempts():
                 if attempt.attempt_id.node in partition and attempt.is_open:
                     after = [attempt.attempt_id.job]
-                    self.workload.submit_extra("work 1", after=after, after_outcome="any")
+                    for outcome in ("failure", "any"):
+                        self.workload.submit_extra("work 1", after=after, after_outcome=outcome)
             time.sleep(HEARTBEAT_TIMEOUT_S)
             # The server still hears the nodes that lose only its replies.
             silent = [node for node, mode in partition.items() if mode in (Mode.REFUSE, Mode.HANG)]

@@ -3,7 +3,7 @@
 import json
 import math
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -29,7 +29,25 @@ class JobRow(NamedTuple):
     retries: int = 0
     try_number: int = 1
     reason: str | None = None
+    cause: str = ""
+    after_outcome: str = "success"
+    final: bool = False
     after: tuple[int, ...] = ()
+
+    def is_ruled_out_by(self, awaited_state: str) -> bool:
+        """Whether it must never run, once a job that it waits for has ended finally so."""
+        has_succeeded = awaited_state == "succeeded"
+        return self.after_outcome == ("failure" if has_succeeded else "success")
+
+
+class MoveRow(NamedTuple):
+    """An event that changed a job's state."""
+
+    id: int
+    from_state: str
+    to_state: str
+    final: bool = False
+    cause: str = ""
 
 
 class AttemptRow(NamedTuple):
@@ -66,10 +84,15 @@ class RunRow(NamedTuple):
 class DatabaseRows:
     jobs: dict[int, JobRow]
     attempts: list[AttemptRow]
-    retries: Counter[int]
-    """The number of retry events of each job."""
+    moves: dict[int, list[MoveRow]]
+    """Each job's changes of state, in order."""
     nodes: dict[str, NodeRow]
     runs: list[RunRow]
+
+    def retries(self, job_id: int) -> int:
+        """Count the events that queued the job again after an ending."""
+        moves = self.moves.get(job_id, [])
+        return sum(m.to_state == "queued" and m.from_state not in ("", *ACTIVE) for m in moves)
 
 
 @dataclass(frozen=True)
@@ -77,14 +100,12 @@ class Database:
     location: str | Path
 
     def rows(self) -> DatabaseRows:
-        retried = "SELECT job_id FROM scheduler_event WHERE text LIKE 'Queued for try %'"
-        retries = Counter(job for (job,) in self.select(retried))
-        return DatabaseRows(self.jobs(), self.attempts(), retries, self.nodes(), self.runs())
+        return DatabaseRows(self.jobs(), self.attempts(), self.moves(), self.nodes(), self.runs())
 
     def jobs(self) -> dict[int, JobRow]:
         found = self.select(
             "SELECT j.id, state, nodes, cpus, memory_mb, retries, try_number, r.code,"
-            ' CAST("after" AS text)'
+            ' cause, after_outcome, final, CAST("after" AS text)'
             " FROM scheduler_job j LEFT JOIN scheduler_reason r ON r.id = j.reason_id"
         )
         return {pk: JobRow._make([*plain, tuple(json.loads(after))]) for pk, *plain, after in found}
@@ -105,6 +126,15 @@ class Database:
             )
             for *attempt_id, key, gpus, started_at, ended_at, presumed_lost in found
         ]
+
+    def moves(self) -> dict[int, list[MoveRow]]:
+        moves = defaultdict(list)
+        for job_id, *columns in self.select(
+            "SELECT job_id, id, from_state, to_state, final, cause FROM scheduler_event"
+            " WHERE job_id IS NOT NULL AND to_state <> '' ORDER BY id"
+        ):
+            moves[job_id].append(MoveRow._make(columns))
+        return dict(moves)
 
     def nodes(self) -> dict[str, NodeRow]:
         found = self.select(

@@ -11,7 +11,6 @@ import httpx
 
 from drills.deployments import CPUS, MEMORY_MB, Deployment
 from drills.job_log import JobLog
-from drills.rows import ACTIVE
 from tests.support.waiting import until
 
 
@@ -95,11 +94,13 @@ class Workload:
         return bool(answer)
 
     def cancel_unsatisfiable(self) -> None:
-        """Cancel the jobs whose dependency has failed, which would otherwise stay queued."""
+        """Cancel the jobs whose dependency can never be met, which would otherwise stay queued."""
         jobs = self.deployment.database.jobs()
         for job_id, job in jobs.items():
-            has_failed = any(jobs[each].state not in (*ACTIVE, "succeeded") for each in job.after)
-            if job.reason == "dependency_never" and has_failed:
+            endings = [jobs[each].state for each in job.after if jobs[each].final]
+            # Whether a cancel counts as a failure is for the server to say.
+            is_unsatisfiable = "cancelled" in endings or any(map(job.is_ruled_out_by, endings))
+            if job.reason == "dependency_never" and is_unsatisfiable:
                 self.cancel(job_id)
 
     def _submit_and_cancel(self) -> None:
@@ -136,7 +137,7 @@ class Workload:
         job = {"pool": "default", "name": kind, "command": script, **fields}
         if kind == "dependent" and self.accepted:
             job["after"] = [rng.choice(self.accepted[-20:])]
-            job["after_outcome"] = rng.choice(["success", "any"])
+            job["after_outcome"] = rng.choice(["success", "failure", "any"])
         return job
 
     def _post(self, path: str, body: object = None) -> Any:

@@ -1,17 +1,17 @@
 """Each invariant holds on a correct history, and names a violation that is planted in it."""
 
+import itertools
 import math
 import subprocess
 import uuid
-from collections import Counter
 
 import pytest
 
-from drills import disk, invariants, process_tree
+from drills import disk, invariants, life_cycle, process_tree
 from drills.deployments import Deployment
 from drills.job_log import AttemptId, JobLog
 from drills.report import DrillReport
-from drills.rows import AttemptRow, DatabaseRows, JobRow, NodeRow, RunRow
+from drills.rows import AttemptRow, DatabaseRows, JobRow, MoveRow, NodeRow, RunRow
 from shunter.node import script
 from tests.support.servers import Daemon
 
@@ -32,8 +32,8 @@ class History:
         self.folder, self.accepted, self.job_log = folder, [1, 2, 3], JobLog(folder / "job-log")
         self.edit_log("", "")
         self.cancelled_at = {3: 4}
-        done = JobRow("succeeded", memory_mb=50)
-        jobs = {1: done._replace(retries=1, try_number=2), 2: done, 3: done}
+        done = JobRow("succeeded", memory_mb=50, cause="exit", final=True)
+        jobs = {1: done._replace(retries=1, try_number=2), 2: done, 3: done._replace(after=(2,))}
         allocations = [(1, 1, (0,), 0, 1), (2, 1, (1,), 0, 3), (1, 2, (0,), 1, 3), (3, 1, (), 3, 4)]
         attempts = [
             AttemptRow(uuid.uuid4().hex, AttemptId(job, n, 0, "n"), *rest)
@@ -43,13 +43,29 @@ class History:
             RunRow("check", 1, "done"),
             RunRow("check", 2, "failed", 2, invariants.KILLED_TOO_OFTEN),
         ]
-        self.rows = DatabaseRows(jobs, attempts, Counter([1]), {"n": NodeRow(2, 100, 2)}, runs)
+        histories = {
+            1: ["queued", "running", "failed", "queued", "running", "succeeded"],
+            2: ["queued", "running", "lost", "running", "succeeded"],
+            3: ["queued", "running", "succeeded"],
+        }
+        ids = itertools.count(1)
+        moves = {
+            job: [
+                MoveRow(next(ids), old, new, final=new == "succeeded", cause="exit")
+                for old, new in itertools.pairwise(["", *states])
+            ]
+            for job, states in histories.items()
+        }
+        self.rows = DatabaseRows(jobs, attempts, moves, {"n": NodeRow(2, 100, 2)}, runs)
 
     def job(self, job_id, **fields):
         self.rows.jobs[job_id] = self.rows.jobs[job_id]._replace(**fields)
 
     def attempt(self, index, **fields):
         self.rows.attempts[index] = self.rows.attempts[index]._replace(**fields)
+
+    def move(self, job_id, index, **fields):
+        self.rows.moves[job_id][index] = self.rows.moves[job_id][index]._replace(**fields)
 
     def edit_log(self, old, new):
         """Each line's time is its number."""
@@ -63,6 +79,10 @@ class History:
         rows, executions = self.rows, self.job_log.executions()
         return {
             "ended": [*invariants.unfinished_jobs(rows, self.accepted)],
+            "chain": [*life_cycle.broken_chains(rows)],
+            "final": [*life_cycle.wrong_final_endings(rows)],
+            "early": [*life_cycle.early_dependants(rows)],
+            "overlap": [*life_cycle.overlapping_dependants(rows, executions)],
             "once": [*invariants.unrecorded_runs(rows, executions)],
             "whole": [*invariants.false_successes(rows, executions)],
             "late": [*invariants.late_starts(executions, self.cancelled_at, allowed_s=2)],
@@ -76,12 +96,24 @@ class History:
 @pytest.mark.parametrize(
     ("plant", "invariant", "words"),
     [
-        (lambda h: h.job(3, state="queued"), "ended", "job 3 is still queued"),
-        (lambda h: h.job(3, state="running"), "ended", "job 3 is still running"),
+        (lambda h: h.job(3, state="queued", final=False), "ended", "job 3 is still queued"),
+        (lambda h: h.job(3, state="running", final=False), "ended", "job 3 is still running"),
+        (lambda h: h.job(3, state="lost", final=False), "ended", "job 3 is still lost"),
+        (lambda h: h.rows.moves[2].pop(2), "chain", "job 2 was running, and event 10"),
+        (lambda h: h.rows.moves[2].pop(0), "chain", "job 2 was new"),
+        (lambda h: h.job(3, state="failed"), "chain", "its events end at succeeded"),
+        (lambda h: h.move(2, 2, final=True), "final", "job 2 has 2 final endings"),
+        (lambda h: h.move(2, 4, final=False), "final", "job 2 has 0 final endings"),
+        (lambda h: h.rows.moves[3].append(MoveRow(99, "succeeded", "lost")), "final", "after its"),
+        (lambda h: h.job(3, cause=""), "final", "has the cause ''"),
+        (lambda h: h.move(3, 1, id=10), "early", "job 3 started before job 2 had ended finally"),
+        (lambda h: h.job(3, after_outcome="failure"), "early", "waited for failure"),
+        (lambda h: h.move(2, 4, to_state="lost"), "early", "waited for success, and ran on lost"),
+        (lambda h: h.edit_log("ended 20", "began 31 3 1 0 n\nended 20"), "overlap", "before job 2"),
         (lambda h: h.accepted.append(4), "ended", "job 4 was accepted, and has no row"),
         (lambda h: h.edit_log("began 30", "began 31 3 1 0 n\nbegan 30"), "once", "ran 2 times"),
         (lambda h: h.edit_log("30 3 1 0 n", "30 3 1 0 elsewhere"), "once", "no row says so"),
-        (lambda h: h.rows.retries.clear(), "once", "without a retry"),
+        (lambda h: h.rows.moves[1].pop(3), "once", "without a retry"),
         (lambda h: h.job(1, retries=0), "once", "without a retry"),
         (lambda h: h.edit_log("ended 30", "alive 30"), "whole", "job 3 succeeded without"),
         (lambda h: h.job(3, nodes=2), "whole", "job 3 succeeded without"),

@@ -17,6 +17,7 @@ def drill(*options):
     return done.stdout
 
 
+@pytest.mark.timeout(900)
 def test_a_cluster_recovers_from_every_kind_of_fault():
     for name in ("redis-server", "influxd"):
         servers.program(name)
