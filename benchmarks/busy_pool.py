@@ -31,7 +31,7 @@ SHAPES = [
 class BusyPool:
     def __init__(self, jobs: int, node_count: int) -> None:
         call_command("migrate", verbosity=0)
-        self.chance, self.cache = random.Random(0), snapshots.QueueCache()
+        self.rng, self.cache = random.Random(0), snapshots.QueueCache()
         self.admin = User.objects.create_superuser("admin")
         self.users = [User.objects.create_user(f"user{n}") for n in range(USERS)]
         self.pool = pools.create(
@@ -89,14 +89,14 @@ class BusyPool:
     def submit(self, count: int) -> None:
         for done in range(0, count, 100):
             specs = [self._spec() for _ in range(min(count - done, 100))]
-            submissions.submit(specs, by=self.chance.choice(self.users))
+            submissions.submit(specs, by=self.rng.choice(self.users))
 
     def _spec(self) -> submissions.JobSpec:
         return submissions.JobSpec(
             pool=self.pool,
-            priority=self.chance.randrange(10),
-            time_limit_s=self.chance.choice(LIMITS),
-            **self.chance.choice(SHAPES),  # type: ignore[arg-type]
+            priority=self.rng.randrange(10),
+            time_limit_s=self.rng.choice(LIMITS),
+            **self.rng.choice(SHAPES),  # type: ignore[arg-type]
         )
 
     def _fill(self, node_count: int) -> None:
@@ -106,16 +106,14 @@ class BusyPool:
         self.cycle()
         with transaction.atomic():
             for pk, limit in list(self.pool.jobs.running().values_list("pk", "time_limit_s")):
-                began = timezone.now() - timedelta(
-                    seconds=(limit or 0) * self.chance.uniform(0, 0.9)
-                )
+                began = timezone.now() - timedelta(seconds=(limit or 0) * self.rng.uniform(0, 0.9))
                 Job.objects.filter(pk=pk).update(started_at=began)
                 Attempt.objects.filter(job=pk).update(started_at=began)
         self.cache = snapshots.QueueCache()
 
     def _turn_over(self) -> None:
         running = list(self.pool.jobs.running().values_list("pk", flat=True))
-        job_services.finish(Job.objects.get(pk=self.chance.choice(running)), by=self.admin)
+        job_services.finish(Job.objects.get(pk=self.rng.choice(running)), by=self.admin)
         self.submit(1)
 
     def _forget_reasons(self) -> None:

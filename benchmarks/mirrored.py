@@ -15,7 +15,7 @@ from scheduler.executors.slurm.commands import Commands
 from scheduler.models import Cluster, ExternalJob, Job, Pool, Reason
 
 
-class Look(NamedTuple):
+class Poll(NamedTuple):
     took_s: float
     squeue_s: float
     written: int
@@ -29,7 +29,7 @@ class Mirrored:
         self._count_rewrites()
         discovery.discover(clusters.discover(by=User.objects.create_superuser("admin"), conf=conf))
 
-    def look(self) -> Look:
+    def poll(self) -> Poll:
         """A worker's whole turn."""
         Cluster.objects.update(due_at=timezone.now())
         self.rewritten.clear()
@@ -46,7 +46,7 @@ class Mirrored:
             polling.poll_due_clusters()
             whole = time.perf_counter() - began
         assert not Cluster.objects.get().error
-        return Look(whole, took["squeue"], len(self.rewritten), took["sinfo"])
+        return Poll(whole, took["squeue"], len(self.rewritten), took["sinfo"])
 
     def forget(self) -> None:
         Job.objects.all().delete()

@@ -41,11 +41,11 @@ def _time_polls(home: Path, conf: str) -> list[Figure]:
     ):
         polls = []
         time.sleep(SETTLE_S)  # Slurm's own scheduler moves the reasons on after a change.
-        mirrored.look()
+        mirrored.poll()
         for _ in range(ROUNDS):
             prepare()
             time.sleep(0.2)
-            polls.append(mirrored.look())
+            polls.append(mirrored.poll())
         overhead_s = statistics.median(each.took_s - each.squeue_s for each in polls)
         figures.append(Figure(label, overhead_s, at_most=1))
         figures.append(Figure("    of which sinfo", statistics.median(x.sinfo_s for x in polls)))

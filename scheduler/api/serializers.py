@@ -34,7 +34,7 @@ TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
 
 
 def one_line(text: str) -> None:
-    """The OpenAPI document would demand the very pattern that the validator forbids."""
+    """Wrap the validator, or the OpenAPI document would demand the pattern that it forbids."""
     validate_one_line(text)
 
 

@@ -12,13 +12,13 @@ from scheduler.charts.tiers import Queue, Tier, hover
 from scheduler.models import Job
 
 MAX_ACROSS = 5
-# Arrows stop short of a row, to leave room for its labels.
+# Arrows stop short of a row, to leave space for its labels.
 BELOW_LABELS, ABOVE_MARKERS, JUNCTION = 0.36, 0.1, 0.64
 
 Point = tuple[float, float]
 
 
-class Spot(NamedTuple):
+class Marker(NamedTuple):
     """A job, or the rest of a row that is too large to draw."""
 
     x: float
@@ -48,17 +48,20 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
     lines: list[tuple[Point, Point]] = []
     for above, below in pairwise(layers):
         # Each job is blocked by the whole row above, so the edges meet in one bar.
-        y, xs = above[0].row + JUNCTION, [spot.x for spot in (*above, *below)]
-        lines += [((min(xs), y), (max(xs), y)), *((_top(spot), (spot.x, y)) for spot in below)]
-        arrows += [((spot.x, y), _bottom(spot)) for spot in above]
+        y, xs = above[0].row + JUNCTION, [marker.x for marker in (*above, *below)]
+        lines += [
+            ((min(xs), y), (max(xs), y)),
+            *((_top(marker), (marker.x, y)) for marker in below),
+        ]
+        arrows += [((marker.x, y), _bottom(marker)) for marker in above]
 
     return charts.figure(
         [
             _edges(lines, tip=0),
             _edges(arrows, tip=9),
-            *(_spots(row, "running", "square") for row in running),
+            *(_markers(row, "running", "square") for row in running),
             *(
-                _spots(r, "queued", "circle-open" if n else "diamond")
+                _markers(r, "queued", "circle-open" if n else "diamond")
                 for n, r in enumerate(waiting)
             ),
         ],
@@ -83,24 +86,24 @@ def _holders(top: Tier, viewer: User) -> tuple[list[Job], int]:
     return [found[job_id] for job_id in ids if job_id in found], count
 
 
-def _row(row: int, jobs: Sequence[Job], count: int, url: str) -> list[Spot]:
+def _row(row: int, jobs: Sequence[Job], count: int, url: str) -> list[Marker]:
     shown = jobs[: MAX_ACROSS - 1] if count > MAX_ACROSS else jobs
     rest = count - len(shown) if count > MAX_ACROSS else 0
     width = len(shown) + bool(rest)
     xs = [(n + 0.5) / width for n in range(width)]
     letters = 70 // max(width, 2)
-    spots = [
-        Spot(x, row, charts.text(str(j), letters), f"#{j.pk}", hover(j), j.get_absolute_url(), j)
+    markers = [
+        Marker(x, row, charts.text(str(j), letters), f"#{j.pk}", hover(j), j.get_absolute_url(), j)
         for x, j in zip(xs, shown, strict=False)
     ]
     if rest:
         more = counted(rest, "more job")
-        spots.append(Spot(xs[-1], row, f"<b>{more}</b>", f"<b>+{rest:,}</b>", more, url))
-    return spots
+        markers.append(Marker(xs[-1], row, f"<b>{more}</b>", f"<b>+{rest:,}</b>", more, url))
+    return markers
 
 
-def _to_holders(top: list[Spot], running: list[Spot]) -> Iterator[tuple[Point, Point]]:
-    drawn = {spot.job.pk for spot in running if spot.job}
+def _to_holders(top: list[Marker], running: list[Marker]) -> Iterator[tuple[Point, Point]]:
+    drawn = {marker.job.pk for marker in running if marker.job}
     for waiter in top:
         blockers = set(waiter.job.reason.blocked_by) if waiter.job and waiter.job.reason else None
         for holder in running:
@@ -108,12 +111,12 @@ def _to_holders(top: list[Spot], running: list[Spot]) -> Iterator[tuple[Point, P
                 yield _top(waiter), _bottom(holder)
 
 
-def _top(spot: Spot) -> Point:
-    return spot.x, spot.row - ABOVE_MARKERS
+def _top(marker: Marker) -> Point:
+    return marker.x, marker.row - ABOVE_MARKERS
 
 
-def _bottom(spot: Spot) -> Point:
-    return spot.x, spot.row + BELOW_LABELS
+def _bottom(marker: Marker) -> Point:
+    return marker.x, marker.row + BELOW_LABELS
 
 
 def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> charts.Trace:
@@ -129,25 +132,25 @@ def _edges(edges: Sequence[tuple[Point, Point]], tip: int) -> charts.Trace:
     )
 
 
-def _spots(spots: Sequence[Spot], state: str, symbol: str) -> charts.Trace:
+def _markers(markers: Sequence[Marker], state: str, symbol: str) -> charts.Trace:
     colour = charts.colour(state)
     return charts.scatter(
-        x=[spot.x for spot in spots],
-        y=[spot.row for spot in spots],
+        x=[marker.x for marker in markers],
+        y=[marker.row for marker in markers],
         mode="markers+text",
-        text=[spot.label for spot in spots],
-        meta={"narrow_text": [spot.short_label for spot in spots]},
+        text=[marker.label for marker in markers],
+        meta={"narrow_text": [marker.short_label for marker in markers]},
         textposition="bottom center",
         textfont={"size": 11},
         cliponaxis=False,
         marker={
-            "symbol": [symbol if spot.job else "hexagon2" for spot in spots],
-            "size": [11 if spot.job else 14 for spot in spots],
+            "symbol": [symbol if marker.job else "hexagon2" for marker in markers],
+            "size": [11 if marker.job else 14 for marker in markers],
             "color": colour,
             "opacity": 1,
             "line": {"color": colour, "width": 2},
         },
         hoverinfo="text",
-        hovertext=[spot.hover for spot in spots],
-        customdata=[spot.url for spot in spots],
+        hovertext=[marker.hover for marker in markers],
+        customdata=[marker.url for marker in markers],
     )

@@ -39,7 +39,7 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
     for row, (tier, style) in enumerate(rows):
         name, symbol, colour = style
         outline = {"color": colour, "width": 2}
-        look = {
+        options = {
             "name": name,
             "legendgroup": name,
             "showlegend": styles.index(style) == row,
@@ -48,9 +48,9 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
             "cliponaxis": False,
         }
         if tier.count > len(tier.jobs):
-            traces.append(_band(tier, row, waited, colour, queue.url(tier), look))
+            traces.append(_band(tier, row, waited, colour, queue.url(tier), options))
         else:
-            traces.append(_dots(tier, row, waited, look))
+            traces.append(_dots(tier, row, waited, options))
 
     return charts.figure(
         traces,
@@ -72,19 +72,19 @@ def lanes(queue: Queue) -> dict[str, Any] | None:
     )
 
 
-def _dots(tier: Tier, row: int, waited: Waited, look: dict[str, Any]) -> charts.Trace:
+def _dots(tier: Tier, row: int, waited: Waited, options: dict[str, Any]) -> charts.Trace:
     return charts.scatter(
         mode="markers",
         x=[waited(job.submitted_at) for job in tier.jobs],
         y=[row + OFFSETS[n % len(OFFSETS)] for n in range(len(tier.jobs))],
         hovertext=[hover(job) for job in tier.jobs],
         customdata=[job.get_absolute_url() for job in tier.jobs],
-        **look,
+        **options,
     )
 
 
 def _band(
-    tier: Tier, row: int, waited: Waited, colour: str, url: str, look: dict[str, Any]
+    tier: Tier, row: int, waited: Waited, colour: str, url: str, options: dict[str, Any]
 ) -> charts.Trace:
     return charts.scatter(
         mode="lines+markers+text",
@@ -96,7 +96,7 @@ def _band(
         line={"color": colour, "width": 4},
         hovertext=[f"The {end} of {tier.count:,} jobs" for end in ("newest", "oldest")],
         customdata=[url, url],
-        **look,
+        **options,
     )
 
 

@@ -22,14 +22,16 @@ JOBS_OF_A_LARGE_TIER = 5
 
 @dataclass(frozen=True)
 class Tier:
+    """A row of a chart: the jobs of one priority, or that wait for the same kind of thing."""
+
     label: str
     query: str
-    """Finds its jobs in the pool's table."""
+    """The query string that finds its jobs in the pool's table."""
     count: int
     oldest: datetime
     newest: datetime
     job_ids: Sequence[int]
-    """The first of them."""
+    """The first of its jobs, which are drawn."""
     jobs: Sequence[Job] = ()
 
 
@@ -46,18 +48,18 @@ class Queue:
     @classmethod
     def of(cls, pool: Pool, viewer: User, groups: Sequence[QueueGroup]) -> Self:
         part = _Part(pool, Job.objects.filter(pool=pool).queued(), groups)
-        line = part.where(lambda lot: lot.in_line and not lot.external)
+        line = part.where(lambda group: group.in_line and not group.external)
         tiers = list(filter(None, _by_priority(line)))
         layers = tiers if pool.is_strict else list(filter(None, _first_and_held_back(line)))
         if not pool.kind.places_jobs:
             tiers = layers = [*filter(None, _handed_over(part)), *tiers]
-        aside = part.where(lambda lot: lot.code and not lot.in_line).tier("Set aside")
+        aside = part.where(lambda group: group.code and not group.in_line).tier("Set aside")
 
         drawn = {n for tier in (*tiers, *layers, aside) if tier for n in tier.job_ids}
         found = part.jobs.listed().seen_by(viewer).in_bulk(drawn)
 
         def filled(*some: Tier | None) -> list[Tier]:
-            """Less those that have become empty since they were counted."""
+            """Give the tiers their jobs, and drop those that have emptied meanwhile."""
             jobs = ((t, [found[n] for n in t.job_ids if n in found]) for t in some if t)
             return [replace(tier, jobs=own) for tier, own in jobs if own]
 
@@ -88,29 +90,32 @@ class _Part:
 
     pool: Pool
     jobs: JobQuerySet
-    lots: Sequence[QueueGroup]
+    groups: Sequence[QueueGroup]
 
     def where(self, has_the_reason: Callable[[QueueGroup], object]) -> Self:
-        lots = list(filter(has_the_reason, self.lots))
-        jobs = self.jobs.filter(reason__in={lot.reason_id for lot in lots})
-        return replace(self, jobs=jobs, lots=lots)
+        groups = list(filter(has_the_reason, self.groups))
+        jobs = self.jobs.filter(reason__in={group.reason_id for group in groups})
+        return replace(self, jobs=jobs, groups=groups)
 
     def between(self, lowest: int, highest: int) -> Self:
-        lots = [lot for lot in self.lots if lowest <= lot.priority <= highest]
+        groups = [group for group in self.groups if lowest <= group.priority <= highest]
         jobs = self.jobs.filter(effective_priority__range=(lowest, highest))
-        return replace(self, jobs=jobs, lots=lots)
+        return replace(self, jobs=jobs, groups=groups)
 
     def tier(self, label: str, query: str = "") -> Tier | None:
-        if not (count := sum(lot.jobs for lot in self.lots)):
+        if not (count := sum(group.jobs for group in self.groups)):
             return None
         drawn = count if count <= MAX_JOBS else JOBS_OF_A_LARGE_TIER
         first = list(self.jobs.in_queue_order(self.pool).values_list("pk", flat=True)[:drawn])
-        oldest, newest = min(lot.oldest for lot in self.lots), max(lot.newest for lot in self.lots)
+        oldest, newest = (
+            min(group.oldest for group in self.groups),
+            max(group.newest for group in self.groups),
+        )
         return Tier(label, query, count, oldest, newest, first)
 
 
 def _by_priority(line: _Part) -> Iterator[Tier | None]:
-    levels = sorted({lot.priority for lot in line.lots}, reverse=True)
+    levels = sorted({group.priority for group in line.groups}, reverse=True)
     for level in levels[: MAX_TIERS - (len(levels) > MAX_TIERS)]:
         yield line.between(level, level).tier(f"Priority {level}", f"priority={level}")
     if len(levels) > MAX_TIERS:
@@ -124,14 +129,14 @@ def _first_and_held_back(line: _Part) -> Iterator[Tier | None]:
     ]:
         yield Tier("First in line", "", 1, submitted_at, submitted_at, [pk])
     code = POLICIES[line.pool.policy].held_back_code
-    yield line.where(lambda lot: lot.code == code).tier("Held back", f"reason={code}")
+    yield line.where(lambda group: group.code == code).tier("Held back", f"reason={code}")
 
 
 def _handed_over(queue: _Part) -> Iterator[Tier | None]:
     """Split the outside system's queue by what its jobs wait for. Its priorities may all differ."""
     system = queue.pool.kind.system
-    line = queue.where(lambda lot: lot.in_line and lot.external)
-    yield line.where(lambda lot: lot.code == "resources").tier(
+    line = queue.where(lambda group: group.in_line and group.external)
+    yield line.where(lambda group: group.code == "resources").tier(
         f"Next in {system}", "reason=resources"
     )
-    yield line.where(lambda lot: lot.code != "resources").tier(f"Later in {system}")
+    yield line.where(lambda group: group.code != "resources").tier(f"Later in {system}")

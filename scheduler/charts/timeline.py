@@ -18,7 +18,7 @@ MAX_RUNNING, MAX_EXPECTED = 10, 20
 
 
 class Bar(NamedTuple):
-    """In seconds from now."""
+    """A job's span on the timeline, in seconds from now."""
 
     start: float
     end: float
@@ -58,7 +58,7 @@ def _bar(job: Job, start: float) -> Bar:
 
 def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
     bars = [*running, *expected]
-    known = [at for bar in bars for at in bar[:2] if at < NEVER]
+    known = [at for bar in bars for at in (bar.start, bar.end) if at < NEVER]
     edge = 1.08 * max(*known, -min(known), 60) if max(known) <= 0 else 1.08 * max(*known, 60)
     unit, seconds = charts.time_unit(edge)
     # The past is there only to show that a job has begun, and must not crowd out the future.

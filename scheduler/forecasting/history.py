@@ -30,7 +30,7 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
             starts[pk], run_times[pk] = start.timestamp(), (end - start).total_seconds()
 
     def as_replayed(job: engine.Job) -> engine.Job:
-        """It did run, so whatever it waited for had only to end."""
+        """Loosen its conditions. It did run, so whatever it waited for had only to end."""
         left = tuple(n for n in job.after.jobs if n in starts) if job.after else ()
         return job._replace(after=engine.After(left, "any") if left else None, dataset="")
 

@@ -29,7 +29,7 @@ class EnvironmentField(forms.CharField):
 
 
 class MomentField(forms.DateTimeField):
-    """A moment with an offset may lie beyond the years, or the offsets, that a database takes."""
+    """A time, converted to UTC: with its offset, it may be beyond what a database takes."""
 
     def clean(self, value: Any) -> datetime | None:
         moment: datetime | None = super().clean(value)
@@ -40,7 +40,7 @@ class MomentField(forms.DateTimeField):
 
 
 class LabelsField(forms.CharField):
-    """Separated by commas or spaces."""
+    """Labels, separated by commas or spaces."""
 
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(value) if isinstance(value, list) else value

@@ -109,7 +109,7 @@ class SubmitForm(ChangeForm):
 
 
 class PartForm(forms.ModelForm[Job]):
-    """Only the fields that are sent: a new priority, or a suggestion."""
+    """Changes only the fields that are sent: a new priority, or a suggestion."""
 
     pool = forms.ModelChoiceField(Pool.objects.all(), to_field_name="name")
 

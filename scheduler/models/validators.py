@@ -8,7 +8,7 @@ MAX_GPUS = 1024
 MAX_LABELS = 32
 LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
-LONGEST_VARIABLE = 128 * 1024 - 1
+MAX_VARIABLE_BYTES = 128 * 1024 - 1
 
 validate_one_line = RegexValidator(
     r"[\x00-\x1f\x7f-\x9f]", "Use one line, without control characters.", inverse_match=True
@@ -24,7 +24,7 @@ def validate_environment(variables: object) -> None:
             raise ValidationError(f"{name[:50]!r} cannot be the name of a variable.")
         if not isinstance(value, str) or re.search(r"[\x00\ud800-\udfff]", value):
             raise ValidationError(f"The value of {name[:50]} must be text, with no NUL in it.")
-        if len(f"{name}={value}".encode()) > LONGEST_VARIABLE:
+        if len(f"{name}={value}".encode()) > MAX_VARIABLE_BYTES:
             raise ValidationError(f"{name[:50]} is over Linux's limit of 128 KB for a variable.")
 
 

@@ -36,5 +36,5 @@ def submitters(user_ids: Iterable[int]) -> dict[int, Submitter]:
 
 
 def may_be_the_worker(pool: Pool, worker_is_root: bool) -> frozenset[Standing]:
-    """Whose jobs may run as the worker's own account, and so read the worker's files."""
+    """Return whose jobs may run as the worker's own account, and so read the worker's files."""
     return frozenset(Standing if pool.trusted and not worker_is_root else [Standing.SUPERUSER])

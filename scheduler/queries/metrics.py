@@ -39,7 +39,7 @@ def _health() -> Iterator[Metric]:
     yield _gauge("scheduler_up", "Whether its timer runs.", "", {(): running})
     hosts: Values = {(role,): len(part.hosts) for role, part in parts.survey().items()}
     yield _gauge("workers", "Machines on which a part of the server runs.", "role", hosts)
-    answers: Values = {(each.name,): not each.error for each in status.servers()}
+    answers: Values = {(each.name,): not each.error for each in status.backends()}
     yield _gauge("server_up", "Whether it answers.", "server", answers)
 
 

@@ -40,13 +40,13 @@ def count(pool: Pool) -> list[QueueGroup]:
     ]
 
 
-def waits(lots: Iterable[QueueGroup]) -> list[Wait]:
+def waits(groups: Iterable[QueueGroup]) -> list[Wait]:
     """Sum the groups by their reason's code, the commonest first."""
     by_code = defaultdict(list)
-    for lot in lots:
-        by_code[lot.code].append(lot)
+    for group in groups:
+        by_code[group.code].append(group)
     found = (
-        Wait(code, sum(lot.jobs for lot in some), min(lot.oldest for lot in some))
+        Wait(code, sum(group.jobs for group in some), min(group.oldest for group in some))
         for code, some in by_code.items()
     )
     return sorted(found, key=lambda wait: (-wait.jobs, wait.code))

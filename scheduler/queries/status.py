@@ -1,4 +1,4 @@
-"""Whether the servers that Shunter leans on answer. Each is tried as it is asked about."""
+"""Whether the database, the broker and the sample store answer. Each is tried on demand."""
 
 import time
 from collections.abc import Callable
@@ -14,23 +14,23 @@ from profiling import stores
 from profiling.series.schema import JobKey
 
 
-class Server(NamedTuple):
+class Backend(NamedTuple):
     name: str
     label: str
     kind: str
     loss: str
-    """What it means if it is down."""
+    """What stops working while it is down."""
     took_s: float
     error: str
 
 
-def servers() -> list[Server]:
+def backends() -> list[Backend]:
     broker = "A folder" if isinstance(settings.SHUNTER_BROKER, Path) else "Redis"
     store = "InfluxDB" if settings.INFLUXDB_URL else "SQLite"
     return [
-        Server("database", "Database", connection.display_name, "", *_try(Pulse.objects.exists)),
-        Server("broker", "Broker", broker, "No job starts. Running jobs go on.", *_try(_broker)),
-        Server("samples", "Sample store", store, "Samples wait on the nodes.", *_try(_samples)),
+        Backend("database", "Database", connection.display_name, "", *_try(Pulse.objects.exists)),
+        Backend("broker", "Broker", broker, "No job starts. Running jobs go on.", *_try(_broker)),
+        Backend("samples", "Sample store", store, "Samples wait on the nodes.", *_try(_samples)),
     ]
 
 

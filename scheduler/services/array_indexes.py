@@ -14,7 +14,7 @@ class Indexes(NamedTuple):
 
 
 def read(text: str, *, limit: int) -> Indexes:
-    """`0-99`, `1,3,10-20:2`, and `%4` at the end for a cap. Raises ValueError."""
+    """Parse `0-99` or `1,3,10-20:2`, with `%4` at the end for a cap. Raises ValueError."""
     parts, percent, cap = "".join(text.split()).partition("%")
     if percent and not re.fullmatch("0*[1-9][0-9]{0,8}", cap):
         raise ValueError("After %, give how many may run at once.")
@@ -32,6 +32,6 @@ def read(text: str, *, limit: int) -> Indexes:
 
 
 def write(numbers: Sequence[int]) -> str:
-    """Rising numbers, as `read` takes them."""
+    """Fold rising numbers into ranges, as `read` takes them."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -16,7 +16,7 @@ from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.models import Delivery, Job, JobState, Node
 from scheduler.queries import snapshots
 from scheduler.queries.load import Load
-from scheduler.queries.status import Server
+from scheduler.queries.status import Backend
 from topology.fabric.hostlist import fold
 
 
@@ -121,9 +121,9 @@ def how_many(running: int, queued: int) -> str:
 
 
 def how_the_service_stands(
-    servers: Sequence[Server], parts: Sequence[Part], loads: Sequence[Load]
+    backends: Sequence[Backend], parts: Sequence[Part], loads: Sequence[Load]
 ) -> str:
-    down = [f"the {each.label.lower()}" for each in servers if each.error]
+    down = [f"the {each.label.lower()}" for each in backends if each.error]
     down += [f"the {each.role} worker" for each in parts if each.last_heard and not each.hosts]
     down += [counted(nodes, "node")] if (nodes := sum(each.down for each in loads)) else []
     pools = [each.pool for each in loads]

@@ -13,10 +13,10 @@ from scheduler.views import sentences
 
 
 def page(request: HttpRequest) -> HttpResponse:
-    servers, workers = status.servers(), list(parts.survey().values())
+    backends, workers = status.backends(), list(parts.survey().values())
     loads = shared(request, ("loads",), load.of_all_pools)
-    context = {"servers": servers, "parts": workers, "loads": loads}
-    headline = sentences.how_the_service_stands(servers, workers, loads)
+    context = {"backends": backends, "parts": workers, "loads": loads}
+    headline = sentences.how_the_service_stands(backends, workers, loads)
     return render(request, "scheduler/status.html", context | {"headline": headline})
 
 

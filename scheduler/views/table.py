@@ -16,7 +16,7 @@ ROWS = 50
 def job_table(
     request: HttpRequest, pool: Pool | None, *, default_state: str, default_count: int | None = None
 ) -> dict[str, Any]:
-    """The context for `_job_table.html`, filtered, sorted and paged as the URL says."""
+    """Return the context for `_job_table.html`, filtered, sorted and paged as the URL says."""
     viewer = user_of(request)
     jobs = Job.objects.filter(pool=pool) if pool else Job.objects.all()
     query = request.GET.copy()

@@ -158,7 +158,7 @@ class World:
         run = take(own_lines(9, job=5, **tags) + line(at=900, job=5, **tags))
         redacted = take(own_lines(9, job=6, user="redacted-account"))
         pools.change(cluster.pools.get(name="gpu"), by=self.admin, private=True)
-        recorded.look(cluster, listed, sinfo=hosts)
+        recorded.poll(cluster, listed, sinfo=hosts)
         take(line(at=10, job=5, **tags))
         profile_runs.guard("closed", private=True)
         self._note(mirrored=recorded.job("13"), in_slurm=recorded.job("5"))

@@ -173,7 +173,7 @@ def test_the_submit_form_has_the_same_preview(gap, owner, browse):
         assert words in client.get(f"/previews/{JobForecast.objects.last().pk}/").text
 
 
-def test_a_job_that_starts_before_its_outlook_is_worked_out_gets_none(lab, owner):
+def test_a_job_that_starts_before_its_forecast_is_worked_out_gets_none(lab, owner):
     holder, job = submit(lab, owner, cpus=4), submit(lab, owner)
     Api(owner).get(f"jobs/{job.pk}/why/")
     jobs.finish(holder, by=owner)

@@ -55,7 +55,7 @@ def test_a_store_that_is_down_is_named_and_only_admins_see_its_address(
     stores.current.cache_clear()
     page = browse(admin).get("/status/")
     assert page.context["headline"] == "Down: the sample store."
-    error = page.context["servers"][-1].error[:20]
+    error = page.context["backends"][-1].error[:20]
     assert (error in page.text, error in browse(owner).get("/status/").text) == (True, False)
     assert (scrape(owner)["server_up samples"], scrape(owner)["server_up broker"]) == (0, 1)
 

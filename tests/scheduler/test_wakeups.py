@@ -130,7 +130,7 @@ def test_nodes_without_wake_ups_ask_less_often_when_they_are_many(node):
     assert poll_s() == 10
 
 
-def test_the_timer_lets_a_slow_pool_rest_but_a_change_does_not(messages, lab, owner):
+def test_the_timer_delays_a_slow_pool_but_a_change_does_not(messages, lab, owner):
     queue(lab, owner, held=True)
     tasks.cycle(lab.pk)
     messages()

@@ -25,7 +25,7 @@ class SlurmError(Exception):
 
 
 class NotRun(SlurmError):
-    """It was never started, so it has had no effect."""
+    """The command was never started, so it has had no effect."""
 
 
 class NoAnswer(SlurmError):
@@ -58,7 +58,7 @@ class Commands:
     def run(
         self, command: Sequence[str], account: Account | None = None, **options: Any
     ) -> "subprocess.CompletedProcess[bytes]":
-        """As the account, if that is not the worker's own."""
+        """Run a command, as the account if one is given."""
         self.before_each()
         environment = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | FORMATS
         environment |= {"SLURM_CONF": self.conf} if self.conf else {}
@@ -99,7 +99,7 @@ class Commands:
 
 
 def words(output: bytes) -> str:
-    """What a command said, on one line, without the prefix that each of its lines has."""
+    """Return what a command printed, on one line and without each line's prefix."""
     lines = output.decode(errors="replace").replace("\0", "").splitlines()
     bare = (line.rpartition("error: ")[2].strip() for line in lines)
     return "; ".join(dict.fromkeys(filter(None, bare)))[:1000].rstrip(".")

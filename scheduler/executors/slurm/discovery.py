@@ -110,8 +110,8 @@ def _notes(config: Config) -> list[str]:
         notes.append("Its PrivateData hides jobs, so its pools are private.")
     if config.hides_jobs and account not in ("root", config.slurm_user):
         notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
-    if 0 < config.forgets_after_s < MIN_JOB_AGE_S:
-        age = spelled(config.forgets_after_s)
+    if 0 < config.min_job_age_s < MIN_JOB_AGE_S:
+        age = spelled(config.min_job_age_s)
         notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
     return notes
 

@@ -16,16 +16,16 @@ from scheduler.models.jobs import expand_hostlist
 from scheduler.services import reasons
 
 
-def store(claim: ClusterLock, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
+def store(lock: ClusterLock, jobs: Mapping[int, Entry], hosts: Sequence[Host]) -> None:
     """Store the reasons. Only the holder of the cluster's lock moves these jobs."""
     why, reason_rows, stored = explain(jobs, hosts, cache(expand_hostlist)), {}, {}
-    for pool in claim.cluster.pools.all():
+    for pool in lock.cluster.pools.all():
         found = pool.jobs.queued().filter(external__isnull=False).values_list("pk", "reason")
         stored[pool.pk] = {pk: reason_id for pk, reason_id in found if pk in why}
         waits: dict[int, engine.Reason] = {pk: why[pk] for pk in stored[pool.pk]}
         reason_rows[pool.pk] = reasons.ReasonRows(pool, waits)
 
-    with claim.writing() as pools:
+    with lock.writing() as pools:
         for pool in filter(lambda each: each.pk in reason_rows, pools.values()):
             _assign(reason_rows[pool.pk].save(), stored[pool.pk])
             reasons.delete_unused(pool)

@@ -1,4 +1,4 @@
-"""One worker at a time attends to a cluster. One that stalls is overtaken, and writes no more."""
+"""One worker at a time polls a cluster. One that stalls loses its lock, and writes no more."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,15 +14,17 @@ from scheduler.executors.slurm.commands import Commands
 from scheduler.models import Cluster, Pool
 from scheduler.services.locks import lock_pools
 
-BEYOND_A_COMMAND_S = 15
+MARGIN_S = 15
 
 
 class LockLost(Exception):
-    pass
+    """The lock expired, and another worker has taken it."""
 
 
 @dataclass(frozen=True)
 class ClusterLock:
+    """A lock that expires unless it is renewed. `Cluster.claim` is its fencing token."""
+
     cluster: Cluster
 
     @property
@@ -34,7 +36,7 @@ class ClusterLock:
         return Cluster.objects.filter(pk=self.cluster.pk, claim=self.cluster.claim)
 
     def renew(self, **fields: object) -> None:
-        """The fields are stored too."""
+        """Extend the lock, and store the fields on the cluster."""
         if not self.row.update(claimed_until=_deadline(), **fields):
             raise LockLost
         for name, value in fields.items():
@@ -42,7 +44,7 @@ class ClusterLock:
 
     @contextmanager
     def writing(self) -> Iterator[dict[int, Pool]]:
-        """A transaction that holds the claim, and the locks of the pools that it yields."""
+        """Open a transaction that holds this lock and those of the pools, which it yields."""
         with transaction.atomic():
             self.renew()
             yield lock_pools(*self.cluster.pools.values_list("pk", flat=True))
@@ -50,7 +52,7 @@ class ClusterLock:
 
 @contextmanager
 def locked_cluster(cluster_id: int) -> Iterator[ClusterLock | None]:
-    """None if another worker has it."""
+    """Lock the cluster for the block. Yields None if another worker has it."""
     free = Cluster.objects.filter(pk=cluster_id, claimed_until__lte=timezone.now())
     if cluster := free.first():
         cluster.claim += 1
@@ -60,12 +62,12 @@ def locked_cluster(cluster_id: int) -> Iterator[ClusterLock | None]:
         yield None
         return
     try:
-        yield (claim := ClusterLock(cluster))
+        yield (lock := ClusterLock(cluster))
     except LockLost:
         pass
     finally:
-        claim.row.update(claimed_until=timezone.now())
+        lock.row.update(claimed_until=timezone.now())
 
 
 def _deadline() -> datetime:
-    return timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S + BEYOND_A_COMMAND_S)
+    return timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S + MARGIN_S)

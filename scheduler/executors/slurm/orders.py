@@ -25,60 +25,60 @@ from scheduler.services.lifecycle import Ending
 MIN_RETRY_DELAY, MAX_RETRY_DELAY = timedelta(minutes=1), timedelta(hours=1)
 
 
-def send(claim: ClusterLock) -> bool:
+def send(lock: ClusterLock) -> bool:
     """Send the orders, and return whether there were any. What is too much waits for next time."""
-    _offer_again(claim)
-    ours = Attempt.objects.open().filter(external=True, job__external__cluster=claim.cluster)
+    _offer_again(lock)
+    ours = Attempt.objects.open().filter(external=True, job__external__cluster=lock.cluster)
     ours = ours.select_related("job__external", "job__pool")
     received = ours.filter(delivery=Delivery.RECEIVED)
-    told = _cancel(claim, received.exclude(stop_cause="").filter(job__external__due_at=None))
+    told = _cancel(lock, received.exclude(stop_cause="").filter(job__external__due_at=None))
     for attempt in received.filter(job__state=JobState.QUEUED).exclude(
         job__held=F("job__external__held")
     ):
-        told |= _hold(claim, attempt.job)
+        told |= _hold(lock, attempt.job)
     deadline = time.monotonic() + settings.SHUNTER_SLURM_POLL_S
     for attempt in ours.filter(delivery=Delivery.ASSIGNED, job__external__refused=False):
-        told |= time.monotonic() < deadline and _submit(claim, attempt)
+        told |= time.monotonic() < deadline and _submit(lock, attempt)
     return told
 
 
-def stop_strays(claim: ClusterLock, strays: Sequence[Entry]) -> None:
+def stop_strays(lock: ClusterLock, strays: Sequence[Entry]) -> None:
     for entry in strays:
-        _tell(claim, entry.account, "scancel", entry.label)
+        _tell(lock, entry.account, "scancel", entry.label)
 
 
-def _cancel(claim: ClusterLock, stopping: Iterable[Attempt]) -> bool:
+def _cancel(lock: ClusterLock, stopping: Iterable[Attempt]) -> bool:
     told = False
     for link in (attempt.job.external for attempt in stopping):
-        if _tell(claim, link.account, "scancel", link.label):
+        if _tell(lock, link.account, "scancel", link.label):
             told = bool(ExternalJob.objects.filter(pk=link.pk).update(due_at=timezone.now()))
     return told
 
 
-def _hold(claim: ClusterLock, job: Job) -> bool:
+def _hold(lock: ClusterLock, job: Job) -> bool:
     # Root's plain `hold` could be released only by an admin.
     verb = "uhold" if job.held else "release"
-    done = _tell(claim, job.external.account, "scontrol", verb, job.external.label)
+    done = _tell(lock, job.external.account, "scontrol", verb, job.external.label)
     return done and bool(ExternalJob.objects.filter(pk=job.pk).update(held=job.held))
 
 
-def _tell(claim: ClusterLock, account: str, *command: str) -> bool:
+def _tell(lock: ClusterLock, account: str, *command: str) -> bool:
     """Run a command as the job's account, which cannot touch another's job with the same id."""
     with suppress(KeyError, NotRun):
-        return not claim.commands.run(command, pwd.getpwnam(account)).returncode
+        return not lock.commands.run(command, pwd.getpwnam(account)).returncode
     return False
 
 
-def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
+def _submit(lock: ClusterLock, attempt: Attempt) -> bool:
     job = attempt.job
     if why := access.why_barred(job):
-        return _refuse(claim, attempt, Delivery.ASSIGNED, "access", why)
+        return _refuse(lock, attempt, Delivery.ASSIGNED, "access", why)
     try:
         account = submission.account_for(job)
     except submission.NoAccount as refusal:
-        return _refuse(claim, attempt, Delivery.ASSIGNED, "account", str(refusal))
+        return _refuse(lock, attempt, Delivery.ASSIGNED, "account", str(refusal))
     # From here on, a crash leaves the attempt `sent`, and sbatch is never run for it again.
-    with claim.writing():
+    with lock.writing():
         if not _at(attempt, Delivery.ASSIGNED).update(delivery=Delivery.SENT):
             return False
         timeout = timedelta(seconds=3 * settings.SHUNTER_SLURM_TIMEOUT_S)
@@ -87,34 +87,34 @@ def _submit(claim: ClusterLock, attempt: Attempt) -> bool:
 
     try:
         marker = sbatch.marker(attempt.key.hex)
-        done = submission.submit(claim.commands, claim.cluster, job, account, marker)
+        done = submission.submit(lock.commands, lock.cluster, job, account, marker)
     except NotRun as error:
-        return _refuse(claim, attempt, Delivery.SENT, "refused", str(error))
+        return _refuse(lock, attempt, Delivery.SENT, "refused", str(error))
     except NoAnswer as error:
         # sbatch itself keeps trying while Slurm's queue is full.
         if "sleeping and retrying" in error.words:
-            return _refuse(claim, attempt, Delivery.SENT, "refused", "Slurm's queue is full")
+            return _refuse(lock, attempt, Delivery.SENT, "refused", "Slurm's queue is full")
         raise
 
     said, number = words(done.stderr), done.stdout.decode().strip().partition(";")[0]
     if not done.returncode and number.isdecimal():
-        with claim.writing():
+        with lock.writing():
             follow.receive(_at(attempt, Delivery.SENT).select_related("job").get(), int(number))
         return True
     failure = sbatch.failure(said) if done.returncode > 0 else sbatch.Failure.UNSURE
     if failure is sbatch.Failure.REFUSED:
         said = said.replace("Batch job submission failed: ", "")
-        return _refuse(claim, attempt, Delivery.SENT, "refused", f"Slurm refused it: {said}")
+        return _refuse(lock, attempt, Delivery.SENT, "refused", f"Slurm refused it: {said}")
     if failure is sbatch.Failure.NEVER_SENT:
-        with claim.writing():
+        with lock.writing():
             _unsend(attempt, Delivery.SENT)
     raise SlurmError(f"sbatch failed: {said or 'it gave no id'}")
 
 
-def _refuse(claim: ClusterLock, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
+def _refuse(lock: ClusterLock, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
     """Set the job aside for a while. Its marker is kept, in case Slurm took it after all."""
     job, now = attempt.job, timezone.now()
-    with claim.writing() as pools:
+    with lock.writing() as pools:
         if _unsend(attempt, stage):
             delay = min(max(now - job.queued_since, MIN_RETRY_DELAY), MAX_RETRY_DELAY)
             ExternalJob.objects.filter(pk=job.pk).update(refused=True, due_at=now + delay)
@@ -138,11 +138,11 @@ def _unsend(attempt: Attempt, stage: Delivery) -> bool:
     return not (job.cancel_requested or job.held)
 
 
-def _offer_again(claim: ClusterLock) -> None:
+def _offer_again(lock: ClusterLock) -> None:
     """Send refused jobs through the chain again, since a refusal such as a full queue may pass."""
-    due = claim.cluster.jobs.filter(gone_at=None, refused=True, due_at__lte=timezone.now())
+    due = lock.cluster.jobs.filter(gone_at=None, refused=True, due_at__lte=timezone.now())
     if due.exists():
-        with claim.writing():
+        with lock.writing():
             for job in Job.objects.filter(pk__in=due.values("job")).select_related("pool"):
                 job.pool.kind.take_back(job)
 

@@ -17,8 +17,8 @@ from scheduler.services import output
 FILES_AT_ONCE = 200
 
 
-def collect(claim: ClusterLock, started: Sequence[tuple[Attempt, int]]) -> None:
-    """Each attempt comes with Slurm's number for it."""
+def collect(lock: ClusterLock, started: Sequence[tuple[Attempt, int]]) -> None:
+    """Store the new output of the attempts, each of which comes with Slurm's job number."""
     by_account = defaultdict(list)
     for attempt, number in started:
         by_account[attempt.job.external.account].append((attempt, number))
@@ -30,26 +30,26 @@ def collect(claim: ClusterLock, started: Sequence[tuple[Attempt, int]]) -> None:
                 str(PurePosixPath(folder_of(attempt.job, account), OUTPUT.format(number))): attempt
                 for attempt, number in attempts
             }
-            for path, size in _sizes(claim, account, list(paths)):
-                _catch_up(claim, account, paths[path], path, size)
+            for path, size in _sizes(lock, account, list(paths)):
+                _catch_up(lock, account, paths[path], path, size)
 
 
-def _sizes(claim: ClusterLock, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:
-    """Of those that are regular files."""
+def _sizes(lock: ClusterLock, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Yield each path that is a regular file, with its size."""
     for some in batches(paths, FILES_AT_ONCE):
         command = ["find", *some, "-maxdepth", "0", "-type", "f", "-printf", r"%s %p\0"]
-        for line in claim.commands.run(command, account).stdout.decode().split("\0")[:-1]:
+        for line in lock.commands.run(command, account).stdout.decode().split("\0")[:-1]:
             size, _, path = line.partition(" ")
             yield path, int(size)
 
 
-def _catch_up(claim: ClusterLock, account: Account, attempt: Attempt, path: str, size: int) -> None:
-    """The middle of a large file would not be kept, so it is not read."""
+def _catch_up(lock: ClusterLock, account: Account, attempt: Attempt, path: str, size: int) -> None:
+    """Store the file's new bytes. The middle of a large one would not be kept, so is not read."""
     half = output.limit_for(attempt) // 2
     for start, end in ((0, min(half, size)), (max(half, size - half), size)):
         if (start := max(start, attempt.output_size)) < end:
             span = f"skip={start}", f"count={end - start}"
             command = ["dd", f"if={path}", *span, "bs=1M", "iflag=skip_bytes,count_bytes,nonblock"]
-            data = claim.commands.run(command, account).stdout
-            with claim.writing():
+            data = lock.commands.run(command, account).stdout
+            with lock.writing():
                 output.append(attempt, start, data)

@@ -34,51 +34,51 @@ def poll_due_clusters() -> None:
 
 
 def poll(cluster_id: int) -> None:
-    with locked_cluster(cluster_id) as claim:
-        if claim is None:
+    with locked_cluster(cluster_id) as lock:
+        if lock is None:
             return
         try:
-            if claim.cluster.due_at <= timezone.now():
-                _read(claim)
-            if not claim.cluster.error and orders.send(claim):
-                claim.renew(due_at=timezone.now())
+            if lock.cluster.due_at <= timezone.now():
+                _read(lock)
+            if not lock.cluster.error and orders.send(lock):
+                lock.renew(due_at=timezone.now())
         except SlurmError as error:
-            _fail(claim, str(error))
+            _fail(lock, str(error))
         except LockLost:
             raise
         except Exception as error:
-            log.exception("%s: the poll failed", claim.cluster)
-            _fail(claim, f"unexpected {type(error).__name__}; see the log")
+            log.exception("%s: the poll failed", lock.cluster)
+            _fail(lock, f"unexpected {type(error).__name__}; see the log")
 
 
-def apply_listing(claim: ClusterLock, entries: list[Entry], hosts: list[Host]) -> None:
+def apply_listing(lock: ClusterLock, entries: list[Entry], hosts: list[Host]) -> None:
     """Bring the rows into line with what Slurm has just listed."""
-    matcher = follow.SubmittedJobMatcher(claim.cluster, entries)
+    matcher = follow.SubmittedJobMatcher(lock.cluster, entries)
     # Before any job ends, so that whoever waits for the end has all of its output.
-    output.collect(claim, matcher.with_output())
-    with claim.writing() as pools:
+    output.collect(lock, matcher.with_output())
+    with lock.writing() as pools:
         nodes.mirror(pools.values(), hosts)
-        jobs = matcher.follow() | mirror.jobs(claim.cluster, pools.values(), matcher.others)
-    explain.store(claim, jobs, hosts)
-    profiles.attach(claim.cluster, jobs)
-    claim.renew(seen_at=timezone.now(), error="")
-    orders.stop_strays(claim, matcher.strays)
+        jobs = matcher.follow() | mirror.jobs(lock.cluster, pools.values(), matcher.others)
+    explain.store(lock, jobs, hosts)
+    profiles.attach(lock.cluster, jobs)
+    lock.renew(seen_at=timezone.now(), error="")
+    orders.stop_strays(lock, matcher.strays)
 
 
-def _read(claim: ClusterLock) -> None:
-    cluster, slurm = claim.cluster, claim.commands
+def _read(lock: ClusterLock) -> None:
+    cluster, slurm = lock.cluster, lock.commands
     if not cluster.configured_at or timezone.now() - cluster.configured_at > RECONFIGURE_AFTER:
         discovery.configure(cluster, slurm.config())
-    apply_listing(claim, slurm.queue(), slurm.hosts())
-    _schedule_next(claim)
+    apply_listing(lock, slurm.queue(), slurm.hosts())
+    _schedule_next(lock)
 
 
-def _fail(claim: ClusterLock, error: str) -> None:
+def _fail(lock: ClusterLock, error: str) -> None:
     """Record the error. The rows stay as they were last seen."""
-    if error != claim.cluster.error:
-        log.warning("%s: %s", claim.cluster, error)
-    _schedule_next(claim, error=error)
+    if error != lock.cluster.error:
+        log.warning("%s: %s", lock.cluster, error)
+    _schedule_next(lock, error=error)
 
 
-def _schedule_next(claim: ClusterLock, **fields: object) -> None:
-    claim.renew(due_at=timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_POLL_S), **fields)
+def _schedule_next(lock: ClusterLock, **fields: object) -> None:
+    lock.renew(due_at=timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_POLL_S), **fields)

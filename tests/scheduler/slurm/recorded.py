@@ -1,4 +1,4 @@
-"""The recorded queues, and a look at them that runs no command."""
+"""The recorded queues, and a poll of them that runs no command."""
 
 from pathlib import Path
 
@@ -33,10 +33,10 @@ def recorded_cluster(admin, **settings):
     return cluster
 
 
-def look(cluster, listed=None, version="22.05", sinfo=None):
+def poll(cluster, listed=None, version="22.05", sinfo=None):
     listed = entries(version) if listed is None else listed
-    with locked_cluster(cluster.pk) as claim:
-        polling.apply_listing(claim, list(listed.values()), sinfo or nodes(version))
+    with locked_cluster(cluster.pk) as lock:
+        polling.apply_listing(lock, list(listed.values()), sinfo or nodes(version))
 
 
 def job(label):

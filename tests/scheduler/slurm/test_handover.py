@@ -1,4 +1,4 @@
-"""Against a real Slurm, with each look made by the test."""
+"""Against a real Slurm, with each poll made by the test."""
 
 import os
 import pwd
@@ -53,7 +53,7 @@ def send(main, slurm, admin):
     return send
 
 
-def turn():
+def cycle_and_poll():
     for pool in Pool.objects.all():
         cycles.run(pool.pk)
     Cluster.objects.update(due_at=timezone.now())
@@ -62,7 +62,7 @@ def turn():
 
 def when(job, state=None, code=None):
     def check():
-        turn()
+        cycle_and_poll()
         now = fresh(job)
         return (
             now if now.state == state or (code and now.reason and now.reason.code == code) else None
@@ -85,7 +85,7 @@ def test_discovery_makes_private_pools_with_the_topology_and_can_be_repeated(mai
     found = discovery.discover(clusters.discover(by=admin, conf=str(slurm.conf)))["result"]
     assert (found["cluster"], sorted(found["pools"])) == ("lab", ["gpu", "main", "short"])
     assert (fresh(main).max_pending, main.private, main.topology.revisions.count()) == (7, True, 1)
-    turn()
+    cycle_and_poll()
     [gpu1] = Api(admin).get("nodes/?pool=gpu").json()["results"]
     assert (gpu1["cpus"], gpu1["gpus"], gpu1["reported_labels"]) == (8, 2, ["nvlink"])
 
@@ -183,7 +183,7 @@ def test_quotas_dependencies_and_arrays_are_kept_here(send, main, admin):
 
 def test_a_retry_is_another_job_in_slurm_and_the_same_one_here(send, slurm):
     job = when(send("echo try $SHUNTER_TRY; [ $SHUNTER_TRY = 2 ]", retries=1), "succeeded")
-    turn()
+    cycle_and_poll()
     assert [line for line in logs.read(job).split(b"\n") if line.startswith(b"try")] == [
         b"try 1",
         b"try 2",
@@ -198,7 +198,7 @@ def test_a_crash_after_sbatch_submits_nothing_twice(send, slurm, monkeypatch):
     job = send("echo once")
     with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
         patched.setattr(follow, "receive", crash)
-        turn()
+        cycle_and_poll()
     assert fresh(job).external.label == ""
     assert (logs.read(when(job, "succeeded")), copies_of(slurm, job)) == (b"once\n", 1)
 
@@ -207,8 +207,8 @@ def test_a_submission_that_cannot_be_confirmed_is_lost_until_it_shows_up(send, s
     job = send()
     with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
         patched.setattr(submission, "submit", crash)
-        turn()
-    turn()
+        cycle_and_poll()
+    cycle_and_poll()
     assert (fresh(job).reason.code, copies_of(slurm, job)) == ("handover", 0)
     ExternalJob.objects.update(due_at=timezone.now() - timedelta(seconds=1))
     assert "may or may not have run" in when(job, "lost").detail
@@ -221,9 +221,9 @@ def test_a_marker_on_anothers_job_means_nothing(send, slurm, monkeypatch):
     job = send()
     with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
         patched.setattr(submission, "submit", crash)
-        turn()
+        cycle_and_poll()
     number = slurm.sbatch("true", f"--comment=shunter:{job.attempts.get().key.hex}", account="bin")
-    turn()
+    cycle_and_poll()
     assert (fresh(job).external.label, ExternalJob.objects.get(number=number).mirrored) == (
         "",
         True,
@@ -266,7 +266,7 @@ def test_a_command_that_hangs_or_is_missing_leaves_the_last_state(
     ):
         with monkeypatch.context() as patched:
             patched.setenv("PATH", str(path))
-            turn()
+            cycle_and_poll()
         page = browse(admin).get(job.get_absolute_url()).text
         assert ("What is shown of lab is" in page, f"squeue {cause}" in page) == (True, True)
         assert fresh(job).is_running
@@ -277,7 +277,7 @@ def test_time_spent_waiting_in_slurm_is_not_charged_to_fair_share(send, main, ad
     slurm.sbatch("sleep 600", "--nodes=2", "--exclusive")
     waiting = when(send(cpus=8), code="resources")
     waiting.attempts.update(started_at=timezone.now() - timedelta(days=1))
-    turn()
+    cycle_and_poll()
     assert sum(share.used for share in main.shares.all()) == 0
     jobs.cancel(waiting, by=admin)
     assert when(waiting, "cancelled").cause == "cancelled"

@@ -9,7 +9,7 @@ from scheduler.services import cycles
 from tests.profiling.builders import line, take
 from tests.scheduler.builders import assert_histories_are_whole, fresh, submit
 from tests.scheduler.slurm import recorded
-from tests.scheduler.slurm.recorded import entries, job, labels, look
+from tests.scheduler.slurm.recorded import entries, job, labels, poll
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -22,7 +22,7 @@ def changed(label, listed=None, **fields):
 
 @pytest.mark.parametrize("version", recorded.VERSIONS)
 def test_each_waiting_job_has_a_reason_and_the_right_blockers(cluster, owner, version):
-    look(cluster, version=version)
+    poll(cluster, version=version)
     api = Api(owner)
 
     def why(label):
@@ -53,7 +53,7 @@ def test_each_waiting_job_has_a_reason_and_the_right_blockers(cluster, owner, ve
 
 @pytest.mark.parametrize("version", recorded.VERSIONS)
 def test_every_job_and_pool_has_a_page_and_an_answer(cluster, owner, browse, version):
-    look(cluster, version=version)
+    poll(cluster, version=version)
     answers = Api(owner).get("jobs/").json()["results"]
     assert {each["slurm"]["id"]: each["name"] for each in answers} == {
         label: entry.name for label, entry in entries(version).items()
@@ -66,7 +66,7 @@ def test_every_job_and_pool_has_a_page_and_an_answer(cluster, owner, browse, ver
 
 
 def test_a_mirrored_job_reads_like_any_other(cluster, owner):
-    look(cluster)
+    poll(cluster)
     found = Api(owner).get(f"jobs/{job('5').pk}/").json()
     assert (found["owner"], found["state"], found["workdir"]) == ("owner", "running", "/home/alice")
     assert found["placement"] == [{"node": "node1", "gpus": []}, {"node": "node2", "gpus": []}]
@@ -85,7 +85,7 @@ def test_a_mirrored_job_reads_like_any_other(cluster, owner):
 
 
 def test_slurms_estimate_is_shown_as_slurms(cluster, owner, browse):
-    look(cluster, changed("10", estimate=4_000_000_000))
+    poll(cluster, changed("10", estimate=4_000_000_000))
     known, unknown = (Api(owner).get(f"jobs/{job(n).pk}/why/").json() for n in ("10", "11"))
     assert (known["expected_start"], known["estimated_by"]) == ("2096-10-02T07:06:40Z", "slurm")
     assert (unknown["expected_start"], unknown["suggestions"]) == (None, [])
@@ -95,10 +95,10 @@ def test_slurms_estimate_is_shown_as_slurms(cluster, owner, browse):
 
 
 def test_a_queue_that_has_not_changed_writes_only_to_its_cluster(cluster):
-    look(cluster)
+    poll(cluster)
     cycles.run(job("5").pool_id)
     with CaptureQueriesContext(connection) as queries:
-        look(cluster)
+        poll(cluster)
     writes = [
         each["sql"] for each in queries if any(w in each["sql"][:30] for w in ("UPDATE", "INSERT"))
     ]
@@ -107,13 +107,13 @@ def test_a_queue_that_has_not_changed_writes_only_to_its_cluster(cluster):
 
 
 def test_a_task_keeps_its_row_when_it_starts_and_ends(cluster):
-    look(cluster)
+    poll(cluster)
     task, count = job("7_3"), Job.objects.count()
     running = changed("7_3", state="running", number=29, started_at=1798200700, hosts="node2")
-    look(cluster, running)
+    poll(cluster, running)
     assert (fresh(task).state, fresh(task).reason) == ("running", None)
     assert "7_3" in labels(job("7_4").reason.blocked_by)
-    look(cluster, changed("7_3", running, state="failed", ending=Ending(1798200760, 2)))
+    poll(cluster, changed("7_3", running, state="failed", ending=Ending(1798200760, 2)))
     assert [event.text for event in task.events.all()] == [
         *("Submitted straight to Slurm, as 7_3", "Started on node2", "Failed with exit code 2")
     ]
@@ -122,42 +122,42 @@ def test_a_task_keeps_its_row_when_it_starts_and_ends(cluster):
 
 def test_a_task_that_slurm_requeues_after_its_final_ending_is_another_job(cluster):
     ended = changed("7_3", state="failed", started_at=1798200700, ending=Ending(1798200760, 2))
-    look(cluster, ended)
+    poll(cluster, ended)
     first = job("7_3")
-    look(cluster)
+    poll(cluster)
     assert (fresh(first).state, fresh(first).final, job("7_3").state) == ("failed", True, "queued")
     assert (job("7_3").array, job("7_3").array.size) == (first.array, 12)
 
 
 def test_a_job_that_slurm_restarts_between_two_polls_is_requeued_and_started(cluster):
-    look(cluster)
-    look(cluster, changed("5", started_at=entries()["5"].started_at + 60))
+    poll(cluster)
+    poll(cluster, changed("5", started_at=entries()["5"].started_at + 60))
     kinds = [event.kind for event in job("5").events.all()]
     assert kinds == ["submitted", "started", "requeued", "started"]
 
 
 def test_a_job_that_vanishes_is_lost_and_one_that_had_ended_stays_as_it_was(cluster):
-    look(cluster)
+    poll(cluster)
     count = Job.objects.count()
-    look(cluster, {})
+    poll(cluster, {})
     assert [job(label).state for label in ("1", "5", "10")] == ["succeeded", "lost", "lost"]
     assert "how it ended is not known" in job("5").detail
     assert (job("1").final, job("5").final, job("5").cause) == (True, False, "unlisted")
-    look(cluster, {"5": entries()["5"]})
+    poll(cluster, {"5": entries()["5"]})
     assert (job("5").state, job("5").detail, Job.objects.count()) == ("running", "", count)
     assert_histories_are_whole()
 
 
 def test_an_id_that_slurm_uses_again_is_another_job(cluster):
-    look(cluster)
+    poll(cluster)
     first = job("5")
-    look(cluster, changed("5", account="bob"))
+    poll(cluster, changed("5", account="bob"))
     assert (fresh(first).state, job("5").state, job("5").owner) == ("lost", "running", None)
 
 
 def test_a_long_line_shares_one_reason_beyond_its_first_hundred(cluster):
     pattern = entries()["11"]
-    look(cluster, {n: pattern._replace(label=str(n), number=n) for n in range(100, 400)})
+    poll(cluster, {n: pattern._replace(label=str(n), number=n) for n in range(100, 400)})
     assert Job.objects.values("reason").distinct().count() == 101
     assert job("399").reason.message == "Slurm puts at least 100 jobs before it"
     assert labels(job("102").reason.blocked_by) == ["100", "101"]
@@ -172,22 +172,22 @@ def test_a_long_line_shares_one_reason_beyond_its_first_hundred(cluster):
     ],
 )
 def test_dependencies_name_the_awaited_jobs(cluster, dependency, blockers, words):
-    look(cluster, changed("14", dependency=dependency))
+    poll(cluster, changed("14", dependency=dependency))
     assert job("14").reason.blocked_by_count == blockers
     assert words in job("14").reason.message
 
 
 def test_a_change_of_the_mapping_reaches_jobs_that_slurm_has_forgotten(cluster, outsider):
-    look(cluster)
-    look(cluster, {})
+    poll(cluster)
+    poll(cluster, {})
     UnixAccount.objects.all().delete()
     UnixAccount.objects.create(user=outsider, name="bob")
-    look(cluster, {})
+    poll(cluster, {})
     assert (job("1").owner, job("4").owner) == (None, outsider)
 
 
 def test_mirrored_jobs_and_nodes_are_read_only_even_to_an_admin(cluster, admin, owner):
-    look(cluster)
+    poll(cluster)
     api, pk = Api(admin), job("10").pk
     refusals = [
         *(api.post(f"jobs/{pk}/{action}/") for action in ("cancel", "hold", "release")),
@@ -202,10 +202,10 @@ def test_mirrored_jobs_and_nodes_are_read_only_even_to_an_admin(cluster, admin, 
 
 
 def test_nodes_follow_sinfo(cluster, owner, browse):
-    look(cluster)
+    poll(cluster)
     assert "14 of 16" in browse(owner).get("/pools/main/").text
     gpu1, node1, *_ = recorded.nodes()
-    look(cluster, sinfo=[gpu1._replace(is_drained=False), node1._replace(is_down=True)])
+    poll(cluster, sinfo=[gpu1._replace(is_drained=False), node1._replace(is_down=True)])
     assert list(Node.objects.order_by("name").values_list("name", "state", "drained")) == [
         ("gpu1", "up", False),
         ("node1", "down", False),
@@ -216,11 +216,11 @@ def test_nodes_follow_sinfo(cluster, owner, browse):
 
 
 def test_a_job_here_can_wait_for_one_of_slurms(cluster, lab, owner):
-    look(cluster)
+    poll(cluster)
     ours = submit(lab, owner, after=[job("11").pk])
     roots = Api(owner).get(f"jobs/{ours.pk}/why/").json()["root_blockers"]
     assert sorted(labels(roots)) == ["5", "7_1", "7_2"]
-    look(cluster, changed("11", state="succeeded", ending=Ending(1798200760, 0)))
+    poll(cluster, changed("11", state="succeeded", ending=Ending(1798200760, 0)))
     cycles.run(lab.pk)
     assert fresh(ours).is_running
 
@@ -228,12 +228,12 @@ def test_a_job_here_can_wait_for_one_of_slurms(cluster, lab, owner):
 def test_samples_attach_to_their_job_whichever_comes_first(cluster, owner, home):
     Cluster.objects.update(profile_database="c")
     run = take("".join(line("RSS=1024i,CPUTime=3", at, job=5) for at in range(60)))
-    look(cluster)
+    poll(cluster)
     profile = Api(owner).get(f"jobs/{job('5').pk}/profile/").json()
     assert (profile["id"], profile["local_job"]) == (run.pk, job("5").pk)
     assert (profile["name"], profile["user"], profile["cpus"]) == ("train model v2", "owner", 6)
     assert profile["cpu_efficiency"] == pytest.approx(0.5, abs=0.05)
-    look(cluster, {})
+    poll(cluster, {})
     assert fresh(run).outcome == "lost"
 
 
@@ -242,21 +242,21 @@ def test_a_worker_that_was_overtaken_writes_nothing(cluster):
         with locked_cluster(cluster.pk) as second:
             assert second is None
         Cluster.objects.update(claimed_until="2020-01-01T00:00:00Z")
-        look(cluster)
+        poll(cluster)
         recorded.polling.apply_listing(stalled, [], [])
     assert job("5").is_running
 
 
 def test_deleting_a_pool_takes_its_mirrored_jobs_along(cluster, admin):
-    look(cluster)
+    poll(cluster)
     assert Api(admin).delete("pools/gpu/").status_code == 204
-    look(cluster)
+    poll(cluster)
     assert not Job.objects.filter(external__label="6").exists()
 
 
 @pytest.mark.parametrize("outcome", ["success", "failure", "any"])
 def test_a_job_that_waits_for_one_of_a_deleted_pool_is_told_so(cluster, lab, admin, outcome):
-    look(cluster)
+    poll(cluster)
     awaited = job("5").pk
     ours = submit(lab, admin, after=[awaited], after_outcome=outcome)
     assert Api(admin).delete("pools/main/").status_code == 204
@@ -267,7 +267,7 @@ def test_a_job_that_waits_for_one_of_a_deleted_pool_is_told_so(cluster, lab, adm
 
 
 def test_a_dependency_that_was_met_stays_met_when_its_pool_is_deleted(cluster, lab, admin):
-    look(cluster)
+    poll(cluster)
     ours = submit(lab, admin, after=[job("1").pk], held=True)
     Api(admin).delete("pools/main/")
     Api(admin).post(f"jobs/{ours.pk}/release/")
@@ -276,7 +276,7 @@ def test_a_dependency_that_was_met_stays_met_when_its_pool_is_deleted(cluster, l
 
 
 def test_a_deleted_pool_leaves_no_array_and_one_left_earlier_is_refused_cleanly(cluster, admin):
-    look(cluster)
+    poll(cluster)
     array_id, left_over = job("7_1").array_id, JobArray.objects.create(size=3)
     Api(admin).delete("pools/main/")
     assert Api(admin).post(f"arrays/{array_id}/cancel/").status_code == 404

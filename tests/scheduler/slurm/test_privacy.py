@@ -6,7 +6,7 @@ from scheduler.models import Cluster, Job, Pool
 from scheduler.services import cycles, jobs, pools, quotas
 from tests.profiling.builders import line, take
 from tests.scheduler.builders import submit
-from tests.scheduler.slurm.recorded import job, look
+from tests.scheduler.slurm.recorded import job, poll
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -20,7 +20,7 @@ def hidden(cluster, admin, owner, home):
     Cluster.objects.update(profile_database="c")
     for number in (5, 99):
         take("".join(line("RSS=9i,CPUTime=1", at, job=number, user="alice") for at in range(9)))
-    look(cluster)
+    poll(cluster)
     for pool in Pool.objects.all():
         pools.change(pool, by=admin, private=True)
 

@@ -11,8 +11,8 @@ class Meaning(NamedTuple):
 
 
 PRIORITY = Meaning("priority", "jobs of higher priority go first", in_line=True)
-RESOURCES = Meaning("resources", "it waits for running jobs to make room", in_line=True)
-NODES_AWAY = Meaning(
+RESOURCES = Meaning("resources", "it waits for running jobs to free resources", in_line=True)
+NODES_UNAVAILABLE = Meaning(
     "resources", "the nodes that it needs are down, drained, or kept for other jobs", in_line=True
 )
 DEPENDENCY = Meaning("dependency", "it waits for other jobs")
@@ -74,7 +74,7 @@ def meaning(reason: str) -> Meaning:
     if reason in MEANINGS:
         return MEANINGS[reason]
     if reason.startswith("Nodes required for job are"):
-        return NODES_AWAY
+        return NODES_UNAVAILABLE
     if reason.startswith("ReqNodeNotAvail"):
         return Meaning("unavailable", _not_available(reason))
     if limit := _LIMIT.fullmatch(reason):

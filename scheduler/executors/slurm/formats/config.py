@@ -14,7 +14,7 @@ class Config(NamedTuple):
     profile_database: str
     """Empty unless the InfluxDB plugin is in use. Its samples may name no other cluster."""
     slurm_user: str
-    forgets_after_s: int
+    min_job_age_s: int
     """How long a job that has ended is still listed. 0 is for ever."""
 
 
@@ -30,5 +30,5 @@ def read(text: str) -> Config:
         hides_jobs="jobs" in found.get("privatedata", "").split(","),
         profile_database=found.get("profileinfluxdbdatabase", "") if profiles else "",
         slurm_user=found.get("slurmuser", "").partition("(")[0],
-        forgets_after_s=values.count(found.get("minjobage", "")),
+        min_job_age_s=values.count(found.get("minjobage", "")),
     )

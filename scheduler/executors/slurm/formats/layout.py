@@ -12,7 +12,7 @@ class Unreadable(ValueError):
 
 
 def option(columns: Sequence[str], token: str) -> str:
-    """The value for -O. The token should be random, and new for each call."""
+    """Return the value for -O. The token should be random, and new for each call."""
     *others, last = columns
     return ",".join([*(f"{name}:~f{token}~" for name in others), f"{last}:~r{token}~"])
 

@@ -83,12 +83,12 @@ class Entry(NamedTuple):
         return self.state in (QUEUED, RUNNING)
 
     @property
-    def turn(self) -> tuple[int, int, int]:
+    def sort_key(self) -> tuple[int, int, int]:
         return -self.priority, self.number, self.task or 0
 
 
 def read(text: str, token: str, *, max_tasks: int) -> list[Entry]:
-    """Of an array that has more waiting tasks than that, the first ones."""
+    """Read squeue's output. An array gives an entry for each task, up to `max_tasks` waiting."""
     entries: list[Entry] = []
     for row in layout.rows(text, COLUMNS, token):
         columns = dict(zip(COLUMNS, row, strict=True))
@@ -147,11 +147,11 @@ def _ending(row: dict[str, str], state: str, detail: str, *, has_run: bool) -> t
 
 @lru_cache(maxsize=4096)
 def _request(nodes: str, cpus: str, tres: str, per_node: str, per_job: str) -> Request:
-    """Slurm gives totals. Where its nodes have unequal parts, this is the mean, rounded up."""
+    """Divide Slurm's totals by the nodes. Where they have unequal parts, the mean is rounded up."""
     count, memory = max(values.count(nodes), 1), re.search(r"(?:^|,)mem=([^,]*)", tres)
 
     def each(total: int) -> int:
-        return min(math.ceil(total / count), values.LARGEST)
+        return min(math.ceil(total / count), values.MAX_INT)
 
     return Request(
         count,
@@ -161,10 +161,10 @@ def _request(nodes: str, cpus: str, tres: str, per_node: str, per_job: str) -> R
     )
 
 
-def _tasks(entry: Entry, row: dict[str, str], most: int) -> Iterator[Entry]:
+def _tasks(entry: Entry, row: dict[str, str], max_tasks: int) -> Iterator[Entry]:
     indexes, _, cap = row["ArrayTaskID"].partition("%")
     entry = entry._replace(array_cap=int(cap) if cap else None)
-    for place, task in enumerate(islice(_indexes(indexes.split(",")), most)):
+    for place, task in enumerate(islice(_indexes(indexes.split(",")), max_tasks)):
         # Slurm's estimate for a range is for its next task.
         estimate = None if place else entry.estimate
         yield entry._replace(label=f"{entry.array}_{task}", task=task, estimate=estimate)

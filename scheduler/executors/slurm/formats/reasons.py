@@ -14,7 +14,7 @@ from scheduler.executors.slurm.formats.hosts import Host
 from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
 
 NAME = "Slurm"
-PLACES_TOLD_APART = 100
+MAX_DISTINCT_PLACES = 100
 """Jobs further back share one reason, so that a start does not rewrite the whole queue."""
 MAX_HOSTS = 500
 VERBS = {"after": "start", "afterok": "succeed", "aftercorr": "succeed", "afternotok": "fail"}
@@ -25,17 +25,17 @@ Expand = Callable[[str], Sequence[str]]
 
 
 def explain(jobs: Mapping[int, Entry], hosts: Sequence[Host], expand: Expand) -> dict[int, Reason]:
-    """`jobs` are by Shunter's ids. `expand` gives the names in a hostlist."""
+    """Give each waiting job a reason. `jobs` are by Shunter's ids; `expand` reads a hostlist."""
     cluster, meaning_of = _Cluster(jobs, hosts, expand), cache(codes.meaning)
     lines: defaultdict[str, list[int]] = defaultdict(list)
     shared: dict[object, Reason] = {}
     reasons = {}
-    waiting = [(entry.turn, n, entry) for n, entry in jobs.items() if entry.state == QUEUED]
+    waiting = [(entry.sort_key, n, entry) for n, entry in jobs.items() if entry.state == QUEUED]
     for _, job_id, entry in sorted(waiting):
         meaning = meaning_of(entry.reason)
         line = min((lines[name] for name in entry.partitions), key=len)
         if (topic := _topic(entry, meaning, len(line))) not in shared:
-            blockers, message, inferred = cluster.in_the_way(entry, meaning, line)
+            blockers, message, inferred = cluster.blockers(entry, meaning, line)
             figures = {"slurm_reason": entry.reason, "inferred": inferred and bool(blockers)}
             shared[topic] = Reason(
                 NAME, meaning.code, message, blockers, figures, repr(topic), meaning.in_line
@@ -47,12 +47,12 @@ def explain(jobs: Mapping[int, Entry], hosts: Sequence[Host], expand: Expand) ->
 
 
 def _topic(entry: Entry, meaning: Meaning, ahead: int) -> tuple[object, ...]:
-    """Jobs with the same one share a reason."""
+    """Return a key that is the same for the jobs that can share a reason."""
     match meaning:
         case codes.PRIORITY:
-            return entry.partitions, min(ahead, PLACES_TOLD_APART)
-        case codes.RESOURCES | codes.NODES_AWAY:
-            return entry.reason, entry.partitions, entry.request[:4], entry.planned_hosts
+            return entry.partitions, min(ahead, MAX_DISTINCT_PLACES)
+        case codes.RESOURCES | codes.NODES_UNAVAILABLE:
+            return entry.reason, entry.partitions, entry.request, entry.planned_hosts
         case codes.DEPENDENCY | codes.NEVER:
             is_singleton = "singleton" in entry.dependency
             return entry.reason, entry.dependency, is_singleton and (entry.account, entry.name)
@@ -65,20 +65,20 @@ class _Cluster:
     def __init__(self, jobs: Mapping[int, Entry], hosts: Sequence[Host], expand: Expand) -> None:
         self.jobs, self.hosts, self.expand = jobs, hosts, expand
 
-    def in_the_way(
+    def blockers(
         self, entry: Entry, meaning: Meaning, line: Sequence[int]
     ) -> tuple[list[int], str, bool]:
-        """The blockers, the message, and whether the blockers are our guess."""
+        """Return the blockers, the message, and whether the blockers are inferred."""
         match meaning:
             case codes.PRIORITY if line:
-                ahead = list(line[:PLACES_TOLD_APART])
-                least = "at least " * (len(ahead) == PLACES_TOLD_APART)
+                ahead = list(line[:MAX_DISTINCT_PLACES])
+                least = "at least " * (len(ahead) == MAX_DISTINCT_PLACES)
                 return ahead, f"Slurm puts {least}{counted(len(ahead), 'job')} before it", True
             case codes.PRIORITY:
                 # Partitions may share nodes, and then one's line holds up the other's.
                 holders = self._holders(self._candidates(entry), entry.request)
                 return holders, "jobs of higher priority in another partition go first", True
-            case codes.RESOURCES | codes.NODES_AWAY:
+            case codes.RESOURCES | codes.NODES_UNAVAILABLE:
                 return *self._shortage(entry, meaning), True
             case codes.DEPENDENCY:
                 return self._awaited(entry)
@@ -93,27 +93,27 @@ class _Cluster:
         hosts = self._candidates(entry)
         if holders := self._holders(hosts, entry.request):
             if meaning is codes.RESOURCES:
-                return holders, f"it waits for room that {_named(holders)} may free"
+                return holders, f"it waits for resources that {_named(holders)} may free"
         elif away := [host for host in hosts if not host.is_available]:
             states = [f"{h.name} is {'down' if h.is_down else 'drained'}" for h in away]
             return [], f"too few nodes that could run it are available: {listed(states)}"
         return holders, meaning.message
 
     def _candidates(self, entry: Entry) -> list[Host]:
-        """Those that Slurm plans for it, or else all that are large enough."""
+        """Return the nodes that Slurm plans for it, or else all that are large enough."""
         hosts = {host.name: host for name in entry.partitions for host in self._partitions[name]}
         planned = [hosts[name] for name in self.expand(entry.planned_hosts) if name in hosts]
         return planned or [host for host in hosts.values() if host.size.holds(entry.request)]
 
     def _holders(self, hosts: Sequence[Host], request: Request) -> list[int]:
         available = [host for host in hosts if host.is_available]
-        # If all seem to have room, it wants what sinfo does not show, such as whole nodes.
+        # If all seem to have enough free, it wants what sinfo does not show, such as whole nodes.
         full = [host for host in available if not host.free.holds(request)] or available
         return sorted({n for host in full[:MAX_HOSTS] for n in self._running.get(host.name, ())})
 
     def _awaited(self, entry: Entry) -> tuple[list[int], str, bool]:
         if "singleton(unfulfilled)" in entry.dependency:
-            twins = self._namesakes[entry.account, entry.name]
+            twins = self._by_account_and_name[entry.account, entry.name]
             before = [n for n in twins if self.jobs[n].state == RUNNING] or twins[:1]
             before = [n for n in before if self.jobs[n] is not entry]
             return before, "only one of its owner's jobs of this name may run at once", True
@@ -142,7 +142,7 @@ class _Cluster:
 
     @cached_property
     def _by_label(self) -> dict[str, list[int]]:
-        """An array's own number stands for all of its tasks."""
+        """Job ids by Slurm's label or number. An array's own number stands for all of its tasks."""
         found = defaultdict(list)
         for job_id, entry in self.jobs.items():
             for label in {entry.label, str(entry.number), str(entry.array or entry.number)}:
@@ -150,7 +150,7 @@ class _Cluster:
         return found
 
     @cached_property
-    def _namesakes(self) -> dict[tuple[str, str], list[int]]:
+    def _by_account_and_name(self) -> dict[tuple[str, str], list[int]]:
         found = defaultdict(list)
         for job_id, entry in sorted(self.jobs.items()):
             if entry.is_active:

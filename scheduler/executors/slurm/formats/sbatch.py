@@ -19,13 +19,15 @@ _BROKEN_OFF = re.compile(
 
 
 class Failure(Enum):
+    """What a failed sbatch means for whether Slurm has the job."""
+
     NEVER_SENT = auto()
     UNSURE = auto()
     REFUSED = auto()
 
 
 def marker(key: str) -> str:
-    """It goes into the job's comment, by which the job is found if sbatch's answer is lost."""
+    """Return the comment by which the job is found if sbatch's answer is lost."""
     return f"shunter:{key}"
 
 
@@ -34,7 +36,7 @@ def key_in(comment: str) -> str | None:
 
 
 def size_options(request: Request, passed_on: Mapping[str, str]) -> dict[str, object]:
-    """The script's own options come first, and so cannot enlarge what Shunter admitted."""
+    """Return the options for a job's size. The script's own come first, so cannot enlarge it."""
     asked = passed_on.get("ntasks-per-node", "")
     tasks = min(int(asked[:9]), request.cpus) or 1 if asked.isdecimal() else 1
     return {
@@ -53,18 +55,18 @@ def minutes(limit_s: int | None) -> int | None:
 
 
 def arguments(options: Mapping[str, object]) -> list[str]:
-    """Each value is joined to its option, so that none can be taken for another."""
+    """Return the command line. Each value is joined to its option, so none is taken for one."""
     return [f"--{k}" if v is True else f"--{k}={v}" for k, v in options.items() if v]
 
 
 def variables(options: Mapping[str, object]) -> dict[str, str]:
-    """What sbatch sets for the job's srun to read, except when it is given an export file."""
+    """Return the variables for srun that sbatch leaves out when it is given an export file."""
     given = (name for name in ("job-name", "profile", "acctg-freq", "hint") if options.get(name))
     return {f"SLURM_{name.upper().replace('-', '_')}": str(options[name]) for name in given}
 
 
 def script(header: Iterable[str], body: Iterable[str]) -> str:
-    """With a shebang, and with no directive that sbatch would act on."""
+    """Return the script with a shebang, and with no directive that sbatch would act on."""
     lines = [re.sub(r"^\s*#(SBATCH|SLURM)", r"##\1", line) for line in header]
     # A node finds the shebang after blank lines too, and sbatch does not.
     lines = "\n".join(lines).lstrip().split("\n") if any(map(str.strip, lines)) else []
@@ -79,5 +81,5 @@ def failure(words: str) -> Failure:
 
 
 def estimate(words: str) -> int | None:
-    """From `sbatch --test-only`."""
+    """Read the expected start from the answer of `sbatch --test-only`."""
     return int(found[1]) if (found := re.search(r"to start at ([0-9]+) ", words)) else None

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 ABSENT = frozenset({"", "N/A", "(null)", "NONE", "None", "none", "Unknown"})
 FACTORS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40, "P": 1 << 50}
-LARGEST = 2**31 - 1
+MAX_INT = 2**31 - 1
 YEAR_S = 365 * 86_400
 """What the backfill scheduler makes of no limit, as it starts the job."""
 
@@ -20,14 +20,14 @@ def text(value: str) -> str:
 
 
 def moment(value: str) -> int | None:
-    """As printed with SLURM_TIME_FORMAT=%s."""
+    """Read a time that was printed with SLURM_TIME_FORMAT=%s."""
     return int(value) if value.isdecimal() else None
 
 
 def count(value: str) -> int:
-    """The least of a range such as `2-4`. Large counts may come as `2K`."""
+    """Read a count, such as `2K`. Of a range such as `2-4`, it gives the least."""
     found = _AMOUNT.match(value)
-    return min(math.ceil(float(found[1]) * FACTORS[found[2]]), LARGEST) if found else 0
+    return min(math.ceil(float(found[1]) * FACTORS[found[2]]), MAX_INT) if found else 0
 
 
 def megabytes(value: str) -> int:
@@ -37,16 +37,16 @@ def megabytes(value: str) -> int:
 
 @lru_cache(maxsize=4096)
 def limit_s(value: str) -> int | None:
-    """None for UNLIMITED and its like."""
+    """Read a time limit. UNLIMITED and its like give None."""
     if (found := _LIMIT.fullmatch(value)) is None:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-    limit = min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, LARGEST)
+    limit = min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, MAX_INT)
     return None if limit in (0, YEAR_S) else limit
 
 
 def gpus(value: str) -> int:
-    """From a list such as `gpu:a100:2(IDX:0-1),mps:100` or `cpu=4,gres/gpu=2,gres/gpu:a100=2`."""
+    """Count the GPUs in `gpu:a100:2(IDX:0-1),mps:100` or `cpu=4,gres/gpu=2,gres/gpu:a100=2`."""
     items = filter(None, map(_GPUS.fullmatch, re.sub(r"\([^)]*\)", "", value).split(",")))
     counts = [(bool(item["model"]), int(item["count"] or 1)) for item in items]
     if "=" in value and (totals := [number for has_model, number in counts if not has_model]):
@@ -55,7 +55,7 @@ def gpus(value: str) -> int:
 
 
 def ending(value: str) -> tuple[int | None, int | None]:
-    """The exit code, as a shell gives it, and the signal. Neither, if the script never ran."""
+    """Read the exit code, as a shell gives it, and the signal. Neither, if it never ran."""
     code, colon, signal = value.partition(":")
     if not (code + signal).isdecimal():
         return None, None
