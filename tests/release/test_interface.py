@@ -50,8 +50,8 @@ def test_every_page_command_and_flag_is_kept(old, new, part):
 
 
 def test_every_public_name_field_and_signature_in_python_is_kept(old, new):
-    for name, described in old["modules"].items():
-        assert_nothing_lost({name: described}, new["modules"])
+    assert all(old["modules"].values())
+    assert_nothing_lost(old["modules"], new["modules"])
 
 
 def test_every_documented_variable_is_still_documented_and_used(release):
