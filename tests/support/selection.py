@@ -12,6 +12,7 @@ import pytest
 from tests.support import servers
 
 FULL_PATHS = (
+    "tests/bad_input/test_routes.py",
     "tests/bad_input/test_schema.py",
     "tests/deploy/",
     "tests/drills/test_short_runs.py",
