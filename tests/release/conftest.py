@@ -15,10 +15,13 @@ def release():
         servers.skip_outside_ci(str(error))
 
 
-@pytest.fixture(
-    scope="package",
-    params=[pytest.param(n, marks=pytest.mark.xdist_group(f"upgrade-{n}")) for n in DATABASES],
-)
+def _on(database):
+    """Its tests share one upgrade. Whichever comes first builds it, and needs the extra time."""
+    marks = [pytest.mark.xdist_group(f"upgrade-{database}"), pytest.mark.timeout(600)]
+    return pytest.param(database, marks=marks)
+
+
+@pytest.fixture(scope="package", params=map(_on, DATABASES))
 def upgrade(request, release, tmp_path_factory):
     with upgraded(release, tmp_path_factory.mktemp("upgrade"), request.param) as upgrade:
         yield upgrade

@@ -14,7 +14,6 @@ from tests.support.revisions import WORKING_TREE
 from tests.support.service import Service
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(600)  # The first test builds the site, and upgrades it.
 STATES_BEFORE = {
     "queued": [
         *("queued", "held", "dependant", "a user's", "queued lease"),
