@@ -63,7 +63,7 @@ class Chain:
         _refresh(self._refreshes, snapshot)
         # A pool without quotas should not pay for asking about them once for each job.
         self._prefilters, self._reserves = (
-            [pair for pair in plugins if not getattr(pair[1], "has_no_work", False)]
+            [pair for pair in plugins if not getattr(pair[1], "has_nothing_to_check", False)]
             for plugins in self._per_job
         )
 

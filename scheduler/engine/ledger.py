@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Protocol, Self
 
-from scheduler.engine.rooms import Room
+from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
 
 
 class Claim(Protocol):
-    """Room that is kept for a waiting job from some time on. See booking.py."""
+    """FreeCapacity that is kept for a waiting job from some time on. See booking.py."""
 
     @property
     def at(self) -> float: ...
     def is_over_by(self, end: float, /) -> bool: ...
-    def spare(self, rooms: Iterable[Room], request: Request, /) -> Iterator[Room]: ...
+    def spare(
+        self, rooms: Iterable[FreeCapacity], request: Request, /
+    ) -> Iterator[FreeCapacity]: ...
     def note(self, started: Running, /) -> None: ...
 
 
@@ -26,7 +28,7 @@ class Ledger:
     def __init__(self, snapshot: Snapshot) -> None:
         self.now, self.switches = snapshot.now, snapshot.switches
         self.rooms = rooms = {
-            node.name: Room.of(number, node)
+            node.name: FreeCapacity.of(number, node)
             for number, node in enumerate(snapshot.nodes)
             if node.available
         }
@@ -38,7 +40,7 @@ class Ledger:
         self.ends = sorted((each.latest_end, each.job.id) for each in snapshot.running)
         self.claim: Claim | None = None
         self._open = sorted(room for room in rooms.values() if room.cpus > 0)
-        self._answers: dict[tuple[Request, Claim | None], list[Room] | None] = {}
+        self._answers: dict[tuple[Request, Claim | None], list[FreeCapacity] | None] = {}
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -46,7 +48,7 @@ class Ledger:
         twin.ends, twin._open, twin._answers = self.ends.copy(), self._open.copy(), {}
         return twin
 
-    def fitting(self, request: Request) -> Iterator[Room]:
+    def fitting(self, request: Request) -> Iterator[FreeCapacity]:
         """Best fit first. Each run of rooms that are too small is passed in one jump."""
         rooms: list[Any] = self._open
         cpus, memory_mb = request.cpus, request.memory_mb or -NEVER
@@ -60,18 +62,18 @@ class Ledger:
                 yield room
             at += 1
 
-    def has_room(self, request: Request) -> bool:
+    def has_capacity(self, request: Request) -> bool:
         """Claimed or not."""
         return self._find(request, None) is not None
 
-    def place(self, job: Job) -> list[Room] | None:
+    def place(self, job: Job) -> list[FreeCapacity] | None:
         """Where the job would go now, without touching what is claimed."""
         claim = self.claim
         if claim and claim.is_over_by(job.latest_end(self.now)):
             claim = None
         return self._find(job.request, claim)
 
-    def choose(self, rooms: Iterable[Room], count: int) -> list[Room] | None:
+    def choose(self, rooms: Iterable[FreeCapacity], count: int) -> list[FreeCapacity] | None:
         """So many of the rooms, which come best first, as the network allows."""
         if count == 1 or self.switches is None:
             best = list(islice(rooms, count))
@@ -97,7 +99,7 @@ class Ledger:
                 self._set(self.rooms[name].given_back(ended.job.request, gpus))
         return ended
 
-    def _find(self, request: Request, claim: Claim | None) -> list[Room] | None:
+    def _find(self, request: Request, claim: Claim | None) -> list[FreeCapacity] | None:
         try:
             return self._answers[request, claim]
         except KeyError:
@@ -105,7 +107,7 @@ class Ledger:
             found = self._answers[request, claim] = self.choose(rooms, request.nodes)
             return found
 
-    def _set(self, room: Room) -> None:
+    def _set(self, room: FreeCapacity) -> None:
         if (old := self.rooms[room.node.name]).cpus > 0:
             del self._open[bisect_left(self._open, old)]
         if room.cpus > 0:

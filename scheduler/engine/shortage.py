@@ -7,9 +7,9 @@ from itertools import islice
 from typing import TypedDict
 
 from core.words import listed
+from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.protocol import Reason
-from scheduler.engine.rooms import Room
 from scheduler.engine.snapshot import Job, Request
 from scheduler.engine.words import RESOURCES, amount, figure
 
@@ -72,7 +72,7 @@ class Shortages:
         message, topic = "; ".join(clauses), str(request)
         return Reason(self.scheduler, code, message, list(blockers), figures, topic, in_line=True)
 
-    def _busy(self, request: Request) -> Iterator[tuple[Room, list[Shortage]]]:
+    def _busy(self, request: Request) -> Iterator[tuple[FreeCapacity, list[Shortage]]]:
         """The rooms that would do if they were empty, the nearest to fitting first."""
         lots = [
             (shortfall, rooms[0].number, rooms)
@@ -84,8 +84,8 @@ class Shortages:
             yield from ((room, shortages) for room in rooms)
 
     @cached_property
-    def _alike(self) -> list[list[Room]]:
-        lots: defaultdict[object, list[Room]] = defaultdict(list)
+    def _alike(self) -> list[list[FreeCapacity]]:
+        lots: defaultdict[object, list[FreeCapacity]] = defaultdict(list)
         for room in self.ledger.rooms.values():
             lots[room[:3], room.node[1:]].append(room)
         return list(lots.values())
@@ -98,14 +98,14 @@ class Shortages:
                 holders[name].append(job)
         return holders
 
-    def _held(self, room: Room, resource: str) -> dict[int, int]:
+    def _held(self, room: FreeCapacity, resource: str) -> dict[int, int]:
         """How much of the resource each job holds, largest first."""
         if (key := (room.node.name, resource)) not in self._holdings:
             held = sorted((-getattr(j.request, resource), j.id) for j in self._holders[key[0]])
             self._holdings[key] = {job_id: -less for less, job_id in held if less}
         return self._holdings[key]
 
-    def _describe(self, room: Room, shortages: Sequence[Shortage], *, others: bool) -> str:
+    def _describe(self, room: FreeCapacity, shortages: Sequence[Shortage], *, others: bool) -> str:
         worst, *rest = shortages
         resource, needs, free = worst["resource"], worst["needs"], worst["free"]
         verb = "is" if free == 1 or resource == "memory_mb" else "are"
@@ -121,7 +121,7 @@ class Shortages:
         )
 
 
-def _shortages(room: Room, request: Request) -> list[Shortage]:
+def _shortages(room: FreeCapacity, request: Request) -> list[Shortage]:
     """The worst first."""
     figures = ((r, getattr(request, r), max(getattr(room, r), 0)) for r in RESOURCES)
     shortages = [

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from scheduler.engine.cycle import Reserved, start_what_can
-from scheduler.engine.line import Line
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.snapshot import NEVER, Awaited, Job, Running, Snapshot
+from scheduler.engine.sorted_queue import SortedQueue
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class Simulation:
         self, chain: PoolChain, opening: Snapshot, run_times: Mapping[int, float] | None = None
     ) -> None:
         self.chain, self.opening, self._run_times = chain, opening, run_times or {}
-        self._first_line = Line(opening.pool, opening.now, opening.queue)
+        self._first_line = SortedQueue(opening.pool, opening.now, opening.queue)
         self._first_running = {each.job.id: each for each in opening.running}
         ends = {n: each.expected_end for n, each in opening.awaited.items() if each.expected_end}
         ends |= {n: each.latest_end for n, each in self._first_running.items()}
@@ -39,7 +39,7 @@ class Simulation:
         self.running, self._ends = self._first_running.copy(), self._first_ends.copy()
         self.starts: dict[int, Running] = {}
         self._awaited = dict(self.opening.awaited)
-        self._alarms = sorted(job.not_before for job in self.line.jobs if job.not_before)
+        self._wake_heap = sorted(job.not_before for job in self.line.jobs if job.not_before)
         self._just_started: list[Running] = []
 
     def submit(self, job: Job) -> None:
@@ -48,7 +48,7 @@ class Simulation:
             self.line.remove(job.id)
         self.line.add(job)
         if job.not_before:
-            heapq.heappush(self._alarms, job.not_before)
+            heapq.heappush(self._wake_heap, job.not_before)
 
     def step(self, until: float = NEVER, *, max_ends: float = NEVER) -> bool:
         """Run a cycle at the next moment that something happens, if that is by `until`."""
@@ -100,12 +100,12 @@ class Simulation:
         )
 
     def _next_event(self) -> float:
-        while self._alarms and self._alarms[0] <= self.now:
-            heapq.heappop(self._alarms)
-        when = min(self._ends[0][0] if self._ends else NEVER, *self._alarms[:1], NEVER)
+        while self._wake_heap and self._wake_heap[0] <= self.now:
+            heapq.heappop(self._wake_heap)
+        when = min(self._ends[0][0] if self._ends else NEVER, *self._wake_heap[:1], NEVER)
         # A new order can start nothing while there is room for nothing.
-        has_room = self.chain.policy.capacity.ledger.has_room
-        if self.line.next_aging < when and any(map(has_room, self.line.requests)):
+        has_capacity = self.chain.policy.capacity.ledger.has_capacity
+        if self.line.next_aging < when and any(map(has_capacity, self.line.requests)):
             return self.line.next_aging
         return when
 

@@ -20,7 +20,7 @@ LIMITS = [
     *range(3 * DAY, 366 * DAY, DAY),
 ]
 SIZES = ("gpus", "nodes", "cpus", "memory_mb")
-KNOBS = ("time_limit_s", *SIZES)
+FIELDS = ("time_limit_s", *SIZES)
 MOVING = 0.5
 """Another pool counts as a change of this size, where halving the CPUs is 0.5."""
 
@@ -62,12 +62,14 @@ class _Search:
     def __init__(self, trials: Trials, job: Job, by: float) -> None:
         self.trials, self.job, self.now = trials, job, trials.now
         self.by = max(by, self.now)
-        self.ladders = {knob: steps for knob in KNOBS if (steps := _ladder(job, knob))}
+        self.candidates = {
+            field: steps for field in FIELDS if (steps := _smaller_values(job, field))
+        }
 
     def run(self, advised: Change, pools: Mapping[str, Elsewhere]) -> Iterator[Suggestion]:
         """The cheap trials come first: a start at once needs no look ahead."""
-        smaller = {knob: to for knob, to in advised.items() if to < _value(self.job, knob)}
-        at_once = [each for knob in self.ladders for each in self.turn(knob, self.now)]
+        smaller = {field: to for field, to in advised.items() if to < _value(self.job, field)}
+        at_once = [each for field in self.candidates for each in self.turn(field, self.now)]
         yield from at_once or self.turn_all()
         yield from self.take_advice(smaller)
         for name, elsewhere in pools.items():
@@ -76,28 +78,28 @@ class _Search:
                 yield Suggestion(
                     MOVING, max(start, self.now), {"pool": name}, f"in the pool {name}"
                 )
-        for knob in self.ladders:
-            yield from self.turn(knob, self.by)
+        for field in self.candidates:
+            yield from self.turn(field, self.by)
 
-    def turn(self, knob: str, by: float) -> Iterator[Suggestion]:
-        if (found := self.largest(knob, {}, by)) is None:
+    def turn(self, field: str, by: float) -> Iterator[Suggestion]:
+        if (found := self.largest(field, {}, by)) is None:
             return
-        yield self.suggestion({knob: found[0]}, found[1], _or_less(knob, found[0]))
-        best = self.start_with({knob: self.ladders[knob][0]}, found[1] - MINUTE)
-        if self.now < best < NEVER and (found := self.largest(knob, {}, best)):
-            yield self.suggestion({knob: found[0]}, found[1], _or_less(knob, found[0]))
+        yield self.suggestion({field: found[0]}, found[1], _or_less(field, found[0]))
+        best = self.start_with({field: self.candidates[field][0]}, found[1] - MINUTE)
+        if self.now < best < NEVER and (found := self.largest(field, {}, best)):
+            yield self.suggestion({field: found[0]}, found[1], _or_less(field, found[0]))
 
     def turn_all(self) -> Iterator[Suggestion]:
         """For a job that is short of several things: all at their least, then each raised."""
-        change = {knob: steps[0] for knob, steps in self.ladders.items()}
+        change = {field: steps[0] for field, steps in self.candidates.items()}
         if len(change) < 2 or self.start_with(change, self.now) == NEVER:
             return
-        for knob in reversed(self.ladders):
-            others = {name: to for name, to in change.items() if name != knob}
+        for field in reversed(self.candidates):
+            others = {name: to for name, to in change.items() if name != field}
             if self.start_with(others, self.now) < NEVER:
                 change = others
-            elif found := self.largest(knob, others, self.now):
-                change[knob] = found[0]
+            elif found := self.largest(field, others, self.now):
+                change[field] = found[0]
         if change:
             yield self.suggestion(change, self.now, _all_of(change))
 
@@ -105,15 +107,15 @@ class _Search:
         if change and (start := self.start_with(change, self.by)) < NEVER:
             yield self.suggestion(change, start, f"{_all_of(change)}, as its last profile advises")
 
-    def largest(self, knob: str, others: Change, by: float) -> tuple[int, float] | None:
+    def largest(self, field: str, others: Change, by: float) -> tuple[int, float] | None:
         """The largest value with which it starts by then, and when."""
         starts: dict[int, float] = {}
 
         def is_late(value: int) -> bool:
-            starts[value] = self.start_with({**others, knob: value}, by)
+            starts[value] = self.start_with({**others, field: value}, by)
             return starts[value] == NEVER
 
-        steps = self.ladders[knob]
+        steps = self.candidates[field]
         if is_late(steps[0]):
             return None
         value = steps[bisect_left(steps, True, lo=1, key=is_late) - 1]
@@ -123,7 +125,7 @@ class _Search:
         return NEVER if by < self.now else self.trials.start_of(changed(self.job, change), by)
 
     def suggestion(self, change: Change, start: float, words: str) -> Suggestion:
-        size = sum(1 - to / _value(self.job, knob) for knob, to in change.items())
+        size = sum(1 - to / _value(self.job, field) for field, to in change.items())
         return Suggestion(size, start, change, f"with {words}")
 
 
@@ -132,30 +134,30 @@ def changed(job: Job, change: Change) -> Job:
     return job._replace(request=request, time_limit_s=change.get("time_limit_s", job.time_limit_s))
 
 
-def _value(job: Job, knob: str) -> float:
-    return (job.time_limit_s or NEVER) if knob == "time_limit_s" else getattr(job.request, knob)
+def _value(job: Job, field: str) -> float:
+    return (job.time_limit_s or NEVER) if field == "time_limit_s" else getattr(job.request, field)
 
 
-def _ladder(job: Job, knob: str) -> Sequence[int]:
+def _smaller_values(job: Job, field: str) -> Sequence[int]:
     """The smaller values that are worth offering, in rising order."""
-    value = _value(job, knob)
-    if knob == "time_limit_s":
+    value = _value(job, field)
+    if field == "time_limit_s":
         return [limit for limit in LIMITS if min(MINUTE, value / 10) <= limit < value]
-    step = 1 if knob != "memory_mb" else 512 if value > 4096 else 64
+    step = 1 if field != "memory_mb" else 512 if value > 4096 else 64
     return range(step, int(value), step)
 
 
-def _words(knob: str, value: int) -> str:
-    if knob == "time_limit_s":
+def _words(field: str, value: int) -> str:
+    if field == "time_limit_s":
         return f"a limit of {spelled(value)}"
-    return counted(value, "node") if knob == "nodes" else amount(knob, value)
+    return counted(value, "node") if field == "nodes" else amount(field, value)
 
 
-def _or_less(knob: str, value: int) -> str:
-    if knob in ("time_limit_s", "memory_mb"):
-        return f"{_words(knob, value)} or less"
-    return _words(knob, value) + " or fewer" * (value > 1)
+def _or_less(field: str, value: int) -> str:
+    if field in ("time_limit_s", "memory_mb"):
+        return f"{_words(field, value)} or less"
+    return _words(field, value) + " or fewer" * (value > 1)
 
 
 def _all_of(change: Change) -> str:
-    return listed([_words(*pair) for pair in change.items()], most=len(KNOBS))
+    return listed([_words(*pair) for pair in change.items()], most=len(FIELDS))

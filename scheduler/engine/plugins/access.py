@@ -8,7 +8,7 @@ class AccessScheduler:
     name = "AccessScheduler"
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self.has_no_work = not snapshot.barred
+        self.has_nothing_to_check = not snapshot.barred
         reasons = {why: Reason(self.name, "access", why) for why in snapshot.barred.values()}
         self._reasons = {owner: reasons[why] for owner, why in snapshot.barred.items()}
 

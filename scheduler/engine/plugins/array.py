@@ -13,7 +13,7 @@ class ArrayScheduler:
     name = "ArrayScheduler"
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._caps, self.has_no_work = snapshot.array_caps, not snapshot.array_caps
+        self._caps, self.has_nothing_to_check = snapshot.array_caps, not snapshot.array_caps
         self._running: defaultdict[int, dict[int, None]] = defaultdict(dict)
         self._reasons: dict[int, Aside] = {}
         for each in snapshot.running if self._caps else ():

@@ -11,7 +11,7 @@ class DatasetScheduler:
         self._reasons: dict[str, Reason] = {}
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self.has_no_work = not snapshot.dataset_problems
+        self.has_nothing_to_check = not snapshot.dataset_problems
         self._reasons = {
             name: Reason(
                 self.name, "dataset", f"its dataset {name} {problem}", figures={"dataset": name}

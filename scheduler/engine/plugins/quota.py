@@ -48,7 +48,7 @@ class QuotaScheduler:
     name = "QuotaScheduler"
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._quotas, self.has_no_work = snapshot.quotas, not snapshot.quotas
+        self._quotas, self.has_nothing_to_check = snapshot.quotas, not snapshot.quotas
         self._groups = [_Account(q, f"the group {q.group}") for q in self._quotas if q.group]
         self._accounts: dict[str, list[_Account]] = {}
         self._verdicts: Verdicts = defaultdict(dict)

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse, pairwise
 
 from scheduler.engine.aging import effective_priority
-from scheduler.engine.plugins.policy import Offer, Policy
+from scheduler.engine.policies.base import Offer, Policy
 from scheduler.engine.protocol import Filtered, Reason
 from scheduler.engine.snapshot import Job, Request, Snapshot
 

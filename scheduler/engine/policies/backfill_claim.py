@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger
-from scheduler.engine.rooms import Room
 from scheduler.engine.snapshot import NEVER, Job, Request, Running
 
 
 @dataclass(eq=False, slots=True)
-class Booking:
+class BackfillClaim:
     """It names no particular nodes while more would do than the job needs."""
 
     job: Job
     at: float
-    rooms: dict[str, Room]
+    rooms: dict[str, FreeCapacity]
     """Those that it counts on, as they will be by then."""
 
     @classmethod
@@ -25,7 +25,7 @@ class Booking:
         request, tally = job.request, _Tally(ledger, job.request)
         for room in ledger.fitting(request):
             tally.add(room)
-        at, later = NEVER, dict[str, Room]()
+        at, later = NEVER, dict[str, FreeCapacity]()
         for end, job_id in ledger.ends:
             if end > at or end == NEVER:
                 break
@@ -47,7 +47,7 @@ class Booking:
     def is_over_by(self, end: float) -> bool:
         return end <= self.at and end < NEVER
 
-    def spare(self, rooms: Iterable[Room], request: Request) -> Iterator[Room]:
+    def spare(self, rooms: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
         """Those that a job which outlasts the booking may take, even all together."""
         surplus = len(self.rooms) - self.job.request.nodes
         for room in rooms:
@@ -68,7 +68,7 @@ class Booking:
                 else:
                     del self.rooms[name]
 
-    def _leaves_enough(self, kept: Room, other: Request) -> bool:
+    def _leaves_enough(self, kept: FreeCapacity, other: Request) -> bool:
         ours = self.job.request
         return (
             other.cpus <= kept.cpus - ours.cpus
@@ -83,10 +83,10 @@ class _Tally:
     def __init__(self, ledger: Ledger, request: Request) -> None:
         self.needed = request.nodes
         self.switches = ledger.switches if request.nodes > 1 else None
-        self.rooms: dict[str, Room] = {}
+        self.rooms: dict[str, FreeCapacity] = {}
         self.counts: Counter[int] = Counter()
 
-    def add(self, room: Room) -> bool:
+    def add(self, room: FreeCapacity) -> bool:
         """Returns whether it is one of enough."""
         is_new = room.node.name not in self.rooms
         self.rooms[room.node.name] = room
@@ -96,7 +96,7 @@ class _Tally:
         self.counts.update(tops if is_new else ())
         return any(self.counts[top] >= self.needed for top in tops)
 
-    def connected(self) -> dict[str, Room]:
+    def connected(self) -> dict[str, FreeCapacity]:
         if self.switches is None:
             return self.rooms
         first = min(top for top, count in self.counts.items() if count >= self.needed)

@@ -1,8 +1,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from scheduler.engine.booking import Booking
-from scheduler.engine.plugins.policy import Offer, Policy
+from scheduler.engine.policies.backfill_claim import BackfillClaim
+from scheduler.engine.policies.base import Offer, Policy
 from scheduler.engine.protocol import NO_REASON, Filtered, Reason
 from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
 
@@ -14,7 +14,7 @@ class BackfillScheduler(Policy):
     held_back_code = "reservation"
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._last: Booking | None = None
+        self._last: BackfillClaim | None = None
         self._held_back: dict[str, Reason] = {}
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
@@ -30,14 +30,14 @@ class BackfillScheduler(Policy):
         cut = line.index(booked.job) + 1
         requests = {job.request: None for job in line[cut - 1 :]}
         refusals = {
-            r: self.capacity.refusal(snapshot, r) for r in requests if not ledger.has_room(r)
+            r: self.capacity.refusal(snapshot, r) for r in requests if not ledger.has_capacity(r)
         }
         reasons = {job.id: reason for job in line[cut:] if (reason := refusals.get(job.request))}
         return Filtered([job for job in line if job.id not in reasons], reasons)
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
         ledger = self.capacity.ledger
-        if not ledger.has_room(job.request):
+        if not ledger.has_capacity(job.request):
             return (
                 self.capacity.refusal(snapshot, job.request)
                 if ledger.claim
@@ -68,7 +68,7 @@ class BackfillScheduler(Policy):
     def _book(self, snapshot: Snapshot, job: Job) -> Reason:
         # Until a job ends early or starts unbooked, working it out again would give the same.
         if not (self._last and self._last.job is job and self._last.at > snapshot.now):
-            self._last = Booking.earliest(self.capacity.ledger, job)
+            self._last = BackfillClaim.earliest(self.capacity.ledger, job)
         self.capacity.ledger.claim, at = self._last, self._last.at
         if not snapshot.explain:
             return NO_REASON
@@ -82,7 +82,7 @@ class BackfillScheduler(Policy):
             topic="reserved",
         )
 
-    def _hold_back(self, snapshot: Snapshot, booking: Booking, what: str) -> Reason:
+    def _hold_back(self, snapshot: Snapshot, booking: BackfillClaim, what: str) -> Reason:
         if not snapshot.explain:
             return NO_REASON
         if what not in self._held_back:

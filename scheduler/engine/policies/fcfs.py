@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
-from scheduler.engine.plugins.policy import Offer, Policy
+from scheduler.engine.policies.base import Offer, Policy
 from scheduler.engine.protocol import NO_REASON, Filtered, Reason
 from scheduler.engine.snapshot import Job, Request, Snapshot
 
@@ -27,7 +27,7 @@ class FcfsScheduler(Policy):
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
         if self._first:
             return self._behind
-        if not self.capacity.ledger.has_room(job.request):
+        if not self.capacity.ledger.has_capacity(job.request):
             self._first = job
             self._behind = self._reason(job) if snapshot.explain else NO_REASON
         return None

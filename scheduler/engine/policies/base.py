@@ -18,7 +18,7 @@ Offer = Callable[[Job], bool]
 
 
 class Limit(Prefilters, Protocol):
-    has_no_work: bool
+    has_nothing_to_check: bool
 
     def allows(self, job: Job, /) -> bool: ...
 
@@ -61,18 +61,18 @@ class Policy(ABC):
     def within_limits(self, snapshot: Snapshot, line: Iterator[Job]) -> Iterator[Job]:
         """A forecast meets the same jobs over their quota at each step, and this way is cheap."""
         for limit in self.limits:
-            if not limit.has_no_work:
+            if not limit.has_nothing_to_check:
                 line = filterfalse(partial(limit.prefilter, snapshot), line)
         return line
 
     def with_room(self, line: Iterator[Job], requests: Iterable[Request]) -> Iterator[Job]:
         """The jobs for which there is room as their turn comes."""
-        has_room = self.capacity.ledger.has_room
-        hopeful = set(filter(has_room, requests))
+        has_capacity = self.capacity.ledger.has_capacity
+        hopeful = set(filter(has_capacity, requests))
         for job in line if hopeful else ():
             if job.request not in hopeful:
                 continue
-            if has_room(job.request):
+            if has_capacity(job.request):
                 yield job
             else:
                 hopeful.remove(job.request)

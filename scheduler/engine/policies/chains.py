@@ -5,19 +5,19 @@ from collections.abc import Iterable, Sequence
 from scheduler.engine.chain import Chain
 from scheduler.engine.plugins.access import AccessScheduler
 from scheduler.engine.plugins.array import ArrayScheduler
-from scheduler.engine.plugins.backfill import BackfillScheduler
 from scheduler.engine.plugins.begin import BeginScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.plugins.dataset import DatasetScheduler
 from scheduler.engine.plugins.dependency import DependencyScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
-from scheduler.engine.plugins.fcfs import FcfsScheduler
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.plugins.hold import HoldScheduler
-from scheduler.engine.plugins.policy import Policy
-from scheduler.engine.plugins.priority import PriorityScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.plugins.window import WindowScheduler
+from scheduler.engine.policies.backfill import BackfillScheduler
+from scheduler.engine.policies.base import Policy
+from scheduler.engine.policies.fcfs import FcfsScheduler
+from scheduler.engine.policies.strict import PriorityScheduler
 from scheduler.engine.protocol import Plugin
 
 POLICIES: dict[str, type[Policy]] = {

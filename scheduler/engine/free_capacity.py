@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from scheduler.engine.snapshot import Node, Placement, Request
 
 
-class Room(NamedTuple):
+class FreeCapacity(NamedTuple):
     """CPUs and memory are negative if the node shrank under its jobs.
 
     Rooms sort best fit first, which leaves whole nodes and GPU nodes to the jobs that need them.
@@ -38,19 +38,19 @@ class Room(NamedTuple):
         free = [gpu for gpu in range(self.node.gpus) if self.gpu_bits >> gpu & 1]
         return Placement(self.node.name, tuple(free[: request.gpus]))
 
-    def taken(self, request: Request, gpus: Sequence[int]) -> "Room":
+    def taken(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
         _, cpus, memory_mb, number, node, bits = self
         for gpu in gpus:
             bits &= ~(1 << gpu)
         cpus, memory_mb = cpus - request.cpus, memory_mb - request.memory_mb
-        return Room(bits.bit_count(), cpus, memory_mb, number, node, bits)
+        return FreeCapacity(bits.bit_count(), cpus, memory_mb, number, node, bits)
 
-    def given_back(self, request: Request, gpus: Sequence[int]) -> "Room":
+    def given_back(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
         _, cpus, memory_mb, number, node, bits = self
         for gpu in gpus:
             bits |= (gpu < node.gpus) << gpu
         cpus, memory_mb = cpus + request.cpus, memory_mb + request.memory_mb
-        return Room(bits.bit_count(), cpus, memory_mb, number, node, bits)
+        return FreeCapacity(bits.bit_count(), cpus, memory_mb, number, node, bits)
 
     def shortfall(self, request: Request) -> float:
         """How far it is from fitting: the missing shares of the three resources, added up."""

@@ -13,7 +13,7 @@ from scheduler.engine.snapshot import NEVER, Job, Pool
 Key = tuple[int, int, float, int]
 
 
-class Line:
+class SortedQueue:
     """The order is that of Policy.in_turn."""
 
     def __init__(self, pool: Pool, now: float, jobs: Iterable[Job]) -> None:
@@ -24,21 +24,21 @@ class Line:
         self._keys: list[Key] = []
         self._key_of: dict[int, Key] = {}
         self._ranks: Mapping[str, int] = {}
-        self._birthdays: list[tuple[float, int]] = []
+        self._aging_heap: list[tuple[float, int]] = []
         for job in jobs:
             self.add(job)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        for name in ("jobs", "by_id", "requests", "_keys", "_key_of", "_birthdays"):
+        for name in ("jobs", "by_id", "requests", "_keys", "_key_of", "_aging_heap"):
             setattr(twin, name, getattr(self, name).copy())
         return twin
 
     @property
     def next_aging(self) -> float:
-        while self._birthdays and self._birthdays[0][1] not in self.by_id:
-            heapq.heappop(self._birthdays)
-        return self._birthdays[0][0] if self._birthdays else NEVER
+        while self._aging_heap and self._aging_heap[0][1] not in self.by_id:
+            heapq.heappop(self._aging_heap)
+        return self._aging_heap[0][0] if self._aging_heap else NEVER
 
     def oldest_first(self) -> list[Job]:
         return sorted(self.jobs, key=lambda job: self._key_of[job.id][2:])
@@ -53,7 +53,7 @@ class Line:
         self.requests[job.request] += 1
         if (when := reaches_at(job, self.pool, level + 1)) is not None:
             # Rounding may put the step a hair before the time at which it counts.
-            heapq.heappush(self._birthdays, (max(when, self.now + 1e-3), job.id))
+            heapq.heappush(self._aging_heap, (max(when, self.now + 1e-3), job.id))
 
     def remove(self, job_id: int) -> Job:
         at = bisect_left(self._keys, self._key_of.pop(job_id))
@@ -66,8 +66,8 @@ class Line:
 
     def advance(self, now: float, ranks: Mapping[str, int]) -> None:
         self.now = now
-        while self._birthdays and self.next_aging <= now:
-            self.add(self.remove(heapq.heappop(self._birthdays)[1]))
+        while self._aging_heap and self.next_aging <= now:
+            self.add(self.remove(heapq.heappop(self._aging_heap)[1]))
         if ranks != self._ranks:
             self._ranks = ranks
             self._keys = sorted(

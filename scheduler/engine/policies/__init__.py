@@ -1,0 +1,11 @@
+"""The policies, which say who may pass a job that has to wait, and the chains built on them."""
+
+from scheduler.engine.policies.chains import (
+    POLICIES,
+    HandoverChain,
+    PoolChain,
+    SlurmChain,
+    admission,
+)
+
+__all__ = ["POLICIES", "HandoverChain", "PoolChain", "SlurmChain", "admission"]
