@@ -11,6 +11,7 @@ from scheduler.engine.protocol import Aside, Filtered, Plugin, Reason, Reservati
 from scheduler.engine.snapshot import (
     After,
     Awaited,
+    Claim,
     Job,
     Node,
     Placement,
@@ -28,6 +29,7 @@ __all__ = [
     "Aside",
     "Awaited",
     "Chain",
+    "Claim",
     "Decisions",
     "Filtered",
     "Job",

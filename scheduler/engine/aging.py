@@ -8,13 +8,16 @@ DEFAULT_PRIORITY = 0
 
 
 def effective_priorities(jobs: Iterable[Job], pool: Pool, now: float) -> list[int]:
+    """Return each job's priority, with what it has gained by aging."""
     step_s, cap = pool.aging_step_s, pool.aging_cap
-    return [
-        job.priority
-        if job.priority != DEFAULT_PRIORITY or (since := job.submitted_at) is None or since > now
-        else min(int((now - since) // step_s), cap)
-        for job in jobs
-    ]
+    priorities = []
+    for job in jobs:
+        priority, since = job.priority, job.submitted_at
+        if priority == DEFAULT_PRIORITY and since is not None and since <= now:
+            steps = int((now - since) // step_s)
+            priority = steps if steps < cap else cap
+        priorities.append(priority)
+    return priorities
 
 
 def effective_priority(job: Job, pool: Pool, now: float) -> int:
@@ -22,7 +25,7 @@ def effective_priority(job: Job, pool: Pool, now: float) -> int:
 
 
 def reaches_at(job: Job, pool: Pool, priority: int) -> float | None:
-    """When aging lifts the job to a priority above its own, or None if it never will."""
+    """Return when aging lifts the job to a priority above its own, or None if it never will."""
     steps = priority - job.priority
     if job.priority != DEFAULT_PRIORITY or job.submitted_at is None or steps > pool.aging_cap:
         return None

@@ -21,7 +21,8 @@ from scheduler.engine.snapshot import Job, Running, Snapshot
 log = logging.getLogger(__name__)
 
 P = TypeVar("P", bound=Plugin)
-Placed = list[tuple[int, P]]
+Numbered = list[tuple[int, P]]
+"""Plugins, each with its place in the chain."""
 
 
 class PluginError(Exception):
@@ -35,42 +36,63 @@ class PluginError(Exception):
 
     @classmethod
     def blame(cls, phase: str, plugin: Plugin, place: int, error: Exception) -> Self:
+        """Wrap what a plugin raised. A nested chain's error keeps its plugin and cause."""
         if isinstance(error, PluginError):
             return cls(phase, error.plugin, f"{place}.{error.place}", error.cause)
         return cls(phase, plugin.name, str(place), error)
+
+    def reason(self) -> Reason:
+        figures = {"phase": self.phase, "place": self.place}
+        return Reason(self.plugin, "error", str(self), figures=figures)
+
+    def log(self, pool: str, effect: str, *, with_traceback: bool = True) -> None:
+        log.error("%s: %s: %s", pool, effect, self, exc_info=self.cause if with_traceback else None)
 
 
 class Chain:
     """Runs each phase over its plugins in order. The first error is raised as a PluginError."""
 
     def __init__(self, plugins: Iterable[Plugin], name: str = "Chain") -> None:
-        self.name = name
-        placed = list(enumerate(plugins, start=1))
+        self.name, self._plugins = name, list(plugins)
+        numbered = list(enumerate(self._plugins, start=1))
 
-        def taking_part(phase: str) -> Placed[Any]:
-            return [(place, plugin) for place, plugin in placed if hasattr(plugin, phase)]
+        def taking_part(phase: str) -> Numbered[Any]:
+            return [(place, plugin) for place, plugin in numbered if hasattr(plugin, phase)]
 
-        self._refreshes: Placed[Refreshes] = taking_part("refresh")
-        self._prefilters: Placed[Prefilters] = taking_part("prefilter")
-        self._filters: Placed[Filters] = taking_part("filter")
-        self._reserves: Placed[Reserves] = taking_part("reserve")
-        self._per_job: tuple[Placed[Any], ...] = self._prefilters, self._reserves
-        self._follows: Placed[Follows] = taking_part("follow")
-        self._starts_over = [pair for pair in self._refreshes if not hasattr(pair[1], "follow")]
-        self.has_filter: bool = any(getattr(p, "has_filter", True) for _, p in self._filters)
+        self._refreshes: Numbered[Refreshes] = taking_part("refresh")
+        self._all_prefilters: Numbered[Prefilters] = taking_part("prefilter")
+        self._filters: Numbered[Filters] = taking_part("filter")
+        self._all_reserves: Numbered[Reserves] = taking_part("reserve")
+        self._all_follows: Numbered[Follows] = taking_part("follow")
+        self.skip_idle_plugins()
+
+    def has_phase(self, phase: str) -> bool:
+        """Return whether any plugin, here or in a nested chain, has that method."""
+        return any(
+            plugin.has_phase(phase) if type(plugin) is Chain else hasattr(plugin, phase)
+            for plugin in self._plugins
+        )
 
     def refresh(self, snapshot: Snapshot) -> None:
         _refresh(self._refreshes, snapshot)
-        # A pool without quotas should not pay for asking about them once for each job.
-        self._prefilters, self._reserves = (
-            [pair for pair in plugins if not getattr(pair[1], "has_nothing_to_check", False)]
-            for plugins in self._per_job
-        )
+        self.skip_idle_plugins()
+
+    def skip_idle_plugins(self) -> None:
+        """Until the next refresh, call no plugin that has set `has_nothing_to_check`.
+
+        Most pools have no quotas, caps, claims or barred owners, and should not pay for them.
+        """
+        self._prefilters = _not_idle(self._all_prefilters)
+        self._reserves = _not_idle(self._all_reserves)
+        self._follows = _not_idle(self._all_follows)
+        self._refreshes_without_follow = [
+            (n, plugin) for n, plugin in _not_idle(self._refreshes) if not hasattr(plugin, "follow")
+        ]
 
     def follow(
         self, snapshot: Snapshot, started: Sequence[Running], ended: Sequence[Running]
     ) -> None:
-        _refresh(self._starts_over, snapshot)
+        _refresh(self._refreshes_without_follow, snapshot)
         for place, plugin in self._follows:
             try:
                 plugin.follow(snapshot, started, ended)
@@ -94,13 +116,11 @@ class Chain:
             if not jobs:
                 break
             try:
-                answer = plugin.filter(snapshot, jobs)
-                if not getattr(plugin, "is_proven", False):
-                    answer = _account_for(jobs, answer, plugin)
+                answer = _checked(plugin.filter(snapshot, jobs), jobs, plugin)
             except Exception as error:
                 raise PluginError.blame("filter", plugin, place, error) from error
-            jobs, dropped, next_up = answer
-            reasons.update(dropped)
+            jobs, next_up = answer.survivors, answer.next_up
+            reasons.update(answer.reasons)
             if log.isEnabledFor(logging.DEBUG):
                 ids = [job.id for job in jobs]
                 log.debug("%s: %s (plugin %d) let %s pass", self.name, plugin.name, place, ids)
@@ -126,12 +146,16 @@ class Chain:
         return Reservation(partial(_undo, made), placements)
 
 
-def _refresh(plugins: Placed[Refreshes], snapshot: Snapshot) -> None:
+def _refresh(plugins: Numbered[Refreshes], snapshot: Snapshot) -> None:
     for place, plugin in plugins:
         try:
             plugin.refresh(snapshot)
         except Exception as error:
             raise PluginError.blame("refresh", plugin, place, error) from error
+
+
+def _not_idle(plugins: Numbered[P]) -> Numbered[P]:
+    return [(n, p) for n, p in plugins if not getattr(p, "has_nothing_to_check", False)]
 
 
 def _expect(answer: object, *kinds: type) -> None:
@@ -140,21 +164,21 @@ def _expect(answer: object, *kinds: type) -> None:
         raise TypeError(f"it returned {type(answer).__name__} in place of {wanted}")
 
 
-def _account_for(given: Sequence[Job], answer: Filtered, plugin: Plugin) -> Filtered:
+def _checked(answer: Filtered, given: Sequence[Job], plugin: Plugin) -> Filtered:
     """Hold a filter to its contract: each job survives once and unchanged, or has a reason."""
     _expect(answer, Filtered)
     dropped = {job.id: job for job in given}
     survivors = list(answer.survivors)
-    _take(survivors, dropped)
-    _take((job for lot in answer.next_up for job in lot), dropped.copy())
-    unsaid = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
-    reasons = {job_id: answer.reasons.get(job_id, unsaid) for job_id in dropped}
+    _remove_each(survivors, dropped)
+    _remove_each((job for batch in answer.next_up for job in batch), dropped.copy())
+    default = Reason(plugin.name, "filtered", f"dropped by {plugin.name}")
+    reasons = {job_id: answer.reasons.get(job_id, default) for job_id in dropped}
     for reason in reasons.values():
         _expect(reason, Reason)
     return Filtered(survivors, reasons, answer.next_up)
 
 
-def _take(jobs: Iterable[Job], known: dict[int, Job]) -> None:
+def _remove_each(jobs: Iterable[Job], known: dict[int, Job]) -> None:
     for job in jobs:
         if known.pop(job.id, None) != job:
             raise ValueError(f"it added, changed or repeated job {job.id}")

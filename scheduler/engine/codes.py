@@ -5,6 +5,7 @@ The engine's own are below. An executor or a site plugin adds its codes with `re
 
 from dataclasses import dataclass
 
+# Templates for `ReasonCode.sentence`.
 IN_LINE = "It is {place} in line, but waits: {message}."
 SET_ASIDE = "It cannot start: {message}."
 BUT = "It is {place} in line, but {message}."
@@ -154,6 +155,12 @@ register(
     ),
     ReasonCode(
         "quota", "Over a quota", "Wait, or ask for less.", transient=True, mixed_blockers=True
+    ),
+    ReasonCode(
+        "claimed",
+        "Nodes kept free",
+        "Wait, or give it a time limit that ends before the nodes are needed.",
+        transient=True,
     ),
     ReasonCode("filtered", "Filtered", "Ask an admin about the plugin that dropped it."),
     ReasonCode("error", "Scheduler error", "Ask an admin to fix the plugin that failed."),

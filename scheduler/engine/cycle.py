@@ -1,22 +1,23 @@
 """One cycle over one pool: which jobs start, and why each of the others waits."""
 
-import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
+from scheduler.engine import order
 from scheduler.engine.chain import Chain, PluginError
-from scheduler.engine.policies import PoolChain
-from scheduler.engine.protocol import Aside, Reason, Reservation
+from scheduler.engine.offers import Offers
+from scheduler.engine.policies import PolicyChain
+from scheduler.engine.policies.base import QueuePass, Reasons, Stop
+from scheduler.engine.protocol import NO_REASON, Reason
 from scheduler.engine.snapshot import Job, Placement, Request, Snapshot
 
-log = logging.getLogger(__name__)
-
-Reserved = dict[int, Reservation]
+NEXT_CYCLE = Reason("Scheduler", "turn", "the next cycle will decide on it", in_line=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    """Every queued job is in `starts` or in `waits`, by its id."""
+    """A cycle's result. Every queued job is in `starts` or in `waits`, by its id."""
 
     starts: dict[int, Sequence[Placement]] = field(default_factory=dict)
     waits: dict[int, Reason] = field(default_factory=dict)
@@ -25,111 +26,110 @@ class Decisions:
 
 
 def run_cycle(chain: Chain, snapshot: Snapshot) -> Decisions:
-    reserved: Reserved = {}
-    cycle = _Cycle(chain, snapshot, reserved)
+    """Decide on every queued job. A plugin's error that is not about one job starts nothing."""
+    if not isinstance(chain, PolicyChain):
+        return _run_without_policy(chain, snapshot)
+
+    # Each start would outdate the reasons so far, so none is worded until all starts are made.
+    offers = Offers(chain, replace(snapshot, explain=False))
+    try:
+        # 1. Let each plugin read the snapshot.
+        chain.refresh(snapshot)
+        # 2. Put the queue in order.
+        queue = order.sort(snapshot.queue, snapshot.pool, snapshot.now, chain.fair_share.ranks)
+        # 3. Start what the policy allows.
+        stop = decide(chain, offers, queue, {job.request for job in queue})
+        # 4. Give every other job a reason.
+        waits = explain(chain, snapshot, queue, offers, stop)
+    except PluginError as error:
+        return _abandon(offers, snapshot, error)
+    return Decisions(offers.placements(), waits)
+
+
+def decide(
+    chain: PolicyChain, offers: Offers, queue: Sequence[Job], requests: Collection[Request]
+) -> Stop | None:
+    """Make the starts, in `offers`, and return where the policy stopped.
+
+    This is all of a cycle that a simulation needs. `queue` is in order, and `requests` holds
+    its distinct requests.
+    """
+    if chain.has_filter:
+        return _decide_with_filters(chain, offers)
+    while True:
+        started = len(offers.starts)
+        stop = chain.policy.decide(QueuePass(chain.policy, offers, queue, requests))
+        # A start can clear the way: it may put the job that blocked the queue over its quota.
+        if len(offers.starts) == started:
+            return stop
+
+
+def explain(
+    chain: PolicyChain, snapshot: Snapshot, queue: Sequence[Job], decided: Offers, stop: Stop | None
+) -> dict[int, Reason]:
+    """Return a reason for each job that `decide` left waiting. It starts nothing."""
+    offers = Offers(chain.rules, snapshot)
+    ask = offers.ask if chain.site_reserves else lambda job: None
+    waiting = snapshot.queue if chain.has_filter else queue
+    jobs = offers.prefilter_all([job for job in waiting if job.id not in decided.starts])
+    while jobs:
+        reasons = chain.policy.explain(snapshot, _filter(chain, offers, jobs), stop, ask)
+        offers.waits |= _completed(reasons, decided)
+        # A job that `ask` has just set aside must not be named as a blocker of the others.
+        if len(left := offers.still_in_line(jobs)) == len(jobs):
+            break
+        jobs = left
+    return offers.waits
+
+
+def _decide_with_filters(chain: PolicyChain, offers: Offers) -> Stop | None:
+    """A site's filter is shown the whole queue, and again whenever jobs have left it."""
+    jobs = offers.prefilter_all(offers.snapshot.queue)
+    while True:
+        stop = chain.policy.decide(QueuePass(chain.policy, offers, _filter(chain, offers, jobs)))
+        if len(left := offers.still_in_line(jobs)) == len(jobs):
+            return stop
+        jobs = offers.prefilter_all(left)
+
+
+def _filter(chain: PolicyChain, offers: Offers, jobs: Sequence[Job]) -> Sequence[Job]:
+    """Return the jobs that the site's filters let through, in the order for the policy."""
+    if not chain.has_filter:
+        return jobs
+    survivors, snapshot = offers.filter(jobs).survivors, offers.snapshot
+    return order.sort_keeping_ties(survivors, snapshot.pool, snapshot.now, chain.fair_share.ranks)
+
+
+def _completed(reasons: Reasons, decided: Offers) -> dict[int, Reason]:
+    """Fill in for the jobs that a site's plugin stopped in `decide` and no longer objects to."""
+    for job_id, reason in reasons.items():
+        if reason is None:
+            earlier = decided.waits.get(job_id, NO_REASON)
+            reasons[job_id] = earlier if earlier.code else NEXT_CYCLE
+    return cast(dict[int, Reason], reasons)
+
+
+def _run_without_policy(chain: Chain, snapshot: Snapshot) -> Decisions:
+    """Filter and reserve until a pass starts nothing, as for a plugin that is tested alone."""
+    offers = Offers(chain, snapshot)
     try:
         chain.refresh(snapshot)
-        if isinstance(chain, PoolChain):
-            # Each start would outdate the reasons so far, so none is worded until all are made.
-            line = chain.policy.in_turn(snapshot, snapshot.queue)
-            requests = {job.request for job in snapshot.queue}
-            start_what_can(chain, replace(snapshot, explain=False), line, requests, reserved)
-        cycle.make_passes()
+        jobs = offers.prefilter_all(snapshot.queue)
+        while True:
+            filtered = offers.filter(jobs)
+            for batch in (filtered.survivors, *filtered.next_up):
+                blocked = [job for job in batch if not offers.reserve(job)]
+                if blocked or not batch:
+                    break
+            if len(left := offers.still_in_line(jobs)) == len(jobs):
+                return Decisions(offers.placements(), offers.waits)
+            jobs = left
     except PluginError as error:
-        return cycle.abandon(error)
-    return Decisions({job_id: made.placements for job_id, made in reserved.items()}, cycle.waits)
+        return _abandon(offers, snapshot, error)
 
 
-def start_what_can(
-    chain: PoolChain,
-    snapshot: Snapshot,
-    line: Iterable[Job],
-    requests: Collection[Request],
-    reserved: Reserved,
-) -> None:
-    """The deciding half of a cycle, which is all that a simulation needs."""
-    cycle = _Cycle(chain, snapshot, reserved)
-    if not chain.may_walk:
-        cycle.make_passes()
-        return
-    while True:
-        before = len(reserved)
-        chain.policy.walk(snapshot, iter(line), requests, cycle.offer)
-        # A start can clear the way: it may put the job that blocked the line over its quota.
-        if len(reserved) == before:
-            return
-
-
-class _Cycle:
-    def __init__(self, chain: Chain, snapshot: Snapshot, reserved: Reserved) -> None:
-        self.chain = chain
-        self.snapshot = snapshot
-        self.reserved = reserved
-        self.waits: dict[int, Reason] = {}
-        self.errors: dict[str, Reason] = {}
-        self.failed: set[int] = set()
-
-    def offer(self, job: Job) -> bool:
-        """Returns whether the job is out of the way: started, or set aside."""
-        return job.id in self.reserved or not self.prefilter(job) or self.reserve(job)
-
-    def make_passes(self) -> None:
-        queue, reserved = self.snapshot.queue, self.reserved
-        waiting = [job for job in queue if job.id not in reserved and self.prefilter(job)]
-        # The last pass changes nothing, so its reasons are current.
-        while gone := self.make_a_pass(waiting):
-            waiting = [job for job in waiting if job.id not in gone]
-
-    def prefilter(self, job: Job) -> bool:
-        try:
-            reason = self.chain.prefilter(self.snapshot, job)
-        except PluginError as error:
-            reason = self.explain(error, f"job {job.id} was stopped")
-        if reason is not None:
-            self.waits[job.id] = reason
-        return reason is None
-
-    def make_a_pass(self, jobs: Sequence[Job]) -> set[int]:
-        """Returns the jobs that it started or set aside."""
-        survivors, reasons, next_up = self.chain.filter(self.snapshot, jobs)
-        self.waits.update(reasons)
-        gone: set[int] = set()
-        # Filtering again for each tier would cost the length of the queue every time.
-        for lot in (survivors, *next_up):
-            left_the_line = [job.id for job in lot if self.reserve(job)]
-            gone.update(left_the_line)
-            if not lot or len(left_the_line) < len(lot):
-                break
-        return gone
-
-    def reserve(self, job: Job) -> bool:
-        if self.failed and job.id in self.failed:
-            return False
-        try:
-            answer = self.chain.reserve(self.snapshot, job)
-        except PluginError as error:
-            self.failed.add(job.id)
-            answer = self.explain(error, f"job {job.id} was stopped")
-        if isinstance(answer, Reservation):
-            self.reserved[job.id] = answer
-            self.waits.pop(job.id, None)
-            return True
-        if not (answer.in_line or isinstance(answer, Aside)):
-            answer = replace(answer, in_line=True)
-        self.waits[job.id] = answer
-        return not answer.in_line
-
-    def abandon(self, error: PluginError) -> Decisions:
-        for reservation in reversed(self.reserved.values()):
-            reservation.undo()
-        reason = self.explain(error, "the cycle ended")
-        return Decisions(waits={job.id: reason for job in self.snapshot.queue}, error=str(error))
-
-    def explain(self, error: PluginError, effect: str) -> Reason:
-        message = str(error)
-        if self.snapshot.explain:
-            # One traceback per fault is enough; a broken plugin may fail for every job.
-            trace = None if message in self.errors else error.cause
-            log.error("%s: %s: %s", self.snapshot.pool.name, effect, message, exc_info=trace)
-        figures = {"phase": error.phase, "place": error.place}
-        return self.errors.setdefault(message, Reason(error.plugin, "error", message, (), figures))
+def _abandon(offers: Offers, snapshot: Snapshot, error: PluginError) -> Decisions:
+    offers.undo_starts()
+    error.log(snapshot.pool.name, "the cycle ended")
+    waits = dict.fromkeys((job.id for job in snapshot.queue), error.reason())
+    return Decisions(waits=waits, error=str(error))

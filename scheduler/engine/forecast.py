@@ -13,7 +13,7 @@ TOO_FAR = "it is too far ahead to be worked out in time"
 IsTimeUp = Callable[[], bool]
 
 
-class Forecast(NamedTuple):
+class ExpectedStarts(NamedTuple):
     starts: dict[int, float]
     notes: dict[int, str]
     """Why each of the others has no expected start."""
@@ -21,8 +21,8 @@ class Forecast(NamedTuple):
 
 def forecast(
     simulation: Simulation, wanted: Collection[int], is_time_up: IsTimeUp = lambda: False
-) -> Forecast:
-    """Goes on from where the simulation stands, until the wanted jobs have started."""
+) -> ExpectedStarts:
+    """Run the simulation on from where it stands, until the wanted jobs have started."""
     simulation.cycle(simulation.now)
     left, notes = list(wanted), {}
     while left:
@@ -33,14 +33,14 @@ def forecast(
             break
         elif not simulation.step():
             waits = run_cycle(simulation.chain, simulation.snapshot()).waits
-            jobs = (simulation.line.by_id[job_id] for job_id in left if job_id in waits)
+            jobs = (simulation.queue.by_id[job_id] for job_id in left if job_id in waits)
             notes = {job.id: _note(job, waits, simulation) for job in jobs}
             break
-    return Forecast({n: each.started_at or 0 for n, each in simulation.starts.items()}, notes)
+    return ExpectedStarts({n: each.started_at or 0 for n, each in simulation.starts.items()}, notes)
 
 
 def _note(job: Job, waits: Mapping[int, Reason], simulation: Simulation) -> str:
-    """When nothing more can happen, whatever still runs has no limit."""
+    """Say why the job never started. By now, whatever still runs has no time limit."""
     reason = waits[job.id]
     if job.after and job.after.outcome == "failure" and reason.code == "dependency_never":
         return f"it runs only if job {reason.figures['job']} fails"

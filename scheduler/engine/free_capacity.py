@@ -1,4 +1,4 @@
-"""What is left of one node."""
+"""What is free on one node."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -7,21 +7,23 @@ from scheduler.engine.snapshot import Node, Placement, Request
 
 
 class FreeCapacity(NamedTuple):
-    """CPUs and memory are negative if the node shrank under its jobs.
+    """A node's free resources. CPUs and memory are negative if it shrank under its jobs.
 
-    Rooms sort best fit first, which leaves whole nodes and GPU nodes to the jobs that need them.
+    These sort best fit first, which leaves whole nodes and GPU nodes to the jobs that need them.
     """
 
     gpus: int
     cpus: int
     memory_mb: int
-    number: int
+    position: int
+    """The node's place in the snapshot, which breaks ties."""
     node: Node
     gpu_bits: int
+    """Bit n is set if GPU n is free."""
 
     @classmethod
-    def of(cls, number: int, node: Node) -> Self:
-        return cls(node.gpus, node.cpus, node.memory_mb, number, node, (1 << node.gpus) - 1)
+    def of_idle(cls, node: Node, position: int) -> Self:
+        return cls(node.gpus, node.cpus, node.memory_mb, position, node, (1 << node.gpus) - 1)
 
     def fits(self, request: Request) -> bool:
         return (
@@ -32,32 +34,35 @@ class FreeCapacity(NamedTuple):
         )
 
     def placement(self, request: Request) -> Placement:
-        """With the lowest free GPU numbers."""
+        """Place the request on this node, with the lowest free GPU numbers."""
         if not request.gpus:
             return Placement(self.node.name)
         free = [gpu for gpu in range(self.node.gpus) if self.gpu_bits >> gpu & 1]
         return Placement(self.node.name, tuple(free[: request.gpus]))
 
-    def taken(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
-        _, cpus, memory_mb, number, node, bits = self
+    def minus(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
+        """Return what is free once a job has started with these GPUs."""
+        bits = self.gpu_bits
         for gpu in gpus:
             bits &= ~(1 << gpu)
-        cpus, memory_mb = cpus - request.cpus, memory_mb - request.memory_mb
-        return FreeCapacity(bits.bit_count(), cpus, memory_mb, number, node, bits)
+        cpus, memory_mb = self.cpus - request.cpus, self.memory_mb - request.memory_mb
+        return FreeCapacity(bits.bit_count(), cpus, memory_mb, self.position, self.node, bits)
 
-    def given_back(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
-        _, cpus, memory_mb, number, node, bits = self
+    def plus(self, request: Request, gpus: Sequence[int]) -> "FreeCapacity":
+        """Return what is free once a job has ended. The node may since have lost its GPUs."""
+        bits = self.gpu_bits
         for gpu in gpus:
-            bits |= (gpu < node.gpus) << gpu
-        cpus, memory_mb = cpus + request.cpus, memory_mb + request.memory_mb
-        return FreeCapacity(bits.bit_count(), cpus, memory_mb, number, node, bits)
+            bits |= (gpu < self.node.gpus) << gpu
+        cpus, memory_mb = self.cpus + request.cpus, self.memory_mb + request.memory_mb
+        return FreeCapacity(bits.bit_count(), cpus, memory_mb, self.position, self.node, bits)
 
     def shortfall(self, request: Request) -> float:
-        """How far it is from fitting: the missing shares of the three resources, added up."""
-        return _lack(self.cpus, request.cpus) + (
-            _lack(self.memory_mb, request.memory_mb) + _lack(self.gpus, request.gpus)
+        """Return how far it is from fitting: the missing shares of the resources, added up."""
+        return _missing_share(self.cpus, request.cpus) + (
+            _missing_share(self.memory_mb, request.memory_mb)
+            + _missing_share(self.gpus, request.gpus)
         )
 
 
-def _lack(free: int, needs: int) -> float:
+def _missing_share(free: int, needs: int) -> float:
     return 1 - max(free, 0) / needs if needs and needs > free else 0

@@ -1,116 +1,147 @@
-"""What is free on each node, who holds the rest, and until when."""
+"""What is free on each node, who holds the rest, until when, and what is claimed for later."""
 
 import copy
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
+from scheduler.engine.claims import FixedClaim, FixedClaims, LedgerClaim
 from scheduler.engine.free_capacity import FreeCapacity
-from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
+from scheduler.engine.snapshot import NEVER, Claim, Job, Request, Running, Snapshot
 
-
-class Claim(Protocol):
-    """FreeCapacity that is kept for a waiting job from some time on. See booking.py."""
-
-    @property
-    def at(self) -> float: ...
-    def is_over_by(self, end: float, /) -> bool: ...
-    def spare(
-        self, rooms: Iterable[FreeCapacity], request: Request, /
-    ) -> Iterator[FreeCapacity]: ...
-    def note(self, started: Running, /) -> None: ...
+Claims = tuple[LedgerClaim, ...]
 
 
 class Ledger:
-    """The rooms of a snapshot's available nodes. No question costs as much as all the nodes."""
+    """The capacity of a snapshot's available nodes, indexed so that placing a job scans few."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.now, self.switches = snapshot.now, snapshot.switches
-        self.rooms = rooms = {
-            node.name: FreeCapacity.of(number, node)
-            for number, node in enumerate(snapshot.nodes)
+        self.free = free = {
+            node.name: FreeCapacity.of_idle(node, position)
+            for position, node in enumerate(snapshot.nodes)
             if node.available
         }
-        for job, placements, _ in snapshot.running:
-            for name, gpus in placements:
-                if name in rooms:
-                    rooms[name] = rooms[name].taken(job.request, gpus)
+        for each in snapshot.running:
+            for name, gpus in each.placements:
+                if name in free:
+                    free[name] = free[name].minus(each.job.request, gpus)
         self.running = {each.job.id: each for each in snapshot.running}
         self.ends = sorted((each.latest_end, each.job.id) for each in snapshot.running)
-        self.claim: Claim | None = None
-        self._open = sorted(room for room in rooms.values() if room.cpus > 0)
-        self._answers: dict[tuple[Request, Claim | None], list[FreeCapacity] | None] = {}
+        """When each running job reaches its limit, and its id."""
+        self.set_fixed_claims(snapshot.claims)
+        self._best_fit = sorted(each for each in free.values() if each.cpus > 0)
+        self._found: dict[tuple[Request, Claims], list[FreeCapacity] | None] = {}
+        """Answers that are good until anything changes."""
+        self._too_large: set[Request] = set()
+        """Requests that cannot fit until a job ends."""
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.rooms, twin.running = self.rooms.copy(), self.running.copy()
-        twin.ends, twin._open, twin._answers = self.ends.copy(), self._open.copy(), {}
-        return twin
+        """Return a ledger that changes independently, without the policy's claims."""
+        other = copy.copy(self)
+        other.free, other.running = self.free.copy(), self.running.copy()
+        other.ends, other._best_fit = self.ends.copy(), self._best_fit.copy()
+        other._found, other._too_large = {}, set()
+        other.drop_policy_claims()
+        return other
 
-    def fitting(self, request: Request) -> Iterator[FreeCapacity]:
-        """Best fit first. Each run of rooms that are too small is passed in one jump."""
-        rooms: list[Any] = self._open
-        cpus, memory_mb = request.cpus, request.memory_mb or -NEVER
-        at = bisect_left(rooms, (request.gpus, cpus, memory_mb))
-        while at < len(rooms):
-            room = rooms[at]
-            if room.cpus < cpus or room.memory_mb < memory_mb:
-                at = bisect_left(rooms, (room.gpus, max(room.cpus, cpus), memory_mb), at)
-                continue
-            if room.node.accepts(request):
-                yield room
-            at += 1
+    def set_fixed_claims(self, claims: Iterable[Claim]) -> None:
+        self.fixed_claims = [FixedClaim(c) for c in claims if c.job_id not in self.running]
+        self.drop_policy_claims()
+
+    def drop_policy_claims(self) -> None:
+        self.claims: list[LedgerClaim] = [*self.fixed_claims]
+        """The snapshot's claims, then those that the policy has added."""
+
+    def fixed_claims_against(self, job: Job, start: float) -> FixedClaims:
+        if not self.fixed_claims:
+            return ()
+        return tuple(claim for claim in self.fixed_claims if claim.conflicts_with(job, start))
+
+    def claim_changes(self, job: Job) -> list[float]:
+        """Return the coming times at which a fixed claim begins or ceases to bar the job."""
+        times = (
+            t for each in self.fixed_claims for t in (each.first_conflict(job), each.claim.end)
+        )
+        return sorted({when for when in times if self.now < when < NEVER})
 
     def has_capacity(self, request: Request) -> bool:
-        """Claimed or not."""
-        return self._find(request, None) is not None
+        """Return whether enough is free for the request now, ignoring all claims."""
+        if request in self._too_large:
+            return False
+        if self._find(request, ()) is None:
+            self._too_large.add(request)
+            return False
+        return True
+
+    def fits(self, job: Job) -> bool:
+        """Return whether the job could be placed now, but for the policy's claims."""
+        return self._find(job.request, self.fixed_claims_against(job, self.now)) is not None
 
     def place(self, job: Job) -> list[FreeCapacity] | None:
-        """Where the job would go now, without touching what is claimed."""
-        claim = self.claim
-        if claim and claim.is_over_by(job.latest_end(self.now)):
-            claim = None
-        return self._find(job.request, claim)
+        """Return the nodes that the job would get now, honouring all claims."""
+        conflicts: Claims = ()
+        for claim in self.claims:
+            if claim.conflicts_with(job, self.now):
+                conflicts += (claim,)
+        return self._find(job.request, conflicts)
 
-    def choose(self, rooms: Iterable[FreeCapacity], count: int) -> list[FreeCapacity] | None:
-        """So many of the rooms, which come best first, as the network allows."""
+    def fitting(self, request: Request) -> Iterator[FreeCapacity]:
+        """Yield the nodes with enough free for the request, best fit first."""
+        nodes: list[Any] = self._best_fit
+        cpus, memory_mb = request.cpus, request.memory_mb or -NEVER
+        index = bisect_left(nodes, (request.gpus, cpus, memory_mb))
+        while index < len(nodes):
+            free = nodes[index]
+            if free.cpus < cpus or free.memory_mb < memory_mb:
+                # Jump over the whole run of nodes that are too small in the same way.
+                index = bisect_left(nodes, (free.gpus, max(free.cpus, cpus), memory_mb), index)
+                continue
+            if free.node.accepts(request):
+                yield free
+            index += 1
+
+    def choose(self, nodes: Iterable[FreeCapacity], count: int) -> list[FreeCapacity] | None:
+        """Pick `count` connected nodes from candidates that come best first."""
         if count == 1 or self.switches is None:
-            best = list(islice(rooms, count))
+            best = list(islice(nodes, count))
             return best if len(best) == count else None
-        named = {room.node.name: room for room in rooms}
+        named = {free.node.name: free for free in nodes}
         chosen = self.switches.choose(list(named), count) if len(named) >= count else None
         return [named[name] for name in chosen] if chosen else None
 
-    def take(self, started: Running) -> None:
+    def allocate(self, started: Running) -> None:
         job = started.job
         self.running[job.id] = started
         insort(self.ends, (started.latest_end, job.id))
         for name, gpus in started.placements:
-            self._set(self.rooms[name].taken(job.request, gpus))
-        if self.claim:
-            self.claim.note(started)
+            self._update(self.free[name].minus(job.request, gpus))
+        for claim in self.claims:
+            claim.note_start(started)
 
-    def give_back(self, job_id: int) -> Running:
+    def release(self, job_id: int) -> None:
         ended = self.running.pop(job_id)
+        self._too_large.clear()
         del self.ends[bisect_left(self.ends, (ended.latest_end, job_id))]
         for name, gpus in ended.placements:
-            if name in self.rooms:
-                self._set(self.rooms[name].given_back(ended.job.request, gpus))
-        return ended
+            if name in self.free:
+                self._update(self.free[name].plus(ended.job.request, gpus))
 
-    def _find(self, request: Request, claim: Claim | None) -> list[FreeCapacity] | None:
+    def _find(self, request: Request, claims: Claims) -> list[FreeCapacity] | None:
         try:
-            return self._answers[request, claim]
+            return self._found[request, claims]
         except KeyError:
-            rooms = claim.spare(self.fitting(request), request) if claim else self.fitting(request)
-            found = self._answers[request, claim] = self.choose(rooms, request.nodes)
+            nodes = self.fitting(request)
+            for claim in claims:
+                nodes = claim.spare(nodes, request)
+            found = self._found[request, claims] = self.choose(nodes, request.nodes)
             return found
 
-    def _set(self, room: FreeCapacity) -> None:
-        if (old := self.rooms[room.node.name]).cpus > 0:
-            del self._open[bisect_left(self._open, old)]
-        if room.cpus > 0:
-            insort(self._open, room)
-        self.rooms[room.node.name] = room
-        self._answers.clear()
+    def _update(self, free: FreeCapacity) -> None:
+        if (before := self.free[free.node.name]).cpus > 0:
+            del self._best_fit[bisect_left(self._best_fit, before)]
+        if free.cpus > 0:
+            insort(self._best_fit, free)
+        self.free[free.node.name] = free
+        self._found.clear()

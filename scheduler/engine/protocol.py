@@ -24,7 +24,7 @@ class Reason:
     """Whether the job keeps its place in the queue, and so may block others."""
 
     def __post_init__(self) -> None:
-        # Here the error is laid at the plugin's door. Later it would fail the whole commit.
+        # Raised here, the error is blamed on the plugin. Later it would fail the whole commit.
         words = self.scheduler + self.code + self.message
         if "\\u0000" in json.dumps([words, dict(self.figures)], allow_nan=False):
             raise ValueError("a reason cannot hold a NUL")
@@ -40,18 +40,22 @@ class Aside(Reason):
 
 NO_REASON = Reason("", "", "", in_line=True)
 NO_REASON_ASIDE = Aside("", "", "")
-"""These do for any reason while the snapshot asks for none."""
+"""These two stand in for any reason while `Snapshot.explain` is false."""
 
 
 class Filtered(NamedTuple):
+    """A filter's answer."""
+
     survivors: Sequence[Job]
     reasons: Mapping[int, Reason] = {}
     """Why each of the others was dropped, by job id."""
     next_up: Sequence[Sequence[Job]] = ()
-    """From the last filter: the jobs that would pass, lot by lot, once all before have started."""
+    """Batches that would pass once all before have started. A pool's policy ignores it."""
 
 
 class Reservation(NamedTuple):
+    """What a plugin holds for a job until the cycle ends, and how to give it back."""
+
     undo: Callable[[], object]
     placements: Sequence[Placement] = ()
 

@@ -9,14 +9,16 @@ from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
 from scheduler.engine.snapshot import NEVER, Job, Snapshot
 
-SHORTEST_RUN_S = 10
+MIN_RUN_S = 10
 """In a slowdown, a shorter run counts as this long."""
 
 
 class Workload(NamedTuple):
+    """An idle pool, the jobs that come to it, and how long each really runs."""
+
     machine: Snapshot
     jobs: Sequence[Job]
-    """In order of submission."""
+    """The jobs, in order of submission."""
     run_times: Mapping[int, float]
     skipped: int = 0
 
@@ -28,16 +30,16 @@ class Figures(TypedDict):
     mean_bounded_slowdown: float | None
     utilisation: float | None
     wait_percentiles_s: list[float]
-    """From the 0th to the 100th."""
+    """The 101 percentiles, from the 0th to the 100th."""
 
 
 def replay(
     chain: PoolChain, workload: Workload, progress: Callable[[float], None] = lambda share: None
 ) -> Figures:
-    """The chain runs after each arrival and each ending, also where several come in one second."""
+    """Run the workload, with a cycle after each arrival and each ending, even in one second."""
     arrivals = [job.submitted_at or 0 for job in workload.jobs]
-    opening = replace(workload.machine, now=min(arrivals, default=0))
-    simulation = Simulation(chain, opening, workload.run_times)
+    initial = replace(workload.machine, now=min(arrivals, default=0))
+    simulation = Simulation(chain, initial, workload.run_times)
 
     def run(until: float) -> None:
         progress(len(simulation.starts) / (len(arrivals) or 1))
@@ -53,7 +55,7 @@ def replay(
 
 
 def figures(workload: Workload, starts: Mapping[int, float]) -> Figures:
-    """A job that never started counts as skipped."""
+    """Sum up the waits for the given start times. A job without one counts as skipped."""
     jobs = [job for job in workload.jobs if job.id in starts]
     found = Figures(
         jobs=len(jobs),
@@ -70,8 +72,7 @@ def figures(workload: Workload, starts: Mapping[int, float]) -> Figures:
     waits = [starts[job.id] - max(job.submitted_at or 0, job.not_before or 0) for job in jobs]
     found["mean_wait_s"] = statistics.fmean(waits)
     found["mean_bounded_slowdown"] = statistics.fmean(
-        max(1, (wait + run) / max(SHORTEST_RUN_S, run))
-        for wait, run in zip(waits, runs, strict=True)
+        max(1, (wait + run) / max(MIN_RUN_S, run)) for wait, run in zip(waits, runs, strict=True)
     )
     waits.sort()
     found["wait_percentiles_s"] = [waits[round(n / 100 * (len(waits) - 1))] for n in range(101)]

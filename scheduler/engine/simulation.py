@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from scheduler.engine.cycle import Reserved, start_what_can
+from scheduler.engine.cycle import decide
+from scheduler.engine.offers import Offers
 from scheduler.engine.policies import PoolChain
+from scheduler.engine.policies.base import Stop
 from scheduler.engine.snapshot import NEVER, Awaited, Job, Running, Snapshot
 from scheduler.engine.sorted_queue import SortedQueue
 
@@ -18,100 +20,137 @@ SUCCEEDED = Awaited("succeeded")
 
 
 class Simulation:
-    """Every job succeeds: after its time in `run_times`, or else at its limit."""
+    """A pool that moves from one event to the next, with a cycle at each.
+
+    Every job succeeds: after its time in `run_times`, or else at its limit.
+    """
 
     def __init__(
-        self, chain: PoolChain, opening: Snapshot, run_times: Mapping[int, float] | None = None
+        self, chain: PoolChain, initial: Snapshot, run_times: Mapping[int, float] | None = None
     ) -> None:
-        self.chain, self.opening, self._run_times = chain, opening, run_times or {}
-        self._first_line = SortedQueue(opening.pool, opening.now, opening.queue)
-        self._first_running = {each.job.id: each for each in opening.running}
-        ends = {n: each.expected_end for n, each in opening.awaited.items() if each.expected_end}
-        ends |= {n: each.latest_end for n, each in self._first_running.items()}
-        self._first_ends = sorted(
-            (end if end > opening.now else opening.now + OVERDUE_S, n) for n, end in ends.items()
+        self.chain, self.initial, self._run_times = chain, initial, run_times or {}
+        self._initial_queue = SortedQueue(initial.pool, initial.now, initial.queue)
+        self._initial_running = {each.job.id: each for each in initial.running}
+        ends = {n: each.expected_end for n, each in initial.awaited.items() if each.expected_end}
+        ends |= {n: each.latest_end for n, each in self._initial_running.items()}
+        self._initial_ends = sorted(
+            (end if end > initial.now else initial.now + OVERDUE_S, n) for n, end in ends.items()
         )
         self.rewind()
 
+    @property
+    def line(self) -> SortedQueue:
+        return self.queue
+
     def rewind(self) -> None:
-        self.chain.refresh(self.opening)
-        self.now, self.line = self.opening.now, self._first_line.copy()
-        self.running, self._ends = self._first_running.copy(), self._first_ends.copy()
+        """Go back to the initial snapshot."""
+        initial = self.initial
+        self.chain.refresh(initial)
+        self.now, self.queue = initial.now, self._initial_queue.copy()
+        self.running, self._end_heap = self._initial_running.copy(), self._initial_ends.copy()
         self.starts: dict[int, Running] = {}
-        self._awaited = dict(self.opening.awaited)
-        self._wake_heap = sorted(job.not_before for job in self.line.jobs if job.not_before)
+        self._awaited, self._claims = dict(initial.awaited), initial.claims
+        due = [job.not_before for job in self.queue.jobs if job.not_before]
+        self._wake_heap = sorted([*due, *(claim.end for claim in initial.claims)])
+        """The times at which a job or a node becomes eligible though no job has ended."""
         self._just_started: list[Running] = []
 
     def submit(self, job: Job) -> None:
-        """In place of any queued job with its id."""
-        if job.id in self.line.by_id:
-            self.line.remove(job.id)
-        self.line.add(job)
+        """Queue the job, in place of any queued job with its id."""
+        if job.id in self.queue.by_id:
+            self.queue.remove(job.id)
+        self.queue.add(job)
         if job.not_before:
             heapq.heappush(self._wake_heap, job.not_before)
 
     def step(self, until: float = NEVER, *, max_ends: float = NEVER) -> bool:
-        """Run a cycle at the next moment that something happens, if that is by `until`."""
+        """Run a cycle at the next event, if one comes by `until`. Return whether one did."""
         if (when := self._next_event()) > until or when == NEVER:
             return False
         self.cycle(when, max_ends=max_ends)
         return True
 
     def cycle(self, now: float, *, max_ends: float = NEVER) -> None:
-        self.now, ended = now, list[Running]()
-        while self._ends and self._ends[0][0] <= now and len(ended) < max_ends:
-            _, job_id = heapq.heappop(self._ends)
+        """End the jobs that are due by `now`, at most `max_ends` of them, and start what can."""
+        self.now, queue = now, self.queue
+        ended = self._end_due_jobs(max_ends)
+        snapshot = self.snapshot(explain=False)
+        self.chain.follow(snapshot, self._just_started, ended)
+        queue.advance(now, self.chain.fair_share.ranks)
+        self._just_started = []
+        if not queue.jobs:
+            return
+
+        offers = Offers(self.chain, snapshot)
+        stop = decide(self.chain, offers, queue.jobs, queue.requests)
+        for job_id, reservation in offers.starts.items():
+            self._start(Running(queue.remove(job_id), reservation.placements, now))
+        if self._claims:
+            self._follow_claims(stop)
+
+    def snapshot(self, *, explain: bool = True) -> Snapshot:
+        """Return the pool as it stands. The result is good until the next cycle."""
+        initial = self.initial
+        return Snapshot(
+            now=self.now,
+            pool=initial.pool,
+            nodes=initial.nodes,
+            running=_LazyList(self.running.values),
+            queue=_LazyList(self.queue.oldest_first),
+            dataset_problems=initial.dataset_problems,
+            awaited=self._awaited,
+            array_caps=initial.array_caps,
+            quotas=initial.quotas,
+            shares=initial.shares,
+            switches=initial.switches,
+            explain=explain,
+            barred=initial.barred,
+            claims=self._claims,
+        )
+
+    def _end_due_jobs(self, max_ends: float) -> list[Running]:
+        ended: list[Running] = []
+        while self._next_end() <= self.now and len(ended) < max_ends:
+            _, job_id = heapq.heappop(self._end_heap)
             self._awaited[job_id] = SUCCEEDED
             if job_id in self.running:
                 ended.append(self.running.pop(job_id))
+        return ended
 
-        snapshot, line = self.snapshot(explain=False), self.line
-        self.chain.follow(snapshot, self._just_started, ended)
-        line.advance(now, self.chain.policy.shares.ranks)
-        reserved: Reserved = {}
-        if line.jobs:
-            start_what_can(self.chain, snapshot, line.jobs, line.requests, reserved)
-        self._just_started = [
-            Running(line.remove(job_id), made.placements, now) for job_id, made in reserved.items()
-        ]
-        for each in self._just_started:
-            job_id = each.job.id
-            self.running[job_id] = self.starts[job_id] = each
-            end = now + self._run_times[job_id] if job_id in self._run_times else each.latest_end
-            heapq.heappush(self._ends, (end, job_id))
+    def _start(self, started: Running) -> None:
+        job_id = started.job.id
+        self._just_started.append(started)
+        self.running[job_id] = self.starts[job_id] = started
+        run_time = self._run_times.get(job_id)
+        end = started.latest_end if run_time is None else self.now + run_time
+        heapq.heappush(self._end_heap, (end, job_id))
 
-    def snapshot(self, *, explain: bool = True) -> Snapshot:
-        """Good until the next cycle."""
-        first = self.opening
-        return Snapshot(
-            self.now,
-            first.pool,
-            first.nodes,
-            _OnDemand(self.running.values),
-            _OnDemand(self.line.oldest_first),
-            first.dataset_problems,
-            self._awaited,
-            first.array_caps,
-            first.quotas,
-            first.shares,
-            first.switches,
-            explain,
-            first.barred,
-        )
+    def _follow_claims(self, stop: Stop | None) -> None:
+        """Cycle again when a claim has lapsed, and when one may set the blocking job aside."""
+        standing = [claim for claim in self._claims if claim.job_id not in self.starts]
+        if len(standing) < len(self._claims):
+            self._claims = standing
+            self.cycle(self.now, max_ends=0)
+        elif stop and (changes := self.chain.capacity.ledger.claim_changes(stop.job)):
+            heapq.heappush(self._wake_heap, min(changes))
+
+    def _next_end(self) -> float:
+        if not self._end_heap:
+            return NEVER
+        end, _ = self._end_heap[0]
+        return end
 
     def _next_event(self) -> float:
         while self._wake_heap and self._wake_heap[0] <= self.now:
             heapq.heappop(self._wake_heap)
-        when = min(self._ends[0][0] if self._ends else NEVER, *self._wake_heap[:1], NEVER)
-        # A new order can start nothing while there is room for nothing.
-        has_capacity = self.chain.policy.capacity.ledger.has_capacity
-        if self.line.next_aging < when and any(map(has_capacity, self.line.requests)):
-            return self.line.next_aging
-        return when
+        when = min(self._next_end(), self._wake_heap[0] if self._wake_heap else NEVER)
+        # Aging changes only the order, which can start nothing while nothing fits.
+        aging, has_capacity = self.queue.next_aging(), self.chain.capacity.has_capacity
+        return aging if aging < when and any(map(has_capacity, self.queue.requests)) else when
 
 
-class _OnDemand(Sequence[T]):
-    """Our own plugins follow the changes, so only a site's ever asks for these long lists."""
+class _LazyList(Sequence[T]):
+    """A list that is made when first read. Our plugins follow the changes, and never read it."""
 
     def __init__(self, make: Callable[[], Iterable[T]]) -> None:
         self._make = make

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.engine.switches import Switches
@@ -12,7 +13,7 @@ NEVER = math.inf
 
 
 class Standing(StrEnum):
-    """What a submitter has to show to a node, which decides whose account their job may use."""
+    """The kind of submitter, which decides whose Unix account a node may run their job as."""
 
     SUPERUSER = "superuser"
     MAPPED = "mapped"
@@ -42,7 +43,7 @@ class Job(NamedTuple):
     request: Request = Request()
     priority: int = 0
     submitted_at: float | None = None
-    """Or when it was last enlarged."""
+    """When it was submitted or last enlarged. Its age counts from then."""
     held: bool = False
     owner: str = ""
     name: str = ""
@@ -53,6 +54,7 @@ class Job(NamedTuple):
     array: int | None = None
 
     def latest_end(self, start: float | None) -> float:
+        """Return when it would reach its time limit, or NEVER."""
         return NEVER if start is None or self.time_limit_s is None else start + self.time_limit_s
 
 
@@ -66,24 +68,28 @@ class Node(NamedTuple):
     admits: frozenset[Standing] = frozenset(Standing)
     labels: frozenset[str] = frozenset()
     clearing: bool = False
-    """It is stopping a try that a later one has superseded."""
+    """It is still stopping an earlier try of a job that has been requeued."""
 
     @property
     def available(self) -> bool:
         return self.live and not self.drained and not self.clearing
 
     def accepts(self, request: Request) -> bool:
-        """Whatever its size."""
+        """Return whether the node admits the submitter and has the labels, whatever its size."""
         return request.standing in self.admits and self.labels.issuperset(request.labels)
 
     def suits(self, request: Request) -> bool:
-        """Whether the node could take its part of the request if nothing else ran on it."""
+        """Return whether it could take its part of the request if nothing else ran on it."""
         return (
             self.cpus >= request.cpus
             and self.memory_mb >= request.memory_mb
             and self.gpus >= request.gpus
             and self.accepts(request)
         )
+
+
+node_kind = attrgetter(*(name for name in Node._fields if name != "name"))
+"""Returns a key that is equal for nodes which differ only in name."""
 
 
 class Placement(NamedTuple):
@@ -97,10 +103,26 @@ class Running(NamedTuple):
     job: Job
     placements: Sequence[Placement]
     started_at: float | None = None
+    """None while a job that was handed over still waits in the outside system."""
 
     @property
     def latest_end(self) -> float:
         return self.job.latest_end(self.started_at)
+
+
+class Claim(NamedTuple):
+    """Whole nodes that are kept free from one time to another, as for maintenance.
+
+    A job starts on them only if its limit ends before `start`. Running jobs are left alone.
+    """
+
+    nodes: frozenset[str]
+    start: float
+    end: float = NEVER
+    purpose: str = "maintenance"
+    """Completes “kept for …” in a reason."""
+    job_id: int | None = None
+    """The one job that may use them. The claim lapses with the cycle that starts it."""
 
 
 class Awaited(NamedTuple):
@@ -108,7 +130,7 @@ class Awaited(NamedTuple):
 
     state: str
     expected_end: float | None = None
-    """Only for a forecast, and only of a job in another pool."""
+    """When a job in another pool is expected to end. Only forecasts set and read it."""
 
 
 class Quota(NamedTuple):
@@ -123,6 +145,8 @@ class Quota(NamedTuple):
 
 
 class Share(NamedTuple):
+    """A user's weight in fair share, and their recent use."""
+
     weight: float = 1
     used: float = 0
     """Decayed CPU-seconds, of the user's jobs that have ended."""
@@ -140,12 +164,14 @@ class Pool(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """One pool at one moment: all that a cycle may read."""
+
     now: float
     pool: Pool
     nodes: Sequence[Node] = ()
     running: Sequence[Running] = ()
     queue: Sequence[Job] = ()
-    """The oldest first."""
+    """The queued jobs, the oldest first."""
     dataset_problems: Mapping[str, str] = field(default_factory=dict)
     """What is wrong with each dataset that a queued job names and cannot use."""
     awaited: Mapping[int, Awaited] = field(default_factory=dict)
@@ -157,3 +183,4 @@ class Snapshot:
     """If not, only the starts matter, and no reason will be read."""
     barred: Mapping[str, str] = field(default_factory=dict)
     """For each owner whose jobs may not start, a clause that says why."""
+    claims: Sequence[Claim] = ()

@@ -21,22 +21,25 @@ LIMITS = [
 ]
 SIZES = ("gpus", "nodes", "cpus", "memory_mb")
 FIELDS = ("time_limit_s", *SIZES)
-MOVING = 0.5
+POOL_CHANGE_SIZE = 0.5
 """Another pool counts as a change of this size, where halving the CPUs is 0.5."""
 
 Change = Mapping[str, int]
 
 
 class Suggestion(NamedTuple):
+    """A change to a job, and when the job would then start."""
+
     size: float
+    """How much the job gives up: the fractions cut from each field, added up."""
     start: float
     change: Mapping[str, int | str]
     words: str
-    """As in “starts now …”."""
+    """The change in words, to complete “starts now …”."""
 
 
 Elsewhere = Callable[[], tuple[Trials, Job]]
-"""Reads another pool. Gives its trials, and the job as it would be there."""
+"""Reads another pool, and returns its trials and the job as it would be there."""
 
 
 def suggest(
@@ -47,7 +50,10 @@ def suggest(
     advised: Change | None = None,
     pools: Mapping[str, Elsewhere] | None = None,
 ) -> list[Suggestion]:
-    """The smallest change first. When time is up, it gives those that it has found."""
+    """Return changes that start the job before `expected`, the smallest first.
+
+    When the trials run out of time, return those found so far.
+    """
     found: list[Suggestion] = []
     if expected > trials.now + MINUTE and not job.held:
         search = _Search(trials, job, min(expected, trials.now + 3650 * DAY) - MINUTE)
@@ -58,40 +64,48 @@ def suggest(
     return sorted(unique.values(), key=lambda each: (each.size, each.start))
 
 
+class _Found(NamedTuple):
+    value: int
+    start: float
+
+
 class _Search:
+    """Looks for changes with which the job starts by a given time."""
+
     def __init__(self, trials: Trials, job: Job, by: float) -> None:
         self.trials, self.job, self.now = trials, job, trials.now
         self.by = max(by, self.now)
         self.candidates = {
-            field: steps for field in FIELDS if (steps := _smaller_values(job, field))
+            field: values for field in FIELDS if (values := _smaller_values(job, field))
         }
 
     def run(self, advised: Change, pools: Mapping[str, Elsewhere]) -> Iterator[Suggestion]:
-        """The cheap trials come first: a start at once needs no look ahead."""
+        """Yield suggestions, the cheap trials first: a start at once takes only one cycle."""
         smaller = {field: to for field, to in advised.items() if to < _value(self.job, field)}
-        at_once = [each for field in self.candidates for each in self.turn(field, self.now)]
-        yield from at_once or self.turn_all()
+        at_once = [each for field in self.candidates for each in self.reduce(field, self.now)]
+        yield from at_once or self.reduce_all()
         yield from self.take_advice(smaller)
         for name, elsewhere in pools.items():
             trials, moved = elsewhere()
             if (start := trials.start_of(moved, self.by)) < NEVER:
                 yield Suggestion(
-                    MOVING, max(start, self.now), {"pool": name}, f"in the pool {name}"
+                    POOL_CHANGE_SIZE, max(start, self.now), {"pool": name}, f"in the pool {name}"
                 )
         for field in self.candidates:
-            yield from self.turn(field, self.by)
+            yield from self.reduce(field, self.by)
 
-    def turn(self, field: str, by: float) -> Iterator[Suggestion]:
+    def reduce(self, field: str, by: float) -> Iterator[Suggestion]:
+        """Yield the least cut to one field that helps, then the least that helps most."""
         if (found := self.largest(field, {}, by)) is None:
             return
-        yield self.suggestion({field: found[0]}, found[1], _or_less(field, found[0]))
-        best = self.start_with({field: self.candidates[field][0]}, found[1] - MINUTE)
+        yield self.suggestion({field: found.value}, found.start, _or_less(field, found.value))
+        best = self.start_with({field: self.candidates[field][0]}, found.start - MINUTE)
         if self.now < best < NEVER and (found := self.largest(field, {}, best)):
-            yield self.suggestion({field: found[0]}, found[1], _or_less(field, found[0]))
+            yield self.suggestion({field: found.value}, found.start, _or_less(field, found.value))
 
-    def turn_all(self) -> Iterator[Suggestion]:
-        """For a job that is short of several things: all at their least, then each raised."""
-        change = {field: steps[0] for field, steps in self.candidates.items()}
+    def reduce_all(self) -> Iterator[Suggestion]:
+        """Cut every field to its minimum, then raise each as far as the job still starts now."""
+        change = {field: values[0] for field, values in self.candidates.items()}
         if len(change) < 2 or self.start_with(change, self.now) == NEVER:
             return
         for field in reversed(self.candidates):
@@ -99,7 +113,7 @@ class _Search:
             if self.start_with(others, self.now) < NEVER:
                 change = others
             elif found := self.largest(field, others, self.now):
-                change[field] = found[0]
+                change[field] = found.value
         if change:
             yield self.suggestion(change, self.now, _all_of(change))
 
@@ -107,19 +121,19 @@ class _Search:
         if change and (start := self.start_with(change, self.by)) < NEVER:
             yield self.suggestion(change, start, f"{_all_of(change)}, as its last profile advises")
 
-    def largest(self, field: str, others: Change, by: float) -> tuple[int, float] | None:
-        """The largest value with which it starts by then, and when."""
+    def largest(self, field: str, others: Change, by: float) -> _Found | None:
+        """Find the field's largest value with which the job starts by then."""
         starts: dict[int, float] = {}
 
         def is_late(value: int) -> bool:
             starts[value] = self.start_with({**others, field: value}, by)
             return starts[value] == NEVER
 
-        steps = self.candidates[field]
-        if is_late(steps[0]):
+        values = self.candidates[field]
+        if is_late(values[0]):
             return None
-        value = steps[bisect_left(steps, True, lo=1, key=is_late) - 1]
-        return value, starts[value]
+        value = values[bisect_left(values, True, lo=1, key=is_late) - 1]
+        return _Found(value, starts[value])
 
     def start_with(self, change: Change, by: float) -> float:
         return NEVER if by < self.now else self.trials.start_of(changed(self.job, change), by)
@@ -130,6 +144,7 @@ class _Search:
 
 
 def changed(job: Job, change: Change) -> Job:
+    """Return the job with a suggestion's change made."""
     request = job.request._replace(**{k: to for k, to in change.items() if k in SIZES})  # type: ignore[arg-type]
     return job._replace(request=request, time_limit_s=change.get("time_limit_s", job.time_limit_s))
 
@@ -139,7 +154,7 @@ def _value(job: Job, field: str) -> float:
 
 
 def _smaller_values(job: Job, field: str) -> Sequence[int]:
-    """The smaller values that are worth offering, in rising order."""
+    """Return the smaller values that are worth offering, in rising order."""
     value = _value(job, field)
     if field == "time_limit_s":
         return [limit for limit in LIMITS if min(MINUTE, value / 10) <= limit < value]

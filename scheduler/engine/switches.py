@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 
 class Switch(NamedTuple):
-    """Or a block, which has nothing above it."""
+    """A switch of a tree, or a block, which has nothing above it."""
 
     name: str
     level: int
     nodes: frozenset[str]
-    """All that are below it."""
+    """The names of all nodes below it, at any depth."""
     children: tuple[int, ...] = ()
 
 
 class Switches:
-    """Switches go by their number in the file. A node under none can only run jobs by itself."""
+    """A topology's switches, by their index. A node under none runs only jobs of one node."""
 
     def __init__(self, switches: Sequence[Switch]) -> None:
         self.all = switches
@@ -30,23 +30,24 @@ class Switches:
         self._tops = {node: tops[path] for node, path in self._above.items()}
 
     def tops_of(self, node: str) -> tuple[int, ...]:
+        """Return the switches above the node that have none above them."""
         return self._tops.get(node, ())
 
     def fullest(self, nodes: Iterable[str]) -> tuple[str, int]:
-        """The switch that has the most of these nodes below it, and how many."""
+        """Return the switch that has the most of these nodes below it, and how many."""
         if not (counts := self._count(nodes)):
             return "", 0
         best = min(counts, key=lambda n: (-counts[n], self.all[n].level, n))
         return self.all[best].name, counts[best]
 
     def lowest_over(self, nodes: Sequence[str], count: int) -> int | None:
-        """The lowest switch with so many of these nodes, and of those the one with the fewest."""
+        """Return the lowest switch with `count` of these nodes; among equals, the tightest fit."""
         counts = self._count(nodes)
         enough = [number for number in counts if counts[number] >= count]
         return min(enough, key=lambda n: (self.all[n].level, counts[n], n), default=None)
 
     def choose(self, nodes: Sequence[str], count: int) -> list[str] | None:
-        """So many of the nodes, which come best first, under as few switches as will do."""
+        """Pick `count` of the nodes, which come best first, under as few switches as will do."""
         if (number := self.lowest_over(nodes, count)) is None:
             return None
         chosen: list[str] = []

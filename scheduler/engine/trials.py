@@ -8,20 +8,26 @@ MINUTE = 60
 
 
 class TimeIsUp(Exception):
-    pass
+    """The time allowed for the trials has run out."""
 
 
 class Trials:
-    """`is_cut` says that jobs ahead of it are missing, so that only a start at once is sure."""
+    """Tries variants of a job in a simulation, which is rewound for each.
+
+    `is_cut` says that the simulation lacks some jobs ahead of it, so only a start at once is sure.
+    """
 
     def __init__(
         self, simulation: Simulation, is_time_up: IsTimeUp = lambda: False, *, is_cut: bool = False
     ) -> None:
         self.simulation, self.is_time_up, self.is_cut = simulation, is_time_up, is_cut
-        self.now = simulation.opening.now
+        self.now = simulation.initial.now
 
     def start_of(self, job: Job, by: float) -> float:
-        """The worse of changing to it now and in a minute. NEVER if that is after `by`."""
+        """Return when the job would start, or NEVER if that is after `by`.
+
+        People take time to act, so this is the later of changing it now and in a minute.
+        """
         by = self.now if self.is_cut else by
         if (if_now := self._start_of(job, self.now, by)) > by:
             return NEVER

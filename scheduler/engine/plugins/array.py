@@ -24,13 +24,15 @@ class ArrayScheduler:
         for each in ended:
             self._release(each.job)
 
-    def allows(self, job: Job) -> bool:
-        if job.array is None or job.array not in self._caps:
+    def leaves_enough(self, job: Job, *, for_job: Job) -> bool:
+        if (array := job.array) is None or array != for_job.array or array not in self._caps:
             return True
-        return len(self._running[job.array]) < self._caps[job.array]
+        return len(self._running[array]) + 1 < self._caps[array]
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Aside | None:
-        if (array := job.array) is None or self.allows(job):
+        if (array := job.array) is None or array not in self._caps:
+            return None
+        if len(self._running[array]) < self._caps[array]:
             return None
         if not snapshot.explain:
             return NO_REASON_ASIDE

@@ -3,7 +3,7 @@ from scheduler.engine.snapshot import Job, Snapshot
 
 
 class BeginScheduler:
-    """Keeps a job out of the line until its not-before time."""
+    """Sets a job aside until its not-before time."""
 
     name = "BeginScheduler"
     early = Reason(name, "not_before", "its not-before time has not come")

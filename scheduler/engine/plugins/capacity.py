@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.protocol import NO_REASON, Reason, Reservation
-from scheduler.engine.shortage import Shortages
+from scheduler.engine.shortage import ShortageReasons
 from scheduler.engine.snapshot import Job, Request, Running, Snapshot
 
 
@@ -12,35 +12,42 @@ class CapacityScheduler:
     name = "CapacityScheduler"
 
     def __init__(self) -> None:
-        self._opening: tuple[Snapshot, Ledger] | None = None
-        self._shortages: Shortages | None = None
+        self._snapshot: Snapshot | None = None
+        self._reasons: ShortageReasons | None = None
 
     def refresh(self, snapshot: Snapshot) -> None:
         # The search for suggestions comes back to one snapshot dozens of times.
-        if not (self._opening and self._opening[0] is snapshot):
-            self._opening = snapshot, Ledger(snapshot)
-        self.ledger, self._shortages = self._opening[1].copy(), None
+        if snapshot is not self._snapshot:
+            self._snapshot, self._initial_ledger = snapshot, Ledger(snapshot)
+        self.ledger, self._reasons = self._initial_ledger.copy(), None
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
-        self.ledger.now, self._shortages = snapshot.now, None
+        self.ledger.now, self._reasons = snapshot.now, None
         for each in ended:
-            self.ledger.give_back(each.job.id)
+            self.ledger.release(each.job.id)
+        if self.ledger.fixed_claims:
+            self.ledger.set_fixed_claims(snapshot.claims)
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Reason | Reservation:
-        if (rooms := self.ledger.place(job)) is None:
-            return self.refusal(snapshot, job.request)
-        placements = [room.placement(job.request) for room in rooms]
-        self.ledger.take(Running(job, placements, snapshot.now))
-        self._shortages = None
+        if (nodes := self.ledger.place(job)) is None:
+            return (self.refusal(job) if snapshot.explain else None) or NO_REASON
+        placements = [free.placement(job.request) for free in nodes]
+        self.ledger.allocate(Running(job, placements, snapshot.now))
+        self._reasons = None
 
         def undo() -> None:
-            self.ledger.give_back(job.id)
-            self._shortages = None
+            self.ledger.release(job.id)
+            self._reasons = None
 
         return Reservation(undo, placements)
 
-    def refusal(self, snapshot: Snapshot, request: Request) -> Reason:
-        if not snapshot.explain:
-            return NO_REASON
-        self._shortages = self._shortages or Shortages(self.ledger, self.name)
-        return self._shortages.reason(request)
+    def has_capacity(self, request: Request) -> bool:
+        return self.ledger.has_capacity(request)
+
+    def can_place(self, job: Job) -> bool:
+        return self.ledger.place(job) is not None
+
+    def refusal(self, job: Job) -> Reason | None:
+        if self._reasons is None:
+            self._reasons = ShortageReasons(self.ledger, self.name)
+        return self._reasons.reason(job)

@@ -3,7 +3,7 @@ from scheduler.engine.snapshot import Job, Snapshot
 
 
 class DatasetScheduler:
-    """Keeps a job out of the line while its dataset is unchecked, failing or changed."""
+    """Sets a job aside while its dataset is unchecked, failing or changed."""
 
     name = "DatasetScheduler"
 

@@ -11,47 +11,48 @@ ENDINGS = {
     "timeout": "timed out",
     "out_of_memory": "ran out of memory",
     "lost": "was lost",
+    "deleted": "was deleted",
 }
 UNKNOWN = Awaited("queued")
 
 
 class DependencyScheduler:
-    """Keeps a job out of the line until the jobs that it comes after have ended as it asks."""
+    """Sets a job aside until the jobs that it comes after have ended as it asks."""
 
     name = "DependencyScheduler"
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._reasons: dict[int, Reason | None] = {}
-        self._doomed: set[int] | None = None
-        self._holdouts: dict[int, int] = {}
+        self._unsatisfiable: set[int] | None = None
+        self._first_unmet: dict[int, int] = {}
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[object]) -> None:
-        self._reasons, self._doomed = {}, None
+        self._reasons, self._unsatisfiable = {}, None
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
         if (after := job.after) is None:
             return None
         if not snapshot.explain:
             return None if self._is_met(snapshot, job.id, after) else NO_REASON
-        # By identity: the jobs of an array share one, which may be long.
+        # Cached by identity: an array's jobs share one After, which may be long to hash.
         if id(after) not in self._reasons:
             self._reasons[id(after)] = self._judge(snapshot, after)
         return self._reasons[id(after)]
 
     def _is_met(self, snapshot: Snapshot, job_id: int, after: After) -> bool:
-        """Goes on from the job that was in the way last time."""
-        for at in range(self._holdouts.get(job_id, 0), len(after.jobs)):
-            state = snapshot.awaited.get(after.jobs[at], UNKNOWN).state
+        """Check the dependency, going on from the job that was in the way last time."""
+        for index in range(self._first_unmet.get(job_id, 0), len(after.jobs)):
+            state = snapshot.awaited.get(after.jobs[index], UNKNOWN).state
             if state in ACTIVE or _rules_out(state, after):
-                self._holdouts[job_id] = at
+                self._first_unmet[job_id] = index
                 return False
         return True
 
     def _judge(self, snapshot: Snapshot, after: After) -> Reason | None:
-        if self._doomed is None:
-            self._doomed = _doomed(snapshot)
+        if self._unsatisfiable is None:
+            self._unsatisfiable = _unsatisfiable(snapshot)
         verb, figures = VERBS[after.outcome], {"outcome": after.outcome}
-        if (culprit := _culprit(snapshot, after, self._doomed)) is not None:
+        if (culprit := _culprit(snapshot, after, self._unsatisfiable)) is not None:
             state = snapshot.awaited.get(culprit, UNKNOWN).state
             fate = "can never start" if state in ACTIVE else ENDINGS.get(state, state)
             message = f"its dependency can never be met: job {culprit} had to {verb}, and {fate}"
@@ -62,22 +63,26 @@ class DependencyScheduler:
         return None
 
 
-def _doomed(snapshot: Snapshot) -> set[int]:
-    """A job comes only after older ones, so one sweep in order of id finds them all."""
-    doomed: set[int] = set()
+def _unsatisfiable(snapshot: Snapshot) -> set[int]:
+    """Return the queued jobs whose dependency can never be met.
+
+    A job comes only after older ones, so one sweep in order of id finds them all.
+    """
+    unsatisfiable: set[int] = set()
     verdicts: dict[int, bool] = {}
     for job_id, after in sorted((job.id, job.after) for job in snapshot.queue if job.after):
         if id(after) not in verdicts:
-            verdicts[id(after)] = _culprit(snapshot, after, doomed) is not None
+            verdicts[id(after)] = _culprit(snapshot, after, unsatisfiable) is not None
         if verdicts[id(after)]:
-            doomed.add(job_id)
-    return doomed
+            unsatisfiable.add(job_id)
+    return unsatisfiable
 
 
-def _culprit(snapshot: Snapshot, after: After, doomed: set[int]) -> int | None:
+def _culprit(snapshot: Snapshot, after: After, unsatisfiable: set[int]) -> int | None:
+    """Return the first awaited job that makes the dependency impossible."""
     for job_id in after.jobs:
         # One that cannot start can still be cancelled, which meets the other two outcomes.
-        if after.outcome == "success" and job_id in doomed:
+        if after.outcome == "success" and job_id in unsatisfiable:
             return job_id
         if _rules_out(snapshot.awaited.get(job_id, UNKNOWN).state, after):
             return job_id
@@ -85,6 +90,9 @@ def _culprit(snapshot: Snapshot, after: After, doomed: set[int]) -> int | None:
 
 
 def _rules_out(state: str, after: After) -> bool:
+    """Return whether a job in this state can no longer end as the dependency asks."""
+    if state == "deleted":
+        return True
     if state in ACTIVE or after.outcome == "any":
         return False
     return (state == "succeeded") != (after.outcome == "success")

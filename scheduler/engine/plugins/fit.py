@@ -3,16 +3,16 @@ from collections.abc import Callable, Sequence
 
 from core.words import counted, listed
 from scheduler.engine.protocol import Reason
-from scheduler.engine.snapshot import Job, Node, Request, Snapshot, Standing
+from scheduler.engine.snapshot import Job, Node, Request, Snapshot, Standing, node_kind
 from scheduler.engine.switches import Switches
 from scheduler.engine.words import RESOURCES, amount, figure
 
-Lots = list[list[Node]]
-"""Nodes, with those together that differ only in name."""
+NodeGroups = list[list[Node]]
+"""Nodes, in groups that differ only in name, so that each group is tested once."""
 
 
 class FitScheduler:
-    """Keeps a job out of the line if no other job's end could make room for it."""
+    """Sets a job aside if it would not fit even once every running job has ended."""
 
     name = "FitScheduler"
 
@@ -25,10 +25,10 @@ class FitScheduler:
             return
         self._nodes, self._switches = snapshot.nodes, snapshot.switches
         self._verdicts: dict[Request, Reason | None] = {}
-        lots: defaultdict[object, list[Node]] = defaultdict(list)
+        groups: defaultdict[object, list[Node]] = defaultdict(list)
         for node in snapshot.nodes:
-            lots[node[1:]].append(node)
-        self._lots = list(lots.values())
+            groups[node_kind(node)].append(node)
+        self._groups = list(groups.values())
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Reason | None:
         try:
@@ -38,9 +38,9 @@ class FitScheduler:
 
     def _judge(self, request: Request) -> Reason | None:
         size = request._replace(standing=Standing.SUPERUSER)
-        large, _ = _split(self._lots, lambda node: node.suits(size))
+        large, _ = _split(self._groups, lambda node: node.suits(size))
         if (found := sum(map(len, large))) < request.nodes:
-            message = f"can never fit: {_too_large(request, self._lots, found)}"
+            message = f"can never fit: {_too_large(request, self._groups, found)}"
             return self._refuse("never_fits", message, request, found)
         if (found := self._connected(large, request)) < request.nodes:
             message = (
@@ -49,41 +49,42 @@ class FitScheduler:
             )
             return self._refuse("never_fits", message, request, found)
 
-        suitable, closed = _split(large, lambda node: node.suits(request))
-        if closed and (found := self._connected(suitable, request)) < request.nodes:
-            return self._refuse("account", _no_account(request, closed), request, found)
+        suitable, forbidden = _split(large, lambda node: node.suits(request))
+        if forbidden and (found := self._connected(suitable, request)) < request.nodes:
+            return self._refuse("account", _no_account(request, forbidden), request, found)
 
-        available, away = _split(suitable, lambda node: node.available)
-        if away and (found := self._connected(available, request)) < request.nodes:
-            states = [f"{node.name} is {_absence(node)}" for lot in away for node in lot]
+        available, unavailable = _split(suitable, lambda node: node.available)
+        if unavailable and (found := self._connected(available, request)) < request.nodes:
+            states = [f"{node.name} is {_state(node)}" for group in unavailable for node in group]
             message = f"too few nodes that could run it are available: {listed(states)}"
             return self._refuse("unavailable", message, request, found)
         return None
 
-    def _connected(self, lots: Lots, request: Request) -> int:
+    def _connected(self, groups: NodeGroups, request: Request) -> int:
+        """Return the most of these nodes that one job could use together."""
         if self._switches is None or request.nodes == 1:
-            return sum(map(len, lots))
-        return self._switches.fullest(node.name for lot in lots for node in lot)[1]
+            return sum(map(len, groups))
+        return self._switches.fullest(node.name for group in groups for node in group)[1]
 
     def _refuse(self, code: str, message: str, request: Request, found: int) -> Reason:
         figures = {"nodes_needed": request.nodes, "nodes_found": found}
         return Reason(self.name, code, message, figures=figures)
 
 
-def _split(lots: Lots, test: Callable[[Node], bool]) -> tuple[Lots, Lots]:
-    passed: Lots = []
-    failed: Lots = []
-    for lot in lots:
-        (passed if test(lot[0]) else failed).append(lot)
+def _split(groups: NodeGroups, test: Callable[[Node], bool]) -> tuple[NodeGroups, NodeGroups]:
+    passed: NodeGroups = []
+    failed: NodeGroups = []
+    for group in groups:
+        (passed if test(group[0]) else failed).append(group)
     return passed, failed
 
 
-def _absence(node: Node) -> str:
+def _state(node: Node) -> str:
     return "down" if not node.live else "drained" if node.drained else "stopping a superseded try"
 
 
-def _too_large(request: Request, lots: Lots, large: int) -> str:
-    if not (nodes := [lot[0] for lot in lots]):
+def _too_large(request: Request, groups: NodeGroups, large: int) -> str:
+    if not (nodes := [group[0] for group in groups]):
         return "the pool has no nodes"
     for label in request.labels:
         if not any(label in node.labels for node in nodes):
@@ -99,8 +100,8 @@ def _too_large(request: Request, lots: Lots, large: int) -> str:
     return f"it needs {nodes_with}, and the pool has {large:,}"
 
 
-def _no_account(request: Request, closed: Lots) -> str:
-    maps = any(Standing.MAPPED in lot[0].admits for lot in closed)
+def _no_account(request: Request, forbidden: NodeGroups) -> str:
+    maps = any(Standing.MAPPED in group[0].admits for group in forbidden)
     if request.standing is Standing.UNMAPPED and maps:
         return (
             "it would run as the worker's own account, root, because its submitter has no Unix "

@@ -3,7 +3,7 @@ from scheduler.engine.snapshot import Job, Snapshot
 
 
 class HoldScheduler:
-    """Keeps a held job out of the line."""
+    """Sets a held job aside."""
 
     name = "HoldScheduler"
     held = Reason(name, "held", "held until its owner or an admin releases it")

@@ -10,11 +10,12 @@ from scheduler.engine.snapshot import Job, Quota, Request, Running, Snapshot
 NOUNS = {"jobs": "job", "cpus": "CPU", "gpus": "GPU"}
 
 Verdicts = dict[str, dict[tuple[Request, bool], Aside | None]]
+"""Cached answers: by owner, then by request and whether a reason was wanted."""
 
 
 @dataclass(eq=False, slots=True)
 class _Account:
-    """What runs under one quota. The quota for each user has an account for each."""
+    """What runs under one quota. Under the default quota, each user has one of their own."""
 
     quota: Quota
     holder: str
@@ -30,8 +31,17 @@ class _Account:
         for resource, amount in _needs(self.running.pop(job.id)).items():
             self.used[resource] -= amount
 
+    def has_space_for(self, request: Request, after: Request) -> bool:
+        """Return whether the request would be within the quota once `after` has started."""
+        taken = _needs(after)
+        return all(
+            self.used[resource] + taken[resource] + needs <= most
+            for resource, needs in _needs(request).items()
+            if needs and (most := getattr(self.quota, resource)) is not None
+        )
+
     def overrun(self, request: Request) -> str | None:
-        """A resource of which the request would take too much, if there is one."""
+        """Return a resource of which the request would take too much, if there is one."""
         over = None
         for resource, needs in _needs(request).items():
             if needs and (most := getattr(self.quota, resource)) is not None:
@@ -43,7 +53,7 @@ class _Account:
 
 
 class QuotaScheduler:
-    """Keeps a job out of the line while it would take its owner, or a group, past a quota."""
+    """Sets a job aside while it would take its owner, or a group, past a quota."""
 
     name = "QuotaScheduler"
 
@@ -60,8 +70,10 @@ class QuotaScheduler:
             self._release(each.job)
             self._forget(each.job.owner)
 
-    def allows(self, job: Job) -> bool:
-        return not any(account.overrun(job.request) for account in self._accounts_of(job.owner))
+    def leaves_enough(self, job: Job, *, for_job: Job) -> bool:
+        charged = self._accounts_of(job.owner)
+        shared = (account for account in self._accounts_of(for_job.owner) if account in charged)
+        return all(account.has_space_for(for_job.request, job.request) for account in shared)
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Aside | None:
         known = self._verdicts[job.owner]
@@ -101,8 +113,8 @@ class QuotaScheduler:
         needs, most = _needs(job.request)[resource], getattr(account.quota, resource)
         used, noun = account.used[resource], NOUNS[resource]
         figures = {"resource": resource, "needs": needs, "used": used, "quota": most}
-        nameless = "one of its owner's groups" if account.quota.group else "its owner"
-        holder = nameless if snapshot.pool.private else account.holder
+        anonymous = "one of its owner's groups" if account.quota.group else "its owner"
+        holder = anonymous if snapshot.pool.private else account.holder
         message = f"{holder} has a quota of {counted(most, noun)} at once"
         if needs > most:
             message += f", and it alone needs {needs:,}"

@@ -3,9 +3,10 @@
 from scheduler.engine.policies.chains import (
     POLICIES,
     HandoverChain,
+    PolicyChain,
     PoolChain,
     SlurmChain,
     admission,
 )
 
-__all__ = ["POLICIES", "HandoverChain", "PoolChain", "SlurmChain", "admission"]
+__all__ = ["POLICIES", "HandoverChain", "PolicyChain", "PoolChain", "SlurmChain", "admission"]

@@ -1,10 +1,11 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.policies.backfill_claim import BackfillClaim
-from scheduler.engine.policies.base import Offer, Policy
-from scheduler.engine.protocol import NO_REASON, Filtered, Reason
-from scheduler.engine.snapshot import NEVER, Job, Request, Running, Snapshot
+from scheduler.engine.policies.base import Ask, Policy, QueuePass, Reasons, Stop, split_at
+from scheduler.engine.protocol import Reason
+from scheduler.engine.snapshot import NEVER, Job, Running, Snapshot
 
 
 class BackfillScheduler(Policy):
@@ -12,83 +13,84 @@ class BackfillScheduler(Policy):
 
     name = "BackfillScheduler"
     held_back_code = "reservation"
+    placer: CapacityScheduler
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._last: BackfillClaim | None = None
-        self._held_back: dict[str, Reason] = {}
+        super().refresh(snapshot)
+        self._last_claim: BackfillClaim | None = None
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
         if any(each.latest_end > snapshot.now for each in ended):
-            self._last = None
+            self._last_claim = None
 
-    def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        ledger, line = self.capacity.ledger, self.in_turn(snapshot, jobs)
-        booked, ledger.claim = self._last if ledger.claim else None, None
-        if not (snapshot.explain and booked and booked.job in line):
-            return Filtered(line)
-        # Behind the booked job, those without room can be told so in bulk.
-        cut = line.index(booked.job) + 1
-        requests = {job.request: None for job in line[cut - 1 :]}
-        refusals = {
-            r: self.capacity.refusal(snapshot, r) for r in requests if not ledger.has_capacity(r)
-        }
-        reasons = {job.id: reason for job in line[cut:] if (reason := refusals.get(job.request))}
-        return Filtered([job for job in line if job.id not in reasons], reasons)
-
-    def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
-        ledger = self.capacity.ledger
-        if not ledger.has_capacity(job.request):
-            return (
-                self.capacity.refusal(snapshot, job.request)
-                if ledger.claim
-                else self._book(snapshot, job)
-            )
-        if not (ledger.claim and self._last):
-            self._last = None
+    def decide(self, queue: QueuePass) -> Stop | None:
+        ledger, started = self.placer.ledger, len(queue.offers.starts)
+        ledger.drop_policy_claims()
+        first = queue.start_until_blocked()
+        # A job that fits was refused by a plugin, for nobody knows how long: keep nothing idle.
+        while first and ledger.fits(first):
+            first = queue.start_until_blocked()
+        if len(queue.offers.starts) > started:
+            self._last_claim = None
+        if first is None:
             return None
-        if ledger.place(job) is None:
-            return self._hold_back(snapshot, self._last, "the room")
-        # The limits have counted this job by now. Past one, the booked job would lose its place.
-        if not all(limit.allows(self._last.job) for limit in self.limits):
-            return self._hold_back(snapshot, self._last, "the part of a quota or an array's cap")
-        return None
 
-    def walk(
-        self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
-    ) -> None:
-        ledger = self.capacity.ledger
-        ledger.claim = None
-        for job in self.within_limits(snapshot, line):
-            if not offer(job) and ledger.claim:
-                break
-        for job in self.within_limits(snapshot, self.with_room(line, requests)):
-            if ledger.place(job):
-                offer(job)
+        ledger.claims.append(claim := self._claim_for(first))
+        for job in queue.candidates():
+            if self._leaves_limits(job, first):
+                queue.offers.offer(job)
+        return Stop(first, claim.start)
 
-    def _book(self, snapshot: Snapshot, job: Job) -> Reason:
-        # Until a job ends early or starts unbooked, working it out again would give the same.
-        if not (self._last and self._last.job is job and self._last.at > snapshot.now):
-            self._last = BackfillClaim.earliest(self.capacity.ledger, job)
-        self.capacity.ledger.claim, at = self._last, self._last.at
-        if not snapshot.explain:
-            return NO_REASON
-        self._held_back = {}
-        shortage = self.capacity.refusal(snapshot, job.request)
+    def explain(
+        self, snapshot: Snapshot, jobs: Sequence[Job], stop: Stop | None, ask: Ask
+    ) -> Reasons:
+        reached, behind = split_at(stop, jobs)
+        reasons = self.own_reasons(reached, ask)
+        if stop is None:
+            return reasons
+        if (shortage := reasons.get(stop.job.id)) and shortage.scheduler == self.placer.name:
+            reasons[stop.job.id] = self._reserved(stop, shortage)
+
+        uses_capacity = self._held_back(stop, "the room")
+        uses_limit = self._held_back(stop, "the part of a quota or an array's cap")
+        for job in behind:
+            reason = self.placer.refusal(job) or ask(job)
+            if reason is None and not self.placer.can_place(job):
+                reason = uses_capacity
+            elif reason is None and not self._leaves_limits(job, stop.job):
+                reason = uses_limit
+            reasons[job.id] = reason
+        return reasons
+
+    def _claim_for(self, job: Job) -> BackfillClaim:
+        """Return the job's reservation, which is the last one again while that still holds.
+
+        It holds until a job ends early or starts ahead of it, or a fixed claim lapses.
+        """
+        ledger, claim = self.placer.ledger, self._last_claim
+        if claim is None or claim.job is not job or claim.start <= ledger.now:
+            claim = BackfillClaim.earliest(ledger, job)
+            self._last_claim = None if ledger.fixed_claims else claim
+        return claim
+
+    def _leaves_limits(self, job: Job, reserved: Job) -> bool:
+        """Past a quota or a cap, the reserved job would be set aside and lose its reservation."""
+        return all(limit.leaves_enough(job, for_job=reserved) for limit in self.limits)
+
+    def _reserved(self, stop: Stop, shortage: Reason) -> Reason:
         return replace(
             shortage,
             scheduler=self.name,
             message=f"{shortage.message}; room is reserved for it as it comes free",
-            figures={**shortage.figures, "reserved_at": None if at == NEVER else at},
+            figures={**shortage.figures, **_figures(stop)},
             topic="reserved",
         )
 
-    def _hold_back(self, snapshot: Snapshot, booking: BackfillClaim, what: str) -> Reason:
-        if not snapshot.explain:
-            return NO_REASON
-        if what not in self._held_back:
-            message = f"it would use {what} that is reserved for job {booking.job.id}"
-            figures = {"reserved_at": None if booking.at == NEVER else booking.at}
-            self._held_back[what] = Reason(
-                self.name, "reservation", message, [booking.job.id], figures, what, in_line=True
-            )
-        return self._held_back[what]
+    def _held_back(self, stop: Stop, what: str) -> Reason:
+        message = f"it would use {what} that is reserved for job {stop.job.id}"
+        blockers = [stop.job.id]
+        return Reason(self.name, "reservation", message, blockers, _figures(stop), what, True)
+
+
+def _figures(stop: Stop) -> dict[str, float | None]:
+    return {"reserved_at": None if stop.reserved_at == NEVER else stop.reserved_at}

@@ -3,102 +3,144 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
+from scheduler.engine.claims import claimed_nodes
 from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.snapshot import NEVER, Job, Request, Running
 
 
+class _Period(NamedTuple):
+    """A span of start times over which fixed claims bar a job from the same nodes."""
+
+    start: float
+    end: float
+    claimed: frozenset[str]
+
+
 @dataclass(eq=False, slots=True)
 class BackfillClaim:
-    """It names no particular nodes while more would do than the job needs."""
+    """A claim on enough capacity for one job, from the time when it can start.
+
+    While more nodes would do than the job needs, it is tied to no particular ones.
+    """
 
     job: Job
-    at: float
-    rooms: dict[str, FreeCapacity]
-    """Those that it counts on, as they will be by then."""
+    start: float
+    nodes: dict[str, FreeCapacity]
+    """The nodes that it counts on, with what will be free on them by then."""
 
     @classmethod
     def earliest(cls, ledger: Ledger, job: Job) -> Self:
-        """Lets the running jobs reach their limits, one after another, until the job fits."""
-        request, tally = job.request, _Tally(ledger, job.request)
-        for room in ledger.fitting(request):
-            tally.add(room)
-        at, later = NEVER, dict[str, FreeCapacity]()
-        for end, job_id in ledger.ends:
-            if end > at or end == NEVER:
-                break
-            holder, placements, _ = ledger.running[job_id]
-            for name, gpus in placements:
-                if before := later.get(name) or ledger.rooms.get(name):
-                    later[name] = room = before.given_back(holder.request, gpus)
-                    if room.fits(request) and tally.add(room):
-                        at = max(end, ledger.now)
-        if at < NEVER:
-            return cls(job, at, tally.connected())
+        """Find the first time at which the job fits, if running jobs go on to their limits."""
+        request = job.request
+        for period in _periods(ledger, job):
+            start, fitting, freed = _first_fit(ledger, request, period)
+            if start < NEVER:
+                return cls(job, start, fitting.connected())
 
-        # No limit promises room. The nearest rooms are kept, or the job could starve.
-        suitable = [room for room in (ledger.rooms | later).values() if room.node.suits(request)]
-        suitable.sort(key=lambda room: room.shortfall(request))
+        # No limit promises enough capacity. The nearest nodes are kept, or the job could starve.
+        suitable = [
+            free
+            for name, free in (ledger.free | freed).items()
+            if free.node.suits(request) and name not in period.claimed
+        ]
+        suitable.sort(key=lambda free: free.shortfall(request))
         nearest = ledger.choose(suitable, request.nodes) or []
-        return cls(job, NEVER, {room.node.name: room for room in nearest})
+        return cls(job, NEVER, {free.node.name: free for free in nearest})
 
-    def is_over_by(self, end: float) -> bool:
-        return end <= self.at and end < NEVER
+    def conflicts_with(self, job: Job, start: float | None) -> bool:
+        end = job.latest_end(start)
+        return end > self.start or end == NEVER
 
-    def spare(self, rooms: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
-        """Those that a job which outlasts the booking may take, even all together."""
-        surplus = len(self.rooms) - self.job.request.nodes
-        for room in rooms:
-            kept = self.rooms.get(room.node.name)
+    def spare(self, nodes: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
+        """Yield the nodes that a conflicting job may take, even all together."""
+        surplus = len(self.nodes) - self.job.request.nodes
+        for free in nodes:
+            kept = self.nodes.get(free.node.name)
             if kept is None or self._leaves_enough(kept, request):
-                yield room
+                yield free
             elif surplus > 0:
                 surplus -= 1
-                yield room
+                yield free
 
-    def note(self, started: Running) -> None:
-        if self.is_over_by(started.latest_end):
+    def note_start(self, started: Running) -> None:
+        if not self.conflicts_with(started.job, started.started_at):
             return
         for name, gpus in started.placements:
-            if kept := self.rooms.get(name):
+            if kept := self.nodes.get(name):
                 if self._leaves_enough(kept, started.job.request):
-                    self.rooms[name] = kept.taken(started.job.request, gpus)
+                    self.nodes[name] = kept.minus(started.job.request, gpus)
                 else:
-                    del self.rooms[name]
+                    del self.nodes[name]
 
     def _leaves_enough(self, kept: FreeCapacity, other: Request) -> bool:
-        ours = self.job.request
+        reserved = self.job.request
         return (
-            other.cpus <= kept.cpus - ours.cpus
-            and other.memory_mb <= max(kept.memory_mb - ours.memory_mb, 0)
-            and other.gpus <= max(kept.gpus - ours.gpus, 0)
+            other.cpus <= kept.cpus - reserved.cpus
+            and other.memory_mb <= max(kept.memory_mb - reserved.memory_mb, 0)
+            and other.gpus <= max(kept.gpus - reserved.gpus, 0)
         )
 
 
-class _Tally:
-    """The rooms that a request fits, by the top switches that connect them."""
+class _FittingNodes:
+    """The nodes that a request fits, counted by the top switches that connect them."""
 
     def __init__(self, ledger: Ledger, request: Request) -> None:
         self.needed = request.nodes
         self.switches = ledger.switches if request.nodes > 1 else None
-        self.rooms: dict[str, FreeCapacity] = {}
+        self.nodes: dict[str, FreeCapacity] = {}
         self.counts: Counter[int] = Counter()
 
-    def add(self, room: FreeCapacity) -> bool:
-        """Returns whether it is one of enough."""
-        is_new = room.node.name not in self.rooms
-        self.rooms[room.node.name] = room
+    def add(self, free: FreeCapacity) -> bool:
+        """Add or update a node. Return whether it is one of enough connected nodes."""
+        is_new = free.node.name not in self.nodes
+        self.nodes[free.node.name] = free
         if self.switches is None:
-            return len(self.rooms) >= self.needed
-        tops = self.switches.tops_of(room.node.name)
+            return len(self.nodes) >= self.needed
+        tops = self.switches.tops_of(free.node.name)
         self.counts.update(tops if is_new else ())
         return any(self.counts[top] >= self.needed for top in tops)
 
     def connected(self) -> dict[str, FreeCapacity]:
+        """Return the nodes under the first top switch that has enough."""
         if self.switches is None:
-            return self.rooms
+            return self.nodes
         first = min(top for top, count in self.counts.items() if count >= self.needed)
         below = self.switches.all[first].nodes
-        return {name: room for name, room in self.rooms.items() if name in below}
+        return {name: free for name, free in self.nodes.items() if name in below}
+
+
+def _periods(ledger: Ledger, job: Job) -> list[_Period]:
+    if not ledger.fixed_claims:
+        return [_Period(ledger.now, NEVER, frozenset())]
+    return [
+        _Period(start, end, claimed_nodes(ledger.fixed_claims_against(job, start)))
+        for start, end in pairwise([ledger.now, *ledger.claim_changes(job), NEVER])
+    ]
+
+
+def _first_fit(
+    ledger: Ledger, request: Request, period: _Period
+) -> tuple[float, _FittingNodes, dict[str, FreeCapacity]]:
+    """End the running jobs at their limits, one after another, until the request fits.
+
+    Return when it does within the period (or NEVER), the nodes that it then fits, and what is
+    free on each node on which a job has ended.
+    """
+    start, fitting, freed = NEVER, _FittingNodes(ledger, request), dict[str, FreeCapacity]()
+    for free in ledger.fitting(request):
+        if free.node.name not in period.claimed and fitting.add(free):
+            start = period.start
+    for end, job_id in ledger.ends:
+        if end > start or end >= period.end:
+            break
+        ended = ledger.running[job_id]
+        for name, gpus in ended.placements:
+            if before := freed.get(name) or ledger.free.get(name):
+                freed[name] = free = before.plus(ended.job.request, gpus)
+                if free.fits(request) and name not in period.claimed and fitting.add(free):
+                    start = max(end, period.start)
+    return start, fitting, freed

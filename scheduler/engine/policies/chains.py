@@ -7,6 +7,7 @@ from scheduler.engine.plugins.access import AccessScheduler
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.begin import BeginScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
+from scheduler.engine.plugins.claim import ClaimScheduler
 from scheduler.engine.plugins.dataset import DatasetScheduler
 from scheduler.engine.plugins.dependency import DependencyScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
@@ -15,10 +16,11 @@ from scheduler.engine.plugins.hold import HoldScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.policies.backfill import BackfillScheduler
-from scheduler.engine.policies.base import Policy
+from scheduler.engine.policies.base import Placer, Policy
 from scheduler.engine.policies.fcfs import FcfsScheduler
 from scheduler.engine.policies.strict import PriorityScheduler
 from scheduler.engine.protocol import Plugin
+from scheduler.engine.snapshot import Snapshot
 
 POLICIES: dict[str, type[Policy]] = {
     "strict": PriorityScheduler,
@@ -28,34 +30,71 @@ POLICIES: dict[str, type[Policy]] = {
 
 
 def admission(*, places: bool = True) -> list[Plugin]:
-    """The plugins that judge a job by itself, and so can answer as it is submitted."""
+    """Return the plugins that judge a job by itself, and so can answer as it is submitted."""
     fit = [FitScheduler()] if places else []
     return [AccessScheduler(), HoldScheduler(), *fit, DatasetScheduler(), BeginScheduler()]
 
 
-class PoolChain(Chain):
+class PolicyChain(Chain):
+    """Rules that a job must pass, then a placer, with a policy that picks the jobs to offer."""
+
+    def __init__(
+        self,
+        name: str,
+        policy: type[Policy],
+        placer: Placer,
+        *,
+        before_site: Iterable[Plugin],
+        site: Iterable[Plugin],
+        after_site: Iterable[Plugin] = (),
+    ) -> None:
+        site, limits = list(site), (ArrayScheduler(), QuotaScheduler())
+        self.fair_share = FairShareScheduler()
+        self.policy = policy(placer, limits)
+        self.policy.shares = self.fair_share  # type: ignore[attr-defined]
+        self.has_filter = Chain(site).has_phase("filter")
+        self.site_reserves = Chain(site).has_phase("reserve")
+        rules = [*before_site, DependencyScheduler(), *limits, *site, *after_site]
+        self.rules = Chain(rules, name)
+        """The chain without its placer, which can be asked about a job without placing it."""
+        super().__init__([*rules, self.fair_share, placer, self.policy], name)
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        super().refresh(snapshot)
+        self.rules.skip_idle_plugins()
+
+
+class PoolChain(PolicyChain):
+    """The chain of a pool whose jobs we place on nodes."""
+
     def __init__(self, policy: str, site_plugins: Iterable[Plugin] = ()) -> None:
-        theirs, limits = list(site_plugins), (ArrayScheduler(), QuotaScheduler())
-        capacity, shares = CapacityScheduler(), FairShareScheduler()
-        self.policy = POLICIES[policy](capacity, shares, limits)
-        # A filter may want to see the whole queue, which a policy's walk would not show it.
-        self.may_walk = not Chain(theirs).has_filter
-        # The policy comes after every plugin that drops jobs, so that those jobs block nobody.
-        ours = [*admission(), DependencyScheduler(), *limits]
-        super().__init__([*ours, *theirs, shares, self.policy, capacity], policy)
+        self.capacity = CapacityScheduler()
+        super().__init__(
+            policy,
+            POLICIES[policy],
+            self.capacity,
+            before_site=admission(),
+            site=site_plugins,
+            after_site=[ClaimScheduler(self.capacity)],
+        )
 
 
-class HandoverChain(Chain):
-    """Decides which jobs go to an outside system next. That system places them."""
+class HandoverChain(PolicyChain):
+    """The chain of a pool whose jobs go to an outside system, which places them.
+
+    At most `window` jobs may wait there, and `waiting` has the ids of those that do.
+    """
 
     def __init__(
         self, system: str, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]
     ) -> None:
-        shares, limits = FairShareScheduler(), (ArrayScheduler(), QuotaScheduler())
-        self.policy = PriorityScheduler(CapacityScheduler(), shares, limits)
-        ours = [*admission(places=False), DependencyScheduler(), *limits]
-        last: list[Plugin] = [shares, self.policy, WindowScheduler(system, window, waiting)]
-        super().__init__([*ours, *site_plugins, *last], system.lower())
+        super().__init__(
+            system.lower(),
+            PriorityScheduler,
+            WindowScheduler(system, window, waiting),
+            before_site=admission(places=False),
+            site=site_plugins,
+        )
 
 
 class SlurmChain(HandoverChain):

@@ -1,45 +1,30 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
-from scheduler.engine.policies.base import Offer, Policy
-from scheduler.engine.protocol import NO_REASON, Filtered, Reason
-from scheduler.engine.snapshot import Job, Request, Snapshot
+from scheduler.engine.policies.base import Ask, Policy, QueuePass, Reasons, Stop, split_at
+from scheduler.engine.protocol import Reason
+from scheduler.engine.snapshot import Job, Snapshot
 
 
 class FcfsScheduler(Policy):
-    """First come, first served: the first job that does not fit ends the pass."""
+    """First come, first served: nobody passes a job that has to wait."""
 
     name = "FcfsScheduler"
     held_back_code = "turn"
-    _first: Job | None = None
-    _behind = NO_REASON
 
-    def refresh(self, snapshot: Snapshot) -> None:
-        self._first = None
+    def decide(self, queue: QueuePass) -> Stop | None:
+        first = queue.start_until_blocked()
+        return None if first is None else Stop(first)
 
-    def filter(self, snapshot: Snapshot, jobs: Sequence[Job]) -> Filtered:
-        line, first, self._first = self.in_turn(snapshot, jobs), self._first, None
-        if not (snapshot.explain and first and first in line):
-            return Filtered(line)
-        # It had no room in the pass before, so those behind it can be told in bulk.
-        cut = line.index(first) + 1
-        return Filtered(line[:cut], dict.fromkeys([j.id for j in line[cut:]], self._reason(first)))
+    def explain(
+        self, snapshot: Snapshot, jobs: Sequence[Job], stop: Stop | None, ask: Ask
+    ) -> Reasons:
+        reached, behind = split_at(stop, jobs)
+        reasons = self.own_reasons(reached, ask)
+        if stop and behind:
+            reasons |= dict.fromkeys([job.id for job in behind], self._behind(stop.job))
+        return reasons
 
-    def reserve(self, snapshot: Snapshot, job: Job) -> Reason | None:
-        if self._first:
-            return self._behind
-        if not self.capacity.ledger.has_capacity(job.request):
-            self._first = job
-            self._behind = self._reason(job) if snapshot.explain else NO_REASON
-        return None
-
-    def walk(
-        self, snapshot: Snapshot, line: Iterator[Job], requests: Iterable[Request], offer: Offer
-    ) -> None:
-        self._first = None
-        for job in self.within_limits(snapshot, line):
-            if not offer(job) and self._first:
-                return
-
-    def _reason(self, first: Job) -> Reason:
-        message = f"job {first.id} is ahead and has no room yet, and no job may overtake it"
+    def _behind(self, first: Job) -> Reason:
+        problem = "cannot start" if self.placer.can_place(first) else "has no room"
+        message = f"job {first.id} is ahead and {problem} yet, and no job may overtake it"
         return Reason(self.name, "turn", message, [first.id], topic="turn", in_line=True)

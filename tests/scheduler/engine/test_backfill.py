@@ -2,7 +2,7 @@ from scheduler.engine import Placement, Quota
 from tests.scheduler.engine.builders import NOW, cycle, job, node, running, simulation, switches
 
 
-def test_s7_a_short_job_slips_in_and_a_long_one_waits_behind_the_reservation():
+def test_a_short_job_slips_in_and_a_long_one_waits_behind_the_reservation():
     pool = simulation("backfill", node(cpus=8), running(1, cpus=4, limit=100))
     arrivals = {
         0: job(2, cpus=8, limit=10),
@@ -28,7 +28,7 @@ def test_a_job_held_back_is_blocked_by_the_reserved_job():
     assert waits[3].message == "it would use the room that is reserved for job 2"
 
 
-def test_s8_jobs_that_wait_for_gpus_do_not_keep_the_cores_idle():
+def test_jobs_that_wait_for_gpus_do_not_keep_the_cores_idle():
     for limit in (None, 3600):
         holders = [running(n + 1, gpus=[n], limit=limit) for n in range(4)]
         more = [job(n, priority=5, gpus=1, limit=limit) for n in range(10, 15)]

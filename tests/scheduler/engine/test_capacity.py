@@ -8,7 +8,7 @@ ROOT_WORKER = frozenset({Standing.SUPERUSER, Standing.MAPPED})
 PLAIN_WORKER = frozenset({Standing.SUPERUSER})
 
 
-def test_s1_a_refusal_says_what_is_short_and_who_holds_it():
+def test_a_refusal_says_what_is_short_and_who_holds_it():
     reason = strict(node(cpus=8, gpus=4), running(1, gpus=[0, 1, 2]), job(2, gpus=2)).waits[2]
     assert reason.message == "needs 2 GPUs, 1 is free on n1 (job 1 holds 3)"
     assert (reason.code, reason.blocked_by) == ("resources", [1])

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from scheduler.engine import Chain, Filtered, Reason, Reservation, run_cycle
-from scheduler.engine.policies import PoolChain
+from scheduler.engine.policies import POLICIES, PoolChain
 from tests.scheduler.engine.builders import job, node, snapshot
 
 
@@ -141,6 +141,33 @@ def test_many_tiers_start_without_a_pass_for_each():
     decisions = run_cycle(PoolChain("strict", [Spy("x", calls)]), snapshot(node(cpus=40), *queue))
     assert list(decisions.starts) == list(range(1, 41))
     assert [call[1] for call in calls].count("filter") == 3
+
+
+def test_a_bare_chain_goes_on_to_the_next_batch_without_filtering_again():
+    seen = []
+
+    def one_at_a_time(snapshot, jobs):
+        seen.append([each.id for each in jobs])
+        return Filtered(jobs[:1], next_up=[[each] for each in jobs[1:]])
+
+    decisions = run_cycle(only("filter", one_at_a_time), snapshot(job(1), job(2), job(3)))
+    assert (list(decisions.starts), decisions.waits, seen) == ([1, 2, 3], {}, [[1, 2, 3]])
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_sites_filter_orders_each_tier(policy):
+    newest_first = only("filter", lambda _, jobs: Filtered(jobs[::-1]))
+    state = snapshot(node(cpus=3), job(1, priority=5), job(2), job(3))
+    assert list(run_cycle(PoolChain(policy, [newest_first]), state).starts) == [1, 3, 2]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("phase", ["prefilter", "reserve"])
+def test_explaining_starts_nothing_even_if_a_plugin_changes_its_mind(policy, phase):
+    refusal = Reason("Site", "busy", "try again", in_line=True)
+    fickle = only(phase, lambda snapshot, job: None if snapshot.explain else refusal)
+    decisions = run_cycle(PoolChain(policy, [fickle]), snapshot(node(), job(1)))
+    assert (decisions.starts, decisions.waits) == ({}, {1: refusal})
 
 
 def only(phase, method):

@@ -12,12 +12,12 @@ from tests.scheduler.engine.builders import NOW, job, node, running, simulation,
 def expected(*things, policy="strict", **rest):
     """Seconds from now, or why there is no telling."""
     pool = simulation(policy, *things, **rest)
-    starts, notes = forecast(pool, list(pool.line.by_id))
+    starts, notes = forecast(pool, list(pool.queue.by_id))
     return {n: at - NOW for n, at in starts.items()} | notes
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_s6_each_job_is_expected_when_the_limits_before_it_have_run_out(policy):
+def test_each_job_is_expected_when_the_limits_before_it_have_run_out(policy):
     queue = job(2, limit=1200), job(3)
     assert expected(node(), running(1, limit=900, ran=300), *queue, policy=policy) == {
         2: 600,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler.engine import After, Awaited, Filtered, Placement, Quota, Share, run_cycle
-from scheduler.engine.policies import POLICIES, PoolChain
+from scheduler.engine import After, Awaited, Filtered, Placement, Quota, Running, Share, run_cycle
+from scheduler.engine.policies import POLICIES, HandoverChain, PoolChain
 from scheduler.engine.usage import Tariff, accrued, faded
 from tests.scheduler.engine.builders import DAY, NOW, cycle, job, node, running, snapshot, strict
 
@@ -18,7 +18,7 @@ class LetsAllPass:
 
 
 @every_policy
-@pytest.mark.parametrize("site", [[], [LetsAllPass()]], ids=["walking", "in passes"])
+@pytest.mark.parametrize("site", [[], [LetsAllPass()]], ids=["alone", "with a filter"])
 def test_a_job_over_its_quota_blocks_nobody(policy, site):
     queue = job(1, 9, owner="ann"), job(2, 9, owner="ann"), job(3, 0, owner="bob")
     state = snapshot(node(cpus=4), *queue, quotas=[Quota(jobs=1, user="ann")])
@@ -82,6 +82,8 @@ def test_a_job_does_not_start_before_its_time_and_blocks_nobody():
         ("any", "running", "dependency"),
         ("any", "succeeded", None),
         ("any", "out_of_memory", None),
+        ("any", "deleted", "dependency_never"),
+        ("failure", "deleted", "dependency_never"),
     ],
 )
 def test_a_dependency_is_met_awaited_or_impossible(outcome, state, code):
@@ -132,6 +134,14 @@ def test_running_jobs_count_as_use():
     things = node(cpus=2), running(1, owner="ann", ran=60), job(2, owner="ann"), job(3, owner="bob")
     assert list(strict(*things, fair_share=True, shares={"bob": Share(1, 59)}).starts) == [3]
     assert list(strict(*things, fair_share=True, shares={"bob": Share(1, 61)}).starts) == [2]
+
+
+def test_a_job_that_still_waits_in_an_outside_system_counts_against_quotas_but_not_as_use():
+    waiting = Running(job(1, owner="ann"), [])
+    state = snapshot(waiting, job(2, owner="ann"), fair_share=True, quotas=[Quota(jobs=1)])
+    chain = HandoverChain("Grid", 5, [1], [])
+    assert run_cycle(chain, state).waits[2].code == "quota"
+    assert not chain.fair_share.used
 
 
 def test_use_halves_in_a_half_life_and_adds_up_piece_by_piece():

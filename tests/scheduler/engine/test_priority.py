@@ -33,7 +33,7 @@ def test_aging_reaches_the_cap_and_nothing_beyond():
     assert reaches_at(job(1, priority=2), Pool("lab"), 3) is None
 
 
-def test_s2_each_job_is_blocked_by_exactly_the_tier_above():
+def test_each_job_is_blocked_by_exactly_the_tier_above():
     waits = strict(node(), running(1), job(2, 1), job(3, 5), job(4, 9), job(5, 5)).waits
     assert {id: list(r.blocked_by) for id, r in waits.items()} == {
         2: [3, 5],
@@ -49,13 +49,13 @@ def test_s2_each_job_is_blocked_by_exactly_the_tier_above():
 @pytest.mark.parametrize(
     ("first", "code"), [(job(1, 9, cpus=12), "never_fits"), (job(1, 9, held=True), "held")]
 )
-def test_s3_a_job_that_cannot_start_blocks_nobody(first, code):
+def test_a_job_that_cannot_start_blocks_nobody(first, code):
     decisions = strict(node(cpus=10), first, job(2, cpus=3))
     assert decisions.waits[1].code == code
     assert list(decisions.starts) == [2]
 
 
-def test_s4_an_aged_job_goes_before_a_fresh_one_of_higher_priority():
+def test_an_aged_job_goes_before_a_fresh_one_of_higher_priority():
     decisions = strict(node(), job(1, waited=4 * DAY + 23 * HOUR), job(2, priority=3))
     assert list(decisions.starts) == [1]
 

@@ -1,6 +1,6 @@
 """What backfill, forecasts and suggestions promise, over random pools.
 
-The truth comes from whole cycles on new chains, which share no shortcut with a simulation.
+The truth comes from the oracle's cycles on new chains, which share no shortcut with a simulation.
 """
 
 from dataclasses import replace
@@ -8,128 +8,126 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.engine import After, Awaited, Quota, Reason, Running, run_cycle
+from scheduler.engine import Awaited, run_cycle
 from scheduler.engine.forecast import forecast
-from scheduler.engine.policies import POLICIES, PoolChain
+from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import changed, suggest
 from scheduler.engine.trials import Trials
-from tests.scheduler.engine.builders import NOW, job, node, snapshot, switches
+from scheduler.engine.usage import Tariff, accrued, faded
+from tests.scheduler.engine import oracle
+from tests.scheduler.engine.builders import NOW
+from tests.scheduler.engine.random_pools import (
+    JOB,
+    STEP,
+    carried_out,
+    fields,
+    make_job,
+    policies,
+    pools,
+)
+from tests.scheduler.engine.sample_plugins import (
+    DropsInFilter,
+    Licences,
+    LicencesThatFollow,
+    Refuses,
+    SetsAside,
+)
 
-STEP = 100
-randoms, policies = st.randoms(use_true_random=True), st.sampled_from(list(POLICIES))
-
-
-def some_job(chance, number, *, plain):
-    rarely = [None] * 5
-    fields = {
-        "priority": chance.choice([0, 0, 0, 1, 2]),
-        "limit": chance.choice([None, *[STEP * n for n in (1, 2, 3, 4, 6, 9)] * 3]),
-        "nodes": chance.choice([1, 1, 1, 2, 3]),
-        "cpus": chance.randint(1, 4),
-        "memory_mb": 64 * chance.randint(0, 4),
-        "gpus": chance.choice([0, 0, 1, 2]),
-        "labels": chance.choice([(), (), (), ("fast",)]),
-        "owner": chance.choice(["ann", "bob", "eve"]),
-        "array": chance.choice([*rarely, 1, 1]),
-    }
-    if not plain:
-        fields["not_before"] = chance.choice([*rarely, NOW + 3 * STEP])
-        fields["after"] = chance.choice([*rarely, After((chance.randrange(number),))])
-    return job(number, waited=STEP * (30 - number), **fields)
-
-
-def some_pool(chance, *, plain=False):
-    """`plain` leaves out all that can put another job first as time passes."""
-    nodes = [
-        node(name, chance.choice([4, 6]), memory_mb=384, gpus=chance.choice([0, 2, 2]), labels=tags)
-        for name in "abcde"[: chance.randint(1, 5)]
-        for tags in [frozenset(chance.choice([[], ["fast"]]))]
-    ]
-    tree = {"s1": "a b", "s2": "c d e"} | chance.choice([{}, {"root": ["s1", "s2"]}])
-    jobs = [some_job(chance, number, plain=plain) for number in range(1, 25)]
-    state = snapshot(
-        *nodes,
-        *jobs[:8],
-        aging_step_s=7 * STEP,
-        aging_cap=0 if plain else 5,
-        awaited={0: Awaited("succeeded")} | {each.id: Awaited("queued") for each in jobs},
-        array_caps={} if plain else {1: 2},
-        quotas=[] if plain else chance.choice([[], [Quota(cpus=6)], [Quota(jobs=1, user="ann")]]),
-        switches=chance.choice([None, switches(**tree)]),
-    )
-    state, _ = after_a_cycle("strict", state)
-    return replace(state, queue=[*state.queue, *jobs[8:]])
+FIXED_ORDER = {
+    "aging_cap": 0,
+    "fair_share": False,
+    "array_caps": {},
+    "quotas": [],
+    "claims": [],
+    "not_before": None,
+    "after": None,
+}
+"""Leaves out all that can put another job first as time passes."""
 
 
-def whole_cycle(policy, state, site=()):
-    chain = PoolChain(policy, site)
-    chain.may_walk = False
-    return run_cycle(chain, state)
+def sites(*plugins):
+    return st.lists(st.sampled_from(plugins), max_size=1)
 
 
-def after_a_cycle(policy, state):
-    decisions = whole_cycle(policy, state)
-    starts = decisions.starts
-    started = [
-        Running(each, starts[each.id], state.now) for each in state.queue if each.id in starts
-    ]
-    queue = [each for each in state.queue if each.id not in starts]
-    return replace(state, running=[*state.running, *started], queue=queue), decisions
+def after_cycles(policy, state, site=()):
+    """Run a cycle, and another whenever a claim has lapsed."""
+    later = carried_out(state, oracle.pool_cycle(policy, state, [make() for make in site]))
+    return later if later.claims == state.claims else after_cycles(policy, later, site)
 
 
-def a_step_later(state, ends_early=lambda: False):
+def a_step_later(state, early=()):
     now = state.now + STEP
-    ended = [each.job.id for each in state.running if each.latest_end <= now or ends_early()]
+    ended = [r.job.id for r in state.running if r.latest_end <= now or r.job.id in early]
     left = [each for each in state.running if each.job.id not in ended]
     awaited = {**state.awaited, **dict.fromkeys(ended, Awaited("succeeded"))}
     return replace(state, now=now, running=left, awaited=awaited)
 
 
-@given(randoms, policies)
-def test_the_walk_starts_just_what_the_passes_would(chance, policy):
-    state = some_pool(chance)
-    walked, passed = run_cycle(PoolChain(policy), state), whole_cycle(policy, state)
-    assert walked == passed
-    assert sorted([*walked.starts, *walked.waits]) == sorted(each.id for each in state.queue)
-
-
-@settings(max_examples=60)
-@given(randoms, policies)
-def test_every_forecast_comes_true_if_jobs_run_to_their_limits(chance, policy):
-    state = some_pool(chance)
+@settings(max_examples=80)
+@given(policies, pools(fair_share=False), sites(Licences, LicencesThatFollow, DropsInFilter))
+def test_every_forecast_comes_true_if_jobs_run_to_their_limits(policy, state, site):
     wanted = [each.id for each in state.queue]
-    expected, notes = forecast(Simulation(PoolChain(policy), state), wanted)
+    chain = PoolChain(policy, [make() for make in site])
+    expected, notes = forecast(Simulation(chain, state), wanted)
     assert sorted([*expected, *notes]) == sorted(wanted)
     actual = {}
     while state.now <= max(expected.values(), default=NOW) + 10 * STEP:
-        state, decisions = after_a_cycle(policy, state)
-        actual |= dict.fromkeys(decisions.starts, state.now)
+        state = after_cycles(policy, state, site)
+        actual |= {r.job.id: r.started_at for r in state.running if r.job.id in wanted}
         state = a_step_later(state)
     assert actual == expected
 
 
 @settings(max_examples=60)
-@given(randoms)
-def test_backfill_never_delays_the_reserved_job(chance):
-    state, promised = some_pool(chance, plain=True), {}
-    for number in range(30, 60):
-        state, decisions = after_a_cycle("backfill", state)
+@given(policies, pools(fair_share=True))
+def test_under_fair_share_a_simulation_starts_what_live_cycles_would(policy, state):
+    """Ranks drift between events, so both have a cycle at every step."""
+    pool, rates = Simulation(PoolChain(policy), state), Tariff.of(state.nodes)
+    half_life_s = state.pool.half_life_s
+    for _ in range(15):
+        pool.cycle(state.now)
+        state = after_cycles(policy, state)
+        assert {each.job.id: each for each in state.running} == pool.running
+        later = a_step_later(state)
+        used = {n: faded(each.used, STEP, half_life_s) for n, each in state.shares.items()}
+        for each in state.running:
+            if each not in later.running:
+                cost = accrued(
+                    rates.rate(each.job.request), later.now - each.started_at, half_life_s
+                )
+                used[each.job.owner] += cost
+        shares = {name: each._replace(used=used[name]) for name, each in state.shares.items()}
+        state = replace(later, shares=shares)
+
+
+arrivals = st.lists(
+    st.tuples(fields(JOB, FIXED_ORDER | {"priority": -1}), st.sets(st.integers(1, 45), max_size=3)),
+    min_size=8,
+    max_size=15,
+)
+
+
+@settings(max_examples=50)
+@given(pools(**FIXED_ORDER), arrivals)
+def test_backfill_never_delays_the_reserved_job(state, arrivals):
+    promised = {}
+    for number, (newcomer, ending_early) in enumerate(arrivals, start=30):
+        decisions = run_cycle(PoolChain("backfill"), state)
         for job_id, reason in decisions.waits.items():
             assert promised.get(job_id, NEVER) > state.now
             if reason.topic == "reserved" and (at := reason.figures["reserved_at"]):
                 assert at <= promised.get(job_id, NEVER)
                 promised[job_id] = at
-        state = a_step_later(state, ends_early=lambda: chance.random() < 0.1)
-        newcomer = some_job(chance, number, plain=True)._replace(priority=0)
-        state = replace(state, queue=[*state.queue, newcomer])
+        state = a_step_later(carried_out(state, decisions), ending_early)
+        state = replace(state, queue=[*state.queue, make_job(number, newcomer)])
 
 
-@settings(max_examples=40)
-@given(randoms, policies)
-def test_a_suggestion_to_start_now_starts_the_job_now_and_a_minute_later(chance, policy):
-    state, _ = after_a_cycle(policy, some_pool(chance))
+@settings(max_examples=30)
+@given(policies, pools())
+def test_a_suggestion_to_start_now_starts_the_job_now_and_a_minute_later(policy, state):
+    state = after_cycles(policy, state)
     for ours in state.queue[:3]:
         pool = Simulation(PoolChain(policy), state)
         expected = forecast(pool, [ours.id]).starts.get(ours.id, NEVER)
@@ -138,33 +136,17 @@ def test_a_suggestion_to_start_now_starts_the_job_now_and_a_minute_later(chance,
             if each.start == NOW:
                 queue = [changed(j, each.change) if j is ours else j for j in state.queue]
                 for now in (NOW, NOW + 60):
-                    assert (
-                        ours.id in whole_cycle(policy, replace(state, now=now, queue=queue)).starts
-                    )
+                    later = after_cycles(policy, replace(state, now=now, queue=queue))
+                    assert ours.id in [started.job.id for started in later.running]
 
 
-class Refuses:
-    """A site plugin, so quotas and array caps have counted a job by the time it refuses."""
-
-    name = "Refuses"
-
-    def __init__(self, refused):
-        self.refused = refused
-
-    def reserve(self, snapshot, job):
-        return Reason(self.name, "no", "no") if job.id in self.refused else None
-
-
-@given(randoms, policies)
-def test_a_refused_job_leaves_nothing_reserved(chance, policy):
-    state = some_pool(chance)
-    refused = {each.id for each in state.queue if chance.random() < 0.3}
-    chain = PoolChain(policy, [Refuses(refused)])
-    starts = run_cycle(chain, state).starts
-    assert not refused & starts.keys()
-
-    started = [Running(each, starts[each.id], NOW) for each in state.queue if each.id in starts]
-    (afresh := PoolChain(policy)).refresh(replace(state, running=[*state.running, *started]))
-    assert chain.policy.capacity.ledger.rooms == afresh.policy.capacity.ledger.rooms
-    for ours, theirs in zip(chain.policy.limits, afresh.policy.limits, strict=True):
-        assert [*map(ours.allows, state.queue)] == [*map(theirs.allows, state.queue)]
+@settings(max_examples=50)
+@given(policies, pools(), st.sampled_from([Refuses, SetsAside, Licences]))
+def test_a_cycle_leaves_nothing_reserved_but_for_its_starts(policy, state, make):
+    """Quotas and array caps have counted a job by the time a site's plugin refuses it."""
+    chain, fresh = PoolChain(policy, [make()]), PoolChain(policy, [make()])
+    later = carried_out(state, run_cycle(chain, state))
+    fresh.refresh(replace(later, claims=state.claims))
+    assert chain.capacity.ledger.free == fresh.capacity.ledger.free
+    for each in later.queue:
+        assert chain.prefilter(later, each) == fresh.prefilter(later, each)

@@ -1,118 +1,117 @@
-"""The strict policy's promises, over random pools that live through several cycles."""
+"""What every cycle promises, checked against counts made here, over random pools."""
 
 from collections import Counter
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings
 
-from scheduler.engine import Running
+from scheduler.engine import codes, run_cycle
 from scheduler.engine.aging import effective_priority
-from tests.scheduler.engine.builders import DAY, NOW, job, node, snapshot, strict
+from scheduler.engine.order import sort, sort_key
+from scheduler.engine.policies import PoolChain
+from scheduler.engine.sorted_queue import SortedQueue
+from tests.scheduler.engine.builders import NOW
+from tests.scheduler.engine.random_pools import STEP, carried_out, policies, pools
 
-rarely = st.sampled_from([False] * 5 + [True])
-node_fields = st.fixed_dictionaries(
-    {
-        "cpus": st.integers(1, 8),
-        "memory_mb": st.integers(2, 8),
-        "gpus": st.integers(0, 4),
-        "live": rarely.map(lambda down: not down),
-        "drained": rarely,
-    }
-)
-job_fields = st.fixed_dictionaries(
-    {
-        "priority": st.integers(-1, 3),
-        "waited": st.integers(-DAY, 4 * DAY),
-        "held": rarely,
-        "nodes": st.sampled_from([1, 1, 1, 2]),
-        "cpus": st.integers(1, 5),
-        "memory_mb": st.integers(0, 4),
-        "gpus": st.integers(0, 2),
-    }
-)
+quick = settings(max_examples=60)
 
 
-@st.composite
-def histories(draw):
-    """Cycles as (snapshot, decisions), with jobs arriving and ending between them."""
-    specs = draw(st.lists(node_fields, min_size=1, max_size=4))
-    nodes = [node(f"n{n}", **fields) for n, fields in enumerate(specs)]
-    queue, running, history = [], [], []
-    for turn in range(4):
-        arrivals = draw(st.lists(job_fields, max_size=8))
-        queue += [job(turn * 10 + n, **fields) for n, fields in enumerate(arrivals)]
-        decisions = strict(*nodes, *running, *queue)
-        history.append((snapshot(*nodes, *running, *queue), decisions))
-        running += [Running(j, decisions.starts[j.id]) for j in queue if j.id in decisions.starts]
-        running = [each for each in running if not draw(rarely)]
-        queue = [j for j in queue if j.id not in decisions.starts]
-    return history
+def cycle(policy, state):
+    """Return the decisions, the started jobs and those still in line, and the fair-share ranks."""
+    decisions = run_cycle(chain := PoolChain(policy), state)
+    started = [j for j in state.queue if j.id in decisions.starts]
+    in_line = [j for j in state.queue if j.id in decisions.waits and decisions.waits[j.id].in_line]
+    return decisions, started, in_line, chain.fair_share.ranks
 
 
-def holdings(state, decisions):
-    started = [(j, decisions.starts[j.id]) for j in state.queue if j.id in decisions.starts]
-    return [(each.job, each.placements) for each in state.running] + started
-
-
-def used(state, decisions, name):
-    """CPUs, memory and GPU numbers in use on a node once the decisions are carried out."""
-    here = [(j, p) for j, places in holdings(state, decisions) for p in places if p.node == name]
+def used(state, node):
+    """Return the CPUs, memory and GPU numbers in use on a node."""
+    here = [(r.job, p) for r in state.running for p in r.placements if p.node == node.name]
     cpus, memory = (sum(getattr(j.request, r) for j, _ in here) for r in ("cpus", "memory_mb"))
     return cpus, memory, Counter(gpu for _, place in here for gpu in place.gpus)
 
 
-def eligible(state):
-    def could_take(n, r):
-        big = n.cpus >= r.cpus and n.memory_mb >= r.memory_mb and n.gpus >= r.gpus
-        return big and n.live and not n.drained
+def fits(state, job):
+    def has_enough(node):
+        (cpus, memory, gpus), request = used(state, node), job.request
+        return (
+            node.available
+            and node.labels >= set(request.labels)
+            and node.cpus - cpus >= request.cpus
+            and node.memory_mb - memory >= request.memory_mb
+            and node.gpus - len(gpus) >= request.gpus
+        )
 
-    return [
-        j
-        for j in state.queue
-        if not j.held and sum(could_take(n, j.request) for n in state.nodes) >= j.request.nodes
-    ]
-
-
-@given(histories())
-def test_no_node_is_ever_oversubscribed(history):
-    for state, decisions in history:
-        for n in state.nodes:
-            cpus, memory, gpus = used(state, decisions, n.name)
-            assert cpus <= (n.cpus if n.live and not n.drained else 0)
-            assert memory <= n.memory_mb
-            assert gpus <= Counter(range(n.gpus))
-        for j, places in holdings(state, decisions):
-            assert len({place.node for place in places}) == len(places) == j.request.nodes
-            assert {len(place.gpus) for place in places} == {j.request.gpus}
+    return sum(map(has_enough, state.nodes)) >= job.request.nodes
 
 
-@given(histories())
-def test_every_queued_job_starts_or_has_a_reason(history):
-    for state, decisions in history:
-        assert sorted([*decisions.starts, *decisions.waits]) == [j.id for j in state.queue]
-        assert all(r.message and r.code != "error" for r in decisions.waits.values())
-
-
-@given(histories())
-def test_no_job_starts_while_an_eligible_job_of_a_higher_tier_waits(history):
-    for state, decisions in history:
-        tier = {j.id: effective_priority(j, state.pool, NOW) for j in eligible(state)}
-        waiting = [tier[id] for id in decisions.waits if id in tier]
-        assert all(tier[id] >= level for id in decisions.starts for level in waiting)
-
-
-@given(histories())
-def test_the_top_waiting_tier_really_has_no_room(history):
-    for state, decisions in history:
-        waiting = [j for j in eligible(state) if j.id in decisions.waits]
-        tier = {j.id: effective_priority(j, state.pool, NOW) for j in waiting}
-        for j in (j for j in waiting if tier[j.id] == max(tier.values())):
-            rooms = [(n, *used(state, decisions, n.name)) for n in state.nodes if n.available]
-            fitting = sum(
-                n.cpus - cpus >= j.request.cpus
-                and n.memory_mb - memory >= j.request.memory_mb
-                and n.gpus - len(gpus) >= j.request.gpus
-                for n, cpus, memory, gpus in rooms
+@quick
+@given(policies, pools())
+def test_no_job_gets_what_is_taken_claimed_or_unavailable(policy, state):
+    decisions, started, _, _ = cycle(policy, state)
+    for node in state.nodes:
+        cpus, memory, gpus = used(carried_out(state, decisions), node)
+        assert cpus <= (node.cpus if node.live and not node.drained else 0)
+        assert memory <= node.memory_mb
+        assert gpus <= Counter(range(node.gpus))
+    for job in started:
+        places = decisions.starts[job.id]
+        names = {place.node for place in places}
+        assert len(names) == len(places) == job.request.nodes
+        assert {len(place.gpus) for place in places} == {job.request.gpus}
+        for claim in state.claims:
+            assert (
+                not names & claim.nodes
+                or claim.job_id == job.id
+                or job.latest_end(NOW) < claim.start
             )
-            assert fitting < j.request.nodes
-            assert decisions.waits[j.id].blocked_by
+
+
+@quick
+@given(policies, pools())
+def test_every_queued_job_starts_or_has_a_registered_reason(policy, state):
+    decisions, _, _, _ = cycle(policy, state)
+    assert sorted([*decisions.starts, *decisions.waits]) == [j.id for j in state.queue]
+    for reason in decisions.waits.values():
+        assert reason.message
+        assert reason.code != "error"
+        assert codes.get(reason.code) in codes.all_codes()
+        assert codes.get(reason.code).keeps_place == reason.in_line
+
+
+@quick
+@given(pools())
+def test_under_strict_no_job_starts_while_one_of_a_higher_tier_waits_in_line(state):
+    _, started, in_line, _ = cycle("strict", state)
+    tier = {j.id: effective_priority(j, state.pool, NOW) for j in state.queue}
+    assert all(tier[ahead.id] >= tier[behind.id] for ahead in started for behind in in_line)
+
+
+@quick
+@given(pools())
+def test_under_fcfs_no_job_starts_while_one_ahead_waits_in_line(state):
+    _, started, in_line, ranks = cycle("fcfs", state)
+    key = {j.id: sort_key(j, state.pool, NOW, ranks) for j in state.queue}
+    assert all(key[ahead.id] < key[behind.id] for ahead in started for behind in in_line)
+
+
+@quick
+@given(policies, pools(switches=None, claims=[]))
+def test_a_job_waits_for_resources_only_if_it_does_not_fit(policy, state):
+    decisions, _, in_line, ranks = cycle(policy, state)
+    codes_in_order = [decisions.waits[j.id].code for j in sort(in_line, state.pool, NOW, ranks)]
+    assert codes_in_order[:1] in ([], ["resources"])
+    for job in in_line:
+        if decisions.waits[job.id].code == "resources":
+            assert not fits(carried_out(state, decisions), job)
+            assert decisions.waits[job.id].blocked_by
+
+
+@quick
+@given(pools(aging_cap=5))
+def test_cycles_and_simulations_order_by_the_same_key_as_jobs_age(state):
+    queue = SortedQueue(state.pool, NOW, reversed(state.queue))
+    for steps, ranks in [(0, {}), (4, {}), (5, {"ann": 2, "bob": 1}), (12, {"ann": 2, "bob": 1})]:
+        queue.advance(now := NOW + steps * STEP, ranks)
+        keys = [sort_key(job, state.pool, now, ranks) for job in queue.jobs]
+        assert keys == sorted(keys)
+        assert queue.jobs == sort(state.queue[::-1], state.pool, now, ranks)

@@ -26,13 +26,16 @@ def test_a_job_goes_under_the_lowest_switch_that_fits(count, busy, nodes):
     assert placed(count, busy) == nodes
 
 
-def test_t4_without_a_root_no_job_spans_two_leaves():
+def test_without_a_root_no_job_spans_two_leaves():
     leaves = {f"s{n}": f"x{n} y{n}" for n in range(17)}
     names = " ".join(leaves.values()).split()
     queue = [job(n, nodes=2) for n in range(1, 20)]
     decisions = strict(*map(node, names), *queue, job(20, nodes=3), switches=switches(**leaves))
     assert len(decisions.starts) == 17
-    assert all(first.node[1:] == second.node[1:] for first, second in decisions.starts.values())
+    assert all(
+        first.node.lstrip("xy") == second.node.lstrip("xy")
+        for first, second in decisions.starts.values()
+    )
     assert decisions.waits[20].code == "never_fits"
     assert (
         "no switch or block of the pool's topology has more than 2" in decisions.waits[20].message
@@ -58,7 +61,7 @@ def test_a_node_on_two_leaves_counts_once():
     assert placed(3, "", tree, "abc") == "abc"
 
 
-def test_s5_a_job_that_needs_two_nodes_takes_nothing_while_one_is_free():
+def test_a_job_that_needs_two_nodes_takes_nothing_while_one_is_free():
     decisions = strict(node("a"), node("b"), running(1, "a"), job(2, nodes=2), job(3))
     assert list(decisions.starts) == [3]
     assert placed(2, "a", {"s": "a b"}, "ab").message.startswith("1 of 2 nodes could be placed")
