@@ -5,8 +5,7 @@ from scheduler.engine.policies.chains import (
     HandoverChain,
     PolicyChain,
     PoolChain,
-    SlurmChain,
     admission,
 )
 
-__all__ = ["POLICIES", "HandoverChain", "PolicyChain", "PoolChain", "SlurmChain", "admission"]
+__all__ = ["POLICIES", "HandoverChain", "PolicyChain", "PoolChain", "admission"]

@@ -95,8 +95,3 @@ class HandoverChain(PolicyChain):
             before_site=admission(places=False),
             site=site_plugins,
         )
-
-
-class SlurmChain(HandoverChain):
-    def __init__(self, window: int, waiting: Sequence[int], site_plugins: Iterable[Plugin]) -> None:
-        super().__init__("Slurm", window, waiting, site_plugins)
