@@ -12,6 +12,10 @@ from profiling.models import ProfileRun
 pytestmark = pytest.mark.django_db
 
 
+def create_run(**fields):
+    return ProfileRun.objects.create(cluster="c", started_at=timezone.now(), **fields)
+
+
 @pytest.mark.parametrize("at_once", [0, 100])
 @pytest.mark.parametrize("valued", [0, 7, 10, 23])
 @pytest.mark.parametrize("sign", [1, -1])
@@ -20,10 +24,7 @@ def test_the_pages_together_are_the_whole_order_with_nulls_last(
 ):
     monkeypatch.setattr(paging, "MAX_KEYS_AT_ONCE", at_once)
     values = random.Random(0).sample([n % 4 for n in range(valued)] + [None] * (23 - valued), 23)
-    runs = ProfileRun.objects.bulk_create(
-        ProfileRun(cluster="c", job=n, started_at=timezone.now(), peak_rss_kib=value)
-        for n, value in enumerate(values)
-    )
+    runs = [create_run(job=n, peak_rss_kib=value) for n, value in enumerate(values)]
     sort = {"sort": "peak_rss" if sign == 1 else "-peak_rss"}
     pages = paging.Paginator(ProfileFilter(sort, ProfileRun.objects.seen_by(admin)).qs, 5)
     wanted = sorted(runs, key=lambda r: (r.peak_rss_kib is None, sign * (r.peak_rss_kib or 0)))
@@ -31,10 +32,7 @@ def test_the_pages_together_are_the_whole_order_with_nulls_last(
 
 
 def runs_named(*names):
-    return ProfileRun.objects.bulk_create(
-        ProfileRun(cluster="c", job=n, name=name, started_at=timezone.now())
-        for n, name in enumerate(names)
-    )
+    return [create_run(job=n, name=name) for n, name in enumerate(names)]
 
 
 @pytest.mark.parametrize("at_once", [0, 2, 3, 4])
