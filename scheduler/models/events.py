@@ -70,7 +70,13 @@ class Event(models.Model):
         ]
 
     def __str__(self) -> str:
-        return self.text or self.get_kind_display()
+        if self.node_id and self.text:  # A node's text has only the details.
+            return f"{self.kind_label}: {self.text}"
+        return self.text or self.kind_label
+
+    @property
+    def kind_label(self) -> str:
+        return self.get_kind_display().capitalize()
 
     @cached_property
     def redacted(self) -> bool:
@@ -79,7 +85,7 @@ class Event(models.Model):
 
     @property
     def shown_text(self) -> str:
-        return self.get_kind_display() if self.redacted else str(self)
+        return self.kind_label if self.redacted else str(self)
 
     @property
     def shown_by(self) -> str | None:

@@ -11,12 +11,11 @@ from core import sql
 from core.access import require_admin
 from core.errors import Conflict
 from core.words import listed
+from scheduler.engine.words import RESOURCES, amount
 from scheduler.models import Event, EventKind, Node, NodeState, Pool
 from scheduler.services import attempts, changes
 from scheduler.services.locks import lock_pools, locked_node
 from topology.fabric import hostlist
-
-SIZE = ("cpus", "memory_mb", "gpus")
 
 
 def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
@@ -83,7 +82,7 @@ def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any
     for name, value in fields.items():
         setattr(node, name, value)
     node.save(update_fields=list(fields))
-    text = ", ".join(f"{name} is {fields[name]}" for name in SIZE if name in fields)
+    text = ", ".join(amount(name, fields[name]) for name in RESOURCES if name in fields)
     text = text or fields.get("fault", "")
     Event.objects.create(node=node, pool_id=node.pool_id, kind=kind, by=by, text=text)
 

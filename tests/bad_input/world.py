@@ -134,7 +134,7 @@ class World:
         node.start(running)
         queue(vault, self.hermit, name="redacted-name", cpus=2)
         self._note(redacted=running, behind_redacted=submit(vault, self.outsider))
-        self._note(redacted_profile=ProfileRun.objects.of_own_job(running.pk).get())
+        self._note(redacted_profile=ProfileRun.objects.of_jobs([running.pk]).get())
         pool_forecasts.refresh_due()
 
     def _slurm(self):

@@ -52,6 +52,10 @@ def test_events_are_filtered_by_node_pool_kind_and_time(lab, farm, node, admin):
     assert kinds(node="n1") == kinds(pool="farm") == ["node_joined", "node_up", "node_drained"]
     assert kinds(pool="lab") == kinds(kind="submitted") == ["submitted"]
     assert kinds(since=(timezone.now() - timedelta(hours=1)).isoformat()) == ["node_drained"]
+    assert (
+        listed(admin, kind="node_joined")[0]["text"]
+        == "Node joined: 2 CPUs, 1 GB of memory, 0 GPUs"
+    )
     assert kinds(pool="none") == kinds(node="none") == []
 
 
