@@ -52,9 +52,6 @@ class UsageFields(models.Model):
 
 
 class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
-    def of_own_job(self, job_id: int) -> Self:
-        return self.filter(cluster=settings.SHUNTER_CLUSTER, job=job_id)
-
     def of_jobs(self, job_ids: Any) -> Self:
         """Select the runs of these scheduler jobs on any cluster, newest first."""
         own = Q(cluster=settings.SHUNTER_CLUSTER, job__in=job_ids)

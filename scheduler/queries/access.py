@@ -1,6 +1,6 @@
 """Who may do what."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
@@ -37,10 +37,14 @@ def barred(pool: Pool, usernames: Collection[str]) -> dict[str, str]:
     }
 
 
-def why_barred(job: Job) -> str:
-    """Return why the job's owner may not start it in its pool, or nothing if they may."""
-    name = job.owner.username if job.owner else ""
-    return barred(job.pool, [name]).get(name, "")
+def barred_jobs(jobs: Sequence[Job]) -> dict[int, str]:
+    """Return those of the jobs whose owner is barred from their pool, each with the reason."""
+    found: dict[int, str] = {}
+    for pool in {job.pool for job in jobs}:
+        owners = {job.pk: job.owner.username for job in jobs if job.owner and job.pool == pool}
+        why = barred(pool, set(owners.values()))
+        found |= {job_id: why[name] for job_id, name in owners.items() if name in why}
+    return found
 
 
 def shares_open_to(user: User) -> Q:

@@ -21,8 +21,7 @@ def set_cap(array: JobArray, *, by: User, cap: int | None) -> None:
 @transaction.atomic
 def cancel(array: JobArray, *, by: User) -> None:
     pool = _lock_pool(array, by)
-    jobs = Job.objects.filter(array=array, final=False).listed()
-    cancelling.cancel(pool, jobs, by=by)
+    cancelling.cancel(pool, Job.objects.filter(array=array), by=by)
 
 
 def _lock_pool(array: JobArray, by: User) -> Pool:

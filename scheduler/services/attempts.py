@@ -64,7 +64,7 @@ def stop(pool: Pool, job_ids: Collection[int], cause: Cause) -> None:
 def end_at_once(job_ids: Sequence[int], ending: Ending, *, by: User | None = None) -> None:
     """End jobs that have no process to wait for, and free what they hold."""
     for some in batches(job_ids):
-        Attempt.objects.open().filter(job__in=some).update(**_columns(ending))
+        Attempt.objects.open().current().filter(job__in=some).update(**_columns(ending))
     lifecycle.apply(Move.END, [Change(job_id, ending=ending) for job_id in job_ids], by=by)
 
 

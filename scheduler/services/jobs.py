@@ -87,7 +87,7 @@ def cancel(job: Job, *, by: User) -> None:
         is_being_stopped = job.state == JobState.LOST and job.attempts.unsettled().exists()
         if job.final and job.state != JobState.CANCELLED and not is_being_stopped:
             raise Conflict(f"Job {job.pk} has already ended: {job.get_state_display().lower()}.")
-        cancelling.cancel(job.pool, [job], by=by)
+        cancelling.cancel(job.pool, Job.objects.filter(pk=job.pk), by=by)
 
 
 def renew(job: Job, *, by: User) -> None:
@@ -117,8 +117,10 @@ def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
     if advised and not advice:
         raise Conflict(f"The profile of job {job.pk} advises no other request.")
     with locked_job(job) as job:
-        if not job.is_active:
-            cancelling.cancel(job.pool, [job], by=by, cause=Cause.RESUBMITTED)
+        if not (job.is_active or job.final):
+            cancelling.cancel(
+                job.pool, Job.objects.filter(pk=job.pk), by=by, cause=Cause.RESUBMITTED
+            )
         copied = {name: getattr(job, name) for name in submissions.STORED}
         copied.update(advice, held=False, array=str(job.array_index) if job.array_id else "")
         copied["priority"] = rules.allowed_priority(job, by)
@@ -131,7 +133,7 @@ def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
 
 def _check(job: Job, changed: Set[str], by: User) -> None:
     rules.check_may_submit(by, [job.pool])
-    if "pool" in changed and (why := access.why_barred(job)):
+    if "pool" in changed and (why := access.barred_jobs([job]).get(job.pk)):
         raise ValidationError({"pool": f"It could not start there: {why}."})
     rules.check_datasets([job] if "dataset" in changed else [])
     rules.check_dependencies([job] if "after" in changed else [])

@@ -37,6 +37,7 @@ class Phase(Enum):
 
 
 QUEUED, RUNNING, PROVISIONAL, FINAL = Phase
+ACTIVE_PHASES = {JobState.QUEUED.value: QUEUED, JobState.RUNNING.value: RUNNING}
 
 
 class Move(Enum):
@@ -97,8 +98,7 @@ class JobStatus(NamedTuple):
 
     @property
     def phase(self) -> Phase:
-        active = {JobState.QUEUED.value: QUEUED, JobState.RUNNING.value: RUNNING}
-        return active.get(self.state) or (FINAL if self.final else PROVISIONAL)
+        return ACTIVE_PHASES.get(self.state) or (FINAL if self.final else PROVISIONAL)
 
 
 def create(jobs: Mapping[int, sql.Row], *, by: User | None = None) -> None:
@@ -185,12 +185,12 @@ def _count(events: Iterable[sql.Row]) -> None:
 
 
 def _update_profiles(move: Move, jobs: Iterable[JobStatus], columns: Mapping[int, sql.Row]) -> None:
-    started = [job for job in jobs if job.started_at]
+    """Keep the profiles of jobs that have run in step. All of a job's tries share one."""
+    has_run = [job for job in jobs if job.started_at or job.try_number > 1]
     if move is Move.REQUEUE:
-        # A later try shares its profile with the earlier ones, which did run.
-        runs.discard(job.id for job in started if job.try_number == 1)
-    elif move.target is not QUEUED:
-        rows = {job.id: columns[job.id] for job in started}
+        runs.discard(job.id for job in has_run if job.try_number == 1)
+    elif move.target is not QUEUED and move is not Move.START:
+        rows = {job.id: columns[job.id] for job in has_run}
         runs.record_states({pk: (row["state"], row["finished_at"]) for pk, row in rows.items()})
 
 

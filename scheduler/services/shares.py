@@ -32,6 +32,7 @@ class Use(NamedTuple):
     job__cpus: int
     job__memory_mb: int | None
     job__gpus: int
+    job__finished_at: datetime | None
     external: bool
     started_at: datetime
     ended_at: datetime
@@ -106,8 +107,11 @@ def _worth(use: Use, pool: Pool, tariff: Tariff, now: datetime) -> float:
     nodes = use.job__nodes if use.external else 1
     rate = tariff.rate(engine.Request(nodes, use.job__cpus, use.job__memory_mb or 0, use.job__gpus))
     half_life_s = pool.fair_share_half_life_s
-    at_its_end = accrued(rate, _since(use.started_at, use.ended_at), half_life_s)
-    return faded(at_its_end, _since(use.ended_at, now), half_life_s)
+    # One that turned up after its job's final ending does not change what the job was charged.
+    end = min(use.ended_at, use.job__finished_at or now)
+    return faded(
+        accrued(rate, _since(use.started_at, end), half_life_s), _since(end, now), half_life_s
+    )
 
 
 def _since(then: datetime, now: datetime) -> float:

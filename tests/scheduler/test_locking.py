@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection, transaction
 
-from scheduler.models import Attempt, Job
-from scheduler.services import arrays, cycles
-from scheduler.services.locks import lock_pools
+from scheduler.models import Attempt, Job, Pool
+from scheduler.services import arrays, cycles, nodes, pools
+from scheduler.services.locks import lock_pools, locked_node
 from tests.scheduler.builders import queue
 from tests.support.waiting import until
 
@@ -57,3 +57,19 @@ def test_a_report_of_output_does_not_wait_for_a_long_commit(farm, node, running)
     with ThreadPoolExecutor() as other, transaction.atomic():
         lock_pools(farm.pk)
         assert len(other.submit(report, node, *printing).result(timeout=60)) == 2
+
+
+def test_deleting_a_pool_does_not_deadlock_with_a_change_of_its_node(farm, node, admin):
+    def delete():
+        try:
+            pools.delete(farm, by=admin)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor() as other:
+        with locked_node(node.row) as locked:
+            deleting = other.submit(delete)
+            until(someone_waits, "the deletion to wait")
+            nodes.drain(locked, by=admin)
+        deleting.result()
+    assert not Pool.objects.exists()

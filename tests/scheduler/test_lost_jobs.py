@@ -143,3 +143,26 @@ def test_a_lease_that_is_reclaimed_is_lost_for_good(lab, owner):
     type(job).objects.update(renewed_at="2020-01-01T00:00Z")
     tasks.tick()
     assert (fresh(job).state, fresh(job).cause, fresh(job).final) == ("lost", "not_renewed", True)
+
+
+@pytest.mark.parametrize("away", [{"minutes": 55}, {"days": 3}])
+def test_the_time_that_a_node_took_to_restart_is_not_charged(lost, farm, node, away):
+    time_passes(**away)
+    tasks.tick()
+    node.sync(node.ended(lost, "lost", None, detail="its node restarted"))
+    attempt, charged = lost.attempts.get(), cpu_hours(farm)
+    assert (attempt.ended_at - attempt.started_at).total_seconds() // 60 == 60
+    shares.recount(fresh(farm))
+    assert 5 < cpu_hours(farm) == pytest.approx(charged, rel=0.001)
+    assert charged < 8
+
+
+def test_a_job_that_turns_up_after_its_final_ending_is_not_charged_again(lost, farm, node, owner):
+    jobs.cancel(lost, by=owner)
+    time_passes(hours=1)
+    node.sync(node.runs(lost))
+    cycles.run(farm.pk)
+    assert farm.shares.get().cpu_hours == pytest.approx(8, rel=0.02)
+    node.sync(node.ended(lost, "cancelled", 143))
+    shares.recount(fresh(farm))
+    assert cpu_hours(farm) == pytest.approx(8, rel=0.02)

@@ -1,7 +1,8 @@
 import pytest
 
+from profiling.models import ProfileRun
 from scheduler.services import cycles, jobs
-from tests.scheduler.builders import FakeNode, fresh, submit
+from tests.scheduler.builders import FakeNode, fresh, queue, submit
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -100,3 +101,22 @@ def test_a_dependent_job_waits_through_the_retries(farm, node, owner, browse):
 def test_a_lease_cannot_ask_for_retries(lab, owner):
     refusal = Api(owner).post("jobs/", {"pool": "lab", "retries": 1}).json()
     assert "nothing to run again" in refusal["retries"][0]
+
+
+def test_cancelling_a_retried_job_leaves_its_old_try_holding_the_node(farm, node, owner):
+    node.start(job := submit(farm, owner, cpus=2, retries=1))
+    node.fall_silent()
+    node.sync(node.runs(job))
+    other = queue(farm, owner, cpus=2)
+    jobs.cancel(job, by=owner)
+    cycles.run(farm.pk)
+    assert (fresh(job).state, fresh(other).state) == ("cancelled", "queued")
+
+
+def test_the_profile_ends_with_a_job_that_is_cancelled_between_tries(farm, node, owner):
+    node.start(job := submit(farm, owner, retries=1))
+    node.sync(node.ended(job, "failed", 1))
+    cycles.run(farm.pk)
+    node.fall_silent()  # Before it has heard of the second try.
+    jobs.cancel(job, by=owner)
+    assert ProfileRun.objects.get(job=job.pk).outcome == "cancelled"

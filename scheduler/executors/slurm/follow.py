@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
@@ -23,19 +23,18 @@ class SubmittedJobMatcher:
         self.cluster = cluster
         self.others: list[Entry] = []
         self.strays: list[Entry] = []
-        """The active entries of tries that have been superseded."""
+        """The active entries of tries that were superseded or given up."""
         self._listed: dict[int, Entry] = {}
 
         self._attempts = list(self._tracked())
         by_label = {each.job.external.label: each for each in self._attempts}
         unconfirmed = {each.key.hex: each for each in self._attempts if not each.job.external.label}
         keys = {entry.label: key for entry in entries if (key := sbatch.key_in(entry.comment))}
-        superseded = {
+        unwanted = Attempt.objects.filter(Q(superseded=True) | ~Q(stop_cause=""))
+        stopped = {
             key.hex
             for some in batches(keys.values())
-            for key in Attempt.objects.filter(key__in=some, superseded=True).values_list(
-                "key", flat=True
-            )
+            for key in unwanted.filter(key__in=some).values_list("key", flat=True)
         }
         for entry in entries:
             key = keys.get(entry.label, "")
@@ -43,7 +42,7 @@ class SubmittedJobMatcher:
             # Anyone can read a marker in squeue, and put it on a job of their own.
             if attempt and attempt.job.external.account == entry.account[:64]:
                 self._listed.setdefault(attempt.pk, entry)
-            elif key not in superseded:
+            elif key not in stopped:
                 self.others.append(entry)
             elif entry.is_active:
                 self.strays.append(entry)

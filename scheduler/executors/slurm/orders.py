@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from scheduler import engine
@@ -32,10 +32,11 @@ def send(lock: ClusterLock) -> bool:
     ours = ours.select_related("job__external", "job__pool")
     received = ours.filter(delivery=Delivery.RECEIVED)
     told = _cancel(lock, received.exclude(stop_cause="").filter(job__external__due_at=None))
-    for attempt in received.filter(job__state=JobState.QUEUED).exclude(
-        job__held=F("job__external__held")
-    ):
-        told |= _hold(lock, attempt.job)
+    waiting = list(Job.objects.queued().filter(pk__in=received.values("job")).listed())
+    barred = access.barred_jobs(waiting)
+    for job in waiting:
+        if (held := job.held or job.pk in barred) != job.external.held:
+            told |= _set_held(lock, job, held)
     deadline = time.monotonic() + settings.SHUNTER_SLURM_POLL_S
     for attempt in ours.filter(delivery=Delivery.ASSIGNED, job__external__refused=False):
         told |= time.monotonic() < deadline and _submit(lock, attempt)
@@ -55,11 +56,11 @@ def _cancel(lock: ClusterLock, stopping: Iterable[Attempt]) -> bool:
     return told
 
 
-def _hold(lock: ClusterLock, job: Job) -> bool:
+def _set_held(lock: ClusterLock, job: Job, held: bool) -> bool:
     # Root's plain `hold` could be released only by an admin.
-    verb = "uhold" if job.held else "release"
+    verb = "uhold" if held else "release"
     done = _tell(lock, job.external.account, "scontrol", verb, job.external.label)
-    return done and bool(ExternalJob.objects.filter(pk=job.pk).update(held=job.held))
+    return done and bool(ExternalJob.objects.filter(pk=job.pk).update(held=held))
 
 
 def _tell(lock: ClusterLock, account: str, *command: str) -> bool:
@@ -71,7 +72,7 @@ def _tell(lock: ClusterLock, account: str, *command: str) -> bool:
 
 def _submit(lock: ClusterLock, attempt: Attempt) -> bool:
     job = attempt.job
-    if why := access.why_barred(job):
+    if why := access.barred_jobs([job]).get(job.pk):
         return _refuse(lock, attempt, Delivery.ASSIGNED, "access", why)
     try:
         account = submission.account_for(job)

@@ -132,6 +132,8 @@ def _end(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -
     now, state, exit_code = timezone.now(), JobState(reported["outcome"]), reported["exit_code"]
     ran_s = (now - attempt.started_at).total_seconds()
     at = now - timedelta(seconds=max(min(seconds_ago, ran_s), 0))
+    if state == JobState.LOST and attempt.ended_at:
+        at = min(at, attempt.ended_at)  # A node that has restarted knows only when it noticed.
     cause = attempts.cause_of(state, exit_code, attempt.stop_cause, lost=Cause.PROCESS_LOST)
     ending = Ending(state, cause, at, exit_code, reported["signal"], reported["detail"])
     attempts.close(attempt, ending, delivery=Delivery.RECEIVED)

@@ -76,14 +76,15 @@ class QueueCache:
     def _read_running(
         self, attempt_ids: Mapping[int, tuple[int, ...]]
     ) -> dict[tuple[int, ...], engine.Running]:
-        columns = ("pk", "node_name", "gpus", "job__started_at")
+        columns = ("pk", "node_name", "gpus", "job__started_at", "job__final")
         rows = Attempt.objects.filter(job__in=list(attempt_ids)).values_list(*columns, named=True)
         attempts, found = {row.pk: row for row in rows}, {}
         for job in self._reader.convert(read_rows(Job.objects.filter(pk__in=list(attempt_ids)))):
             if parts := [attempts[pk] for pk in attempt_ids[job.id] if pk in attempts]:
                 placements = [engine.Placement(each.node_name, tuple(each.gpus)) for each in parts]
-                # It has none while it waits in an outside system, where it uses nothing.
-                started_at = parts[0].job__started_at
+                # Without a start, it adds nothing to fair share. That is right for a job that waits
+                # in an outside system, and for one that turned up after it was charged for good.
+                started_at = None if parts[0].job__final else parts[0].job__started_at
                 timestamp = started_at.timestamp() if started_at else None
                 found[attempt_ids[job.id]] = engine.Running(job, placements, timestamp)
         return found

@@ -12,8 +12,8 @@ from scheduler.executors.slurm import clusters, discovery, follow, polling, subm
 from scheduler.forecasting import job_forecasts, lookahead
 from scheduler.models import Cluster, ExternalJob, Job, Pool, UnixAccount
 from scheduler.queries import logs
-from scheduler.services import arrays, cycles, jobs, pools, quotas, submissions
-from tests.scheduler.builders import fresh, queue
+from scheduler.services import arrays, attempts, cycles, jobs, pools, quotas, submissions
+from tests.scheduler.builders import fresh, listened, queue, time_passes
 from tests.support.api import Api
 from tests.support.slurm import Slurm
 from tests.support.waiting import until
@@ -290,3 +290,34 @@ def test_a_job_is_not_sent_to_slurm_once_its_owner_is_deactivated(send, main, sl
     assert fresh(job).reason.code == "handover"
     type(admin).objects.update(is_active=False)
     assert copies_of(slurm, when(job, code="access")) == 0
+
+
+def test_a_job_that_waits_in_slurm_is_held_while_its_owner_is_deactivated(send, slurm, admin):
+    blocker = slurm.sbatch("sleep 600", "--nodes=2", "--exclusive")
+    job = when(send("true"), code="resources")
+    type(admin).objects.update(is_active=False)
+    assert "deactivated" in when(job, code="access").reason.message
+    assert slurm.run("squeue", "-h", "-j", job.external.label, "-o", "%r").strip() == "JobHeldUser"
+    slurm.run("scancel", str(blocker))
+    type(admin).objects.update(is_active=True)
+    when(job, "succeeded")
+
+
+def test_a_job_that_turns_up_in_slurm_after_its_loss_is_final_is_cancelled(
+    send, slurm, monkeypatch
+):
+    job = send()
+    with monkeypatch.context() as patched, pytest.raises(Crash):  # noqa: PT012
+        patched.setattr(submission, "submit", crash)
+        cycle_and_poll()
+    ExternalJob.objects.update(due_at=timezone.now() - timedelta(seconds=1))
+    when(job, "lost")
+    time_passes(hours=2)
+    listened(1000)
+    attempts.finalize_old_losses()
+    cycle_and_poll()
+
+    number = slurm.sbatch("sleep 600", f"--comment=shunter:{job.attempts.get().key.hex}")
+    cycle_and_poll()
+    until(lambda: not slurm.run("squeue", "-h", "-j", str(number)), "it to be cancelled")
+    assert (fresh(job).state, ExternalJob.objects.filter(number=number).exists()) == ("lost", False)
