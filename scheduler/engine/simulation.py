@@ -38,10 +38,6 @@ class Simulation:
         )
         self.rewind()
 
-    @property
-    def line(self) -> SortedQueue:
-        return self.queue
-
     def rewind(self) -> None:
         """Go back to the initial snapshot."""
         initial = self.initial

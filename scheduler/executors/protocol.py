@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from scheduler import engine
-from scheduler.engine.policies import HandoverChain, PoolChain
+from scheduler.engine.policies import PolicyChain
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
@@ -74,7 +74,7 @@ class Executor(ABC):
     # Cycles
 
     @abstractmethod
-    def chain(self, pool: Pool, site_plugins: Sequence[engine.Plugin]) -> PoolChain | HandoverChain:
+    def chain(self, pool: Pool, site_plugins: Sequence[engine.Plugin]) -> PolicyChain:
         """Return the plugins that decide which of the pool's jobs go next."""
 
     @abstractmethod

@@ -80,7 +80,7 @@ def _ask_system(job: Job) -> Result:
 
 def _simulate(job: Job, pool: Pool, now: datetime, is_time_up: IsTimeUp) -> Result:
     trials, ours = _trials(job, pool, now, is_time_up, is_queued_there=True)
-    if not job.is_queued or ours.id not in trials.simulation.line.by_id:
+    if not job.is_queued or ours.id not in trials.simulation.queue.by_id:
         return Result(start=None, note="", suggestions=[])
     # Half of the time is kept for the suggestions.
     is_half_up = (lambda: True) if trials.is_cut else pool_forecasts.timer(TIMEOUT_S / 2)
@@ -107,7 +107,7 @@ def _trials(
     [ours] = snapshots.of_jobs([job])
     snapshot, is_cut = front(pool, now, also=ours)
     simulation = pool_forecasts.simulation(pool, snapshot)
-    is_deep = ours not in simulation.line.jobs[: settings.SHUNTER_FORECAST_DEPTH]
+    is_deep = ours not in simulation.queue.jobs[: settings.SHUNTER_FORECAST_DEPTH]
     if not is_queued_there:
         others = [each for each in snapshot.queue if each.id != ours.id]
         simulation = pool_forecasts.simulation(pool, replace(snapshot, queue=others))

@@ -87,7 +87,7 @@ def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
     reason_rows = reasons.ReasonRows(pool, decisions.waits)
     priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
     return Plan(
-        pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.policy.shares
+        pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share
     )
 
 

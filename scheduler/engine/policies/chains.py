@@ -51,7 +51,6 @@ class PolicyChain(Chain):
         site, limits = list(site), (ArrayScheduler(), QuotaScheduler())
         self.fair_share = FairShareScheduler()
         self.policy = policy(placer, limits)
-        self.policy.shares = self.fair_share  # type: ignore[attr-defined]
         self.has_filter = Chain(site).has_phase("filter")
         self.site_reserves = Chain(site).has_phase("reserve")
         rules = [*before_site, DependencyScheduler(), *limits, *site, *after_site]
