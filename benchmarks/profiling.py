@@ -105,7 +105,9 @@ def _week_page(service: Service) -> Iterator[Figure]:
     url = f"{service.url}/profiles/{until(whole_week, 'the summary', timeout_s=300)}/"
     with sync_playwright() as playwright:
         chromium = servers.program("chromium")
-        page = playwright.chromium.launch(executable_path=chromium, args=servers.QUIET).new_page()
+        page = playwright.chromium.launch(
+            executable_path=chromium, args=servers.CHROMIUM_OPTIONS
+        ).new_page()
         page.goto(url)
         page.get_by_label("Username").fill("admin")
         page.get_by_label("Password").fill(service.password)

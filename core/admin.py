@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from core.access import user_of
-from core.errors import REFUSALS, wording
+from core.errors import REFUSALS, error_message
 from core.models import Pulse, Token
 from core.paging import Paginator, WholeTablePaginator
 from core.services import tokens
@@ -21,11 +21,11 @@ class ServiceAdmin(admin.ModelAdmin[Any]):
     """Shows rows, and changes them only by actions that call a service."""
 
     show_full_result_count = False
-    unread: tuple[str, ...] = ()
+    deferred_fields: tuple[str, ...] = ()
     """Fields too large to load for a list."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).defer(*self.unread)
+        return super().get_queryset(request).defer(*self.deferred_fields)
 
     def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Paginator:
         is_filtered = any(request.GET[name] for name in request.GET.keys() - PAGE_AND_ORDER)
@@ -57,7 +57,7 @@ def service_action(service: Callable[..., object], description: str) -> Any:
                 service(row, by=user_of(request))
                 done += 1
             except REFUSALS as refusal:
-                page.message_user(request, wording(refusal), messages.ERROR)
+                page.message_user(request, error_message(refusal), messages.ERROR)
         if done:
             page.message_user(request, f"{description}: done for {done:,}.", messages.SUCCESS)
 

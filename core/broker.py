@@ -7,17 +7,17 @@ log = logging.getLogger(__name__)
 
 PAUSE_AFTER_FAILURE_S = 2
 
-_resting_until = 0.0
+_paused_until = 0.0
 
 
 def send(task: str, *args: int, queue: str | None = None) -> None:
     """Send a wake-up if the broker will take it. A timer makes up for one that it will not."""
-    global _resting_until
-    if time.monotonic() < _resting_until:
+    global _paused_until
+    if time.monotonic() < _paused_until:
         return
     try:
         current_app.send_task(task, args, queue=queue, ignore_result=True)
     except Exception as error:
         # A broker that is down should slow one request, not each of them.
-        _resting_until = time.monotonic() + PAUSE_AFTER_FAILURE_S
+        _paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_S
         log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)

@@ -18,5 +18,5 @@ class ItemErrors(ValidationError):
 REFUSALS = (ValidationError, PermissionDenied, Conflict)
 
 
-def wording(refusal: Exception) -> str:
+def error_message(refusal: Exception) -> str:
     return " ".join(refusal.messages) if isinstance(refusal, ValidationError) else str(refusal)

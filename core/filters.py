@@ -25,14 +25,14 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
     one that redaction hides: their position would give its value away.
     """
 
-    others: tuple[str, ...] = ()
+    extra_orders: tuple[str, ...] = ()
     """Orders that a subclass adds, which have no reverse."""
 
-    def __init__(self, columns: Mapping[str, str], telling: Container[str] = ()) -> None:
-        self.columns, self.telling = columns, telling
+    def __init__(self, columns: Mapping[str, str], redacted_columns: Container[str] = ()) -> None:
+        self.columns, self.redacted_columns = columns, redacted_columns
         hint = f"Choose {', '.join(columns)}; a - before it reverses."
-        hint += "".join(f" Or choose {name}." for name in self.others)
-        names = [sign + name for name in columns for sign in ("", "-")] + list(self.others)
+        hint += "".join(f" Or choose {name}." for name in self.extra_orders)
+        names = [sign + name for name in columns for sign in ("", "-")] + list(self.extra_orders)
         super().__init__(
             choices=[(name, name) for name in names],
             error_messages={"invalid_choice": hint},
@@ -44,7 +44,7 @@ class SortFilter(django_filters.ChoiceFilter):  # type: ignore[misc]
         column = self.columns[name := sort.removeprefix("-")]
         descending = name != sort
         # Only where it is needed, since neither the condition nor `nulls_last` can use an index.
-        if name in self.telling and rows.filter(redacted=True).exists():
+        if name in self.redacted_columns and rows.filter(redacted=True).exists():
             visible = Case(When(redacted=False, then=column))
             return rows.order_by(OrderBy(visible, descending, nulls_last=True), "id")
         if rows.model._meta.get_field(column.partition("__")[0]).null:

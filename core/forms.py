@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from django import forms
 from django.core.exceptions import ValidationError
 
-from core.errors import REFUSALS, wording
+from core.errors import REFUSALS, error_message
 from core.models import Token
 
 
@@ -18,7 +18,7 @@ def refusals_shown_on(form: forms.BaseForm) -> Iterator[None]:
             for field, errors in refusal.error_dict.items():
                 form.add_error(field if field in form.fields else None, ValidationError(errors))
         else:
-            form.add_error(None, wording(refusal))
+            form.add_error(None, error_message(refusal))
 
 
 class TokenForm(forms.ModelForm[Token]):

@@ -11,10 +11,10 @@ from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render, resolve_url
 
-from core.errors import Conflict, wording
+from core.errors import Conflict, error_message
 
 
-def submitted(request: HttpRequest) -> QueryDict | None:
+def posted_data(request: HttpRequest) -> QueryDict | None:
     """Return the data to bind a form to. `request.POST or None` would miss an empty POST."""
     return request.POST if request.method == "POST" else None
 
@@ -36,4 +36,4 @@ def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
     try:
         yield
     except (Conflict, ValidationError) as refusal:
-        messages.error(request, wording(refusal))
+        messages.error(request, error_message(refusal))

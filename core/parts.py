@@ -11,7 +11,7 @@ from core.services import pulses
 from shunter.common.roles import Role
 
 SILENT_AFTER = timedelta(seconds=30)
-DUTIES = {
+DESCRIPTIONS = {
     Role.CYCLES: "Starts jobs, and says why the others wait",
     Role.BEAT: "Triggers the periodic tasks",
     Role.FORECASTS: "Works out expected starts and suggestions",
@@ -21,33 +21,33 @@ DUTIES = {
 }
 
 
-class Part(NamedTuple):
+class RoleStatus(NamedTuple):
     role: Role
     hosts: list[str]
     """The hosts on which it runs now."""
     last_heard: datetime | None
 
     @property
-    def duty(self) -> str:
-        return DUTIES[self.role]
+    def description(self) -> str:
+        return DESCRIPTIONS[self.role]
 
 
-def survey() -> dict[str, Part]:
+def status_by_role() -> dict[str, RoleStatus]:
     heard: defaultdict[str, dict[str, datetime]] = defaultdict(dict)
     for name, last in Pulse.objects.values_list("name", "last"):
         role, _, host = name.partition(pulses.SEPARATOR)
         heard[role][host] = last
     recently = timezone.now() - SILENT_AFTER
     return {
-        role: Part(
+        role: RoleStatus(
             role,
             sorted(host for host, last in heard[role].items() if last >= recently),
             max(heard[role].values(), default=None),
         )
-        for role in DUTIES
+        for role in DESCRIPTIONS
     }
 
 
-def stopped() -> list[Part]:
+def stopped() -> list[RoleStatus]:
     """Return the roles that ran lately and no longer do. A site may never run some roles."""
-    return [part for part in survey().values() if part.last_heard and not part.hosts]
+    return [part for part in status_by_role().values() if part.last_heard and not part.hosts]

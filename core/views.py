@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from core.access import user_of
 from core.forms import TokenForm
 from core.outages import RETRY_AFTER_S
-from core.pages import public_url, submitted
+from core.pages import posted_data, public_url
 from core.services import pulses, tokens
 
 
@@ -31,7 +31,7 @@ def health(request: HttpRequest) -> JsonResponse:
 @never_cache
 def token_list(request: HttpRequest) -> HttpResponse:
     user, secret = user_of(request), None
-    form = TokenForm(submitted(request))
+    form = TokenForm(posted_data(request))
     if form.is_valid():
         secret = tokens.issue(user=user, **form.cleaned_data)
         form = TokenForm()

@@ -7,9 +7,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(items: Sequence[str], most: int = 3) -> str:
-    if len(items) > most + 1:
-        items = [*items[:most], f"{len(items) - most:,} more"]
+def listed(items: Sequence[str], max_items: int = 3) -> str:
+    if len(items) > max_items + 1:
+        items = [*items[:max_items], f"{len(items) - max_items:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
@@ -47,7 +47,7 @@ def duration(seconds: float) -> str:
     return " ".join(f"{n} {unit}" for n, unit in parts[first : first + 2] if n)
 
 
-def spelled(seconds: int) -> str:
+def exact_duration(seconds: int) -> str:
     """Format a duration exactly and in full words: `1 hour 30 minutes`."""
     parts = []
     for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1)):

@@ -19,7 +19,7 @@ from core.validators import NAME_PATTERN
 from datasets import batches, serializers
 from datasets.forms import BatchForm
 from datasets.models import Benchmark, Check, Dataset
-from datasets.services import corpora, studies
+from datasets.services import corpora, evaluations
 
 DatasetRun = TypeVar("DatasetRun", Check, Benchmark)
 
@@ -94,14 +94,14 @@ class DatasetRunViewSet(ReadOnlyModelViewSet[DatasetRun]):
 class CheckViewSet(DatasetRunViewSet[Check]):
     queryset = Check.objects.select_related("dataset")
     serializer_class = serializers.CheckSerializer
-    start = staticmethod(studies.start_check)
+    start = staticmethod(evaluations.start_check)
 
 
 @extend_schema_view(create=extend_schema(responses={202: serializers.BenchmarkSerializer}))
 class BenchmarkViewSet(DatasetRunViewSet[Benchmark]):
     queryset = Benchmark.objects.select_related("dataset")
     serializer_class = serializers.BenchmarkSerializer
-    start = staticmethod(studies.start_benchmark)
+    start = staticmethod(evaluations.start_benchmark)
 
 
 router = SimpleRouter()

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.core.files.base import ContentFile
 
 from datasets.models import Dataset
-from datasets.services import corpora, studies
+from datasets.services import corpora, evaluations
 
 LINES = 8000
 WHO = ["The night shift", "A yard pilot", "The signaller", "Driver's mate", "Control", "A fitter"]
@@ -39,6 +39,6 @@ def seed(admin: User) -> None:
         dataset = corpora.register(
             by=admin, name=name, file=ContentFile("".join(lines).encode(), name)
         )
-        studies.start_check(dataset, by=admin, seq_len=256)
+        evaluations.start_check(dataset, by=admin, seq_len=256)
     clean = Dataset.objects.get(name="demo-yard-log")
-    studies.start_benchmark(clean, by=admin, seq_lens=[128, 512, 2048], batch_sizes=[8, 64])
+    evaluations.start_benchmark(clean, by=admin, seq_lens=[128, 512, 2048], batch_sizes=[8, 64])

@@ -74,7 +74,7 @@ class Dataset(models.Model):
         return [each | found.get(each["name"], {}) for each in self.layout]
 
     @cached_property
-    def standing(self) -> DatasetStatus:
+    def status(self) -> DatasetStatus:
         """The dataset's status. It stats the file, so that no job starts just after a change."""
         if change := self.describe_change():
             return DatasetStatus(DatasetState.CHANGED, f"has changed: {change}")

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from core.api.serializers import ByName, ListField, RefusesUnknownFields
 from datasets.models import MAX_SEQ_LEN, Benchmark, Check, Dataset, DatasetState
-from datasets.services.studies import MAX_POINTS
+from datasets.services.evaluations import MAX_POINTS
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
 NUMBER = {"type": "integer", "minimum": 1, "maximum": MAX_SEQ_LEN}
@@ -59,14 +59,14 @@ class SplitSerializer(serializers.Serializer[Any]):
 class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Dataset]):
     """A dataset. The fields that its survey records are null until that is done."""
 
-    always_shown = "state"
+    response_marker = "state"
 
     path = serializers.CharField(required=False, max_length=4095, trim_whitespace=False)
     file = serializers.FileField(required=False, write_only=True)
     splits = SplitsField(required=False)
     owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
-    state = serializers.ChoiceField(DatasetState.choices, source="standing.state", read_only=True)
-    problem = serializers.CharField(source="standing.problem", read_only=True)
+    state = serializers.ChoiceField(DatasetState.choices, source="status.state", read_only=True)
+    problem = serializers.CharField(source="status.problem", read_only=True)
     size = serializers.IntegerField(read_only=True)
     sha256 = serializers.CharField(source="contents.sha256", read_only=True, allow_null=True)
     entropy_bits = serializers.FloatField(

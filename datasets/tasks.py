@@ -2,7 +2,7 @@ from celery import shared_task
 
 from core.services import runs
 from datasets.models import Benchmark, Check, Survey
-from datasets.services import corpora, studies
+from datasets.services import corpora, evaluations
 
 
 @shared_task(name=Survey.TASK)
@@ -12,12 +12,12 @@ def survey(pk: int) -> None:
 
 @shared_task(name=Check.TASK)
 def check(pk: int) -> None:
-    runs.perform(Check, pk, studies.check, then=studies.apply_check_result)
+    runs.perform(Check, pk, evaluations.check, then=evaluations.apply_check_result)
 
 
 @shared_task(name=Benchmark.TASK)
 def benchmark(pk: int) -> None:
-    runs.perform(Benchmark, pk, studies.benchmark)
+    runs.perform(Benchmark, pk, evaluations.benchmark)
 
 
 @shared_task(name="datasets.watch")

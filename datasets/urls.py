@@ -3,7 +3,7 @@ from django.urls import path, re_path
 from core.validators import NAME_PATTERN
 from datasets.models import Benchmark, Check
 from datasets.services.corpora import accept, delete
-from datasets.views import corpora, studies
+from datasets.views import corpora, evaluations
 
 DATASET = rf"^datasets/(?P<name>{NAME_PATTERN})/"
 CHECK, BENCHMARK = "dataset-checks/<int:pk>/", "dataset-benchmarks/<int:pk>/"
@@ -15,10 +15,12 @@ urlpatterns = [
     re_path(DATASET + "batch/$", corpora.batch, name="dataset-batch"),
     re_path(DATASET + "accept/$", corpora.act, {"service": accept}, "dataset-accept"),
     re_path(DATASET + "delete/$", corpora.act, {"service": delete}, "dataset-delete"),
-    re_path(DATASET + "check/$", studies.start_check, name="dataset-check-start"),
-    re_path(DATASET + "benchmark/$", studies.start_benchmark, name="dataset-benchmark-start"),
-    path(CHECK, studies.check, name="dataset-check"),
-    path(CHECK + "cancel/", studies.cancel, {"model": Check}, "dataset-check-cancel"),
-    path(BENCHMARK, studies.benchmark, name="dataset-benchmark"),
-    path(BENCHMARK + "cancel/", studies.cancel, {"model": Benchmark}, "dataset-benchmark-cancel"),
+    re_path(DATASET + "check/$", evaluations.start_check, name="dataset-check-start"),
+    re_path(DATASET + "benchmark/$", evaluations.start_benchmark, name="dataset-benchmark-start"),
+    path(CHECK, evaluations.check, name="dataset-check"),
+    path(CHECK + "cancel/", evaluations.cancel, {"model": Check}, "dataset-check-cancel"),
+    path(BENCHMARK, evaluations.benchmark, name="dataset-benchmark"),
+    path(
+        BENCHMARK + "cancel/", evaluations.cancel, {"model": Benchmark}, "dataset-benchmark-cancel"
+    ),
 ]

@@ -35,13 +35,13 @@ class StepSummaryAdmin(ServiceAdmin):
 @admin.register(models.Window)
 class WindowAdmin(ServiceAdmin):
     list_display = ["id", "run", "start", "samples"]
-    unread = ("digest", "detail", "moments")
+    deferred_fields = ("digest", "detail", "moments")
 
 
 @admin.register(models.Tally)
 class TallyAdmin(ServiceAdmin):
     list_display = ["run", "until"]
-    unread = ("digest",)
+    deferred_fields = ("digest",)
 
 
 @admin.register(models.Arrival)

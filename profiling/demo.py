@@ -82,10 +82,12 @@ def seed() -> None:
         length = timedelta(hours=demo.hours)
         began = timezone.now() - length - timedelta(hours=7 * (4107 - job))
         request = (1, demo.cpus, demo.memory_gb * 1024, demo.gpus, 86_400)
-        runs.begin([runs.Start(job, demo.name, demo.user, *request, "")], at=began, cluster=CLUSTER)
+        runs.begin(
+            [runs.JobStart(job, demo.name, demo.user, *request, "")], at=began, cluster=CLUSTER
+        )
         samples = enumerate(_samples(job, demo, int(began.timestamp())))
         parsed = lines.parse(samples, cluster=CLUSTER, precision="s", now=None)
-        result = intake.take(parsed, writers.ClusterWriter())
+        result = intake.store(parsed, writers.ClusterWriter())
         runs.record_states({job: (demo.outcome, began + length)}, cluster=CLUSTER)
         summaries.refresh(result.run_ids)
 

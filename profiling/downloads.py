@@ -18,7 +18,7 @@ from profiling.series.lines import EARLIEST, LATEST
 from profiling.series.summary import ResourceUsage
 from profiling.series.tracks import Track
 from profiling.series.waste import Waste
-from profiling.services.runs import Start
+from profiling.services.runs import JobStart
 
 TAGS = ("cluster", "job", "step", "host", "task")
 
@@ -26,7 +26,7 @@ TAGS = ("cluster", "job", "step", "host", "task")
 def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
     names = [
         "cluster",
-        *Start._fields,
+        *JobStart._fields,
         "outcome",
         "started_at",
         *ResourceUsage._fields,

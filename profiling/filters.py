@@ -49,7 +49,7 @@ class ProfileFilter(django_filters.FilterSet):  # type: ignore[misc]
     cpu_efficiency_below = BelowFilter("cpu_efficiency")
     memory_efficiency_below = BelowFilter("memory_efficiency")
     gpu_efficiency_below = BelowFilter("gpu_efficiency")
-    sort = SortFilter(SORTS, telling=["user"])
+    sort = SortFilter(SORTS, redacted_columns=["user"])
 
     def named(self, runs: Runs, column: str, text: str) -> Runs:
         return runs.filter(Q((column, text), redacted=False))

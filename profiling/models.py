@@ -65,7 +65,7 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         shown = {f"shown_{n}": Case(When(hidden, Value("")), default=n) for n in ("name", "user")}
         return self.annotate(**shown).alias(redacted=Case(When(hidden, True), default=False))
 
-    def in_full(self) -> Self:
+    def with_steps_and_gaps(self) -> Self:
         return self.prefetch_related("steps", "gaps")
 
 

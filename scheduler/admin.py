@@ -120,7 +120,7 @@ class ShareAdmin(ServiceAdmin):
 @admin.register(models.Forecast)
 class ForecastAdmin(ServiceAdmin):
     list_display = ["pool", "made_at", "took_s", "is_cut"]
-    unread = ("starts", "notes")
+    deferred_fields = ("starts", "notes")
 
 
 @admin.register(models.JobForecast)
@@ -132,7 +132,7 @@ class JobForecastAdmin(ServiceAdmin):
 @admin.register(models.Replay)
 class ReplayAdmin(ServiceAdmin):
     list_display = ["id", "name", "state", "by", "created_at"]
-    unread = ("trace", "result")
+    deferred_fields = ("trace", "result")
     actions = [service_action(runs.cancel, "Cancel"), service_action(replays.delete, "Delete")]
 
 

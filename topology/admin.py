@@ -31,7 +31,7 @@ class RouteCheckAdmin(ServiceAdmin):
         "created_at",
     ]
     list_filter = ["state", "passed"]
-    exclude = unread = models.RouteCheck.LONG_FIELDS
+    exclude = deferred_fields = models.RouteCheck.LONG_FIELDS
     actions = [service_action(runs.cancel, "Cancel")]
 
 
@@ -39,5 +39,5 @@ class RouteCheckAdmin(ServiceAdmin):
 class WhatIfAdmin(ServiceAdmin):
     list_display = ["id", "route_check_id", "state", "progress", "created_at"]
     list_filter = ["state"]
-    exclude = unread = ("result",)
+    exclude = deferred_fields = ("result",)
     actions = [service_action(runs.cancel, "Cancel")]

@@ -55,12 +55,12 @@ class ListField(serializers.ListField):
 
 class RefusesUnknownFields(serializers.Serializer[Any]):
     # A docstring here would describe each subclass in the OpenAPI document.
-    always_shown = "id"
+    response_marker = "id"
     """A body with this field was read from the API, so its read-only fields are ignored."""
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
-            known = self.fields if self.always_shown in data else self._writable
+            known = self.fields if self.response_marker in data else self._writable
             if wrong := sorted(name for name in data if name not in known)[:10]:
                 raise serializers.ValidationError({name: [self._hint(name)] for name in wrong})
         return super().to_internal_value(data)

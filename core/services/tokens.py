@@ -36,11 +36,11 @@ def use(secret: str, *, only_to_read: bool = False) -> Token | None:
         return None
     if token.read_only and not only_to_read:
         raise PermissionDenied("This token is limited to reading.")
-    note_use(token)
+    record_use(token)
     return token
 
 
-def note_use(token: Any) -> None:
+def record_use(token: Any) -> None:
     """Record that a token was used. It may be of any model that has `last_used_at`."""
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USED_RESOLUTION:

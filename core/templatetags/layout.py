@@ -67,12 +67,12 @@ def scheduler_is_running() -> bool:
 
 @register.simple_tag
 def stopped_parts() -> str:
-    return words.listed([part.role for part in parts.stopped()], most=6)
+    return words.listed([part.role for part in parts.stopped()], max_items=6)
 
 
 @register.filter
 def has_worker(queue: str) -> bool:
-    return bool(parts.survey()[queue].hosts)
+    return bool(parts.status_by_role()[queue].hosts)
 
 
 @register.inclusion_tag("core/_chart.html")

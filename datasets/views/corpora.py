@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from core.access import user_of
 from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
-from core.pages import form_page, refusals_as_messages, submitted
+from core.pages import form_page, posted_data, refusals_as_messages
 from datasets import batches, charts
 from datasets.forms import BatchForm, RegisterForm
 from datasets.models import Dataset
@@ -30,7 +30,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 @takes_uploads
 def register(request: HttpRequest) -> HttpResponse:
     roots = settings.SHUNTER_DATASET_ROOTS
-    form = RegisterForm(submitted(request), request.FILES or None, roots=roots)
+    form = RegisterForm(posted_data(request), request.FILES or None, roots=roots)
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(corpora.register(by=user_of(request), **form.cleaned_data))

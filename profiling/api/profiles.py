@@ -31,7 +31,7 @@ class StoreUnavailable(APIException):
 
 @extend_schema_view(retrieve=extend_schema(parameters=[ID]), samples=extend_schema(parameters=[ID]))
 class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
-    queryset = ProfileRun.objects.in_full().order_by("-id")
+    queryset = ProfileRun.objects.with_steps_and_gaps().order_by("-id")
     serializer_class = ProfileSerializer
     filterset_class = ProfileFilter
     lookup_value_regex = "[0-9]{1,18}"

@@ -6,7 +6,7 @@ from core.api.serializers import ListField, RefusesUnknownFields
 from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
 from profiling.series.summary import ResourceUsage
 from profiling.series.waste import Waste
-from profiling.services.runs import Start
+from profiling.services.runs import JobStart
 
 
 class StepSerializer(serializers.ModelSerializer[StepSummary]):
@@ -38,7 +38,15 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
     class Meta:
         model = ProfileRun
         fields = [
-            *("id", "cluster", "local_job", *Start._fields, "outcome", "started_at", "finished_at"),
+            *(
+                "id",
+                "cluster",
+                "local_job",
+                *JobStart._fields,
+                "outcome",
+                "started_at",
+                "finished_at",
+            ),
             *(*ResourceUsage._fields, *Waste._fields, "steps", "gaps", "advice"),
         ]
 

@@ -43,7 +43,7 @@ class WriteRefused(Exception):
 
 @method_decorator([csrf_exempt, login_not_required], name="dispatch")
 class Write(View):
-    def writer_with(self, secret: str) -> writers.Writer | None:
+    def writer_with(self, secret: str) -> writers.SampleWriter | None:
         """Return the writer that a token stands for. The scheduler's subclass adds nodes."""
         return writers.with_secret(secret)
 
@@ -54,7 +54,7 @@ class Write(View):
                 raise WriteRefused(401, "authorization failed: give a token as the password")
             if request.method != "POST":
                 raise WriteRefused(405, "use POST")
-            _raise_for_dropped_lines(intake.take(_parsed(request, writer), writer))
+            _raise_for_dropped_lines(intake.store(_parsed(request, writer), writer))
         except WriteRefused as refusal:
             if isinstance(writer, writers.ClusterWriter):
                 writers.note_refusal(writer, str(refusal))
@@ -75,7 +75,7 @@ def _secret(request: HttpRequest) -> str:
     return credentials.rpartition(":")[2].strip() or request.GET.get("p", "")
 
 
-def _parsed(request: HttpRequest, writer: writers.Writer) -> lines.ParsedLines:
+def _parsed(request: HttpRequest, writer: writers.SampleWriter) -> lines.ParsedLines:
     precision = request.GET.get("precision") or "ns"
     if precision not in lines.SECONDS_IN:
         raise WriteRefused(400, f"precision must be one of {', '.join(lines.SECONDS_IN)}")

@@ -31,7 +31,7 @@ ABANDONED_AFTER_S = 3600
 
 @dataclass(frozen=True)
 class FileWriter(writers.ClusterWriter):
-    tries_again: ClassVar[bool] = True
+    resends_after_outage: ClassVar[bool] = True
 
 
 def start(file: "File[Any]", cluster: str, *, by: User) -> ProfileImport:
@@ -66,7 +66,7 @@ def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any
             parsed = lines.parse(
                 chunk, cluster=cluster, precision=None, now=None, kept_from=intake.kept_from()
             )
-            result = intake.take(parsed, FileWriter())
+            result = intake.store(parsed, FileWriter())
             total.kept += result.kept
             total.dropped += result.dropped
             total.faults = (total.faults + result.faults)[:FAULTS_SHOWN]

@@ -17,7 +17,7 @@ from profiling.series.digests import window_of
 from profiling.series.lines import LineError, ParsedLines
 from profiling.series.schema import Batch, JobKey, Series
 from profiling.services.locks import write_locked
-from profiling.services.writers import Writer
+from profiling.services.writers import SampleWriter
 
 GAP_MERGE_DISTANCE = timedelta(minutes=2)
 NODE_BUFFER_FULL = "its node had no room for more waiting samples; the next one covers their time."
@@ -45,7 +45,7 @@ def kept_from() -> int:
     return int((timezone.now() - timedelta(days=min(days, 36_500))).timestamp()) if days else 0
 
 
-def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
+def store(parsed: ParsedLines, writer: SampleWriter) -> WriteResult:
     """Store the good lines. Raises `stores.Unavailable` if the store can take none."""
     result = WriteResult(dropped=parsed.bad_lines, faults=list(parsed.faults))
     batch, lines = _authorised(parsed, writer, result)
@@ -61,7 +61,7 @@ def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
     try:
         refused = stores.current().write(batch)
     except stores.Unavailable as error:
-        for job in () if writer.tries_again else times:
+        for job in () if writer.resends_after_outage else times:
             _record_gap(job, min(times[job]), max(times[job]), str(error))
         raise
     finally:
@@ -81,7 +81,7 @@ def take(parsed: ParsedLines, writer: Writer) -> WriteResult:
 
 
 def _authorised(
-    parsed: ParsedLines, writer: Writer, result: WriteResult
+    parsed: ParsedLines, writer: SampleWriter, result: WriteResult
 ) -> tuple[Batch, dict[JobKey, list[int]]]:
     """Return the samples that the writer may write, and their line numbers by job."""
     left_out = {

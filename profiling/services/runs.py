@@ -23,7 +23,7 @@ from profiling.models import RUNNING, Arrival, PrivateCluster, ProfileRun, Profi
 from profiling.series.digests import window_of
 
 
-class Start(NamedTuple):
+class JobStart(NamedTuple):
     """A job that has started, with its request."""
 
     job: int
@@ -37,7 +37,7 @@ class Start(NamedTuple):
     sluid: str
 
 
-class Access(NamedTuple):
+class Visibility(NamedTuple):
     """Who may see a run's name and user."""
 
     owner_id: int | None = None
@@ -45,11 +45,15 @@ class Access(NamedTuple):
 
 
 def begin(
-    starts: Iterable[Start], *, at: datetime, cluster: str = "", access: Mapping[int, Access] = {}
+    starts: Iterable[JobStart],
+    *,
+    at: datetime,
+    cluster: str = "",
+    access: Mapping[int, Visibility] = {},
 ) -> None:
     """Create the runs of jobs that have started. A retried job's run is reopened."""
     cluster = cluster or settings.SHUNTER_CLUSTER
-    request_fields = [name for name in Start._fields if name != "job"]
+    request_fields = [name for name in JobStart._fields if name != "job"]
     ProfileRun.objects.bulk_create(
         (
             ProfileRun(
@@ -57,7 +61,7 @@ def begin(
                 outcome=RUNNING,
                 started_at=at,
                 **start._asdict(),
-                **access.get(start.job, Access())._asdict(),
+                **access.get(start.job, Visibility())._asdict(),
             )
             for start in starts
         ),
@@ -93,7 +97,9 @@ def discard(job_ids: Iterable[int]) -> None:
         ProfileRun.objects.filter(pk__in=list(runs.values_list("pk", flat=True))).delete()
 
 
-def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
+def with_other_outcome(
+    clusters: Collection[str], outcomes: Mapping[int, str]
+) -> Iterator[tuple[int, int]]:
     """Yield the run id and job number of each Slurm run whose outcome is not the given one."""
     for chunk in batches(outcomes):
         found = ProfileRun.objects.filter(cluster__in=clusters, job__in=chunk)
@@ -102,7 +108,7 @@ def untold(clusters: Collection[str], outcomes: Mapping[int, str]) -> Iterator[t
 
 
 @transaction.atomic
-def tell(run_id: int, **facts: Any) -> None:
+def update_and_resummarise(run_id: int, **facts: Any) -> None:
     """Update a run and have it summarised again, since waste is measured against the request."""
     run = ProfileRun.objects.filter(pk=run_id)
     run.update(revision=F("revision") + 1, **facts)
@@ -110,12 +116,12 @@ def tell(run_id: int, **facts: Any) -> None:
         Arrival.objects.create(run_id=run_id, start=window_of(last_sample))
 
 
-def change(runs: ProfileRunQuerySet, **facts: Any) -> None:
+def update(runs: ProfileRunQuerySet, **facts: Any) -> None:
     """Update columns that no summary depends on."""
     runs.update(**facts)
 
 
-def guard(cluster: str, *, private: bool) -> None:
+def set_cluster_privacy(cluster: str, *, private: bool) -> None:
     """Set whether a cluster's runs are private while they are not matched to a job."""
     # These runs belong to no pool, so the cluster's row is what makes two callers take turns.
     if private:

@@ -16,11 +16,11 @@ from profiling.models import WriteToken, validate_cluster
 from profiling.series.schema import Series
 
 
-class Writer(Protocol):
+class SampleWriter(Protocol):
     """An authenticated source of samples."""
 
     @property
-    def tries_again(self) -> bool:
+    def resends_after_outage(self) -> bool:
         """Whether it sends its samples again after an outage. Slurm does not."""
 
     @property
@@ -37,7 +37,7 @@ class ClusterWriter:
 
     token: WriteToken | None = None
     """Limits it to some clusters. Without one, it may write any but Shunter's own."""
-    tries_again: ClassVar[bool] = False
+    resends_after_outage: ClassVar[bool] = False
     default_cluster: ClassVar[str] = ""
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
@@ -51,10 +51,10 @@ class ClusterWriter:
         return ""
 
 
-def with_secret(secret: str) -> Writer | None:
+def with_secret(secret: str) -> SampleWriter | None:
     """Return the writer that a write token or an admin's API token stands for."""
     if issued := WriteToken.objects.filter(digest=digest(secret)).first():
-        tokens.note_use(issued)
+        tokens.record_use(issued)
         return ClusterWriter(issued)
     if token := tokens.use(secret):
         require_admin(token.user, "write samples")

@@ -10,7 +10,7 @@ from influxdb_client.client.write.point import Point
 from core.batches import batches
 from profiling.series.schema import TASK, Batch, JobKey, Series
 from profiling.series.tracks import Track, merge_by_task
-from profiling.stores.influx_server import NoDatabase, Server
+from profiling.stores.influx_server import InfluxServer, NoDatabase
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ TEXT_TAGS = ("step", "host", "task", "sluid", "uid", "user")
 
 class InfluxStore:
     def __init__(
-        self, server: Server, keep_days: int = 0, untagged_cluster: str | None = None
+        self, server: InfluxServer, keep_days: int = 0, untagged_cluster: str | None = None
     ) -> None:
         """`untagged_cluster` is stored without a `cluster` tag. With two such, jobs would mix."""
         self.server = server

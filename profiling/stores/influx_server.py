@@ -27,7 +27,7 @@ class NoDatabase(Unavailable):
     pass
 
 
-class Server:
+class InfluxServer:
     def __init__(self, url: str, token: str = "", org: str = "") -> None:
         parts = urlsplit(url)
         prefix, _, database = parts.path.rstrip("/").rpartition("/")

@@ -30,7 +30,7 @@ COMPARED = {
 }
 
 
-def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
+def overview_context(runs: ProfileRunQuerySet) -> dict[str, Any]:
     """Build the context for the overview of a run on its job's page."""
     summaries.catch_up(runs)
     if (run := runs.prefetch_related("gaps").first()) is None:
@@ -46,7 +46,9 @@ def at_a_glance(runs: ProfileRunQuerySet) -> dict[str, Any]:
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     summaries.catch_up(ProfileRun.objects.filter(pk=pk))
-    run = get_object_or_404(ProfileRun.objects.seen_by(user_of(request)).in_full(), pk=pk)
+    run = get_object_or_404(
+        ProfileRun.objects.seen_by(user_of(request)).with_steps_and_gaps(), pk=pk
+    )
     view = ChartOptionsForm(request.GET)
     view.is_valid()
     by, start, end = (view.cleaned_data.get(name) for name in ("by", "start", "end"))

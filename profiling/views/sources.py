@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
-from core.pages import public_url, refusals_as_messages, submitted
+from core.pages import posted_data, public_url, refusals_as_messages
 from core.services import runs
 from profiling.forms import ConnectForm, ProfileImportForm
 from profiling.models import ProfileImport, WriteToken
@@ -28,7 +28,7 @@ ProfileInfluxDBDefault=Task"""
 @never_cache
 def connect(request: HttpRequest) -> HttpResponse:
     require_admin(user_of(request), "connect a cluster")
-    form, settings = ConnectForm(submitted(request)), ""
+    form, settings = ConnectForm(posted_data(request)), ""
     if form.is_valid():
         with refusals_shown_on(form):
             token, secret = writers.issue(form.cleaned_data["clusters"], by=user_of(request))
@@ -52,7 +52,7 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
 @takes_uploads
 def import_file(request: HttpRequest) -> HttpResponse:
     require_admin(user_of(request), "import profiles")
-    form = ProfileImportForm(submitted(request), request.FILES or None)
+    form = ProfileImportForm(posted_data(request), request.FILES or None)
     if form.is_valid():
         with refusals_shown_on(form):
             imports.start(**form.cleaned_data, by=user_of(request))

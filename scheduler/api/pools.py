@@ -27,7 +27,7 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
     runs_commands = serializers.BooleanField(source="kind.runs_commands", read_only=True)
     places_jobs = serializers.BooleanField(source="kind.places_jobs", read_only=True)
-    always_shown = "cycled_at"
+    response_marker = "cycled_at"
     serializer_choice_field = ChoiceField
 
     class Meta:

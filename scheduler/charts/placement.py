@@ -8,15 +8,15 @@ from core.words import counted
 from scheduler.engine.switches import Switches
 from scheduler.models import Job
 from scheduler.queries.snapshots.networks import switches_of
-from topology.charts.tree import Look, Twig, draw
-from topology.fabric.orders import brief
+from topology.charts.tree import Vertex, VertexStyle, draw
+from topology.fabric.orders import short_hostlist
 
 Key = int | str
 """A switch's number, or a node's name."""
 
-USED = Look("Switch above it", charts.INK, "square")
-UNUSED = Look("Other switch", charts.MUTED, "square-open", "dot")
-NODE = Look("Its node", charts.colour("running"))
+USED = VertexStyle("Switch above it", charts.INK, "square")
+UNUSED = VertexStyle("Other switch", charts.MUTED, "square-open", "dot")
+NODE = VertexStyle("Its node", charts.colour("running"))
 
 
 def on_the_switches(job: Job) -> dict[str, Any] | None:
@@ -38,22 +38,29 @@ class _Placed:
             return []
         return sorted(self.switches[key].children, key=lambda n: not self._ours([n])) or ours
 
-    def look(self, key: Key) -> Look:
+    def style(self, key: Key) -> VertexStyle:
         return NODE if isinstance(key, str) else USED if self._ours([key]) else UNUSED
 
-    def one(self, key: Key | None) -> Twig:
+    def vertex(self, key: Key | None) -> Vertex:
         if isinstance(key, str):
-            return Twig(key, f"{key}, rank {self.nodes.index(key)}", NODE)
-        return self.many([self.top if key is None else key])
+            return Vertex(key, f"{key}, rank {self.nodes.index(key)}", NODE)
+        return self.group_vertex([self.top if key is None else key])
 
-    def many(self, keys: Sequence[Key]) -> Twig:
+    def group_vertex(self, keys: Sequence[Key]) -> Vertex:
         if not (numbers := [key for key in keys if isinstance(key, int)]):
-            return Twig(brief(map(str, keys), 26), brief(map(str, keys), 300), NODE)
-        names, ours = brief([self.switches[n].name for n in numbers], 20), self._ours(numbers)
+            return Vertex(
+                short_hostlist(map(str, keys), 26), short_hostlist(map(str, keys), 300), NODE
+            )
+        names, ours = (
+            short_hostlist([self.switches[n].name for n in numbers], 20),
+            self._ours(numbers),
+        )
         total = counted(len(set[str]().union(*(self.switches[n].nodes for n in numbers))), "node")
         label = f"{names} · {len(ours):,} of {total}" if ours else names
-        return Twig(
-            label, f"{names}\n{brief(ours, 300) or 'None of its nodes'}", self.look(keys[0])
+        return Vertex(
+            label,
+            f"{names}\n{short_hostlist(ours, 300) or 'None of its nodes'}",
+            self.style(keys[0]),
         )
 
     def path_to(self, key: Key) -> Sequence[Key]:

@@ -23,7 +23,7 @@ class Workload(NamedTuple):
     skipped: int = 0
 
 
-class Figures(TypedDict):
+class ReplayMetrics(TypedDict):
     jobs: int
     skipped: int
     mean_wait_s: float | None
@@ -35,7 +35,7 @@ class Figures(TypedDict):
 
 def replay(
     chain: PoolChain, workload: Workload, progress: Callable[[float], None] = lambda share: None
-) -> Figures:
+) -> ReplayMetrics:
     """Run the workload, with a cycle after each arrival and each ending, even in one second."""
     arrivals = [job.submitted_at or 0 for job in workload.jobs]
     initial = replace(workload.machine, now=min(arrivals, default=0))
@@ -54,10 +54,10 @@ def replay(
     return figures(workload, {n: each.started_at or 0 for n, each in simulation.starts.items()})
 
 
-def figures(workload: Workload, starts: Mapping[int, float]) -> Figures:
+def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:
     """Sum up the waits for the given start times. A job without one counts as skipped."""
     jobs = [job for job in workload.jobs if job.id in starts]
-    found = Figures(
+    found = ReplayMetrics(
         jobs=len(jobs),
         skipped=workload.skipped + len(workload.jobs) - len(jobs),
         mean_wait_s=None,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from core.words import counted, listed, spelled
+from core.words import counted, exact_duration, listed
 from scheduler.engine.snapshot import NEVER, Job
 from scheduler.engine.trials import MINUTE, TimeIsUp, Trials
 from scheduler.engine.words import amount
@@ -164,7 +164,7 @@ def _smaller_values(job: Job, field: str) -> Sequence[int]:
 
 def _words(field: str, value: int) -> str:
     if field == "time_limit_s":
-        return f"a limit of {spelled(value)}"
+        return f"a limit of {exact_duration(value)}"
     return counted(value, "node") if field == "nodes" else amount(field, value)
 
 
@@ -175,4 +175,4 @@ def _or_less(field: str, value: int) -> str:
 
 
 def _all_of(change: Change) -> str:
-    return listed([_words(*pair) for pair in change.items()], most=len(FIELDS))
+    return listed([_words(*pair) for pair in change.items()], max_items=len(FIELDS))

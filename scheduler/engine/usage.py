@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from scheduler.engine.snapshot import Node, Request
 
 
-class Tariff(NamedTuple):
+class UsageWeights(NamedTuple):
     """What a megabyte and a GPU count as in CPUs: the same fraction of the pool."""
 
     memory_mb: float = 0
@@ -28,7 +28,7 @@ class Tariff(NamedTuple):
         return request.nodes * dominant
 
 
-def faded(used: float, seconds: float, half_life_s: float) -> float:
+def decayed(used: float, seconds: float, half_life_s: float) -> float:
     """Return what is left of past use after so many seconds."""
     return used * math.exp2(-max(seconds, 0) / half_life_s)
 

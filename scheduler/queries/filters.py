@@ -23,7 +23,7 @@ SORTS = {
 
 
 class JobSort(SortFilter):
-    others = ("turn",)
+    extra_orders = ("turn",)
 
     def filter(self, jobs: QuerySet[Any], sort: str) -> QuerySet[Any]:
         if sort != "turn":
@@ -47,7 +47,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
-    sort = JobSort(SORTS, telling=("name", "owner"))
+    sort = JobSort(SORTS, redacted_columns=("name", "owner"))
 
     def by_pool(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         return jobs.filter(pool__in=_keys(Pool.objects.filter(name=name)))

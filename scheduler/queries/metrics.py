@@ -37,7 +37,7 @@ class Metrics(Collector):
 def _health() -> Iterator[Metric]:
     running = pulses.scheduler_is_running()
     yield _gauge("scheduler_up", "Whether its timer runs.", "", {(): running})
-    hosts: Values = {(role,): len(part.hosts) for role, part in parts.survey().items()}
+    hosts: Values = {(role,): len(part.hosts) for role, part in parts.status_by_role().items()}
     yield _gauge("workers", "Machines on which a part of the server runs.", "role", hosts)
     answers: Values = {(each.name,): not each.error for each in status.backends()}
     yield _gauge("server_up", "Whether it answers.", "server", answers)

@@ -86,9 +86,7 @@ def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
     decisions = engine.run_cycle(chain, snapshot)
     reason_rows = reasons.ReasonRows(pool, decisions.waits)
     priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
-    return Plan(
-        pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share
-    )
+    return Plan(pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share)
 
 
 def commit(plan: Plan) -> None:

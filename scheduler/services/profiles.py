@@ -25,7 +25,7 @@ def begin(job_ids: Collection[int], now: datetime) -> dict[int, str]:
     profiled = Job.objects.exclude(profile_interval_s=None).values_list(*COLUMNS, named=True)
     jobs = [row for some in batches(job_ids) for row in profiled.filter(pk__in=some)]
     starts = (
-        runs.Start(
+        runs.JobStart(
             job=job.pk,
             name=job.name,
             user=job.owner__username,
@@ -38,18 +38,20 @@ def begin(job_ids: Collection[int], now: datetime) -> dict[int, str]:
         )
         for job in jobs
     )
-    runs.begin(starts, at=now, access={j.pk: runs.Access(j.owner, j.pool__private) for j in jobs})
+    runs.begin(
+        starts, at=now, access={j.pk: runs.Visibility(j.owner, j.pool__private) for j in jobs}
+    )
     return sluids
 
 
 def follow_privacy(pool: Pool) -> None:
-    runs.change(ProfileRun.objects.of_jobs(pool.jobs.values("pk")), private=pool.private)
+    runs.update(ProfileRun.objects.of_jobs(pool.jobs.values("pk")), private=pool.private)
 
 
 def of(job: Job, viewer: User | None = None) -> ProfileRun | None:
     """Return its profile, up to date with the samples so far. Of several, that of the last try."""
     summaries.catch_up(found := ProfileRun.objects.of_jobs([job.pk]))
-    return (found.seen_by(viewer) if viewer else found).in_full().first()
+    return (found.seen_by(viewer) if viewer else found).with_steps_and_gaps().first()
 
 
 def advised_request(job: Job) -> dict[str, int]:

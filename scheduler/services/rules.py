@@ -10,7 +10,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from core.access import is_admin
 from core.batches import batches
 from core.errors import ItemErrors
-from core.words import spelled
+from core.words import exact_duration
 from datasets.models import Dataset
 from scheduler.models import Job, Pool
 from scheduler.queries import access
@@ -97,7 +97,7 @@ def faults(job: Job, by: User) -> dict[str, str]:
     if job.priority > allowed_priority(job, by):
         found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
     if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
-        found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({spelled(most)})."
+        found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({exact_duration(most)})."
     if job.pk and job.after and job.after[-1] >= job.pk:
         found["after"] = "A job can wait only for older ones, so that no circle can form."
     return found

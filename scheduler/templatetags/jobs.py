@@ -70,7 +70,7 @@ def places(job: Job) -> list[str]:
 
 @register.filter
 def some_jobs(ids: list[int]) -> str:
-    return words.listed([f"job {job_id}" for job_id in ids], most=5)
+    return words.listed([f"job {job_id}" for job_id in ids], max_items=5)
 
 
 @register.filter

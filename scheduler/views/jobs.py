@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from core.access import user_of
 from core.pages import refusals_as_messages
 from profiling.models import ProfileRun
-from profiling.views.runs import at_a_glance
+from profiling.views.runs import overview_context
 from scheduler.charts.placement import on_the_switches
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
@@ -48,7 +48,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     else:
         context["network"] = on_the_switches(job)
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
-        context |= at_a_glance(ProfileRun.objects.of_jobs([job.pk]).seen_by(viewer))
+        context |= overview_context(ProfileRun.objects.of_jobs([job.pk]).seen_by(viewer))
     if manages:
         context["environment"] = sorted(job.env.items())
         context["output"] = logs.as_on_a_terminal(logs.read(job, last=OUTPUT_SHOWN))

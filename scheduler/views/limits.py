@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
-from core.pages import form_page, submitted
+from core.pages import form_page, posted_data
 from scheduler.forms.pools import QuotaForm, ShareForm
 from scheduler.models import Pool, Quota
 from scheduler.queries.access import shares_open_to
@@ -33,11 +33,13 @@ def set_quota(request: HttpRequest, name: str) -> HttpResponse:
     initial: dict[str, Any] = {}
     if chosen.isdecimal() and (old := pool.quotas.filter(pk=chosen[:18]).first()):
         initial = {name: getattr(old, name) for name in ("user", "group", *quotas.LIMITS)}
-    return _put(request, pool, QuotaForm(submitted(request), initial=initial), quotas.put, "quota")
+    return _put(
+        request, pool, QuotaForm(posted_data(request), initial=initial), quotas.put, "quota"
+    )
 
 
 def set_share(request: HttpRequest, name: str) -> HttpResponse:
-    form = ShareForm(submitted(request), initial=request.GET.dict())
+    form = ShareForm(posted_data(request), initial=request.GET.dict())
     return _put(request, get_object_or_404(Pool, name=name), form, shares.put, "share")
 
 

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
-from core.pages import form_page, public_url, refusals_as_messages, submitted
+from core.pages import form_page, posted_data, public_url, refusals_as_messages
 from core.sharing import shared
 from core.words import counted
 from scheduler import executors
@@ -78,7 +78,7 @@ def _summary(pool: Pool, viewer: User) -> dict[str, Any]:
 
 def create(request: HttpRequest) -> HttpResponse:
     require_admin(user_of(request), "create a pool")
-    form = PoolForm(submitted(request))
+    form = PoolForm(posted_data(request))
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(pools.create(by=user_of(request), **form.cleaned_data))
@@ -88,7 +88,7 @@ def create(request: HttpRequest) -> HttpResponse:
 def change(request: HttpRequest, name: str) -> HttpResponse:
     require_admin(user_of(request), "change a pool")
     pool = get_object_or_404(Pool, name=name)
-    form = PoolForm(submitted(request), instance=pool)
+    form = PoolForm(posted_data(request), instance=pool)
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(pools.change(pool, by=user_of(request), **form.cleaned_data))
@@ -98,7 +98,7 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
 def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
     require_admin(user_of(request), "add nodes")
     pool = get_object_or_404(Pool, name=name)
-    form = NodesForm(submitted(request))
+    form = NodesForm(posted_data(request))
     if form.is_valid():
         with refusals_shown_on(form):
             added = nodes.add(by=user_of(request), pool=pool, **form.cleaned_data)
@@ -110,7 +110,7 @@ def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
 def label_node(request: HttpRequest, pk: int) -> HttpResponse:
     require_admin(user_of(request), "change a node")
     node = get_object_or_404(Node, pk=pk)
-    form = LabelsForm(submitted(request), initial={"labels": node.labels})
+    form = LabelsForm(posted_data(request), initial={"labels": node.labels})
     if form.is_valid():
         return act(request, pk, partial(nodes.label, **form.cleaned_data))
     return form_page(request, form, heading=f"Labels of {node}", button="Save", back=node.pool)

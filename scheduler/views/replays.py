@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import user_of
 from core.forms import refusals_shown_on
-from core.pages import refusals_as_messages, submitted
+from core.pages import posted_data, refusals_as_messages
 from core.services import runs
 from scheduler.charts.replays import named, wait_curves
 from scheduler.forecasting import replays
@@ -22,7 +22,7 @@ LIGHT = Replay.objects.select_related("by", "pool").defer("trace")
 
 def listing(request: HttpRequest) -> HttpResponse:
     initial = {"pool": request.GET.get("pool")}
-    form = ReplayForm(submitted(request), request.FILES or None, initial=initial)
+    form = ReplayForm(posted_data(request), request.FILES or None, initial=initial)
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(replays.start(by=user_of(request), **form.cleaned_data))

@@ -9,7 +9,7 @@ from django.db.models import Max
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from core.parts import Part
+from core.parts import RoleStatus
 from core.services import pulses
 from core.words import counted, duration, listed
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
@@ -29,7 +29,7 @@ def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
     if position is None or reason.code != "priority":
         return reason.meaning.describe(reason.message, _nth(position) if position else "")
     ahead = job.pool.jobs.in_line().filter(effective_priority__gt=job.effective_priority).count()
-    running = listed([f"job {job_id}" for job_id in roots], most=2)
+    running = listed([f"job {job_id}" for job_id in roots], max_items=2)
     until = f", and ultimately waits for {running}" if roots else ""
     behind = f"behind {counted(ahead, 'job')} of higher priority"
     return f"It is {_nth(position)} in line, {behind}{until}."
@@ -121,13 +121,13 @@ def how_many(running: int, queued: int) -> str:
 
 
 def how_the_service_stands(
-    backends: Sequence[Backend], parts: Sequence[Part], loads: Sequence[Load]
+    backends: Sequence[Backend], parts: Sequence[RoleStatus], loads: Sequence[Load]
 ) -> str:
     down = [f"the {each.label.lower()}" for each in backends if each.error]
     down += [f"the {each.role} worker" for each in parts if each.last_heard and not each.hosts]
     down += [counted(nodes, "node")] if (nodes := sum(each.down for each in loads)) else []
     pools = [each.pool for each in loads]
-    found = [f"Down: {listed(down, most=10)}."] if down else []
+    found = [f"Down: {listed(down, max_items=10)}."] if down else []
     if not pulses.scheduler_is_running():
         found.append("No job starts.")
     if failing := [pool.name for pool in pools if pool.cycle_error]:
@@ -135,7 +135,7 @@ def how_the_service_stands(
     if stale := {str(pool.cluster) for pool in pools if pool.cluster and pool.cluster.is_stale}:
         found.append(f"The queue of {listed(sorted(stale))} is out of date.")
     if absent := [each.role for each in parts if not each.last_heard]:
-        found.append(f"Not started: {listed(absent, most=10)}.")
+        found.append(f"Not started: {listed(absent, max_items=10)}.")
     return " ".join(found) or "Everything is running."
 
 

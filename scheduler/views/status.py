@@ -13,7 +13,7 @@ from scheduler.views import sentences
 
 
 def page(request: HttpRequest) -> HttpResponse:
-    backends, workers = status.backends(), list(parts.survey().values())
+    backends, workers = status.backends(), list(parts.status_by_role().values())
     loads = shared(request, ("loads",), load.of_all_pools)
     context = {"backends": backends, "parts": workers, "loads": loads}
     headline = sentences.how_the_service_stands(backends, workers, loads)

@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from core.access import user_of
-from core.errors import REFUSALS, wording
+from core.errors import REFUSALS, error_message
 from core.forms import refusals_shown_on
-from core.pages import submitted
+from core.pages import posted_data
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.forms.jobs import ChangeForm, NoCommandForm, SubmitForm
@@ -32,7 +32,7 @@ def submit(request: HttpRequest) -> HttpResponse:
     rules.check_may_submit(user, [pool] if pool else [])
     kind = (pool or Pool()).kind
     form_class = SubmitForm if kind.runs_commands else NoCommandForm
-    form = form_class(submitted(request), initial=initial, user=user)
+    form = form_class(posted_data(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
             [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
@@ -47,7 +47,7 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
     if not job.is_queued:
         messages.error(request, "Only a queued job can be changed.")
         return redirect(job)
-    form = ChangeForm(submitted(request), initial=_values(job), user=user)
+    form = ChangeForm(posted_data(request), initial=_values(job), user=user)
     if form.is_valid():
         with refusals_shown_on(form):
             jobs.change(job, by=user, **form.cleaned_data)
@@ -71,7 +71,7 @@ def start_preview(request: HttpRequest) -> HttpResponse:
     try:
         job_forecast = job_forecasts.preview(submissions.JobSpec(**given), by=user_of(request))
     except REFUSALS as refusal:
-        return _preview(request, refusal=wording(refusal))
+        return _preview(request, refusal=error_message(refusal))
     return _preview(request, job_forecast=job_forecast)
 
 

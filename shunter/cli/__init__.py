@@ -150,7 +150,7 @@ def worker(
     if join_token_file:
         with join_token_file:
             os.environ["SHUNTER_JOIN_TOKEN"] = join_token_file.read().strip()
-    machine = Machine.detect(cpus, memory_mb, gpus).known_as(label or [], address)
+    machine = Machine.detect(cpus, memory_mb, gpus).with_labels_and_address(label or [], address)
     run(url=url, pool=pool, name=node, broker=broker, machine=machine)
 
 

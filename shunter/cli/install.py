@@ -37,7 +37,7 @@ class Installed:
 
 def install(machine: Machine | None, *, with_demo: bool) -> Installed:
     try:
-        with schema.database(), locks.schema_turn():
+        with schema.database(), locks.migrating():
             return _install(machine, with_demo=with_demo)
     except (CommandError, Conflict) as error:
         raise ShunterError(" ".join(str(error).split())) from error
@@ -70,7 +70,7 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
 def write_join_token(file: Path, admin: str) -> None:
     """Write a new join token, and revoke the file's old one, so that only one stays valid."""
     try:
-        with schema.database(), locks.schema_turn(), transaction.atomic():
+        with schema.database(), locks.migrating(), transaction.atomic():
             pool, by = Pool.objects.get(name=POOL), User.objects.get(username=admin)
             old = file.read_text(errors="replace").strip() if file.exists() else ""
             if old and not old.startswith("shunter_join_"):

@@ -8,7 +8,7 @@ import typer
 from core.words import duration
 from scheduler.engine import swf
 from scheduler.engine.policies import POLICIES, PoolChain
-from scheduler.engine.replay import Figures, replay
+from scheduler.engine.replay import ReplayMetrics, replay
 
 COLUMNS = "{:<10}{:>14}{:>14}{:>14}{:>11}{:>13}"
 HEADINGS = ("Policy", "Mean wait", "Median", "95% within", "Slowdown", "Utilisation")
@@ -32,7 +32,7 @@ def run(trace: BinaryIO, policy: str | None, cpus: int | None, *, as_json: bool)
             print(_row(name, replay(PoolChain(name), workload)), flush=True)
 
 
-def _row(policy: str, found: Figures) -> str:
+def _row(policy: str, found: ReplayMetrics) -> str:
     percentiles = found["wait_percentiles_s"]
     waits = map(duration, [found["mean_wait_s"] or 0, percentiles[50], percentiles[95]])
     slowdown, utilisation = found["mean_bounded_slowdown"], found["utilisation"]

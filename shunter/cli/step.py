@@ -34,7 +34,7 @@ def run(command: Sequence[str], tasks: int) -> int:
     with _connect() as connection:
         try:
             mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MAXRSS_SLACK_KIB
-            steps.tell(connection, "begin", tasks, mark, inherited := _inherited())
+            steps.send(connection, "begin", tasks, mark, inherited := _inherited())
             [number] = json.loads(connection.recv(steps.MESSAGE_BYTES))
         except (OSError, ValueError):
             raise ShunterError("The job's supervisor does not answer.") from None
@@ -45,7 +45,7 @@ def run(command: Sequence[str], tasks: int) -> int:
         try:
             for index in range(tasks):
                 running.add(pid := _start(command, number, index, tasks))
-                steps.tell(connection, "task", index, pid)
+                steps.send(connection, "task", index, pid)
             return _wait_for(running, connection, inherited)
         except OSError as error:
             _signal_all(running, signal.SIGKILL)
@@ -100,7 +100,7 @@ def _wait_for(running: set[int], connection: socket.socket, reported: procfs.Usa
             _signal_all(running, info.si_signo)
         with suppress(ChildProcessError):
             while dead := procfs.reap():
-                steps.tell(connection, "reaped", dead.pid, dead.usage, dead.mark)
+                steps.send(connection, "reaped", dead.pid, dead.usage, dead.hwm)
                 reported = reported.plus(dead.usage)
                 if dead.pid in running:
                     running.remove(dead.pid)
@@ -108,7 +108,7 @@ def _wait_for(running: set[int], connection: socket.socket, reported: procfs.Usa
                         highest_status, dead.status if dead.status >= 0 else 128 - dead.status
                     )
     if this_process := procfs.process(os.getpid()):
-        steps.tell(connection, "end", this_process.usage.less(reported).at_least(procfs.Usage()))
+        steps.send(connection, "end", this_process.usage.less(reported).at_least(procfs.Usage()))
     return highest_status
 
 

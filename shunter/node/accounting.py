@@ -67,10 +67,10 @@ class TaskAccounting:
         self.processes.pop(dead.pid, None)
         task = self.owners.pop(dead.pid, reaper.tasks[0] if reaper else self.batch)
         task.exited = task.exited.plus(dead.usage)
-        task.reaped_hwm = max(task.reaped_hwm, dead.mark)
+        task.reaped_hwm = max(task.reaped_hwm, dead.hwm)
         if reaper:
             reaper.absorbed = reaper.absorbed.plus(dead.usage)
-            reaper.caller.hwm = max(reaper.caller.hwm, dead.mark)
+            reaper.caller.hwm = max(reaper.caller.hwm, dead.hwm)
 
     def update(self, processes: dict[int, Process]) -> None:
         """Assign the running processes, given parents first, to their tasks."""

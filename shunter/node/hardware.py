@@ -35,7 +35,7 @@ class Machine:
             devices,
         )
 
-    def known_as(self, labels: list[str], address: str | None) -> Self:
+    def with_labels_and_address(self, labels: list[str], address: str | None) -> Self:
         return replace(self, labels=sorted(set(labels)), address=address or self.address)
 
     def hardware(self) -> Hardware:

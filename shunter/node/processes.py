@@ -24,7 +24,7 @@ def _started(pid: int) -> int | None:
     return None if state == b"Z" else int(fields[18])
 
 
-class Identity(NamedTuple):
+class ProcessIdentity(NamedTuple):
     """Identifies one process, even after its PID is reused or the machine restarts."""
 
     boot_id: str
@@ -36,7 +36,7 @@ class Identity(NamedTuple):
         return cls(boot_id(), pid, _started(pid))
 
     def is_alive(self) -> bool:
-        return self.started is not None and self == Identity.of(self.pid)
+        return self.started is not None and self == ProcessIdentity.of(self.pid)
 
     def signal(self, number: int) -> None:
         if self.is_alive():
@@ -51,7 +51,9 @@ def descendants(pid: int) -> list[psutil.Process]:
         return []
 
 
-def leftover_processes(leader: Identity | None, variable: str, value: str) -> list[psutil.Process]:
+def leftover_processes(
+    leader: ProcessIdentity | None, variable: str, value: str
+) -> list[psutil.Process]:
     """Find a leader's descendants and session, and any process with the variable set so."""
     # Linux reuses no PID while a session has it, so if it was reused, the session is over.
     session = leader.pid if leader and _started(leader.pid) in (None, leader.started) else None

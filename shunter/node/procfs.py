@@ -73,7 +73,7 @@ class Reaped(NamedTuple):
     pid: int
     status: int
     usage: Usage
-    mark: int
+    hwm: int
     """The highest of its own and its reaped descendants' high-water marks."""
 
 

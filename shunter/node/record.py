@@ -13,7 +13,7 @@ from typing import Any, Self
 from shunter.common import home
 from shunter.common.node_protocol import Ending, Outcome, Spec
 from shunter.node import output
-from shunter.node.processes import Identity
+from shunter.node.processes import ProcessIdentity
 
 
 @dataclass(frozen=True)
@@ -69,17 +69,19 @@ class Record:
     def claim(self) -> bool:
         """Create the start marker. Only the one process that succeeds may run the job."""
         try:
-            return home.write_once(self.folder / "started", json.dumps(Identity.of(os.getpid())))
+            return home.write_once(
+                self.folder / "started", json.dumps(ProcessIdentity.of(os.getpid()))
+            )
         except FileNotFoundError:
             return False  # It ended, and was archived.
 
-    def supervisor(self) -> Identity | None:
+    def supervisor(self) -> ProcessIdentity | None:
         return self._identity("started")
 
     def save_script_pid(self, pid: int) -> None:
-        (self.folder / "script").write_text(json.dumps(Identity.of(pid)))
+        (self.folder / "script").write_text(json.dumps(ProcessIdentity.of(pid)))
 
-    def script(self) -> Identity | None:
+    def script(self) -> ProcessIdentity | None:
         try:
             return self._identity("script")
         except ValueError:  # This file alone is not synced, so a power cut can garble it.
@@ -116,9 +118,9 @@ class Record:
         (self.folder / "spec").unlink(missing_ok=True)  # It holds the job's environment.
         self.folder.rename(done / self.id)
 
-    def _identity(self, name: str) -> Identity | None:
+    def _identity(self, name: str) -> ProcessIdentity | None:
         fields = self._read(name)
-        return Identity(*fields) if fields else None
+        return ProcessIdentity(*fields) if fields else None
 
     def _read(self, name: str) -> Any:
         try:

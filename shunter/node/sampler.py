@@ -39,7 +39,7 @@ class Sampler:
             match json.loads(message):
                 case ["begin", int(tasks), hwm, usage] if 0 < tasks <= steps.MAX_TASKS:
                     hwm, usage = int(steps.parse_number(hwm)), steps.parse_usage(usage)
-                    steps.tell(connection, self.accounting.begin_step(pid, tasks, hwm, usage))
+                    steps.send(connection, self.accounting.begin_step(pid, tasks, hwm, usage))
                     return True
                 case ["task", int(index), int(child)]:
                     self.accounting.owners[child] = self.accounting.steps[pid].tasks[index]

@@ -35,7 +35,7 @@ def peer_pid(connection: socket.socket) -> int:
     return int(struct.unpack("3i", credentials)[0])
 
 
-def tell(connection: socket.socket, *message: object) -> None:
+def send(connection: socket.socket, *message: object) -> None:
     # A peer that has exited needs no message.
     with suppress(OSError):
         connection.send(json.dumps(message).encode())

@@ -55,7 +55,9 @@ def test_plotly_draws_them_as_they_are(world, browse):
     plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     chromium = servers.program("chromium")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=servers.QUIET).new_page()
+        page = playwright.chromium.launch(
+            executable_path=chromium, args=servers.CHROMIUM_OPTIONS
+        ).new_page()
         page.add_script_tag(path=plotly)
         drawn = page.evaluate(f"(all) => Promise.all(all.map({DRAW}))", [*figures.values()])
     for where, texts in zip(figures, drawn, strict=True):

@@ -93,7 +93,7 @@ class Readers:
     def script_command(self, content):
         (file := self.folder / "job.sh").write_bytes(content)
         script = scripts.of([str(file)])
-        batch = sbatch.Batch(script.source, script.name)
+        batch = sbatch.SbatchScript(script.source, script.name)
         said = [*script.warnings(), *batch.warnings(uses_sbatch=False)]
         return " ".join(said) or (batch.request({}), _printed(script.command([])))
 

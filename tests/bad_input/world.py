@@ -10,7 +10,7 @@ from django.db import transaction
 
 from core.services import pulses, tokens
 from datasets import tasks as dataset_tasks
-from datasets.services import corpora, studies
+from datasets.services import corpora, evaluations
 from profiling.models import ProfileRun
 from profiling.series import lines
 from profiling.services import imports, intake, writers
@@ -86,8 +86,10 @@ class World:
         self.corpus = root / ONE_LINE
         self.corpus.write_text(ANYTHING * 200)
         dataset = corpora.register(by=self.owner, name="text", path=str(self.corpus))
-        dataset_tasks.check((check := studies.start_check(dataset, by=self.owner, seq_len=64)).pk)
-        sweep = studies.start_benchmark(dataset, by=self.owner, seq_lens=[8], batch_sizes=[2])
+        dataset_tasks.check(
+            (check := evaluations.start_check(dataset, by=self.owner, seq_len=64)).pk
+        )
+        sweep = evaluations.start_benchmark(dataset, by=self.owner, seq_lens=[8], batch_sizes=[2])
         self._note(check=check, benchmark=sweep)
 
     def _workers(self):
@@ -160,7 +162,7 @@ class World:
         pools.change(cluster.pools.get(name="gpu"), by=self.admin, private=True)
         recorded.poll(cluster, listed, sinfo=hosts)
         take(line(at=10, job=5, **tags))
-        profile_runs.guard("closed", private=True)
+        profile_runs.set_cluster_privacy("closed", private=True)
         self._note(mirrored=recorded.job("13"), in_slurm=recorded.job("5"))
         self._note(
             redacted_mirrored=recorded.job("6"), profile=run, redacted_slurm_profile=redacted
@@ -171,7 +173,7 @@ class World:
         tasks.replay((replay := replays.start(by=self.owner, file=trace)).pk)
         late = enumerate([line("RSS=1i,Skipped=3i,Interval=4", job=7)])
         parsed = lines.parse(late, cluster="closed", precision="s", now=int(time.time()))
-        intake.take(parsed, writers.ClusterWriter())
+        intake.store(parsed, writers.ClusterWriter())
         token, _ = writers.issue(["c"], by=self.admin)
         writers.note_refusal(writers.ClusterWriter(token), ANYTHING)
         self._note(replay=replay, write_token=token, discovery=clusters.discover(by=self.admin))

@@ -140,7 +140,7 @@ def test_an_outage_is_logged_as_one_line_with_its_cause(api, caplog):
 
 @pytest.mark.parametrize("statement", ["SELECT * FROM no_such_table", "SELECT RETURNING FROM"])
 def test_a_faulty_query_is_still_a_500_with_a_traceback(api, monkeypatch, caplog, statement):
-    monkeypatch.setattr(tokens, "note_use", lambda _: execute(statement))
+    monkeypatch.setattr(tokens, "record_use", lambda _: execute(statement))
     response = api.get("pools/")
     assert (response.status_code, response.get("Retry-After")) == (500, None)
     assert caplog.records[-1].exc_info
@@ -191,7 +191,7 @@ def test_the_loser_of_a_deadlock(api, admin, owner, monkeypatch):
             wait_until_blocked(other.info.backend_pid)
             User.objects.select_for_update().get(pk=owner.pk)
 
-        monkeypatch.setattr(tokens, "note_use", lock_in_the_other_order)
+        monkeypatch.setattr(tokens, "record_use", lock_in_the_other_order)
         assert_try_later(api.get("pools/"))
         rival.join()
 

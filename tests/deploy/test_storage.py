@@ -13,7 +13,7 @@ import pytest
 from core.sql import transfer
 from profiling.series.schema import JobKey
 from profiling.stores.influx import InfluxStore
-from profiling.stores.influx_server import Server
+from profiling.stores.influx_server import InfluxServer
 from profiling.stores.sqlite import SqliteStore
 from shunter.cli.storage import backups
 from shunter.errors import ShunterError
@@ -116,7 +116,7 @@ def test_an_instance_is_backed_up_moved_and_restored_while_a_job_runs(
 
         influx = stack.enter_context(servers.InfluxDB(tmp_path / "influxdb"))
         shunter(home, "move", "samples", INFLUXDB_URL=influx.url)
-        assert samples(InfluxStore(Server(influx.url)), done) == samples(embedded, done)
+        assert samples(InfluxStore(InfluxServer(influx.url)), done) == samples(embedded, done)
 
         # Out of PostgreSQL again, through a pipe: no value has changed on the way.
         piped = shunter(home, "backup", "-", **postgres).stdout

@@ -17,7 +17,7 @@ def browser():
     chromium = servers.program("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=servers.QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=servers.CHROMIUM_OPTIONS)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ import pytest
 
 from shunter import Client
 from shunter.errors import Refused, Unreachable
-from shunter.node.processes import Identity
+from shunter.node.processes import ProcessIdentity
 from tests.e2e.conftest import service_on
 from tests.shunter.relay import relay_to
 from tests.support.service import SHUNTER, clean_environment, free_port
@@ -318,7 +318,7 @@ def test_a_lease_names_its_gpus_and_ends_what_its_command_left_behind(shell, rig
 
 def lease_that_ignores_sigterm(shell, pool, *options):
     holder = shell.start("lease", "-p", pool, "--grace=0.1", *options, IGNORES_SIGTERM)
-    return holder, Identity.of(int(holder.stdout.readline()))
+    return holder, ProcessIdentity.of(int(holder.stdout.readline()))
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])

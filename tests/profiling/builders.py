@@ -32,7 +32,7 @@ def write(secret, body, query="db=c&precision=s", **headers):
 
 def take(text):
     """Store and summarise the lines, and return one of their runs."""
-    result = intake.take(parse(text), writers.ClusterWriter())
+    result = intake.store(parse(text), writers.ClusterWriter())
     assert result.faults == []
     while summaries.refresh(result.run_ids):
         pass
@@ -57,7 +57,7 @@ def run_with_request(
 ):
     """Make a run whose request and outcome are known."""
     asked = {"nodes": 1, "cpus": 1, "memory_mb": None, "gpus": 0, "time_limit_s": None} | request
-    start = runs.Start(job=job, name=name, user=user, sluid="", **asked)
+    start = runs.JobStart(job=job, name=name, user=user, sluid="", **asked)
     runs.begin([start], at=datetime.fromtimestamp(T, UTC), cluster="c")
     ended = None if outcome == "running" else datetime.fromtimestamp(T + elapsed_s, UTC)
     runs.record_states({job: (outcome, ended)}, cluster="c")

@@ -20,7 +20,7 @@ each_order = pytest.mark.parametrize("jobs", [JOBS, JOBS[::-1]], ids=["ascending
 
 
 class NodeWriter:
-    tries_again = True
+    resends_after_outage = True
 
     def admit(self, offered):
         return {series: series for series in offered}
@@ -28,7 +28,7 @@ class NodeWriter:
 
 def write_samples(jobs=JOBS):
     text = "".join(line(job=job) for job in jobs)
-    return intake.take(parse(text, cluster="shunter"), NodeWriter())
+    return intake.store(parse(text, cluster="shunter"), NodeWriter())
 
 
 def write_samples_of_one_job():
@@ -40,7 +40,7 @@ def summarise():
 
 
 def start(job):
-    runs.begin([runs.Start(job, "", "ada", 1, 1, None, 0, None, "")], at=timezone.now())
+    runs.begin([runs.JobStart(job, "", "ada", 1, 1, None, 0, None, "")], at=timezone.now())
 
 
 def finish(job):

@@ -68,7 +68,7 @@ def test_invalid_gpu_values_reach_no_chart(owner, browse, capture):
 
 def test_a_page_opens_while_the_store_is_down(owner, browse, settings):
     run = take(own_lines(9))
-    intake.take(parse(own_lines(10)), writers.ClusterWriter())
+    intake.store(parse(own_lines(10)), writers.ClusterWriter())
     settings.INFLUXDB_URL = f"http://127.0.0.1:{free_port()}"
     stores.current.cache_clear()
     page = browse(owner).get(run.get_absolute_url())

@@ -11,7 +11,7 @@ NOW = timezone.now()
 
 
 def start(job_ids, cluster=""):
-    starts = [runs.Start(job, "", "ada", 1, 1, None, 0, None, "") for job in job_ids]
+    starts = [runs.JobStart(job, "", "ada", 1, 1, None, 0, None, "") for job in job_ids]
     runs.begin(starts, at=NOW, cluster=cluster)
 
 

@@ -16,7 +16,7 @@ from profiling import stores
 from profiling.series.schema import JobKey
 from profiling.stores import influx_server
 from profiling.stores.influx import InfluxStore
-from profiling.stores.influx_server import Server
+from profiling.stores.influx_server import InfluxServer
 from profiling.stores.sqlite import SqliteStore
 from profiling.stores.sqlite_export import every_sample
 from tests.profiling.builders import T, line, parse
@@ -86,7 +86,10 @@ def test_a_long_read_is_not_truncated(store):
 
 
 def test_retention_becomes_influxdbs_policy_and_its_refusals_are_reported(influxdb):
-    store, today = InfluxStore(Server(f"{influxdb.url}/brief"), keep_days=5), int(time.time()) - T
+    store, today = (
+        InfluxStore(InfluxServer(f"{influxdb.url}/brief"), keep_days=5),
+        int(time.time()) - T,
+    )
     refused = write_lines(store, line(), line(job=2, at=today))
     assert (list(refused), "beyond retention policy" in refused[JOB]) == ([JOB], True)
     assert (read_points(store), len(read_points(store, JobKey("c", 2), end=T + today + 1))) == (
@@ -98,7 +101,7 @@ def test_retention_becomes_influxdbs_policy_and_its_refusals_are_reported(influx
 def test_an_influxdb_that_hangs_is_left_alone_for_a_while(monkeypatch):
     monkeypatch.setattr(influx_server, "TIMEOUT_S", 2)
     with socket.create_server(("127.0.0.1", 0)) as unresponsive:
-        store = InfluxStore(Server(f"http://127.0.0.1:{unresponsive.getsockname()[1]}"))
+        store = InfluxStore(InfluxServer(f"http://127.0.0.1:{unresponsive.getsockname()[1]}"))
         for cause in (httpx.ReadTimeout, type(None)):
             with pytest.raises(stores.Unavailable) as raised:
                 read_points(store)
@@ -138,7 +141,7 @@ def test_an_embedded_store_that_cannot_be_used_says_why(tmp_path, make, cause):
 
 
 def test_only_our_own_cluster_goes_without_the_tag(influxdb):
-    store = InfluxStore(Server(f"{influxdb.url}/untagged"), untagged_cluster="c")
+    store = InfluxStore(InfluxServer(f"{influxdb.url}/untagged"), untagged_cluster="c")
     write_lines(store, line("RSS=1i"))
     assert ["cluster"] not in influxdb.ask("show tag keys", "untagged")
     write_lines(store, line("RSS=2i", cluster="d"))
@@ -149,15 +152,15 @@ def test_only_our_own_cluster_goes_without_the_tag(influxdb):
 def test_influxdb_checks_the_login_and_errors_hide_the_password(tmp_path):
     with servers.InfluxDB(tmp_path, http_auth_enabled="true") as server:
         server.ask("CREATE USER root WITH PASSWORD 'p@ss' WITH ALL PRIVILEGES")
-        store = InfluxStore(Server(server.url.replace("//", "//root:p%40ss@")))
+        store = InfluxStore(InfluxServer(server.url.replace("//", "//root:p%40ss@")))
         assert (write_lines(store, line()), len(read_points(store))) == ({}, 1)
         with pytest.raises(stores.Unavailable, match="401: authorization failed") as raised:
-            write_lines(InfluxStore(Server(server.url.replace("//", "//root:hush@"))), line())
+            write_lines(InfluxStore(InfluxServer(server.url.replace("//", "//root:hush@"))), line())
         assert "hush" not in str(raised.value)
 
 
 def test_an_influxdb_that_is_down_is_unavailable():
-    store = InfluxStore(Server(f"http://127.0.0.1:{free_port()}"))
+    store = InfluxStore(InfluxServer(f"http://127.0.0.1:{free_port()}"))
     for call in (lambda: write_lines(store, line()), lambda: read_points(store)):
         with pytest.raises(stores.Unavailable, match="does not answer"):
             call()
@@ -205,7 +208,7 @@ def test_from_1_8_points_go_through_the_v2_api(v2, version):
     v2.version = version
     assert (
         write_lines(
-            InfluxStore(Server(f"http://{v2.address}/b", "t", "o")), line("RSS=5i,CPUTime=1")
+            InfluxStore(InfluxServer(f"http://{v2.address}/b", "t", "o")), line("RSS=5i,CPUTime=1")
         )
         == {}
     )
@@ -214,14 +217,16 @@ def test_from_1_8_points_go_through_the_v2_api(v2, version):
 
 
 def test_a_login_becomes_the_token_that_1_8_takes(v2):
-    write_lines(InfluxStore(Server(f"http://ann:pw@{v2.address}")), line())
+    write_lines(InfluxStore(InfluxServer(f"http://ann:pw@{v2.address}")), line())
     assert [call[1] for call in v2.calls] == ["Token ann:pw"]
 
 
 @pytest.mark.parametrize("refusal", [(400, "invalid"), (422, "unprocessable entity")])
 def test_a_v2_refusal_names_the_right_job_and_the_others_are_written(v2, refusal):
     v2.respond_to = lambda body: refusal if b"job=2" in body else (204, "")
-    refused = write_lines(InfluxStore(Server(f"http://{v2.address}")), line(job=1), line(job=2))
+    refused = write_lines(
+        InfluxStore(InfluxServer(f"http://{v2.address}")), line(job=1), line(job=2)
+    )
     assert refused == {JobKey("c", 2): "InfluxDB refused them: because"}
     assert [body.count(b"task,") for *_, body in v2.calls] == [2, 1, 1]
 
@@ -230,5 +235,5 @@ def test_a_v2_refusal_names_the_right_job_and_the_others_are_written(v2, refusal
 def test_any_other_v2_failure_is_raised_and_not_retried_here(v2, status):
     v2.respond_to = lambda body: (status, "error")
     with pytest.raises(stores.Unavailable, match=f"answered {status}: because"):
-        write_lines(InfluxStore(Server(f"http://{v2.address}")), line())
+        write_lines(InfluxStore(InfluxServer(f"http://{v2.address}")), line())
     assert len(v2.calls) == 1

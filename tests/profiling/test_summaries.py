@@ -65,7 +65,7 @@ def test_efficiency_and_idle_hours_are_measured_against_the_request():
 
 def test_a_stale_summary_cannot_replace_a_newer_one(monkeypatch):
     run_ids, read = (
-        intake.take(parse(line()), writers.ClusterWriter()).run_ids,
+        intake.store(parse(line()), writers.ClusterWriter()).run_ids,
         stores.current().read,
     )
 
@@ -82,7 +82,7 @@ def test_a_stale_summary_cannot_replace_a_newer_one(monkeypatch):
 
 @pytest.mark.django_db(transaction=True)
 def test_the_timer_summarises_and_summaries_outlive_samples(admin):
-    intake.take(parse(own_lines(700, lambda at: at)), writers.ClusterWriter())
+    intake.store(parse(own_lines(700, lambda at: at)), writers.ClusterWriter())
     tasks.summarise()
     stores.current().keep_days = 1
     tasks.tidy()

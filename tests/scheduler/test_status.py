@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("home")]
 
 @pytest.fixture(autouse=True)
 def all_running(db):
-    for name in (pulses.SCHEDULER, *(f"{role}@{pulses.host()}" for role in parts.DUTIES)):
+    for name in (pulses.SCHEDULER, *(f"{role}@{pulses.host()}" for role in parts.DESCRIPTIONS)):
         pulses.beat(name)
 
 

@@ -101,7 +101,7 @@ def test_a_broken_broker_does_not_fail_a_submission(messages, monkeypatch, owner
         raise OSError("no room")
 
     monkeypatch.setattr("shunter.common.broker.FolderChannel._put", refuse)
-    monkeypatch.setattr("core.broker._resting_until", 0)
+    monkeypatch.setattr("core.broker._paused_until", 0)
     assert Api(owner).post("jobs/", {"pool": "lab"}).status_code == 201
     assert "Cannot send a wake-up" in caplog.text
 

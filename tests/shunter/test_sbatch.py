@@ -1,11 +1,11 @@
 import pytest
 
-from shunter.cli.jobs.sbatch import Batch
+from shunter.cli.jobs.sbatch import SbatchScript
 from shunter.errors import BadInput
 
 
 def batch(*lines):
-    return Batch("".join(f"#SBATCH {line}\n" for line in lines) + "true\n", "job.sh")
+    return SbatchScript("".join(f"#SBATCH {line}\n" for line in lines) + "true\n", "job.sh")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_ntasks_alone_gets_a_warning_in_a_slurm_pool():
 
 
 def test_lines_that_sbatch_would_silently_skip_get_a_warning():
-    asked = Batch("  #SBATCH -c 2\n##SBATCH -c 3\nset -e\n#SBATCH -c 4\ntrue", "job.sh")
+    asked = SbatchScript("  #SBATCH -c 2\n##SBATCH -c 3\nset -e\n#SBATCH -c 4\ntrue", "job.sh")
     assert asked.request({})["cpus"] == 1
     assert asked.warnings(uses_sbatch=False) == [
         "job.sh:1: Ignored this line, which does not begin with `#SBATCH `.",

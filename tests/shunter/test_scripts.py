@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from shunter.cli.jobs import scripts, surroundings
-from shunter.cli.jobs.sbatch import Batch
+from shunter.cli.jobs import job_context, scripts
+from shunter.cli.jobs.sbatch import SbatchScript
 from shunter.errors import BadInput
 
 CLEAN = "#!/bin/bash\n#SBATCH -J café\necho done\n"
@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 def printed_by(*words, **variables):
     script = scripts.of(words)
-    batch = Batch(script.source, script.name)
+    batch = SbatchScript(script.source, script.name)
     command = script.command(batch.variables(batch.request({})))
     return subprocess.check_output(["bash", "-c", command], env=os.environ | variables, text=True)
 
@@ -131,9 +131,9 @@ def test_a_job_is_named_after_what_it_runs(words, name):
 def test_the_folder_keeps_the_shells_name_for_it(tmp_path, monkeypatch):
     (link := tmp_path / "link").symlink_to(tmp_path)
     monkeypatch.setenv("PWD", str(link))
-    assert [surroundings.folder(each) for each in ("", "a", "/b")] == [f"{link}", f"{link}/a", "/b"]
+    assert [job_context.folder(each) for each in ("", "a", "/b")] == [f"{link}", f"{link}/a", "/b"]
     monkeypatch.setenv("PWD", "/")
-    assert surroundings.folder() == str(tmp_path)
+    assert job_context.folder() == str(tmp_path)
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def shell(monkeypatch):
     secrets = ["SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN", "SHUNTER_SECRET_KEY", "DATABASE_URL"]
     variables = {"CONDA_PREFIX": "/conda", "MASTER_PORT": "1", "SHLVL": "2"}
     variables |= dict.fromkeys(secrets, "hush")
-    monkeypatch.setattr(surroundings, "os", SimpleNamespace(environ=variables))
+    monkeypatch.setattr(job_context, "os", SimpleNamespace(environ=variables))
     return variables
 
 
@@ -155,16 +155,16 @@ def shell(monkeypatch):
     ],
 )
 def test_the_environment_goes_without_secrets_unless_they_are_named(shell, exports, wanted):
-    assert surroundings.environment(exports, token="hush") == wanted
+    assert job_context.environment(exports, token="hush") == wanted
 
 
 def test_a_job_does_not_pass_on_what_describes_itself(shell):
     shell |= dict.fromkeys(["SHUNTER_JOB_ID", "SHUNTER_ARRAY_INDEX", "SLURM_JOB_ID"], "1")
-    assert surroundings.environment(["ALL"], token="hush") == {"CONDA_PREFIX": "/conda"}
+    assert job_context.environment(["ALL"], token="hush") == {"CONDA_PREFIX": "/conda"}
 
 
 @pytest.mark.parametrize("value", ["Bearer hush", "\udcff", pytest.param("x" * 2**17, id="long")])
 def test_a_variable_that_cannot_go_is_named(shell, capsys, value):
     shell["ODD"] = value
-    assert "ODD" not in surroundings.environment(["ALL"], token="hush")
+    assert "ODD" not in job_context.environment(["ALL"], token="hush")
     assert "will not have ODD" in capsys.readouterr().err

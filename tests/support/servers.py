@@ -21,7 +21,7 @@ from shunter.node.processes import descendants, signal_all
 from tests.support.service import free_port
 from tests.support.waiting import until
 
-QUIET = [
+CHROMIUM_OPTIONS = [
     f"--disable-{what}" for what in ("background-networking", "component-update", "sync", "gpu")
 ]
 """Options that keep Chromium from calling other hosts."""

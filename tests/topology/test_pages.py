@@ -106,7 +106,7 @@ def test_the_forest_opens_at_any_switch(client, admin):
     assert "pod3 · 1,000 nodes" in labels(client.get("/topologies/demo-campus/"))
     opened = client.get("/topologies/demo-campus/?at=pod3")
     assert "rack099 · 40 nodes" in labels(opened)
-    assert [twig.label.split()[0] for twig in opened.context["drawing"].trail] == [
+    assert [vertex.label.split()[0] for vertex in opened.context["drawing"].trail] == [
         "No",
         "core",
         "pod3",

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from core import charts
-from topology.charts.tree import Look, Twig
+from topology.charts.tree import Vertex, VertexStyle
 from topology.fabric import files
-from topology.fabric.orders import brief
+from topology.fabric.orders import short_hostlist
 from topology.fabric.relay_tree import RelayTree
 
-CONTROLLER = Look("", charts.INK, "square")
-RELAY = Look("Relay", charts.colour("running"), "diamond")
-TARGET = Look("Only receives", charts.MUTED)
-FALLBACK = Look("Fallback: a message per node", charts.colour("failed"), "x", "dot", 2.2)
-LEADS_TO_FALLBACK = Look("Relay with a fallback beyond", charts.colour("queued"), "diamond-x")
-CRASH = Look("Relay that would crash", charts.colour("failed"), "triangle-up")
+CONTROLLER = VertexStyle("", charts.INK, "square")
+RELAY = VertexStyle("Relay", charts.colour("running"), "diamond")
+TARGET = VertexStyle("Only receives", charts.MUTED)
+FALLBACK = VertexStyle("Fallback: a message per node", charts.colour("failed"), "x", "dot", 2.2)
+LEADS_TO_FALLBACK = VertexStyle(
+    "Relay with a fallback beyond", charts.colour("queued"), "diamond-x"
+)
+CRASH = VertexStyle("Relay that would crash", charts.colour("failed"), "triangle-up")
 
 
 class RelayChart:
@@ -24,7 +26,7 @@ class RelayChart:
     def children(self, key: str | None) -> Sequence[str]:
         return self.tree.sent_by.get(key, ())
 
-    def look(self, key: str) -> Look:
+    def style(self, key: str) -> VertexStyle:
         if self.tree.messages[key].is_fallback:
             return FALLBACK
         if key in self.crashing:
@@ -33,23 +35,25 @@ class RelayChart:
             return LEADS_TO_FALLBACK
         return RELAY if self.children(key) else TARGET
 
-    def one(self, key: str | None) -> Twig:
+    def vertex(self, key: str | None) -> Vertex:
         if key is None:
             sent = len(self.children(None))
-            return Twig("Controller", f"slurmctld\nMessages sent: {sent:,}", CONTROLLER)
+            return Vertex("Controller", f"slurmctld\nMessages sent: {sent:,}", CONTROLLER)
         message, behind = self.tree.messages[key], self.tree.behind([key])
         label = key + (f" ({message.switch})" if message.switch else "")
         hover = f"{label}, at hop {message.hop}{_describe_behind(behind)}"
-        return Twig(label + (f" +{len(behind):,}" if behind else ""), hover, self.look(key))
+        return Vertex(label + (f" +{len(behind):,}" if behind else ""), hover, self.style(key))
 
-    def many(self, keys: Sequence[str]) -> Twig:
+    def group_vertex(self, keys: Sequence[str]) -> Vertex:
         behind = self.tree.behind(keys)
-        label = f"{len(keys):,} nodes" + (f" +{len(behind):,}" if behind else f": {brief(keys)}")
-        looks = set(map(self.look, keys))
-        worst = next(
-            each for each in (FALLBACK, CRASH, LEADS_TO_FALLBACK, RELAY, TARGET) if each in looks
+        label = f"{len(keys):,} nodes" + (
+            f" +{len(behind):,}" if behind else f": {short_hostlist(keys)}"
         )
-        return Twig(label, brief(keys, 300) + _describe_behind(behind), worst)
+        styles = set(map(self.style, keys))
+        worst = next(
+            each for each in (FALLBACK, CRASH, LEADS_TO_FALLBACK, RELAY, TARGET) if each in styles
+        )
+        return Vertex(label, short_hostlist(keys, 300) + _describe_behind(behind), worst)
 
     def path_to(self, key: str) -> Sequence[str]:
         return self.tree.path_to(key)
@@ -59,4 +63,4 @@ class RelayChart:
 
 
 def _describe_behind(behind: set[str]) -> str:
-    return f"\nOn to {len(behind):,} more: {brief(behind, 300)}" if behind else ""
+    return f"\nOn to {len(behind):,} more: {short_hostlist(behind, 300)}" if behind else ""

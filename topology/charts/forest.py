@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from core import charts
-from topology.charts.tree import Look, Twig
+from topology.charts.tree import Vertex, VertexStyle
 from topology.fabric.model import Kind
-from topology.fabric.orders import brief
+from topology.fabric.orders import short_hostlist
 from topology.fabric.routing import Network
 
-CLUSTER = Look("", charts.MUTED, "circle-open")
-UPPER = Look("Upper switch", charts.colour("running"), "square")
-LEAF = Look("Leaf switch", charts.colour("succeeded"))
-DISCONNECTED = Look("No switch above it", charts.colour("queued"), "diamond", "dot", 1.6)
-GROUP = Look("", charts.colour("succeeded"))
+CLUSTER = VertexStyle("", charts.MUTED, "circle-open")
+UPPER = VertexStyle("Upper switch", charts.colour("running"), "square")
+LEAF = VertexStyle("Leaf switch", charts.colour("succeeded"))
+DISCONNECTED = VertexStyle("No switch above it", charts.colour("queued"), "diamond", "dot", 1.6)
+GROUP = VertexStyle("", charts.colour("succeeded"))
 
 
 class SwitchChart:
@@ -29,28 +29,30 @@ class SwitchChart:
         key = self.root if key is None else key
         return self.forest.roots if key is None else self.forest.children[key]
 
-    def look(self, key: int) -> Look:
+    def style(self, key: int) -> VertexStyle:
         if not self.is_tree:
             return GROUP
         if self.root is None and not self.forest.parents[key]:
             return DISCONNECTED
         return UPPER if self.forest.children[key] else LEAF
 
-    def one(self, key: int | None) -> Twig:
+    def vertex(self, key: int | None) -> Vertex:
         if (key := self.root if key is None else key) is None:
             label = "No common root" if self.is_tree else self.topology.name
-            return Twig(label, f"{len(self.forest.roots):,} at the top", CLUSTER)
+            return Vertex(label, f"{len(self.forest.roots):,} at the top", CLUSTER)
         switch, (count, nodes) = self.forest.switches[key], self._nodes([key])
         hover = f"{switch.name}, on line {switch.line}\nNodes: {nodes}"
         if len(parents := self.forest.parents[key]) > 1:
-            hover += f"\nUnder each of {brief(self.forest.switches[p].name for p in parents)}"
+            hover += (
+                f"\nUnder each of {short_hostlist(self.forest.switches[p].name for p in parents)}"
+            )
         label = switch.name if len(switch.name) <= 22 else f"{switch.name[:10]}…{switch.name[-10:]}"
-        return Twig(f"{label} · {count}", hover, self.look(key))
+        return Vertex(f"{label} · {count}", hover, self.style(key))
 
-    def many(self, keys: Sequence[int]) -> Twig:
+    def group_vertex(self, keys: Sequence[int]) -> Vertex:
         names, (count, nodes) = [self.forest.switches[key].name for key in keys], self._nodes(keys)
-        hover = f"{brief(names, 300)}\nNodes: {nodes}"
-        return Twig(f"{brief(names, 26)} · {count}", hover, self.look(keys[0]))
+        hover = f"{short_hostlist(names, 300)}\nNodes: {nodes}"
+        return Vertex(f"{short_hostlist(names, 26)} · {count}", hover, self.style(keys[0]))
 
     def path_to(self, key: int) -> Sequence[int]:
         path = [key]
@@ -68,5 +70,5 @@ class SwitchChart:
         if leaves not in self._described:
             nodes = self.forest.nodes_below(leaves)
             count = f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"
-            self._described[leaves] = count, brief(nodes, 300) or "none"
+            self._described[leaves] = count, short_hostlist(nodes, 300) or "none"
         return self._described[leaves]

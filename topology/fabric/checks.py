@@ -12,7 +12,7 @@ from string import digits
 from topology.fabric.findings import Findings, quoted
 from topology.fabric.forest import Forest
 from topology.fabric.model import Group, Kind, Topology
-from topology.fabric.orders import brief
+from topology.fabric.orders import short_hostlist
 from topology.fabric.split import Rules, Splitter
 
 MAX_SWITCH_NAME_LENGTH = 64
@@ -83,7 +83,7 @@ def _check_links(forest: Forest, findings: Findings) -> None:
             fix = (
                 "A switch's own name is never a range, so declare each" if ranged else "Declare it"
             )
-            which = quoted(brief(unknown))
+            which = quoted(short_hostlist(unknown))
             message = f"{quoted(switch.name)} lists {which}, which is not declared."
             findings.refuse(
                 "unknown-child", switch.line, f"{message} {fix}, or drop it from the list."
@@ -97,7 +97,7 @@ def _check_links(forest: Forest, findings: Findings) -> None:
 
 def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> None:
     if cluster is not None and (unknown := [node for node in group.nodes if node not in cluster]):
-        message = f"The cluster has no {quoted(brief(unknown))}, so Slurm drops that here."
+        message = f"The cluster has no {quoted(short_hostlist(unknown))}, so Slurm drops that here."
         findings.warning("unknown-node", group.line, f"{message} Correct the name, or slurm.conf.")
     if not (group.nodes or group.children or findings.refused):
         findings.note(
@@ -115,8 +115,8 @@ def _check_nodes(group: Group, cluster: set[str] | None, findings: Findings) -> 
             continue  # Most of the group, and all known: `bigmem-node1,node[1-16]`.
         lost = longer.removesuffix(shorter)
         if longer.endswith(shorter) and lost and not (shorter and lost[-1].isalpha()):
-            meant = brief(lost + node for node in nodes)
-            message = f"{quoted(brief(nodes))} looks as if it lost its prefix."
+            meant = short_hostlist(lost + node for node in nodes)
+            message = f"{quoted(short_hostlist(nodes))} looks as if it lost its prefix."
             findings.note("lost-prefix", group.line, f"{message} Did you mean {quoted(meant)}?")
 
 
@@ -126,8 +126,8 @@ def _check_shared_nodes(forest: Forest, kind: Kind, findings: Findings) -> None:
         if len(leaves) > 1:
             shared[leaves].append(node)
     for leaves, nodes in shared.items():
-        line, which = forest.switches[leaves[1]].line, quoted(brief(nodes))
-        where = quoted(brief(forest.switches[leaf].name for leaf in leaves))
+        line, which = forest.switches[leaves[1]].line, quoted(short_hostlist(nodes))
+        where = quoted(short_hostlist(forest.switches[leaf].name for leaf in leaves))
         message = f"{which} stands under each of {where}. Keep it under one."
         findings.warning("multi-homed-node", line, message)
         if kind is Kind.TREE and len(nodes) >= MIN_CHAIN_NODES:
@@ -160,13 +160,13 @@ def _check_coverage(
     if unattached := nodes - forest.leaves_of.keys():
         part = topology.kind.part
         report = findings.warning if topology.kind in (Kind.TREE, Kind.BLOCK) else findings.note
-        message = f"No {part} holds {quoted(brief(unattached))}. Add them to one."
+        message = f"No {part} holds {quoted(short_hostlist(unattached))}. Add them to one."
         report(f"node-under-no-{part}", topology.line, message)
     if topology.kind is not Kind.TREE or forest.has_common_ancestor(nodes):
         return
 
     tops = [forest.switches[root] for root in forest.roots]
-    fix = f"Add a switch above {quoted(brief(top.name for top in tops))}."
+    fix = f"Add a switch above {quoted(short_hostlist(top.name for top in tops))}."
     fix = fix if len(tops) > 1 else "Put every node under a leaf."
     message = (
         "No one switch is above every node. No job spans the parts, and with RouteTree some "

@@ -25,7 +25,7 @@ def folded(names: Iterable[str]) -> str:
     return fold(sorted(names, key=list_key))
 
 
-def brief(names: Iterable[str], max_length: int = 80) -> str:
+def short_hostlist(names: Iterable[str], max_length: int = 80) -> str:
     """Return the names as a sorted hostlist, truncated to fit in a sentence."""
     text = folded(names)
     return text if len(text) <= max_length else text[: max_length - 1] + "…"

@@ -34,10 +34,14 @@ def repair(
             )
         )
         tops.append(added[-1].name)
-        changes.append(f"It adds a leaf, “{added[-1].name}”, for {orders.brief(unattached)}.")
+        changes.append(
+            f"It adds a leaf, “{added[-1].name}”, for {orders.short_hostlist(unattached)}."
+        )
     if len(tops) > 1:
         added.append(Group(_unused_name("root", forest.number), children=tuple(tops)))
-        changes.append(f"It adds a switch, “{added[-1].name}”, above {orders.brief(tops)}.")
+        changes.append(
+            f"It adds a switch, “{added[-1].name}”, above {orders.short_hostlist(tops)}."
+        )
     if not (network.is_tree and added):
         return None
 

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from core.words import counted
 from topology.fabric.hostlist import fold
-from topology.fabric.orders import brief, folded
+from topology.fabric.orders import folded, short_hostlist
 from topology.fabric.routing import Route
 
 
@@ -80,7 +80,7 @@ def _problems(route: Route, relay_fallback: list[str]) -> list[Problem]:
         found["delivery"] = "Not every target is reached exactly once."
     if route.crashing:
         found["relay-crash"] = (
-            f"At a tree width of 1, slurmd would crash on {brief(route.crashing)}."
+            f"At a tree width of 1, slurmd would crash on {short_hostlist(route.crashing)}."
         )
     for code, who, nodes in (
         ("fallback", "The controller falls", route.first_hop.fallback),
@@ -88,5 +88,7 @@ def _problems(route: Route, relay_fallback: list[str]) -> list[Problem]:
     ):
         if nodes:
             count = counted(len(nodes), "node")
-            found[code] = f"{who} back to one message per node for {count}: {brief(nodes)}."
+            found[code] = (
+                f"{who} back to one message per node for {count}: {short_hostlist(nodes)}."
+            )
     return [Problem(code=code, message=message) for code, message in found.items()]

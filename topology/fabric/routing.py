@@ -97,7 +97,7 @@ class Network:
         if not nodes:
             raise CannotRoute("There is no node to send to. Give the cluster's nodes, or targets.")
         if self.known is not None and (unknown := [n for n in nodes if n not in self.known]):
-            raise CannotRoute(f"The cluster has no {orders.brief(unknown)}.")
+            raise CannotRoute(f"The cluster has no {orders.short_hostlist(unknown)}.")
         return nodes
 
     def _first_hop(self, nodes: list[str], splitter: Splitter) -> Split:

@@ -7,12 +7,12 @@ from django.views.decorators.http import require_POST
 
 from core.access import user_of
 from core.forms import refusals_shown_on
-from core.pages import form_page, refusals_as_messages, submitted
+from core.pages import form_page, posted_data, refusals_as_messages
 from topology import downloads, failures, services
 from topology.charts.fan_out import RelayChart
 from topology.charts.tree import draw, parse_span
 from topology.charts.widths import widths
-from topology.fabric.orders import brief
+from topology.fabric.orders import short_hostlist
 from topology.fabric.relay_tree import RelayTree
 from topology.forms import CheckForm
 from topology.models import RouteCheck, WhatIf
@@ -32,7 +32,7 @@ COMPARED = {
 def start(request: HttpRequest, name: str) -> HttpResponse:
     revision = revision_of(request, name)
     initial = {key: request.GET[key] for key in CheckForm.Meta.fields if key in request.GET}
-    form = CheckForm(submitted(request), request.FILES or None, initial=initial)
+    form = CheckForm(posted_data(request), request.FILES or None, initial=initial)
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(
@@ -100,7 +100,7 @@ def _outage(name: str, tree: RelayTree, check: RouteCheck) -> dict[str, Any] | N
     except ValidationError:
         return {"name": name, "is_unknown": True}
     lists = {
-        key: {"count": len(nodes), "nodes": brief(nodes, 2000)}
+        key: {"count": len(nodes), "nodes": short_hostlist(nodes, 2000)}
         for key, nodes in found._asdict().items()
     }
     return {"name": name, **lists}

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import user_of
 from core.forms import refusals_shown_on
-from core.pages import refusals_as_messages, submitted
+from core.pages import posted_data, refusals_as_messages
 from topology import downloads, services
 from topology.charts.forest import SwitchChart
 from topology.charts.tree import draw, parse_span
@@ -70,7 +70,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
 def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
     old = revision_of(request, name) if name else None
     initial = {"name": name, "text": old.text.lstrip("\ufeff"), "nodes": old.nodes} if old else {}
-    form, lines = ImportForm(submitted(request), request.FILES or None, initial=initial), None
+    form, lines = ImportForm(posted_data(request), request.FILES or None, initial=initial), None
     if form.is_valid():
         with refusals_shown_on(form):
             try:

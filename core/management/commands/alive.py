@@ -14,14 +14,14 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("roles", nargs="+", choices=list(map(str, parts.DUTIES)))
+        parser.add_argument("roles", nargs="+", choices=list(map(str, parts.DESCRIPTIONS)))
 
     def handle(self, *args: Any, roles: list[str], **options: Any) -> None:
         try:
-            found = parts.survey()
+            found = parts.status_by_role()
         except Error as error:
             raise CommandError(f"Cannot use the database: {error}") from None
         if silent := [role for role in roles if pulses.host() not in found[role].hosts]:
             raise CommandError(
-                f"No recent heartbeat from {listed(silent, most=6)} on this machine."
+                f"No recent heartbeat from {listed(silent, max_items=6)} on this machine."
             )

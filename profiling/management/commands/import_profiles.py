@@ -5,7 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 
-from core.errors import wording
+from core.errors import error_message
 from core.services.runs import RunFailed
 from core.words import counted
 from profiling.services import imports, writers
@@ -27,7 +27,7 @@ class Command(BaseCommand):
         except OSError as error:
             raise CommandError(f"Cannot read {file}: {error.strerror or error}.") from error
         except (RunFailed, ValidationError) as error:
-            raise CommandError(wording(error)) from error
+            raise CommandError(error_message(error)) from error
         for fault in result["faults"]:
             self.stderr.write("line {line}: {cause}".format(**fault))
         kept, jobs = counted(result["lines"], "line"), counted(result["jobs"], "job")

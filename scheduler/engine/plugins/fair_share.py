@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from scheduler.engine.snapshot import Running, Share, Snapshot
-from scheduler.engine.usage import Tariff, accrued, faded
+from scheduler.engine.usage import UsageWeights, accrued, decayed
 
 
 class FairShareScheduler:
@@ -20,7 +20,7 @@ class FairShareScheduler:
         self.ranks = {}
         if not snapshot.pool.fair_share:
             return
-        self._now, self._weights = snapshot.now, Tariff.of(snapshot.nodes)
+        self._now, self._weights = snapshot.now, UsageWeights.of(snapshot.nodes)
         self.used = defaultdict(float, {user: s.used for user, s in snapshot.shares.items()})
         self._rates: defaultdict[str, float] = defaultdict(float)
         for each in snapshot.running:
@@ -38,7 +38,7 @@ class FairShareScheduler:
         for each in started:
             self._rates[each.job.owner] += self._weights.rate(each.job.request)
         passed = snapshot.now - self._now, snapshot.pool.half_life_s
-        kept, gained, self._now = faded(1, *passed), accrued(1, *passed), snapshot.now
+        kept, gained, self._now = decayed(1, *passed), accrued(1, *passed), snapshot.now
         for user in self.used.keys() | self._rates.keys():
             self.used[user] = self.used[user] * kept + self._rates[user] * gained
         for each in ended:

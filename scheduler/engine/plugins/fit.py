@@ -96,7 +96,7 @@ def _too_large(request: Request, groups: NodeGroups, large: int) -> str:
             return f"it needs {amount(resource, needs)} on one node, and {has}"
     each = [amount(r, getattr(request, r)) for r in RESOURCES if getattr(request, r)]
     each += [f"the label {label}" for label in request.labels]
-    nodes_with = f"{counted(request.nodes, 'node')} with {listed(each, most=6)}"
+    nodes_with = f"{counted(request.nodes, 'node')} with {listed(each, max_items=6)}"
     return f"it needs {nodes_with}, and the pool has {large:,}"
 
 

@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from core.errors import REFUSALS, wording
+from core.errors import REFUSALS, error_message
 from core.services.runs import RunFailed
-from core.words import spelled
+from core.words import exact_duration
 from scheduler.executors.slurm import clusters, profiles
 from scheduler.executors.slurm.commands import Commands, SlurmError
 from scheduler.executors.slurm.formats.config import Config
@@ -100,7 +100,7 @@ def _topology(slurm: Commands, cluster: str, by: User, notes: list[str]) -> Topo
             return known
         return topologies.import_file(by=by, name=name, text=text).topology
     except (SlurmError, *REFUSALS) as error:
-        notes.append(f"Its topology was left out. {wording(error)}")
+        notes.append(f"Its topology was left out. {error_message(error)}")
         return None
 
 
@@ -111,7 +111,7 @@ def _notes(config: Config) -> list[str]:
     if config.hides_jobs and account not in ("root", config.slurm_user):
         notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
     if 0 < config.min_job_age_s < MIN_JOB_AGE_S:
-        age = spelled(config.min_job_age_s)
+        age = exact_duration(config.min_job_age_s)
         notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
     return notes
 

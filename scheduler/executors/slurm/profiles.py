@@ -17,9 +17,9 @@ def attach(cluster: Cluster, entries: Mapping[int, Entry]) -> None:
     """Tell the runs that Slurm's plugin has begun whose jobs they are. `entries` are by job id."""
     started = {entry.number: job_id for job_id, entry in entries.items() if entry.started_at}
     outcomes = {number: entries[job_id].state for number, job_id in started.items()}
-    for run_id, number in list(runs.untold(cluster.profile_names, outcomes)):
+    for run_id, number in list(runs.with_other_outcome(cluster.profile_names, outcomes)):
         job, entry = Job.objects.listed().get(pk=started[number]), entries[started[number]]
-        runs.tell(
+        runs.update_and_resummarise(
             run_id,
             scheduled_as=job.pk,
             name=job.name,
@@ -41,17 +41,17 @@ def mark_lost(job_ids: Collection[int], now: datetime) -> None:
     """End the profiles of jobs that Slurm stopped listing while they were active."""
     for some in batches(job_ids):
         unfinished = ProfileRun.objects.of_jobs(some).filter(finished_at=None)
-        runs.change(unfinished, outcome=JobState.LOST, finished_at=now)
+        runs.update(unfinished, outcome=JobState.LOST, finished_at=now)
 
 
 def change_owner(jobs: QuerySet[Job], owner_id: int | None, account: str) -> None:
     """Give the profiles of an account's jobs to another user, or to none."""
     name = accounts.submitter(owner_id).name or account
-    runs.change(ProfileRun.objects.of_jobs(jobs.values("pk")), owner=owner_id, user=name)
+    runs.update(ProfileRun.objects.of_jobs(jobs.values("pk")), owner=owner_id, user=name)
 
 
 def protect_unmatched(cluster: Cluster) -> None:
     """Hide the profiles whose job is not known, if any of the cluster's pools is private."""
     private = cluster.pools.filter(private=True).exists()
     for name in cluster.profile_names:
-        runs.guard(name, private=private)
+        runs.set_cluster_privacy(name, private=private)

@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
-from core.pages import submitted
+from core.pages import posted_data
 from scheduler.executors.slurm import clusters
 from scheduler.models import Cluster, Discovery
 
@@ -20,7 +20,7 @@ class DiscoveryForm(forms.ModelForm[Discovery]):
 
 def listing(request: HttpRequest) -> HttpResponse:
     require_admin(user_of(request), "add a Slurm cluster")
-    form = DiscoveryForm(submitted(request))
+    form = DiscoveryForm(posted_data(request))
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(clusters.discover(by=user_of(request), **form.cleaned_data))

@@ -30,7 +30,7 @@ from core.api.authentication import BearerAuthentication, TokenAuthentication
 from core.secrets import digest
 from core.validators import validate_name
 from profiling.api import write
-from profiling.services.writers import Writer
+from profiling.services.writers import SampleWriter
 from scheduler.executors.worker import reports
 from scheduler.executors.worker.samples import NodeWriter
 from scheduler.models import JoinToken, Node, Pool
@@ -130,7 +130,7 @@ class Sync(ProtocolView):
 
 @method_decorator([csrf_exempt, login_not_required], name="dispatch")
 class Write(write.Write):
-    def writer_with(self, secret: str) -> Writer | None:
+    def writer_with(self, secret: str) -> SampleWriter | None:
         node = membership.node_with(secret)
         return NodeWriter(node) if node else super().writer_with(secret)
 

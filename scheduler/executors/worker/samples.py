@@ -16,7 +16,7 @@ class NodeWriter:
     """A node may write the jobs that were placed on it. Their tags are the server's to set."""
 
     node: Node
-    tries_again: ClassVar[bool] = True
+    resends_after_outage: ClassVar[bool] = True
 
     @property
     def default_cluster(self) -> str:

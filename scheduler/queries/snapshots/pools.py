@@ -13,7 +13,7 @@ from django.db.models.functions import Cast
 from core.batches import batches
 from datasets.models import Dataset
 from scheduler import engine
-from scheduler.engine.usage import faded
+from scheduler.engine.usage import decayed
 from scheduler.engine.words import RESOURCES
 from scheduler.models import Attempt, Job, JobArray, JobState, Node, NodeState, Pool
 from scheduler.queries import access
@@ -87,9 +87,7 @@ def dataset_problems(jobs: Iterable[engine.Job]) -> dict[str, str]:
     if not (names := {job.dataset for job in jobs if job.dataset}):
         return {}
     found = Dataset.objects.filter(name__in=names).defer("contents")
-    problems = dict.fromkeys(names, "has been deleted") | {
-        d.name: d.standing.problem for d in found
-    }
+    problems = dict.fromkeys(names, "has been deleted") | {d.name: d.status.problem for d in found}
     return {name: problem for name, problem in problems.items() if problem}
 
 
@@ -131,6 +129,6 @@ def shares(pool: Pool, now: datetime) -> dict[str, engine.Share]:
     rows = pool.shares.values_list("user__username", "weight", "settled", "settled_at")
     half_life_s = pool.fair_share_half_life_s
     return {
-        user: engine.Share(weight, faded(used, (now - at).total_seconds(), half_life_s))
+        user: engine.Share(weight, decayed(used, (now - at).total_seconds(), half_life_s))
         for user, weight, used, at in (rows if pool.fair_share else ())
     }

@@ -44,6 +44,6 @@ def choose_pool(client: Client, name: str | None, *, for_lease: bool = False) ->
     if name in pools:
         kind, command = ("runs its jobs", "submit") if for_lease else ("grants leases", "lease")
         raise ShunterError(f"The pool {name} {kind}. Use `shunter {command}`.")
-    choice = f"--pool takes {listed(suitable, most=10)}."
+    choice = f"--pool takes {listed(suitable, max_items=10)}."
     lack = f"No pool {'grants leases' if for_lease else 'runs jobs'} yet."
     raise ShunterError(f"There is no pool {name}. " * bool(name) + (choice if suitable else lack))

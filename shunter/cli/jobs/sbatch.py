@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shunter.cli.jobs import amounts, surroundings
+from shunter.cli.jobs import amounts, job_context
 from shunter.client.shapes import JobFields
 from shunter.common import directives
 from shunter.errors import BadInput
@@ -47,7 +47,7 @@ class ScriptWarning(NamedTuple):
     option: str = ""
 
 
-class Batch:
+class SbatchScript:
     """The directives of one script, and warnings about those that have no effect."""
 
     def __init__(self, script: str, name: str) -> None:
@@ -99,7 +99,7 @@ class Batch:
         used = set(re.findall(r"\$\{?(SLURM_\w+)", self.script))
         found = [f"{name}=${{{name}:-{value}}}" for name, value in known.items() if name in used]
         if "SLURM_SUBMIT_DIR" in used:  # Slurm's own would be the folder of Shunter's worker.
-            found.append(f"SLURM_SUBMIT_DIR={shlex.quote(surroundings.folder())}")
+            found.append(f"SLURM_SUBMIT_DIR={shlex.quote(job_context.folder())}")
         return found
 
     def warnings(self, *, uses_sbatch: bool) -> list[str]:

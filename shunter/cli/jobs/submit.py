@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from shunter.cli import terminal
-from shunter.cli.jobs import executors, following, options, sbatch, scripts, surroundings, wording
+from shunter.cli.jobs import executors, following, job_context, options, sbatch, scripts, wording
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
@@ -91,10 +91,10 @@ def submit(
     if after:
         given |= options.read(sbatch.parse_after, ",".join(after), "--after")
     script = scripts.of(words or [])
-    batch = sbatch.Batch(script.source, script.name)
+    batch = sbatch.SbatchScript(script.source, script.name)
     job = JobFields(name=script.name) | batch.request(given)
     job["command"] = script.command(batch.variables(job))
-    job["workdir"] = surroundings.folder(job.get("workdir", ""))
+    job["workdir"] = job_context.folder(job.get("workdir", ""))
 
     client = Client()
     chosen = executors.choose_pool(client, job.get("pool"))
@@ -103,7 +103,7 @@ def submit(
     for warning in (*script.warnings(), *ignored):
         terminal.warn(warning)
     exports = [*([] if clean_env else batch.exports), *(env or [])]
-    job["env"] = surroundings.environment(exports, token=client.address.token)
+    job["env"] = job_context.environment(exports, token=client.address.token)
 
     with options.errors_named_by_option():
         if dry_run:

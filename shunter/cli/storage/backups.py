@@ -84,7 +84,7 @@ def restore(file: Path) -> None:
     with (
         locks.stopped(),
         schema.database(),
-        locks.schema_turn(),
+        locks.migrating(),
         _scratch(folder, f"restore {file}") as scratch,
     ):
         _require_empty_target()

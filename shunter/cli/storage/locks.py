@@ -38,7 +38,7 @@ def _flocked(name: str, kind: int, refusal: str) -> Iterator[None]:
 
 
 @contextmanager
-def schema_turn() -> Iterator[None]:
+def migrating() -> Iterator[None]:
     """Hold the lock for migrating. Wait for its holder, on this machine or another."""
     with (settings.SHUNTER_HOME / "setup-lock").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

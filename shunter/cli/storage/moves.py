@@ -19,7 +19,7 @@ def rows() -> None:
     file, moved = folder / embedded.ROWS, folder / embedded.MOVED_ROWS
     if not schema.on_postgres():
         raise ShunterError("Set DATABASE_URL to the PostgreSQL database that is to take the rows.")
-    with locks.stopped(), schema.database(), locks.schema_turn():
+    with locks.stopped(), schema.database(), locks.migrating():
         if moved.exists():
             raise ShunterError(f"The rows have been moved already. What is left is {moved}.")
         if not (applied := sqlite_file.applied_migrations(file)):

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.engine import After, Awaited, Filtered, Placement, Quota, Running, Share, run_cycle
 from scheduler.engine.policies import POLICIES, HandoverChain, PoolChain
-from scheduler.engine.usage import Tariff, accrued, faded
+from scheduler.engine.usage import UsageWeights, accrued, decayed
 from tests.scheduler.engine.builders import DAY, NOW, cycle, job, node, running, snapshot, strict
 
 every_policy = pytest.mark.parametrize("policy", POLICIES)
@@ -145,12 +145,12 @@ def test_a_job_that_still_waits_in_an_outside_system_counts_against_quotas_but_n
 
 
 def test_use_halves_in_a_half_life_and_adds_up_piece_by_piece():
-    assert faded(8, 2 * DAY, DAY) == 2
-    in_two = faded(accrued(3, DAY, DAY), DAY, DAY) + accrued(3, DAY, DAY)
+    assert decayed(8, 2 * DAY, DAY) == 2
+    in_two = decayed(accrued(3, DAY, DAY), DAY, DAY) + accrued(3, DAY, DAY)
     assert in_two == pytest.approx(accrued(3, 2 * DAY, DAY))
 
 
 def test_a_job_counts_by_the_resource_of_which_it_holds_the_largest_part():
-    tariff = Tariff.of([node(cpus=64, memory_mb=1024, gpus=8)])
+    weights = UsageWeights.of([node(cpus=64, memory_mb=1024, gpus=8)])
     requests = job(1, cpus=2), job(2, gpus=1, nodes=2), job(3, memory_mb=512)
-    assert [tariff.rate(each.request) for each in requests] == [2, 16, 32]
+    assert [weights.rate(each.request) for each in requests] == [2, 16, 32]

@@ -15,7 +15,7 @@ from scheduler.engine.simulation import Simulation
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import changed, suggest
 from scheduler.engine.trials import Trials
-from scheduler.engine.usage import Tariff, accrued, faded
+from scheduler.engine.usage import UsageWeights, accrued, decayed
 from tests.scheduler.engine import oracle
 from tests.scheduler.engine.builders import NOW
 from tests.scheduler.engine.random_pools import (
@@ -84,14 +84,14 @@ def test_every_forecast_comes_true_if_jobs_run_to_their_limits(policy, state, si
 @given(policies, pools(fair_share=True))
 def test_under_fair_share_a_simulation_starts_what_live_cycles_would(policy, state):
     """Ranks drift between events, so both have a cycle at every step."""
-    pool, rates = Simulation(PoolChain(policy), state), Tariff.of(state.nodes)
+    pool, rates = Simulation(PoolChain(policy), state), UsageWeights.of(state.nodes)
     half_life_s = state.pool.half_life_s
     for _ in range(15):
         pool.cycle(state.now)
         state = after_cycles(policy, state)
         assert {each.job.id: each for each in state.running} == pool.running
         later = a_step_later(state)
-        used = {n: faded(each.used, STEP, half_life_s) for n, each in state.shares.items()}
+        used = {n: decayed(each.used, STEP, half_life_s) for n, each in state.shares.items()}
         for each in state.running:
             if each not in later.running:
                 cost = accrued(

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from shunter.node.processes import Identity, boot_id
+from shunter.node.processes import ProcessIdentity, boot_id
 from shunter.node.record import Record
 from shunter.node.script import SCRIPTS
 from tests.shunter.node.builders import as_root, printed
@@ -22,7 +22,7 @@ from tests.support.waiting import until
 def pids(record, count):
     """The processes whose ids the script has printed, one to a line."""
     until(lambda: printed(record).count("\n") >= count)
-    return [Identity.of(int(line)) for line in printed(record).split()[:count]]
+    return [ProcessIdentity.of(int(line)) for line in printed(record).split()[:count]]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_what_a_killed_worker_left_half_done_is_cleaned_up(node, tmp_path):
 
 
 def test_a_launcher_that_was_killed_is_replaced(node):
-    launcher = Identity.of(int(node.run("cut -d' ' -f4 /proc/$PPID/stat")[1]))
+    launcher = ProcessIdentity.of(int(node.run("cut -d' ' -f4 /proc/$PPID/stat")[1]))
     launcher.signal(signal.SIGKILL)
     until(lambda: not launcher.is_alive())
     assert node.run("echo again")[1] == "again\n"
@@ -188,7 +188,7 @@ def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
 
 def test_a_record_that_a_power_cut_garbled_is_still_reported(node, tmp_path):
     record = Record.create(tmp_path, "old", node.order("true")["spec"])
-    (record.folder / "started").write_text(json.dumps(Identity(boot_id(), 1, -1)))
+    (record.folder / "started").write_text(json.dumps(ProcessIdentity(boot_id(), 1, -1)))
     (record.folder / "script").write_text("\0" * 40)
     assert node.attempts.report()[0]["ending"]["outcome"] == "lost"
 
@@ -212,8 +212,12 @@ def test_a_node_that_cannot_write_a_record_says_why_and_tries_again(node, tmp_pa
 @pytest.mark.parametrize("why", ["machine restarted", "supervisor was killed"])
 def test_an_unrelated_process_with_the_supervisors_pid_is_left_alone(node, tmp_path, why):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as unrelated_process:
-        now = Identity.of(unrelated_process.pid)
-        then = now._replace(boot_id="old") if "machine" in why else Identity(boot_id(), now.pid, 1)
+        now = ProcessIdentity.of(unrelated_process.pid)
+        then = (
+            now._replace(boot_id="old")
+            if "machine" in why
+            else ProcessIdentity(boot_id(), now.pid, 1)
+        )
         record = Record.create(tmp_path, "old", node.order("true")["spec"])
         for name in ("started", "script"):
             (record.folder / name).write_text(json.dumps(then))
@@ -254,7 +258,7 @@ def test_a_flood_keeps_its_head_and_tail_and_the_server_gets_both(node):
 
 def test_a_node_that_cannot_record_a_killed_supervisor_still_reports(node, tmp_path, monkeypatch):
     record = Record.create(tmp_path, "old", node.order("true")["spec"])
-    (record.folder / "started").write_text(json.dumps(Identity(boot_id(), 1, -1)))
+    (record.folder / "started").write_text(json.dumps(ProcessIdentity(boot_id(), 1, -1)))
     with monkeypatch.context() as full:
         full.setattr("shunter.common.home.write_once", lambda *_: Path("/dev/full").write_text("x"))
         assert node.attempts.report()[0]["ending"] is None

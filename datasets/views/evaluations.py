@@ -7,29 +7,31 @@ from django.views.decorators.http import require_POST
 
 from core.access import user_of
 from core.forms import refusals_shown_on
-from core.pages import form_page, refusals_as_messages, submitted
+from core.pages import form_page, posted_data, refusals_as_messages
 from core.services import runs
 from datasets import charts
 from datasets.forms import BenchmarkForm, DatasetCheckForm
 from datasets.models import Benchmark, Check, Dataset
-from datasets.services import corpora, studies
+from datasets.services import corpora, evaluations
 
 
 def start_check(request: HttpRequest, name: str) -> HttpResponse:
-    dataset, form = get_object_or_404(Dataset, name=name), DatasetCheckForm(submitted(request))
+    dataset, form = get_object_or_404(Dataset, name=name), DatasetCheckForm(posted_data(request))
     corpora.require_manager(user_of(request), dataset)
     if form.is_valid():
         with refusals_shown_on(form):
-            return redirect(studies.start_check(dataset, by=user_of(request), **form.cleaned_data))
+            return redirect(
+                evaluations.start_check(dataset, by=user_of(request), **form.cleaned_data)
+            )
     return form_page(request, form, heading=f"Check {dataset}", button="Check", back=dataset)
 
 
 def start_benchmark(request: HttpRequest, name: str) -> HttpResponse:
-    dataset, form = get_object_or_404(Dataset, name=name), BenchmarkForm(submitted(request))
+    dataset, form = get_object_or_404(Dataset, name=name), BenchmarkForm(posted_data(request))
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect(
-                studies.start_benchmark(dataset, by=user_of(request), **form.cleaned_data)
+                evaluations.start_benchmark(dataset, by=user_of(request), **form.cleaned_data)
             )
     return form_page(
         request, form, heading=f"Benchmark the loader on {dataset}", button="Start", back=dataset
