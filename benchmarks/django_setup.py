@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -15,3 +16,8 @@ def set_up_django(home: Path, **variables: str) -> None:
     from shunter.cli import roles
 
     roles.load(views=False)
+    # Each job's moves are logged. They would bury the figures, but their cost should count.
+    [terminal], file = logging.root.handlers, logging.FileHandler(home / "benchmark.log")
+    terminal.setLevel(logging.WARNING)
+    file.setFormatter(terminal.formatter)
+    logging.root.addHandler(file)

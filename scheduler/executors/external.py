@@ -51,7 +51,6 @@ class ExternalExecutor(Executor):
         )
         message = f"it is being handed to {self.system}"
         reasons.assign(pool, starts, engine.Reason(self.system, "handover", message, in_line=True))
-        changes.record_jobs(pool.pk, starts, wake=False)
         self.notify(pool, starts)
 
     def take_back(self, job: Job) -> bool:

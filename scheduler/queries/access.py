@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from core.access import is_admin
 from core.batches import batches
@@ -26,10 +26,14 @@ def barred(pool: Pool, usernames: Collection[str]) -> dict[str, str]:
 
     Rights are checked at submission, but may be taken away while a job waits.
     """
-    allowed = Pool.groups.through.objects.filter(pool=pool)
-    is_member = Exists(allowed.filter(group__user=OuterRef("pk")))
-    is_outsider = Q(is_staff=False, is_superuser=False) & Exists(allowed) & ~is_member
-    users = User.objects.filter(Q(is_active=False) | is_outsider)
+    if not usernames:
+        return {}
+    lacks_access = Q(is_active=False)
+    if groups := list(
+        Pool.groups.through.objects.filter(pool=pool).values_list("group", flat=True)
+    ):
+        lacks_access |= Q(is_staff=False, is_superuser=False) & ~Q(groups__in=groups)
+    users = User.objects.filter(lacks_access)
     return {
         name: OUTSIDER if is_active else DEACTIVATED
         for some in batches(usernames)

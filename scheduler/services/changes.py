@@ -1,11 +1,11 @@
 """Each pool's change log: what a cycle must read again, and what its commit must check.
 
-Whatever changes a queued job, a node or a pool's rules records it here, in the same transaction.
-A commit deletes the entries that its cycle read. There is no cursor, because on PostgreSQL ids do
-not commit in order.
+Whatever changes a queued job, a node or a pool's rules, other than a cycle, records it here in the
+same transaction. A commit deletes the entries that its cycle read. There is no cursor, because on
+PostgreSQL ids do not commit in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from core.batches import batches
@@ -26,11 +26,14 @@ class Changes:
     settings: bool = False
 
 
-def record_jobs(pool_id: int, job_ids: Iterable[int], *, wake: bool = True) -> None:
-    """Record that jobs have changed. Unless they are new, the caller holds the pool's lock."""
-    PoolChange.objects.create(pool_id=pool_id, subject=Subject.JOBS, keys=list(job_ids))
-    if wake:
-        wakeups.wake_pool(pool_id)
+def record_jobs(pool_id: int, job_ids: Sequence[int]) -> None:
+    """Record changes of queued jobs, if there are any, and wake the pool.
+
+    Unless the jobs are new, the caller holds the pool's lock.
+    """
+    if job_ids:
+        PoolChange.objects.create(pool_id=pool_id, subject=Subject.JOBS, keys=job_ids)
+    wakeups.wake_pool(pool_id)
 
 
 def record_nodes(pool_id: int, names: Iterable[str]) -> None:

@@ -113,7 +113,7 @@ def commit(plan: Plan) -> None:
         reasons.delete_unused(pool)
         if plan.fair_share.used:
             shares.record(pool, plan.fair_share.used, plan.fair_share.ranks)
-    plan.cache.note_commit(written)
+    plan.cache.note_commit(written, started=starts)
 
 
 def _store_reasons(plan: Plan, skip: Set[int]) -> dict[int, Stored]:

@@ -4,8 +4,8 @@ Nothing else writes a job's state. The caller holds the locks of the jobs' pools
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from functools import partial
@@ -194,13 +194,16 @@ def _update_profiles(move: Move, jobs: Iterable[JobStatus], columns: Mapping[int
         runs.record_states({pk: (row["state"], row["finished_at"]) for pk, row in rows.items()})
 
 
-def _tell_pools(move: Move, jobs: Iterable[JobStatus]) -> None:
-    by_pool = defaultdict(list)
+def _tell_pools(move: Move, jobs: Collection[JobStatus]) -> None:
+    """Wake the pools, and log the jobs that have joined or left their queues."""
+    if move is Move.START:
+        return  # It frees nothing, and the cycle that let the job go knows of it.
+    by_pool: dict[int, list[int]] = {job.pool_id: [] for job in jobs}
     for job in jobs:
-        by_pool[job.pool_id].append(job.id)
+        if QUEUED in (job.phase, move.target):
+            by_pool[job.pool_id].append(job.id)
     for pool_id, job_ids in by_pool.items():
-        # A start frees nothing, so a cycle after it would find nothing to do.
-        changes.record_jobs(pool_id, job_ids, wake=move is not Move.START)
+        changes.record_jobs(pool_id, job_ids)
 
 
 def _log(events: Iterable[sql.Row], jobs: Mapping[int, JobStatus], by: User | None) -> None:

@@ -45,7 +45,7 @@ def test_a_submission(node, owner, count):
 def test_a_cycle_that_starts_jobs(farm, node, owner, count):
     cycles.run(farm.pk, cache := QueueCache())
     queue(farm, owner, array=f"1-{count}")
-    assert queries(lambda: cycles.run(farm.pk, cache)) <= 24
+    assert queries(lambda: cycles.run(farm.pk, cache)) <= 25
     assert Job.objects.running().count() == count
 
 
@@ -53,7 +53,7 @@ def test_a_cycle_in_which_nothing_has_changed(farm, node, owner, count):
     queue(farm, owner, array=f"1-{count + 1}", cpus=20)
     for _ in range(2):
         cycles.run(farm.pk, cache := QueueCache())
-    assert queries(lambda: cycles.run(farm.pk, cache)) <= 12
+    assert queries(lambda: cycles.run(farm.pk, cache)) <= 13
 
 
 def test_a_report_that_fetches_specs(node, running):

@@ -43,17 +43,17 @@ class QueueCache:
             rows, reread_nodes = read_rows(Job.objects.filter(pool.awaits_cycle)), True
         else:
             rows = list(read_queued_rows(pool, job_ids))
-            for job_id in self._jobs.keys() & job_ids:
-                del self._jobs[job_id], self.stored[job_id]
+            self._drop(job_ids)
         self._add(rows)
         # No entry is made when a superseded try ends, which frees its node.
         if reread_nodes or any(node.clearing for node in self.nodes):
             self.nodes = pools.nodes(pool)
         self._version = pool.version
 
-    def note_commit(self, written: Mapping[int, Stored]) -> None:
+    def note_commit(self, written: Mapping[int, Stored], started: Collection[int]) -> None:
         """Follow this worker's own commit, which raised the pool's version."""
         self.stored |= written
+        self._drop(started)
         self._version += 1
 
     def queue(self) -> list[engine.Job]:
@@ -88,6 +88,11 @@ class QueueCache:
                 timestamp = started_at.timestamp() if started_at else None
                 found[attempt_ids[job.id]] = engine.Running(job, placements, timestamp)
         return found
+
+    def _drop(self, job_ids: Collection[int]) -> None:
+        for job_id in job_ids:
+            if self._jobs.pop(job_id, None):
+                del self.stored[job_id]
 
     def _add(self, rows: Sequence[JobRow]) -> None:
         jobs = sorted(self._reader.convert(rows), key=AGE)

@@ -100,10 +100,10 @@ def read_rows(jobs: QuerySet[Job]) -> list[JobRow]:
 
 def read_queued_rows(pool: Pool, job_ids: Collection[int]) -> Iterator[JobRow]:
     """Yield the rows of those of the jobs that await a cycle of the pool."""
-    # As a plain filter, the condition would lead SQLite through the pool's whole queue.
-    queued = Job.objects.alias(awaits=Case(When(pool.awaits_cycle, 1))).filter(awaits=1)
     for some in batches(job_ids):
-        yield from read_rows(queued.filter(pk__in=some))
+        # As a plain filter, the condition would lead SQLite through the pool's whole queue.
+        jobs = Job.objects.alias(awaits=Case(When(pool.awaits_cycle, 1)))
+        yield from read_rows(jobs.filter(pk__in=some, awaits=1))
 
 
 def still_queued(pool: Pool, job_ids: Collection[int]) -> dict[int, engine.Job]:
