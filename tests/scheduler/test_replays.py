@@ -36,6 +36,7 @@ def command(*arguments, given=None):
     return CliRunner().invoke(app, ["replay", *map(str, arguments)], input=given)
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not KTH.exists(), reason="The KTH trace is not beside the checkout")
 @pytest.mark.parametrize(
     ("policy", "wait_s", "slowdown"), [("backfill", 6836.8, 92.574), ("fcfs", 353_776.4, 6814.97)]

@@ -1,5 +1,6 @@
 """A pytest plugin that sets Django up, with a data folder of its own, before any test loads."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -41,3 +42,7 @@ def pytest_load_initial_conftests(early_config):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     settings.WHITENOISE_AUTOREFRESH = True  # Or each test's client would list every static file.
     django.setup()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through all that the tests have imported.

@@ -12,10 +12,13 @@ import pytest
 from tests.support import servers
 
 FULL_PATHS = (
+    "tests/bad_input/test_limits.py",
     "tests/bad_input/test_routes.py",
     "tests/bad_input/test_schema.py",
     "tests/deploy/",
     "tests/drills/test_short_runs.py",
+    "tests/e2e/test_client.py",
+    "tests/e2e/test_commands.py",
     "tests/release/",
     "tests/scheduler/test_migrations.py",
 )

@@ -39,6 +39,7 @@ def test_a_pool_decides_as_the_oracle_does(policy, state, site):
     compare(policy, state, site)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("policy", POLICIES)
 def test_a_thousand_seeded_pools_decide_as_the_oracle_does(policy):
     rng, seen = random.Random(policy), Counter()
