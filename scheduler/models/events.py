@@ -32,6 +32,10 @@ class EventKind(models.TextChoices):
     NODE_DRAINED = "node_drained"
     NODE_RESUMED = "node_resumed"
 
+    def sentence(self, details: str = "") -> str:
+        """Return the kind in words, with any details after it."""
+        return self.label.capitalize() + (details and f": {details}")
+
 
 class EventQuerySet(models.QuerySet["Event"]):
     def seen_by(self, viewer: User) -> Self:
@@ -70,13 +74,7 @@ class Event(models.Model):
         ]
 
     def __str__(self) -> str:
-        if self.node_id and self.text:  # A node's text has only the details.
-            return f"{self.kind_label}: {self.text}"
-        return self.text or self.kind_label
-
-    @property
-    def kind_label(self) -> str:
-        return self.get_kind_display().capitalize()
+        return self.text or EventKind(self.kind).sentence()
 
     @cached_property
     def redacted(self) -> bool:
@@ -85,7 +83,7 @@ class Event(models.Model):
 
     @property
     def shown_text(self) -> str:
-        return self.kind_label if self.redacted else str(self)
+        return EventKind(self.kind).sentence() if self.redacted else str(self)
 
     @property
     def shown_by(self) -> str | None:

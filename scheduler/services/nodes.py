@@ -83,7 +83,7 @@ def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any
         setattr(node, name, value)
     node.save(update_fields=list(fields))
     text = ", ".join(amount(name, fields[name]) for name in RESOURCES if name in fields)
-    text = text or fields.get("fault", "")
+    text = kind.sentence(text or fields.get("fault", ""))
     Event.objects.create(node=node, pool_id=node.pool_id, kind=kind, by=by, text=text)
 
 

@@ -39,7 +39,7 @@ def _mirror(pool: Pool, listed: dict[str, dict[str, Any]]) -> None:
         elif row != stored:
             changed[pk] = row
             events += [
-                Event(node_id=pk, pool=pool, kind=kind, text=row["fault"])
+                Event(node_id=pk, pool=pool, kind=kind, text=kind.sentence(row["fault"]))
                 for (name, value), kind in EVENTS.items()
                 if row[name] == value != dict(stored)[name]
             ]
