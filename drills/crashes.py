@@ -134,9 +134,13 @@ def _summarize(deployment: Deployment, workload: Workload, report: DrillReport) 
     report.count("jobs in all", (job.state for job in rows.jobs.values()))
     report.count("background runs", (run.state for run in rows.runs))
     retries = sum(map(rows.retries, rows.jobs))
+    after_loss = [
+        m.to_state for moves in rows.moves.values() for m in moves if m.from_state == "lost"
+    ]
+    came_back = sum(state not in ("lost", "cancelled", "queued") for state in after_loss)
     report.log(
         f"{len(workload.job_log.executions()):,} scripts ran, {retries:,} retries, "
-        f"{events('node_down')} times a node was down, {events('found')} lost jobs came back, "
+        f"{events('node_down')} times a node was down, {came_back} lost jobs came back, "
         f"{sum(run.tries > 1 for run in rows.runs)} runs were taken over"
     )
 
