@@ -20,7 +20,10 @@ FULL_PATHS = (
     "tests/e2e/test_client.py",
     "tests/e2e/test_commands.py",
     "tests/release/",
+    "tests/scheduler/slurm/test_privacy.py",
     "tests/scheduler/test_migrations.py",
+    "tests/scheduler/test_random_histories.py",
+    "tests/topology/test_pages.py",
 )
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
 SERVER_HELPERS = {"InfluxDB", "PostgreSQL", "Redis", "Slurm", "postgres", "program", "redis"}
