@@ -9,8 +9,11 @@ QUERIES = {
     "/api/v1/datasets/{name}/batch/": "?split=train&seq_len=16&step=3",
     "/api/v1/route-checks/{id}/behind/": "?switch=a",
 }
-BY_THE_CLOCK = {"expected_start", "lease_expires_at", "stale"}
-"""Fields that change while nothing happens. Only their presence is compared."""
+BY_THE_CLOCK = {"expected_start", "forecast_note", "lease_expires_at", "stale"}
+"""Fields that change while nothing happens, as when a forecast grows too old to be shown.
+
+Only their presence is compared.
+"""
 
 
 def paths_of_every_object(service):
