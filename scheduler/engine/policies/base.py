@@ -116,17 +116,21 @@ class QueuePass:
 
     def _with_capacity(self, requests: Iterable[Request]) -> Iterator[Job]:
         """Yield the jobs whose request fits, and end as soon as no request does."""
-        has_capacity = self._policy.placer.has_capacity
-        if not (fitting := set(filter(has_capacity, requests))):
+        has_capacity, starts = self._policy.placer.has_capacity, self.offers.starts
+        # For each request that may fit, how many jobs had started when it last did.
+        if not (fitted_at := dict.fromkeys(filter(has_capacity, requests), len(starts))):
             return
         for job in self._jobs:
-            if job.request not in fitting:
+            if job.request not in fitted_at:
                 continue
-            if has_capacity(job.request):
+            if fitted_at[job.request] == len(starts):
+                yield job
+            elif has_capacity(job.request):
+                fitted_at[job.request] = len(starts)
                 yield job
             else:
-                fitting.remove(job.request)
-                if not fitting:
+                del fitted_at[job.request]
+                if not fitted_at:
                     return
 
 
