@@ -255,6 +255,9 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduler.models.JobState",
+        "Launch": "scheduler.models.Launch",
+        "SignalTarget": ["steps", "script", "all"],
+        "ChannelTarget": ["session", "terminal", "port"],
         "Cause": "scheduler.models.Cause",
         "EventKind": "scheduler.models.EventKind",
         "Policy": "scheduler.models.Policy",

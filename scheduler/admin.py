@@ -12,7 +12,7 @@ from core.services import runs
 from scheduler import models
 from scheduler.forecasting import replays
 from scheduler.models.pools import FIXED, SETTINGS
-from scheduler.services import arrays, jobs, nodes, pools, quotas
+from scheduler.services import arrays, jobs, nodes, pools, quotas, running_jobs
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -50,7 +50,7 @@ class PoolAdmin(ServiceAdmin):
 @admin.register(models.Node)
 class NodeAdmin(ServiceAdmin):
     list_display = ["name", "pool", "state", "drained", "cpus", "memory_mb", "gpus", "last_seen_at"]
-    readonly_fields = ["state", "drained", "is_root", "listens", "last_seen_at"]
+    readonly_fields = ["state", "drained", "is_root", "outdated", "listens", "last_seen_at"]
     list_filter = ["state", "drained", "pool"]
     search_fields = ["name"]
     inlines = [EventInline]
@@ -80,6 +80,7 @@ class JobAdmin(ServiceAdmin):
         service_action(jobs.cancel, "Cancel"),
         service_action(jobs.hold, "Hold"),
         service_action(jobs.release, "Release"),
+        service_action(running_jobs.requeue, "Requeue"),
         service_action(jobs.resubmit, "Resubmit"),
         service_action(jobs.finish, "Finish lease"),
     ]
@@ -99,7 +100,7 @@ class ExternalJobAdmin(ServiceAdmin):
 
 @admin.register(models.JobArray)
 class JobArrayAdmin(ServiceAdmin):
-    list_display = ["id", "size", "cap"]
+    list_display = ["id", "first_job", "size", "cap"]
     actions = [service_action(arrays.cancel, "Cancel")]
 
 

@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 from core.validators import NAME_PATTERN
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
+from scheduler.services import running_jobs
 from scheduler.views import events, jobs, limits, pools, replays, status, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
@@ -42,6 +43,7 @@ urlpatterns = [
     path("jobs/<int:pk>/cancel/", jobs.act, {"service": job_services.cancel}, "job-cancel"),
     path("jobs/<int:pk>/hold/", jobs.act, {"service": job_services.hold}, "job-hold"),
     path("jobs/<int:pk>/release/", jobs.act, {"service": job_services.release}, "job-release"),
+    path("jobs/<int:pk>/requeue/", jobs.act, {"service": running_jobs.requeue}, "job-requeue"),
     path("jobs/<int:pk>/renew/", jobs.act, {"service": job_services.renew}, "job-renew"),
     path("jobs/<int:pk>/finish/", jobs.act, {"service": job_services.finish}, "job-finish"),
 ]

@@ -11,6 +11,7 @@ from rest_framework.viewsets import GenericViewSet
 from core.access import user_of
 from core.api.serializers import RefusesUnknownFields
 from core.api.views import METHODS
+from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job
 from scheduler.models import JobArray
 from scheduler.services import arrays
 
@@ -33,6 +34,11 @@ class ArrayViewSet(mixins.RetrieveModelMixin, mixins.UpdateModelMixin, GenericVi
     queryset = JobArray.objects.all()
     serializer_class = ArraySerializer
     http_method_names = METHODS
+    authentication_classes = ALSO_JOBS
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        pool_id = pool_of_calling_job(self.request)
+        return queryset.filter(jobs__pool=pool_id).distinct() if pool_id else queryset
 
     def perform_update(self, serializer: Any) -> None:
         array = self.get_object()

@@ -5,7 +5,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.api.serializers import ListField
-from scheduler.models.validators import MAX_LABELS, validate_environment, validate_labels
+from scheduler.models.validators import (
+    MAX_LABELS,
+    validate_environment,
+    validate_labels,
+    validate_rlimits,
+    validate_sbatch,
+)
 
 MAX_ID = 2**62
 
@@ -22,6 +28,16 @@ class LabelsField(ListField):
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
 class EnvironmentField(serializers.JSONField):
     default_validators = [validate_environment]
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
+class SbatchField(serializers.JSONField):
+    default_validators = [validate_sbatch]
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "integer"}})
+class RlimitsField(serializers.JSONField):
+    default_validators = [validate_rlimits]
 
 
 class IdsField(ListField):

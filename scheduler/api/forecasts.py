@@ -22,19 +22,28 @@ from core.api.serializers import (
     RunSerializer,
 )
 from core.services import runs
+from scheduler.api.authentication import ALSO_JOBS, require_own_pool
 from scheduler.api.serializers import ExpectationSerializer, JobSerializer
 from scheduler.forecasting import job_forecasts, replays
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import JobForecast, Policy, Pool, Replay
-from scheduler.services import submissions
+from scheduler.services import sbatch_jobs
 
 
 class PreviewSerializer(RunSerializer):
     result = serializers.SerializerMethodField()
+    request = serializers.SerializerMethodField(help_text="The fields that the job would have.")
+    warnings = serializers.SerializerMethodField(help_text="Only in the answer to a POST.")
 
     class Meta:
         model = JobForecast
-        fields = read_only_fields = RUN_FIELDS
+        fields = read_only_fields = (*RUN_FIELDS, "request", "warnings")
+
+    def get_request(self, run: JobForecast) -> dict[str, Any]:
+        return {name: value for name, value in (run.draft or {}).items() if name != "command"}
+
+    def get_warnings(self, run: JobForecast) -> list[str]:
+        return list(self.context.get("warnings", ()))
 
     @extend_schema_field(ExpectationSerializer(allow_null=True))
     def get_result(self, run: JobForecast) -> dict[str, Any] | None:
@@ -60,6 +69,7 @@ class ReplaySerializer(RefusesUnknownFields, RunSerializer):
 class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[JobForecast]):
     queryset = JobForecast.objects.filter(job=None)
     serializer_class = PreviewSerializer
+    authentication_classes = ALSO_JOBS
 
     def get_queryset(self) -> QuerySet[JobForecast]:
         return super().get_queryset().filter(by=user_of(self.request))
@@ -69,10 +79,11 @@ class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[JobForecast]):
         """When would this job start, and what would start it sooner? Nothing is submitted."""
         given = JobSerializer(data=request.data)
         given.is_valid(raise_exception=True)
-        run = job_forecasts.preview(
-            submissions.JobSpec(**given.validated_data), by=user_of(request)
-        )
-        return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
+        require_own_pool(request, given.validated_data["pool"].pk)
+        [(spec, warnings)] = sbatch_jobs.read_all([given.validated_data])
+        run = job_forecasts.preview(spec, by=user_of(request))
+        shown = PreviewSerializer(run, context={"warnings": warnings})
+        return Response(shown.data, status.HTTP_202_ACCEPTED)
 
 
 class ReplayViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Replay]):

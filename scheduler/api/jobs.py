@@ -16,11 +16,14 @@ from core.access import user_of
 from core.api.serializers import one_or_many
 from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
+from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job, require_own_pool
 from scheduler.api.serializers import (
+    ChannelSerializer,
     FinishSerializer,
     JobSerializer,
     LogQuerySerializer,
     ResubmitSerializer,
+    SignalSerializer,
     TryPartSerializer,
     WhySerializer,
 )
@@ -31,7 +34,7 @@ from scheduler.models.jobs import JobQuerySet
 from scheduler.queries import blockers, logs
 from scheduler.queries.access import require_manager
 from scheduler.queries.filters import JobFilter
-from scheduler.services import jobs, profiles, rules, submissions
+from scheduler.services import jobs, profiles, rules, running_jobs, sbatch_jobs, submissions
 
 TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -43,12 +46,17 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 class JobViewSet(ReadOnlyModelViewSet[Job]):
     queryset: JobQuerySet = (
-        Job.objects.described().prefetch_related("attempts", "external__cluster").order_by("-id")
+        Job.objects.described()
+        .prefetch_related("array", "attempts", "external__cluster")
+        .order_by("-id")
     )
+    authentication_classes = ALSO_JOBS
     serializer_class = JobSerializer
     filterset_class = JobFilter
 
     def filter_queryset(self, queryset: Any) -> Any:
+        if pool_id := pool_of_calling_job(self.request):
+            queryset = queryset.filter(pool=pool_id)
         return super().filter_queryset(queryset.seen_by(user_of(self.request)))
 
     @extend_schema(
@@ -66,8 +74,11 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         given = self.get_serializer(data=request.data, many=many)
         given.is_valid(raise_exception=True)
         items = given.validated_data if many else [given.validated_data]
-        specs = [submissions.JobSpec(**item) for item in items]
-        queued = submissions.submit(specs, by=user_of(request), idempotency_key=key)
+        for pool in {item["pool"] for item in items}:
+            require_own_pool(request, pool.pk)
+        specs, warnings = zip(*sbatch_jobs.read_all(items), strict=True)
+        queued = submissions.submit(specs, by=user_of(request), idempotency_key=key, asked=items)
+        given.context["warnings"] = dict(zip([job.pk for job in queued], warnings, strict=False))
         prefetch_related_objects(
             [job for job in queued if not job.pool.kind.places_jobs], "external"
         )
@@ -78,6 +89,8 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Change a queued job's name, request, priority, pool or dependencies."""
         given = self.get_serializer(self.get_managed(), data=request.data, partial=True)
         given.is_valid(raise_exception=True)
+        if pool := given.validated_data.get("pool"):
+            require_own_pool(request, pool.pk)
         return self.act(jobs.change, **given.validated_data)
 
     @extend_schema(request=None)
@@ -103,6 +116,30 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
     def renew(self, request: Request, pk: str) -> Response:
         """Keep a lease, granted or still waiting. 409 means that it is gone."""
         return self.act(jobs.renew)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def requeue(self, request: Request, pk: str) -> Response:
+        """Stop a running job, and queue it for another try. That uses up no retry."""
+        return self.act(running_jobs.requeue)
+
+    @extend_schema(request=SignalSerializer)
+    @action(["post"], detail=True)
+    def signal(self, request: Request, pk: str) -> Response:
+        """Send a signal to a running job's script, to its steps' tasks, or to all its processes."""
+        given = SignalSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        return self.act(running_jobs.signal, **given.validated_data)
+
+    @extend_schema(request=ChannelSerializer, responses={201: ChannelSerializer})
+    @action(["post"], detail=True)
+    def channels(self, request: Request, pk: str) -> Response:
+        """Open a channel to a terminal or a port in a running job. Only its owner may."""
+        given = ChannelSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        job, by = self.get_object(), user_of(request)
+        ticket = running_jobs.open_channel(job, by=by, **given.validated_data)
+        return Response({"ticket": ticket}, status.HTTP_201_CREATED)
 
     @extend_schema(request=FinishSerializer)
     @action(["post"], detail=True)

@@ -13,6 +13,7 @@ from core.access import user_of
 from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields, one_or_many
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
+from scheduler.api.authentication import ALSO_JOBS
 from scheduler.api.fields import LabelsField
 from scheduler.models import Cluster, Node, Pool
 from scheduler.models.pools import SETTINGS
@@ -27,6 +28,7 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     cluster = ByName(queryset=Cluster.objects.exclude(name=""), required=False, allow_null=True)
     runs_commands = serializers.BooleanField(source="kind.runs_commands", read_only=True)
     places_jobs = serializers.BooleanField(source="kind.places_jobs", read_only=True)
+    controls_processes = serializers.BooleanField(source="kind.controls_processes", read_only=True)
     response_marker = "cycled_at"
     serializer_choice_field = ChoiceField
 
@@ -34,7 +36,8 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
         model = Pool
         fields = [
             *SETTINGS,
-            *("runs_commands", "places_jobs", "is_demo", "cycled_at", "cycle_error"),
+            *("runs_commands", "places_jobs", "controls_processes"),
+            *("is_demo", "cycled_at", "cycle_error"),
         ]
         validators: list[Any] = []
 
@@ -54,7 +57,7 @@ class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
         model = Node
         fields = [
             *("id", "pool", "name", "cpus", "memory_mb", "gpus", "labels", "reported_labels"),
-            *("address", "state", "drained", "fault", "last_seen_at"),
+            *("address", "state", "drained", "fault", "outdated", "last_seen_at"),
         ]
         validators: list[Any] = []
 
@@ -62,6 +65,7 @@ class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
 class PoolViewSet(ModelViewSet[Pool]):
     queryset = Pool.objects.select_related("topology", "cluster").prefetch_related("groups")
     serializer_class = PoolSerializer
+    authentication_classes = ALSO_JOBS
     permission_classes = [AdminsWrite]
     http_method_names = METHODS
     lookup_field = "name"
@@ -89,6 +93,7 @@ class PoolViewSet(ModelViewSet[Pool]):
 class NodeViewSet(ModelViewSet[Node]):
     queryset = Node.objects.select_related("pool")
     serializer_class = NodeSerializer
+    authentication_classes = ALSO_JOBS
     permission_classes = [AdminsWrite]
     http_method_names = METHODS
     filterset_class = NodeFilter

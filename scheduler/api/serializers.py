@@ -1,7 +1,7 @@
 """Jobs, as the API shows and takes them."""
 
 from datetime import UTC
-from typing import Any
+from typing import Any, get_args
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
@@ -14,6 +14,7 @@ from core.api.serializers import (
     RefusesUnknownFields,
 )
 from core.validators import MAX_INT, validate_not_utf16
+from scheduler.api.authentication import pool_of_calling_job
 from scheduler.api.fields import (
     MAX_ID,
     EnvironmentField,
@@ -21,6 +22,8 @@ from scheduler.api.fields import (
     IndexesField,
     LabelsField,
     OptionalChoiceField,
+    RlimitsField,
+    SbatchField,
 )
 from scheduler.models import Attempt, Cause, ExternalJob, Job, Pool, Reason
 from scheduler.models.states import RETRYABLE
@@ -29,6 +32,8 @@ from scheduler.models.validators import (
 )
 from scheduler.queries.access import may_manage
 from scheduler.services.submissions import JobSpec
+from shunter.common import amounts
+from shunter.common.node_protocol import ChannelTarget, SignalTarget
 
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
 
@@ -95,10 +100,20 @@ class SlurmJobSerializer(serializers.ModelSerializer[ExternalJob]):
         }
 
 
-class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
-    """`command`, `workdir`, `env` and `detail` are null to all but the owner and admins."""
+class ConditionSerializer(serializers.Serializer[Any]):
+    outcome = serializers.CharField(help_text="`start`, `success`, `failure` or `any`.")
+    jobs = serializers.ListField(child=serializers.IntegerField())
 
-    PRIVATE = ("command", "workdir", "env", "detail")
+
+class ConditionsSerializer(serializers.Serializer[Any]):
+    need = serializers.CharField(help_text="`all` or `any`.")
+    of = ConditionSerializer(many=True)
+
+
+class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
+    """`command`, `workdir`, `env`, `sbatch` and `detail` are null but to the owner and admins."""
+
+    PRIVATE = ("command", "workdir", "env", "sbatch", "detail")
 
     pool = ByName(queryset=Pool.objects.all())
     dataset = serializers.CharField(
@@ -106,13 +121,24 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     )
     labels = LabelsField(required=False)
     env = EnvironmentField(required=False, allow_null=True)
+    sbatch = SbatchField(
+        required=False,
+        allow_null=True,
+        help_text="Options of sbatch. With it, even as {}, the script's #SBATCH lines are read.",
+    )
+    rlimits = RlimitsField(required=False, allow_null=True)
     after = IdsField(required=False)
+    conditions = ConditionsSerializer(read_only=True, allow_null=True)
     retry_on = ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
     array = IndexesField(required=False, write_only=True)
     array_cap = serializers.IntegerField(
         required=False, allow_null=True, write_only=True, min_value=1, max_value=MAX_INT
     )
     after_arrays = IdsField(required=False, write_only=True)
+    after_same_index = IdsField(required=False, write_only=True, help_text="The ids of arrays.")
+    after_same_name = serializers.BooleanField(required=False, write_only=True)
+    array_job_id = serializers.SerializerMethodField(help_text="That of its array's first job.")
+    warnings = serializers.SerializerMethodField(help_text="Only in the answer to a submission.")
     array_id = serializers.IntegerField(read_only=True, allow_null=True)
     serializer_choice_field = ChoiceField
 
@@ -133,6 +159,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
             *("array_id", "cause", "reason", "placement", "lease_expires_at", "slurm"),
+            *("array_job_id", "warnings"),
         ]
         extra_kwargs = {
             "command": {
@@ -156,8 +183,16 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         when = job.pool.kind.expires_at(job)
         return serializers.DateTimeField().to_representation(when) if when else None
 
+    def get_array_job_id(self, job: Job) -> int | None:
+        return job.array.first_job if job.array_id and job.array else None
+
+    def get_warnings(self, job: Job) -> list[str]:
+        return list(self.context.get("warnings", {}).get(job.pk, ()))
+
     def to_representation(self, instance: Job) -> dict[str, Any]:
-        manages = may_manage(self.context["request"].user, instance)
+        request = self.context["request"]
+        is_in_reach = pool_of_calling_job(request) in (None, instance.pool_id)
+        manages = is_in_reach and may_manage(request.user, instance)
         instance.redacted = instance.pool.private and not manages
         shown = super().to_representation(instance)
         shown |= {"dataset": instance.dataset or None, "cause": instance.cause or None}
@@ -202,3 +237,21 @@ class ResubmitSerializer(RefusesUnknownFields):
 
 class FinishSerializer(RefusesUnknownFields):
     exit_code = serializers.IntegerField(default=0, min_value=0, max_value=255)
+
+
+class SignalSerializer(RefusesUnknownFields):
+    signal = serializers.CharField(max_length=20, help_text="Such as USR1, or 10.")
+    to = ChoiceField(get_args(SignalTarget), default="all")
+
+    def validate_signal(self, name: str) -> int:
+        try:
+            return amounts.signal_number(name)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class ChannelSerializer(RefusesUnknownFields):
+    to = ChoiceField(get_args(ChannelTarget), write_only=True)
+    port = serializers.IntegerField(required=False, write_only=True, min_value=1, max_value=65_535)
+    node = serializers.CharField(required=False, write_only=True, max_length=128)
+    ticket = serializers.CharField(read_only=True, help_text="For a WebSocket to `relay/`.")

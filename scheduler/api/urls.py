@@ -1,6 +1,7 @@
+from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, events, forecasts, jobs, limits, pools
+from scheduler.api import arrays, events, forecasts, jobs, limits, me, pools
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
@@ -13,4 +14,4 @@ router.register("shares", limits.ShareViewSet, "api-share")
 router.register("previews", forecasts.PreviewViewSet, "api-preview")
 router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
-urlpatterns = router.urls
+urlpatterns = [path("me/", me.Me.as_view(), name="api-me"), *router.urls]

@@ -3,13 +3,14 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
 from core.errors import Conflict
 from scheduler.models import Job, Pool
-from scheduler.services import cycles, nodes, pools, submissions
+from scheduler.services import cycles, nodes, pools, sbatch_jobs, submissions
 
 LEASE_POOL = "gpu-testbed"
 
@@ -60,6 +61,14 @@ SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
     ("disk-report", 1, 0, "df -h .\nsleep 5\n", {}),
     ("tidy-up", 0, 0, "echo 'Last in line'\n", {}),
 ]
+SLURM_SCRIPT = """#!/bin/bash
+#SBATCH --job-name=demo-slurm-script
+#SBATCH --array=0-1 --ntasks=2 --overcommit
+#SBATCH --time=5 --output=demo-%a.out
+samples=(ash birch)
+echo "This is ${samples[SLURM_ARRAY_TASK_ID]}, on $(scontrol show hostnames)"
+srun --label sh -c 'echo "task $SLURM_PROCID of $SLURM_NTASKS"'
+"""
 
 
 def user_called(name: str) -> User:
@@ -120,4 +129,6 @@ def seed_jobs(admin: User, pool: Pool, cpus: int) -> None:
         )
         for name, priority, share, script, rest in SCRIPTS
     ]
-    submissions.submit(specs, by=admin)
+    as_written = {"command": SLURM_SCRIPT, "sbatch": {}, "workdir": str(settings.SHUNTER_HOME)}
+    slurms = sbatch_jobs.read({"pool": pool, "priority": 10, **as_written}).spec
+    submissions.submit([*specs, slurms], by=admin)

@@ -42,7 +42,7 @@ def forecast(
 def _note(job: Job, waits: Mapping[int, Reason], simulation: Simulation) -> str:
     """Say why the job never started. By now, whatever still runs has no time limit."""
     reason = waits[job.id]
-    if job.after and job.after.outcome == "failure" and reason.code == "dependency_never":
+    if reason.code == "dependency_never" and reason.figures.get("outcome") == "failure":
         return f"it runs only if job {reason.figures['job']} fails"
     seen, root = {job.id}, job.id
     while root in waits and (blockers := waits[root].blocked_by) and blockers[0] not in seen:

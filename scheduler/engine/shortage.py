@@ -93,9 +93,11 @@ class ShortageReasons:
         self, request: Request, claimed: frozenset[str]
     ) -> Iterator[tuple[FreeCapacity, list[Shortage]]]:
         """Yield the nodes that would do if they were idle, the nearest to fitting first."""
+        # Nodes that are alike may differ in name, for which a choice can ask.
+        alike = [[free] for free in self.ledger.free.values()] if request.choice else self._alike
         groups = [
             (shortfall, group[0].position, group)
-            for group in self._alike
+            for group in alike
             if (shortfall := group[0].shortfall(request)) and group[0].node.suits(request)
         ]
         for _, _, group in sorted(groups):

@@ -16,7 +16,8 @@ T = TypeVar("T")
 
 OVERDUE_S = 1
 """A job that is past its limit is being stopped, and is taken to end this soon."""
-SUCCEEDED = Awaited("succeeded")
+NEXT_CYCLE_S = 1
+RUNNING, SUCCEEDED = Awaited("running"), Awaited("succeeded")
 
 
 class Simulation:
@@ -50,12 +51,15 @@ class Simulation:
         self._wake_heap = sorted([*due, *(claim.end for claim in initial.claims)])
         """The times at which a job or a node becomes eligible though no job has ended."""
         self._just_started: list[Running] = []
+        self._awaited_to_start = {n for job in self.queue.jobs for n in _awaited_to_start(job)}
 
     def submit(self, job: Job) -> None:
         """Queue the job, in place of any queued job with its id."""
         if job.id in self.queue.by_id:
             self.queue.remove(job.id)
         self.queue.add(job)
+        if job.after:
+            self._awaited_to_start.update(_awaited_to_start(job))
         if job.not_before:
             heapq.heappush(self._wake_heap, job.not_before)
 
@@ -120,6 +124,9 @@ class Simulation:
         run_time = self._run_times.get(job_id)
         end = started.latest_end if run_time is None else self.now + run_time
         heapq.heappush(self._end_heap, (end, job_id))
+        if job_id in self._awaited_to_start:
+            self._awaited[job_id] = RUNNING
+            heapq.heappush(self._wake_heap, self.now + NEXT_CYCLE_S)
 
     def _follow_claims(self, stop: Stop | None) -> None:
         """Cycle again when a claim has lapsed, and when one may set the blocking job aside."""
@@ -143,6 +150,11 @@ class Simulation:
         # Aging changes only the order, which can start nothing while nothing fits.
         aging, has_capacity = self.queue.next_aging(), self.chain.capacity.has_capacity
         return aging if aging < when and any(map(has_capacity, self.queue.requests)) else when
+
+
+def _awaited_to_start(job: Job) -> list[int]:
+    conditions = job.after.conditions if job.after else ()
+    return [job_id for each in conditions if each.outcome == "start" for job_id in each.jobs]
 
 
 class _LazyList(Sequence[T]):

@@ -20,6 +20,24 @@ class Standing(StrEnum):
     UNMAPPED = "unmapped"
 
 
+class NodeChoice(NamedTuple):
+    """What a few jobs ask of a node beyond its size and labels."""
+
+    among: frozenset[str] | None = None
+    excluded: frozenset[str] = frozenset()
+    exact_cpus: int | None = None
+    """An exclusive job asks for all of a node's CPUs, and so must not get a larger one."""
+    needs_steps: bool = False
+
+    def allows(self, node: "Node") -> bool:
+        return (
+            (self.among is None or node.name in self.among)
+            and node.name not in self.excluded
+            and self.exact_cpus in (None, node.cpus)
+            and not (self.needs_steps and node.outdated)
+        )
+
+
 class Request(NamedTuple):
     """A job's shape. CPUs, memory and GPUs are per node; no memory means none reserved."""
 
@@ -29,6 +47,17 @@ class Request(NamedTuple):
     gpus: int = 0
     standing: Standing = Standing.SUPERUSER
     labels: tuple[str, ...] = ()
+    choice: NodeChoice | None = None
+
+
+class Condition(NamedTuple):
+    """What one job, or the jobs of one array, must do: `start`, or end as `After` can ask.
+
+    For `failure`, all must end and one is enough to have failed.
+    """
+
+    jobs: tuple[int, ...]
+    outcome: str
 
 
 class After(NamedTuple):
@@ -36,6 +65,10 @@ class After(NamedTuple):
 
     jobs: tuple[int, ...]
     outcome: str = "success"
+    conditions: tuple[Condition, ...] = ()
+    """If there are any, they take the place of `outcome`."""
+    needs_all: bool = True
+    """Whether all conditions must hold, or only one."""
 
 
 class Job(NamedTuple):
@@ -69,6 +102,8 @@ class Node(NamedTuple):
     labels: frozenset[str] = frozenset()
     clearing: bool = False
     """It is still stopping an earlier try of a job that has been requeued."""
+    outdated: bool = False
+    """Its worker is from a release that cannot run steps for another node."""
 
     @property
     def available(self) -> bool:
@@ -76,7 +111,11 @@ class Node(NamedTuple):
 
     def accepts(self, request: Request) -> bool:
         """Return whether the node admits the submitter and has the labels, whatever its size."""
-        return request.standing in self.admits and self.labels.issuperset(request.labels)
+        return (
+            request.standing in self.admits
+            and self.labels.issuperset(request.labels)
+            and (request.choice is None or request.choice.allows(self))
+        )
 
     def suits(self, request: Request) -> bool:
         """Return whether it could take its part of the request if nothing else ran on it."""

@@ -5,6 +5,9 @@ import json
 from datasets.models import Dataset
 from scheduler.models import Job, Pool
 
+DEFAULTS = {"PYTHONUNBUFFERED": "1"}
+"""A job's `env` can replace these. What Python has buffered is lost when a job is stopped."""
+
 
 def variables(job: Job, pool: Pool) -> dict[str, str]:
     values: dict[str, object] = {
@@ -19,6 +22,21 @@ def variables(job: Job, pool: Pool) -> dict[str, str]:
     if job.array_id:
         values |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
     return {name: str(value) for name, value in values.items()}
+
+
+def array_variables(job: Job) -> dict[str, str]:
+    """Return the variables by which Slurm tells a task of its array."""
+    if (array := job.array) is None:
+        return {}
+    values = {
+        "JOB_ID": array.first_job,
+        "TASK_ID": job.array_index,
+        "TASK_COUNT": array.size,
+        "TASK_MIN": array.min_index,
+        "TASK_MAX": array.max_index,
+        "TASK_STEP": array.index_step,
+    }
+    return {f"SLURM_ARRAY_{name}": str(value) for name, value in values.items()}
 
 
 def _checked_dataset(name: str) -> Dataset | None:

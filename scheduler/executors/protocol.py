@@ -47,6 +47,10 @@ class Executor(ABC):
     """Machines join with a token, and are up while they report."""
     is_renewed: ClassVar[bool] = False
     """Its jobs have an outside holder, who renews them and gives them back."""
+    controls_processes: ClassVar[bool] = False
+    """Its running jobs can be signalled, requeued, and joined with a terminal."""
+    passes_on_sbatch: ClassVar[bool] = False
+    """A script's sbatch options go on to a system that knows them all."""
 
     # Only for an outside system
 
@@ -93,6 +97,10 @@ class Executor(ABC):
 
     def notify(self, pool: Pool, job_ids: Collection[int]) -> None:  # noqa: B027
         """Have whatever runs the jobs told, after commit, of a new stop or hold."""
+
+    def instruct(self, attempts: Sequence[Attempt], instruction: Mapping[str, Any]) -> None:
+        """Have an instruction sent to the attempts. Only called where `controls_processes`."""
+        raise NotImplementedError
 
     def renew(self, job: Job) -> None:
         """Note a sign of life from the job's holder. Only called where `is_renewed`."""

@@ -42,7 +42,7 @@ def of(job: Job) -> JobForecast | None:
 
 def preview(spec: submissions.JobSpec, *, by: User) -> JobForecast:
     """Ask for the forecast of a job that is not submitted. Of an array, it is the first job's."""
-    [job] = submissions.drafts([spec], by, timezone.now())
+    [job] = submissions.drafts([spec], by, timezone.now()).firsts
     draft = {name: getattr(job, name) for name in DRAFTED}
     draft["not_before"] = job.not_before and job.not_before.isoformat()
     return runs.start(JobForecast(pool=job.pool, draft=draft, by=by))

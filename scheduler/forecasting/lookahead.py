@@ -26,6 +26,7 @@ from scheduler.services import profiles, rules
 DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
     *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
+    *("launch", "nodelist", "exclude", "exclusive", "conditions", "sbatch"),
 )
 DRAFT_ID = MAX_INT**2
 TIMEOUT_S = 4

@@ -1,10 +1,13 @@
+import shlex
 from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
 from django.conf import settings
+from django.utils.text import capfirst
 
 from scheduler.models.validators import validate_labels
+from scheduler.sbatch import options
 from scheduler.services import array_indexes
 
 
@@ -49,6 +52,22 @@ class LabelsField(forms.CharField):
         labels = sorted(set(super().clean(value).replace(",", " ").split()))
         validate_labels(labels)
         return labels
+
+
+class SbatchOptionsField(forms.CharField):
+    """Options as they would follow `sbatch` on a command line."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return shlex.join(options.as_arguments(value)) if isinstance(value, dict) else value
+
+    def clean(self, value: Any) -> dict[str, str] | None:
+        try:
+            found, others = options.SYNTAX.split(shlex.split(super().clean(value)))
+        except ValueError as error:
+            raise forms.ValidationError(f"{capfirst(str(error))}.") from None
+        if others:
+            raise forms.ValidationError(f"{others[0][:50]!r} is no option.")
+        return found or None
 
 
 class JobIdsField(forms.CharField):

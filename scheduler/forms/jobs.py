@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -6,14 +7,24 @@ from django.contrib.auth.models import User
 from core.validators import validate_not_utf16
 from datasets.models import Dataset
 from scheduler import executors
-from scheduler.forms.fields import EnvironmentField, JobIdsField, LabelsField, MomentField
-from scheduler.models import Job, Pool
+from scheduler.forms.fields import (
+    EnvironmentField,
+    JobIdsField,
+    LabelsField,
+    MomentField,
+    SbatchOptionsField,
+)
+from scheduler.models import Job, Launch, Pool
 from scheduler.models.jobs import usual_retry_on
 from scheduler.models.states import RETRYABLE
 from scheduler.queries.access import pools_open_to
+from scheduler.sbatch import directives, options, request
+from scheduler.services.submissions import JobSpec
 
+DEFAULT_POOL = "default"
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 WAITS = ("not_before", "after", "after_outcome")
+WHERE = ("labels", "nodelist", "exclude", "exclusive")
 RUNS = ("profile_interval_s", "retries", "retry_on")
 
 
@@ -21,6 +32,12 @@ class ChangeForm(forms.ModelForm[Job]):
     pool = forms.ModelChoiceField(Pool.objects.none(), to_field_name="name", empty_label=None)
     labels = LabelsField(
         label="Node labels", required=False, help_text="It runs only on nodes that have them all."
+    )
+    exclusive = forms.TypedChoiceField(
+        label="Its nodes",
+        choices=[(False, "May run other jobs too"), (True, "Are its own, whole")],
+        coerce=lambda text: text == "True",
+        empty_value=False,  # type: ignore[arg-type]
     )
     not_before = MomentField(
         label="Not before (UTC)",
@@ -31,12 +48,13 @@ class ChangeForm(forms.ModelForm[Job]):
 
     needs_no_command = False
     """If so, only the pools that run no commands are offered."""
-    folded = ("labels", *WAITS, "array", "array_cap", *RUNS)
+    folded = (*WHERE, *WAITS, "array", "array_cap", *RUNS, "launch", "sbatch")
     """Shown under “More options”. A request that lacks one leaves it as it is."""
 
     class Meta:
         model = Job
-        fields = ["pool", "name", *REQUEST, "dataset", "labels", *WAITS, *RUNS]
+        fields = ["pool", "name", *REQUEST, "dataset", *WHERE, *WAITS, *RUNS]
+        widgets = {"nodelist": forms.TextInput, "exclude": forms.TextInput}
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -70,9 +88,12 @@ class ChangeForm(forms.ModelForm[Job]):
             cleaned["not_before"] = old
         return cleaned
 
+    def given(self) -> dict[str, Any]:
+        return self.cleaned_data
+
     @property
     def is_unfolded(self) -> bool:
-        in_use = ("labels", "not_before", "after", "array")
+        in_use = ("labels", "nodelist", "exclude", "not_before", "after", "array", "sbatch")
         has_errors = bool(self.errors.keys() & self.folded)
         return has_errors or any(self[name].value() for name in in_use if name in self.fields)
 
@@ -82,8 +103,7 @@ class NoCommandForm(ChangeForm):
 
     needs_no_command = True
 
-    class Meta:
-        model = Job
+    class Meta(ChangeForm.Meta):
         fields = [name for name in ChangeForm.Meta.fields if name not in RUNS]
 
 
@@ -93,7 +113,8 @@ class SubmitForm(ChangeForm):
         strip=False,
         validators=[validate_not_utf16],
         widget=forms.Textarea(attrs={"rows": 7, "spellcheck": "false"}),
-        help_text="A script, run by its shebang or else bash. Empty, in a pool that runs none.",
+        help_text="A script, run by its shebang or else bash. Its #SBATCH lines fill in what you "
+        "leave as it is below. Empty, in a pool that runs none.",
     )
     env = EnvironmentField(label="Environment", required=False)
     array = forms.CharField(
@@ -103,9 +124,36 @@ class SubmitForm(ChangeForm):
         label="At most so many at once", required=False, min_value=1, max_value=2**31 - 1
     )
 
-    class Meta:
-        model = Job
+    launch = forms.ChoiceField(
+        label="On several nodes, it runs",
+        required=False,
+        choices=[("", "Once with #SBATCH lines, or else on each"), *Launch.choices],
+    )
+    sbatch = SbatchOptionsField(
+        label="Options for sbatch", required=False, help_text="They win over the script's lines."
+    )
+
+    class Meta(ChangeForm.Meta):
         fields = ["pool", "name", "command", *ChangeForm.Meta.fields[2:], "workdir", "env"]
+
+    def given(self) -> dict[str, Any]:
+        """Return what was asked. A field that is left at its default yields to the script."""
+        given = {name: value for name, value in self.cleaned_data.items() if value != ""}
+        if not (given.get("sbatch") or directives.has_any(given.get("command", ""))):
+            return given
+        defaults = vars(JobSpec(pool=Pool()))
+        given = {name: value for name, value in given.items() if value != defaults[name]}
+        return given | {"sbatch": given.get("sbatch") or {}, "pool": self._pool(given)}
+
+    def _pool(self, given: dict[str, Any]) -> Pool:
+        """Return the script's partition if it is a pool, unless the form has another than usual."""
+        chosen: Pool = given["pool"]
+        with suppress(ValueError):  # Reading the script reports it.
+            lines = directives.read(given.get("command", "")).options
+            named = request.pool(options.merged(lines, given.get("sbatch") or {}))
+            if named and chosen.name == DEFAULT_POOL:
+                return Pool.objects.filter(name=named).first() or chosen
+        return chosen
 
 
 class PartForm(forms.ModelForm[Job]):

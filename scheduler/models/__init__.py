@@ -4,7 +4,7 @@ from scheduler.models.clusters import Cluster, Discovery
 from scheduler.models.events import Event, EventKind, MoveCount
 from scheduler.models.external_jobs import ExternalJob
 from scheduler.models.forecasts import Forecast, JobForecast, Replay
-from scheduler.models.jobs import Job, JobArray, Outcome, Submission
+from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
 from scheduler.models.limits import Quota, Share
 from scheduler.models.nodes import Node, NodeState
 from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
@@ -27,6 +27,7 @@ __all__ = [
     "JobForecast",
     "JobState",
     "JoinToken",
+    "Launch",
     "MoveCount",
     "Node",
     "NodeState",

@@ -49,6 +49,8 @@ class Attempt(models.Model):
         max_length=15, choices=Cause, blank=True, help_text="Why it was told to stop, if it was."
     )
     output_size = models.BigIntegerField(default=0)
+    step_port = models.IntegerField(null=True, help_text="Where it takes its job's steps.")
+    instructions = models.JSONField(null=True, help_text="Those that its node has yet to get.")
 
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)

@@ -23,8 +23,11 @@ from scheduler.models.validators import (
     TEN_YEARS_S,
     validate_absolute,
     validate_environment,
+    validate_hostlist,
     validate_labels,
     validate_one_line,
+    validate_rlimits,
+    validate_sbatch,
 )
 from topology.fabric import hostlist
 
@@ -42,6 +45,13 @@ class Outcome(models.TextChoices):
 
     def is_met_by(self, ending: str) -> bool:
         return self == Outcome.ANY or (ending == JobState.SUCCEEDED) == (self == Outcome.SUCCESS)
+
+
+class Launch(models.TextChoices):
+    """Where the script of a job with several nodes runs."""
+
+    EACH_NODE = "each_node", "On each node"
+    ONCE = "once", "Once, on the first node"
 
 
 class Place(NamedTuple):
@@ -102,6 +112,13 @@ class JobArray(models.Model):
     cap = models.IntegerField(
         null=True, blank=True, validators=between(1), help_text="How many may run at once."
     )
+    # These stay true when its jobs are deleted. An array that is mirrored has none of them.
+    first_job = models.BigIntegerField(
+        null=True, db_index=True, help_text="Its id names the array in Slurm's commands."
+    )
+    min_index = models.IntegerField(null=True)
+    max_index = models.IntegerField(null=True)
+    index_step = models.IntegerField(default=1)
 
     def __str__(self) -> str:
         return f"array {self.pk}"
@@ -147,7 +164,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def listed(self) -> Self:
         """Load what a row of a table shows."""
-        return self.described().defer("command", "env", "after")
+        return self.described().defer("command", "env", "after", "conditions", "rlimits", "sbatch")
 
 
 class Job(models.Model):
@@ -168,6 +185,18 @@ class Job(models.Model):
     env = models.JSONField(
         "environment", default=dict, blank=True, validators=[validate_environment]
     )
+    launch = models.CharField(max_length=10, choices=Launch, default=Launch.EACH_NODE)
+    umask = models.IntegerField(null=True, blank=True, validators=between(0, 0o777))
+    rlimits = models.JSONField(
+        "resource limits", null=True, blank=True, validators=[validate_rlimits]
+    )
+    sbatch = models.JSONField(
+        "sbatch options",
+        null=True,
+        blank=True,
+        validators=[validate_sbatch],
+        help_text="With these, even none, the script is read and run as Slurm's sbatch would.",
+    )
 
     priority = models.IntegerField(
         default=0, validators=PRIORITY_BOUNDS, help_text="Higher goes first. Only 0 ages."
@@ -185,6 +214,13 @@ class Job(models.Model):
     labels = models.JSONField(
         default=list, blank=True, validators=[validate_labels], help_text="Its nodes have them all."
     )
+    nodelist = models.TextField(
+        "only on", blank=True, validators=[validate_hostlist], help_text="Nodes, as n[1-4]."
+    )
+    exclude = models.TextField(
+        "never on", blank=True, validators=[validate_hostlist], help_text="Nodes, as n[1-4]."
+    )
+    exclusive = models.BooleanField(default=False, help_text="It has its nodes to itself.")
     time_limit_s = models.IntegerField(
         "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
     )
@@ -204,6 +240,9 @@ class Job(models.Model):
     after = models.JSONField(default=list, blank=True, help_text="The ids of jobs to wait for.")
     after_outcome = models.CharField(
         "they must", max_length=10, choices=Outcome, default=Outcome.SUCCESS
+    )
+    conditions = models.JSONField(
+        null=True, blank=True, help_text="What each of those must do, where that differs."
     )
     retries = models.IntegerField(
         default=0, validators=between(0, 100), help_text="More tries, after it fails or is lost."
@@ -321,6 +360,15 @@ class Job(models.Model):
     @property
     def is_mirrored(self) -> bool:
         return bool(self.external_job and self.external_job.mirrored)
+
+    @property
+    def runs_once(self) -> bool:
+        return self.launch == Launch.ONCE
+
+    @property
+    def is_sbatch_job(self) -> bool:
+        """Whether it gets Slurm's variables and commands."""
+        return self.sbatch is not None or self.runs_once
 
     @property
     def is_queued(self) -> bool:

@@ -36,6 +36,9 @@ class Node(models.Model):
 
     token_digest = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
     is_root = models.BooleanField("worker is root", default=False, editable=False)
+    outdated = models.BooleanField(
+        default=False, editable=False, help_text="Its worker is too old for steps and terminals."
+    )
     listens = models.BooleanField("takes wake-ups", default=False, editable=False)
     fault = models.TextField(blank=True, editable=False, help_text="Why it cannot start jobs.")
     last_seen_at = models.DateTimeField(null=True, editable=False)

@@ -32,6 +32,8 @@ class Cause(models.TextChoices):
     NODE_SILENT = "node_silent", "Its node fell silent"
     PROCESS_LOST = "process_lost", "Its node lost track of it"
     PEER_FAILED = "peer_failed", "Its part on another node failed"
+    SCRIPT_ENDED = "script_ended", "Its script ended on the first node"
+    REQUEUED = "requeued", "Someone requeued it"
     SUPERSEDED = "superseded", "A later try took its place"
     EXTERNAL = "external", "It was stopped from outside Shunter"
     UNLISTED = "unlisted", "The system that had it does not list it"

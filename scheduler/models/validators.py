@@ -3,6 +3,11 @@ import re
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 
+from scheduler.sbatch import values
+from scheduler.sbatch.options import SYNTAX
+from shunter.common import process_limits
+
+MAX_OPTION_LENGTH = 30_000
 TEN_YEARS_S = 10 * 365 * 86_400
 MAX_GPUS = 1024
 MAX_LABELS = 32
@@ -26,6 +31,35 @@ def validate_environment(variables: object) -> None:
             raise ValidationError(f"The value of {name[:50]} must be text, with no NUL in it.")
         if len(f"{name}={value}".encode()) > MAX_VARIABLE_BYTES:
             raise ValidationError(f"{name[:50]} is over Linux's limit of 128 KB for a variable.")
+
+
+def validate_hostlist(hosts: str) -> None:
+    try:
+        values.hosts(hosts)
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
+
+
+def validate_rlimits(limits: object) -> None:
+    if not isinstance(limits, dict):
+        raise ValidationError("Give an object that maps names of limits to numbers.")
+    for name, value in limits.items():
+        if name not in process_limits.NAMES:
+            raise ValidationError(f"The limits are {', '.join(process_limits.NAMES)}.")
+        if type(value) is not int or not process_limits.UNLIMITED <= value < 2**63:
+            raise ValidationError(f"Give {name} as a whole number, or -1 for no limit.")
+
+
+def validate_sbatch(options: object) -> None:
+    if not isinstance(options, dict):
+        raise ValidationError("Give an object that maps sbatch's long options to text.")
+    for name, value in options.items():
+        if name not in SYNTAX.values:
+            raise ValidationError(f"sbatch has no option {name[:50]!a}. Give it without dashes.")
+        if not isinstance(value, str) or re.search(r"[\x00\ud800-\udfff]", value):
+            raise ValidationError(f"The value of {name} must be text, with no NUL in it.")
+        if len(value) > MAX_OPTION_LENGTH:
+            raise ValidationError(f"{name} is over {MAX_OPTION_LENGTH:,} characters long.")
 
 
 def validate_labels(labels: object) -> None:

@@ -1,9 +1,12 @@
 """Filters and sorting for lists of jobs, nodes and events, the same on pages and in the API."""
 
+from datetime import datetime
 from typing import Any, cast
 
 import django_filters
+from django import forms
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 
 from core.filters import IntegerFilter, SortFilter
@@ -11,7 +14,10 @@ from core.paging import searched
 from scheduler.forms.fields import MomentField
 from scheduler.models import ACTIVE, EventKind, ExternalJob, JobState, Node, Pool
 from scheduler.models.jobs import JobQuerySet
+from scheduler.queries import job_ids
+from scheduler.sbatch.dependencies import JobId, job_id
 
+MAX_IDS = 200
 SORTS = {
     "id": "id",
     "name": "name",
@@ -20,6 +26,28 @@ SORTS = {
     "cpus": "cpus",
     "submitted": "submitted_at",
 }
+
+
+class MomentFilter(django_filters.DateTimeFilter):  # type: ignore[misc]
+    field_class = MomentField
+
+
+class WrittenIdsField(forms.CharField):
+    def clean(self, value: Any) -> list[JobId]:
+        words = super().clean(value).split(",") if value else []
+        if len(words) > MAX_IDS:
+            raise ValidationError(f"Give at most {MAX_IDS} ids.")
+        try:
+            return list(map(job_id, words))
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+
+
+class JobIdsFilter(django_filters.CharFilter):  # type: ignore[misc]
+    field_class = WrittenIdsField
+
+    def filter(self, jobs: QuerySet[Any], ids: list[JobId]) -> QuerySet[Any]:
+        return jobs.filter(job_ids.condition(ids)) if ids else jobs
 
 
 class JobSort(SortFilter):
@@ -46,6 +74,9 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     reason = django_filters.CharFilter("reason__code", help_text="A reason's code.")
     priority = IntegerFilter("effective_priority", help_text="An effective priority.")
     array = IntegerFilter("array_id", help_text="An array's id.")
+    ids = JobIdsFilter(help_text="Such as 12,14_3. The id of an array's first job names all of it.")
+    name = django_filters.CharFilter(method="by_name", help_text="A whole name.")
+    active_since = MomentFilter(method="by_activity", help_text="It had not ended by this time.")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
     sort = JobSort(SORTS, redacted_columns=("name", "owner"))
 
@@ -61,6 +92,12 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
         user = User.objects.filter(username=name).first()
         theirs = Q(owner=user) if user else Q(owner=None, external__account=name)
         return jobs.filter(theirs & Q(redacted=False))
+
+    def by_name(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
+        return jobs.filter(Q(name=name) & Q(redacted=False))
+
+    def by_activity(self, jobs: JobQuerySet, _: str, since: datetime) -> JobQuerySet:
+        return jobs.filter(Q(state__in=ACTIVE) | Q(finished_at__gte=since))
 
     def search(self, jobs: JobQuerySet, _: str, text: str) -> JobQuerySet:
         # Never the command: matching on it would let anyone spell it out.
@@ -91,10 +128,6 @@ class NodeFilter(PoolFilter):
     class Meta:
         model = Node
         fields = ["name", "state", "drained"]
-
-
-class MomentFilter(django_filters.DateTimeFilter):  # type: ignore[misc]
-    field_class = MomentField
 
 
 class EventFilter(django_filters.FilterSet):  # type: ignore[misc]

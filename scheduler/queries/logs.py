@@ -11,7 +11,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 def read(job: Job, last: int | None = None) -> bytes:
     """Return the stored output, or each node's last so many bytes. A note marks any gap."""
-    attempts = list(job.attempts.all())
+    attempts = [a for a in job.attempts.all() if a.output_size or not (a.rank and job.runs_once)]
     parts: list[bytes] = []
     for attempt in attempts:
         if len(attempts) > 1:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 PART = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
@@ -12,10 +12,17 @@ class Indexes(NamedTuple):
     numbers: list[int]
     cap: int | None
 
+    @property
+    def step(self) -> int:
+        """The distance between neighbours if it is always the same, and otherwise 1."""
+        steps = {after - before for before, after in pairwise(self.numbers)}
+        return steps.pop() if len(steps) == 1 else 1
+
 
 def read(text: str, *, limit: int) -> Indexes:
     """Parse `0-99` or `1,3,10-20:2`, with `%4` at the end for a cap. Raises ValueError."""
     parts, percent, cap = "".join(text.split()).partition("%")
+    parts = parts[1:-1] if parts.startswith("[") and parts.endswith("]") else parts
     if percent and not re.fullmatch("0*[1-9][0-9]{0,8}", cap):
         raise ValueError("After %, give how many may run at once.")
     ranges = []

@@ -125,9 +125,12 @@ def _current_parts(jobs: Collection[Job], changed: Sequence[Attempt]) -> dict[in
 
 
 def _while_running(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
-    """Stop the other parts if one has failed, and take back a loss."""
+    """Stop the other parts if one has failed or the script is over, and take back a loss."""
     failed = [each for each in parts if each.outcome not in ("", JobState.SUCCEEDED)]
-    if failed and not all(each.stop_cause for each in parts if each.is_open):
+    is_untold = not all(each.stop_cause for each in parts if each.is_open)
+    if is_untold and job.runs_once and _first(parts).cause == Cause.EXITED:
+        stop(job.pool, [job.pk], Cause.SCRIPT_ENDED)
+    elif is_untold and failed:
         is_silent = min(failed, key=_blame).presumed_lost
         stop(job.pool, [job.pk], Cause.NODE_SILENT if is_silent else Cause.PEER_FAILED)
     if job.state == JobState.LOST:
@@ -140,8 +143,13 @@ def _once_over(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
     ending = _try_ending(job, parts)
     is_known_lost = job.state == ending.state == JobState.LOST
     change = Change(job.pk, ending=ending)
-    if ending.state in job.retry_on and job.try_number <= job.retries and not job.cancel_requested:
-        text = f"Queued for try {job.try_number + 1} of {job.retries + 1}"
+    # However it then ended: a script that has requeued itself may exit before it is stopped.
+    if any(each.stop_cause == Cause.REQUEUED for each in parts) and not job.cancel_requested:
+        again = Change(job.pk, "Queued again, as was asked", cause=Cause.REQUEUED)
+        return [(Move.END_PROVISIONALLY, change), (Move.RETRY, again)]
+    may_retry = job.retries and ending.state in job.retry_on and not job.cancel_requested
+    if may_retry and job.try_number < (max_tries := job.retries + 1 + _requeues(job)):
+        text = f"Queued for try {job.try_number + 1} of {max_tries}"
         retry = Change(job.pk, text, cause=ending.cause)
         return [(Move.END_PROVISIONALLY, change), (Move.RETRY, retry)]
     if ending.state == JobState.LOST and any(each.presumed_lost for each in parts):
@@ -152,7 +160,8 @@ def _once_over(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
 
 def _try_ending(job: Job, parts: Sequence[Attempt]) -> Ending:
     """A try ends as its first failing part did, not as the parts that were stopped for it."""
-    first, at = min(parts, key=_blame), max(each.ended_at for each in parts if each.ended_at)
+    at = max(each.ended_at for each in parts if each.ended_at)
+    first = min(_without_idle_holders(parts) if job.runs_once else parts, key=_blame)
     state, cause = JobState(first.outcome), Cause(first.cause)
     if job.cancel_requested and (first.presumed_lost or state == JobState.CANCELLED):
         state, cause = JobState.CANCELLED, Cause.CANCELLED
@@ -160,6 +169,29 @@ def _try_ending(job: Job, parts: Sequence[Attempt]) -> Ending:
         detail = "it was stopped because one of its nodes fell silent"
         return Ending(JobState.LOST, cause, at, detail=detail)
     return Ending(state, cause, at, first.exit_code, first.signal, first.detail)
+
+
+def _first(parts: Sequence[Attempt]) -> Attempt:
+    return min(parts, key=lambda each: each.rank)
+
+
+def _without_idle_holders(parts: Sequence[Attempt]) -> Sequence[Attempt]:
+    """Leave out the nodes whose ending cannot have touched the script, which had exited by then."""
+    if (script := _first(parts)).cause != Cause.EXITED or not (exited_at := script.ended_at):
+        return parts
+
+    def matters(part: Attempt) -> bool:
+        is_earlier = bool(part.ended_at and part.ended_at < exited_at)
+        was_released = part.cause == Cause.SCRIPT_ENDED
+        return part.outcome == JobState.OUT_OF_MEMORY or (is_earlier and not was_released)
+
+    return [script, *filter(matters, parts)]
+
+
+def _requeues(job: Job) -> int:
+    """Count the tries that were ended by a requeue, which uses up no retry."""
+    requeued = job.attempts.filter(stop_cause=Cause.REQUEUED)
+    return requeued.values("try_number").distinct().count() if job.try_number > 1 else 0
 
 
 def _blame(attempt: Attempt) -> tuple[bool, bool, datetime | None]:

@@ -14,7 +14,16 @@ from scheduler.engine.aging import effective_priority
 from scheduler.models import Cause, EventKind, Job, JobState
 from scheduler.queries import access, snapshots
 from scheduler.queries.access import require_changeable
-from scheduler.services import cancelling, changes, events, profiles, reasons, rules, submissions
+from scheduler.services import (
+    cancelling,
+    changes,
+    events,
+    profiles,
+    reasons,
+    rules,
+    shapes,
+    submissions,
+)
 from scheduler.services.locks import locked_job
 
 CHANGEABLE = (
@@ -30,6 +39,9 @@ CHANGEABLE = (
     "retries",
     "retry_on",
     "labels",
+    "nodelist",
+    "exclude",
+    "exclusive",
     "dataset",
     "not_before",
     "after",
@@ -60,6 +72,10 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
         for name, value in edits.items():
             setattr(job, name, value)
         rules.apply_defaults(job, CHANGEABLE if "pool" in edits else edits)
+        if job.exclusive:
+            shapes.fill_nodes(job)
+        if edits.keys() & {"after", "after_outcome"}:
+            job.conditions = None
         _check(job, edits.keys(), by)
 
         if "pool" in edits:
@@ -68,7 +84,9 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
         if rules.has_grown(before, job):
             job.queued_since = timezone.now()
             text += "; it is larger, so its aging starts again"
-        _save_edit(job, *CHANGEABLE, "queued_since", *["renewed_at"] * ("pool" in edits))
+        _save_edit(
+            job, *CHANGEABLE, "conditions", "queued_since", *["renewed_at"] * ("pool" in edits)
+        )
         events.record([job], EventKind.CHANGED, f"Changed {text}", by=by)
 
 

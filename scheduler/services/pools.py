@@ -83,7 +83,8 @@ def _drop_met_dependencies(endings: Mapping[int, str]) -> None:
 
     A job that waits for any other deleted job is told that its dependency can never be met.
     """
-    for job in Job.objects.filter(final=False).exclude(after=[]).defer("command", "env"):
+    waiting = Job.objects.filter(final=False, conditions__isnull=True).exclude(after=[])
+    for job in waiting.defer("command", "env"):
         outcome = Outcome(job.after_outcome)
         left = [n for n in job.after if not (n in endings and outcome.is_met_by(endings[n]))]
         if left != job.after:

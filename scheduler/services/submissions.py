@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -16,9 +16,18 @@ from django.utils import timezone
 
 from core import sql
 from core.errors import Conflict, ItemErrors
-from scheduler.models import Job, JobArray, Pool, Submission
+from scheduler.models import Job, JobArray, Launch, Pool, Submission
 from scheduler.models.jobs import usual_retry_on
-from scheduler.services import array_indexes, changes, lifecycle, reasons, rules
+from scheduler.sbatch import directives
+from scheduler.services import (
+    array_indexes,
+    awaited_jobs,
+    changes,
+    lifecycle,
+    reasons,
+    rules,
+    shapes,
+)
 from scheduler.services.locks import lock_pools
 
 MAX_COPIED_MB = 1024
@@ -35,12 +44,19 @@ class JobSpec:
     name: str = ""
     workdir: str = ""
     env: dict[str, str] = field(default_factory=dict)
+    launch: str = Launch.EACH_NODE.value
+    umask: int | None = None
+    rlimits: dict[str, int] | None = None
+    sbatch: dict[str, str] | None = None
     priority: int = 0
     nodes: int = 1
     cpus: int = 1
     memory_mb: int | None = None
     gpus: int = 0
     labels: list[str] = field(default_factory=list)
+    nodelist: str = ""
+    exclude: str = ""
+    exclusive: bool = False
     time_limit_s: int | None = None
     profile_interval_s: int | None = 1
     dataset: str = ""
@@ -48,28 +64,40 @@ class JobSpec:
     not_before: datetime | None = None
     after: list[int] = field(default_factory=list)
     after_outcome: str = "success"
+    conditions: dict[str, Any] | None = None
     retries: int = 0
     retry_on: list[str] = field(default_factory=usual_retry_on)
 
     array: str = ""
     array_cap: int | None = None
     after_arrays: list[int] = field(default_factory=list)
+    after_same_index: list[int] = field(default_factory=list)
+    after_same_name: bool = False
 
 
-EXPANDED = ("array", "array_cap", "after_arrays")
+EXPANDED = ("array", "array_cap", "after_arrays", "after_same_index", "after_same_name")
 STORED = tuple(name for name in JobSpec.__annotations__ if name not in EXPANDED)
 """The fields of a spec that a job keeps as they are."""
 
 
 def submit(
-    specs: Sequence[JobSpec], *, by: User, idempotency_key: str = "", at: datetime | None = None
+    specs: Sequence[JobSpec],
+    *,
+    by: User,
+    idempotency_key: str = "",
+    at: datetime | None = None,
+    asked: Sequence[Mapping[str, Any]] = (),
 ) -> list[Job]:
-    """Queue all of the jobs or none. An array's first job stands for it in the answer."""
+    """Queue all of the jobs or none. An array's first job stands for it in the answer.
+
+    `asked` has the fields from which the specs were made. A repeat is told by those, since a
+    script's lines can give another spec a moment later.
+    """
     rules.check_count(len(specs))
     with transaction.atomic():
         if not idempotency_key:
             return _queue(specs, by, at or timezone.now())
-        fingerprint = _fingerprint(specs)
+        fingerprint = _fingerprint(asked or list(map(vars, specs)))
         submission, is_new = Submission.objects.get_or_create(
             owner=by, key=idempotency_key, defaults={"fingerprint": fingerprint}
         )
@@ -83,8 +111,32 @@ def submit(
         return jobs
 
 
-def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
-    """Return a job for each spec, checked and unsaved."""
+class Drafts(NamedTuple):
+    """A submission that has passed every check, and is not stored."""
+
+    firsts: list[Job]
+    """A job for each spec. That of an array is its first."""
+    indexes: dict[int, array_indexes.Indexes]
+    """Those of each array, by the place of its spec."""
+    own_dependencies: dict[int, list[sql.Row]]
+    """Likewise, the columns in which an array's later jobs differ from its first."""
+
+
+def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> Drafts:
+    firsts, indexes = _checked_jobs(specs, by, now), _indexes(specs)
+    sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
+    _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
+    _check_copies(sum(_length(firsts[n]) * sizes[n] for n in indexes))
+    rules.check_queued_limit(by, sum(sizes))
+    own_dependencies = {
+        n: awaited_jobs.add_same_index(n, firsts[n], spec.after_same_index, indexes.get(n))
+        for n, spec in enumerate(specs)
+        if spec.after_same_index
+    }
+    return Drafts(firsts, indexes, own_dependencies)
+
+
+def _checked_jobs(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
     jobs, dependencies = [], 0
     blank = _columns(Job(owner=by, submitted_at=now, queued_since=now))
     for number, spec in enumerate(specs):
@@ -99,11 +151,9 @@ def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
 
 
 def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
-    firsts, indexes = drafts(specs, by, now), _indexes(specs)
-    sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
-    _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
-    _check_copies(sum(_length(firsts[n]) * sizes[n] for n in indexes))
-    rules.check_queued_limit(by, sum(sizes))
+    if any(spec.after_same_name for spec in specs):
+        awaited_jobs.lock_names(by, len(specs))
+    firsts, indexes, _ = checked = drafts(specs, by, now)
 
     by_pool: defaultdict[Pool, list[Job]] = defaultdict(list)
     for job in firsts:
@@ -115,13 +165,23 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
                 by_pool[pool][index].reason = reason
 
     for number, array in indexes.items():
-        firsts[number].array = JobArray.objects.create(size=len(array.numbers), cap=array.cap)
+        firsts[number].array = JobArray.objects.create(
+            size=len(array.numbers),
+            cap=array.cap,
+            min_index=array.numbers[0],
+            max_index=array.numbers[-1],
+            index_step=array.step,
+        )
         firsts[number].array_index = array.numbers[0]
-    _announce(_insert(firsts, indexes), by, now)
+    _announce(_insert(*checked), by, now)
     return firsts
 
 
-def _insert(firsts: list[Job], indexes: Mapping[int, array_indexes.Indexes]) -> dict[int, Pool]:
+def _insert(
+    firsts: list[Job],
+    indexes: Mapping[int, array_indexes.Indexes],
+    own_dependencies: Mapping[int, Sequence[sql.Row]],
+) -> dict[int, Pool]:
     """Store the jobs and the rest of their arrays, in order. Returns each new job's pool."""
     pools: dict[int, Pool] = {}
     stored = 0
@@ -130,8 +190,13 @@ def _insert(firsts: list[Job], indexes: Mapping[int, array_indexes.Indexes]) -> 
         stored = number + 1
         row = _columns(first := firsts[number])
         del row["id"]
-        rest = sql.insert(Job, [row | {"array_index": index} for index in array.numbers[1:]])
-        pools |= dict.fromkeys(rest, first.pool)
+        rows = [row | {"array_index": index} for index in array.numbers[1:]]
+        for each, own in zip(rows, own_dependencies.get(number, ()), strict=False):
+            each.update(own)
+        pools |= dict.fromkeys(sql.insert(Job, rows), first.pool)
+        assert first.array
+        first.array.first_job = first.pk
+        first.array.save(update_fields=["first_job"])
     sql.insert_instances(firsts[stored:])
     return dict(sorted((pools | {job.pk: job.pool for job in firsts}).items()))
 
@@ -163,7 +228,14 @@ def _draft(number: int, spec: JobSpec, blank: sql.Row, by: User) -> Job:
         if not (ids := list(Job.objects.filter(array=array_id).values_list("pk", flat=True))):
             raise ItemErrors({number: {"after_arrays": f"There is no array {array_id}."}})
         job.after = [*job.after, *ids]
+    if spec.after_same_name:
+        awaited_jobs.add_same_name(job)
+    # Its lines are not read, but a script that was written for Slurm needs Slurm's variables.
+    if spec.sbatch is None and directives.has_any(job.command):
+        job.sbatch = {}
     rules.apply_defaults(job)
+    if job.exclusive:
+        shapes.fill_nodes(job)
     return job
 
 
@@ -175,7 +247,8 @@ def _indexes(specs: Sequence[JobSpec]) -> dict[int, array_indexes.Indexes]:
                 numbers, cap = array_indexes.read(spec.array, limit=settings.SHUNTER_MAX_SUBMISSION)
             except ValueError as error:
                 raise ItemErrors({number: {"array": str(error)}}) from None
-            found[number] = array_indexes.Indexes(numbers, spec.array_cap or cap)
+            cap = 1 if spec.after_same_name else spec.array_cap or cap
+            found[number] = array_indexes.Indexes(numbers, cap)
             rules.check_count(count := count + len(numbers) - 1)
         elif spec.array_cap:
             raise ItemErrors({number: {"array_cap": "Only an array has a cap. Give `array` too."}})
@@ -202,8 +275,8 @@ def _check_dependencies(count: int) -> None:
         )
 
 
-def _fingerprint(specs: Sequence[JobSpec]) -> str:
+def _fingerprint(specs: Sequence[Mapping[str, Any]]) -> str:
     # Defaults are left out, so that a field added later does not change old fingerprints.
     plain = vars(JobSpec(pool=Pool()))
-    given = [{k: v for k, v in vars(spec).items() if v != plain[k]} for spec in specs]
+    given = [{k: v for k, v in spec.items() if v != plain[k]} for spec in specs]
     return hashlib.sha256(json.dumps(given, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,4 +1,5 @@
 import re
+import shlex
 from collections import defaultdict
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,9 @@ from django.utils.safestring import SafeString, mark_safe
 
 from core import words
 from scheduler.engine import codes
+from scheduler.engine.plugins.dependency import VERBS
 from scheduler.models import Job, Node, NodeState, Pool
+from scheduler.sbatch.options import Options, as_arguments
 from topology.fabric.hostlist import fold
 
 register = template.Library()
@@ -71,6 +74,24 @@ def places(job: Job) -> list[str]:
 @register.filter
 def some_jobs(ids: list[int]) -> str:
     return words.listed([f"job {job_id}" for job_id in ids], max_items=5)
+
+
+@register.filter
+def dependency(job: Job) -> str:
+    stored = job.conditions or {
+        "need": "all",
+        "of": [{"outcome": job.after_outcome, "jobs": job.after}],
+    }
+    by_outcome = defaultdict[str, list[int]](list)
+    for condition in stored["of"]:
+        by_outcome[condition["outcome"]] += condition["jobs"]
+    clauses = [f"{some_jobs(ids)}, which must {VERBS[how]}" for how, ids in by_outcome.items()]
+    return ("" if stored["need"] == "all" else "Any one of: ") + "; ".join(clauses)
+
+
+@register.filter
+def as_sbatch_arguments(options: Options) -> str:
+    return shlex.join(as_arguments(options))
 
 
 @register.filter

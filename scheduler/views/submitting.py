@@ -1,8 +1,10 @@
 """The forms that submit and change a job, and the preview of its start."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.forms import model_to_dict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -14,28 +16,33 @@ from core.forms import refusals_shown_on
 from core.pages import posted_data
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
-from scheduler.forms.jobs import ChangeForm, NoCommandForm, SubmitForm
+from scheduler.forms.jobs import DEFAULT_POOL, ChangeForm, NoCommandForm, SubmitForm
 from scheduler.models import Job, JobForecast, Pool
 from scheduler.queries.access import require_manager
-from scheduler.services import jobs, rules, submissions
+from scheduler.sbatch import directives
+from scheduler.sbatch.request import with_default_output
+from scheduler.services import jobs, rules, sbatch_jobs, submissions
 
 
 def submit(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
-    initial: dict[str, Any] = {"pool": pool.name if pool else "default"}
+    initial: dict[str, Any] = {"pool": pool.name if pool else DEFAULT_POOL}
     if (copy := request.GET.get("copy", "")).isdecimal():
         original = get_object_or_404(Job, pk=copy[:20])
         require_manager(user, original)
         pool = original.pool
-        initial = _values(original) | {"priority": rules.allowed_priority(original, user)}
+        initial = _copied(original) | {"priority": rules.allowed_priority(original, user)}
     rules.check_may_submit(user, [pool] if pool else [])
     kind = (pool or Pool()).kind
     form_class = SubmitForm if kind.runs_commands else NoCommandForm
     form = form_class(posted_data(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
-            [job] = submissions.submit([submissions.JobSpec(**form.cleaned_data)], by=user)
+            [(spec, warnings)] = sbatch_jobs.read_all([form.given()])
+            [job] = submissions.submit([spec], by=user)
+            for warning in warnings:
+                messages.warning(request, warning)
             return redirect(job)
     context = {"form": form, "heading": kind.submit_label, "button": "Submit", "has_preview": True}
     return render(request, "scheduler/job_form.html", context)
@@ -63,16 +70,16 @@ def start_preview(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         name, errors = next(iter(form.errors.items()))
         return _preview(request, refusal=f"{form[name].label}: {errors[0]}")
-    given = form.cleaned_data
+    given = form.given()
     # When it starts does not depend on the script, which may not have been typed yet.
-    given["command"] = (
-        (given["command"].strip() or "true") if given["pool"].kind.runs_commands else ""
-    )
+    script = given.get("command", "")
+    given["command"] = (script if script.strip() else "true") * given["pool"].kind.runs_commands
     try:
-        job_forecast = job_forecasts.preview(submissions.JobSpec(**given), by=user_of(request))
+        [(spec, warnings)] = sbatch_jobs.read_all([given])
+        job_forecast = job_forecasts.preview(spec, by=user_of(request))
     except REFUSALS as refusal:
         return _preview(request, refusal=error_message(refusal))
-    return _preview(request, job_forecast=job_forecast)
+    return _preview(request, job_forecast=job_forecast, spec=spec, warnings=warnings)
 
 
 def preview(request: HttpRequest, pk: int) -> HttpResponse:
@@ -83,7 +90,24 @@ def preview(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _preview(request: HttpRequest, **context: Any) -> HttpResponse:
+    context["is_first"] = request.method == "POST"
     return render(request, "scheduler/_preview.html", context)
+
+
+def _copied(job: Job) -> dict[str, Any]:
+    """Return the form's values for a copy. What its script asks is left to the script."""
+    values = _values(job)
+    if not job.sbatch:
+        return values | {"launch": job.launch if job.runs_once else ""}
+    lines = with_default_output(directives.read(job.command).options, is_array=bool(job.array_id))
+    values["sbatch"] = {name: to for name, to in job.sbatch.items() if lines.get(name) != to}
+    with suppress(ValidationError):
+        again = {"pool": job.pool, "command": job.command, "sbatch": values["sbatch"]}
+        [(spec, _)] = sbatch_jobs.read_all([again])
+        same = (name for name in submissions.STORED if getattr(spec, name) == getattr(job, name))
+        for name in set(same) - again.keys():
+            del values[name]
+    return values
 
 
 def _values(job: Job) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import select
 import signal
 
 _PR_SET_PDEATHSIG = 1
@@ -26,6 +27,16 @@ def rename(name: str) -> None:
     """Set the name that `ps -e` and `top` show. A fork's arguments stay its parent's."""
     buffer = ctypes.create_string_buffer(name.encode())
     _prctl(_PR_SET_NAME, ctypes.addressof(buffer))
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    """Write every byte, even to a descriptor that another process has made non-blocking."""
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(descriptor, left) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
 
 
 def _prctl(option: int, value: int) -> None:

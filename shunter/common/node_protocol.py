@@ -26,6 +26,9 @@ Message = Annotated[str, Meta(max_length=5000, pattern=_STORABLE)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 UnixTime = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
+SignalTarget = Literal["steps", "script", "all"]
+ChannelTarget = Literal["session", "terminal", "port"]
 Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "out_of_memory", "lost"]
 
 
@@ -46,6 +49,46 @@ class JoinRequest(TypedDict):
 
 class JoinReply(TypedDict):
     token: Annotated[str, Meta(pattern=r"\Ashunter_node_[!-~]+\Z")]
+
+
+class Files(TypedDict):
+    """Where a script's streams go, as patterns of Slurm's. An empty one has no file."""
+
+    output: str
+    error: str
+    input: str
+    append: bool
+    is_optional: bool
+    """The script did not name its output file, so it runs even if that cannot be written."""
+
+
+class WarningSignal(TypedDict):
+    number: int
+    before_s: int
+    """How long before the time limit it is sent."""
+    to: SignalTarget
+
+
+class Allocation(TypedDict):
+    """What a job's own commands know of it. The node stores this where only the job can read it."""
+
+    job: int
+    nodes: list[str]
+    rank: int
+    cpus: int
+    gpus: int
+    runs_once: bool
+    grace_s: int
+    secret: str
+    """The same on all nodes of a try. Whoever has it can start steps there."""
+    token: str
+    """For Slurm's commands in the job, which are offered only if this is not empty."""
+    url: NotRequired[str]
+    """The server's address. The worker adds this key."""
+    variables: NotRequired[dict[str, str]]
+    """Those that name the job in Slurm's terms. The supervisor adds this key."""
+    peers: NotRequired[list[tuple[str, int]]]
+    """Where each node takes steps. The supervisor adds this key once all have told."""
 
 
 class Spec(TypedDict):
@@ -71,6 +114,33 @@ class Spec(TypedDict):
     """This many bytes of samples may wait on the node's disk."""
     refusal: NotRequired[str]
     """If not empty, the attempt fails for this reason, and its script does not run."""
+    only_holds: NotRequired[bool]
+    """The script runs on another node. This one runs just the steps that it is sent."""
+    umask: NotRequired[int]
+    rlimits: NotRequired[dict[str, int]]
+    files: NotRequired[Files]
+    warning_signal: NotRequired[WarningSignal]
+    allocation: NotRequired[Allocation]
+
+
+class Channel(TypedDict):
+    """A connection from a job's owner, which the node completes by calling the server."""
+
+    ticket: str
+    to: ChannelTarget
+    port: int | None
+    url: NotRequired[str]
+    variables: NotRequired[dict[str, str]]
+    """The worker adds these two: the server's address, and its own settings for reaching it."""
+
+
+class Instruction(TypedDict):
+    """Something for a running attempt's supervisor to do, once. It has one of the optional keys."""
+
+    id: Id
+    peers: NotRequired[list[tuple[str, int]]]
+    signal: NotRequired[tuple[int, SignalTarget]]
+    channel: NotRequired[Channel]
 
 
 class Ending(TypedDict):
@@ -89,6 +159,9 @@ class AttemptReport(TypedDict):
     output_offset: Count
     output: Annotated[str, Meta(pattern=_BASE64)]
     """The output from that offset on, in base64."""
+    step_port: NotRequired[Port]
+    instructions: NotRequired[list[Id]]
+    """Those of the last reply that it has stored."""
 
 
 class Report(TypedDict):
@@ -103,6 +176,8 @@ class Report(TypedDict):
     fault: Message
     """Why the node cannot start jobs. Empty if it can."""
     attempts: list[AttemptReport]
+    runs_steps: NotRequired[bool]
+    """Whether it knows the keys of a spec from `only_holds` on, and takes instructions."""
 
 
 class Order(TypedDict):
@@ -112,6 +187,7 @@ class Order(TypedDict):
     """How many bytes of the attempt's output the server has."""
     spec: Spec | None
     """Sent until the node reports that it has the attempt."""
+    instructions: NotRequired[list[Instruction]]
 
 
 class Reply(TypedDict):

@@ -2,6 +2,8 @@
 
 import os
 import pwd
+import shutil
+from functools import cache
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -16,3 +18,8 @@ def own_account() -> pwd.struct_passwd:
 def identity(account: pwd.struct_passwd) -> dict[str, str]:
     name, shell = account.pw_name, account.pw_shell or "/bin/sh"
     return {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell}
+
+
+@cache
+def bash() -> str:
+    return shutil.which("bash", path=SYSTEM_PATH) or shutil.which("bash") or "bash"

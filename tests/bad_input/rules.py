@@ -61,6 +61,7 @@ PAGES = """
 /jobs/{job}/priority|apply|hold|release/    POST=managers
 /jobs/{job}/cancel|cancel-array/            POST=managers
 /jobs/{lease}/renew|finish/                 POST=managers
+/jobs/{running}/requeue/                    POST=managers
 /jobs/{ended}/resubmit/                     POST=owner
 
 /topologies/                                GET=users
@@ -108,7 +109,8 @@ nodes/{node}/                               GET=users PATCH=admins DELETE=admins
 nodes/{node}/drain|resume/                  POST=admins
 quotas/{quota}/                             GET=users DELETE=admins
 shares/{share}/                             GET=users
-clusters|events/                            GET=users
+clusters|events|me/                         GET=users
+relay/                                      GET=none
 clusters/lab/                               GET=users
 discoveries/                                POST=admins
 discoveries/{discovery}/                    GET=admins
@@ -124,6 +126,8 @@ jobs/{running}/log/                         GET=managers
 jobs/{job}/cancel|hold|release/             POST=managers
 jobs/{lease}/renew|finish/                  POST=managers
 jobs/{ended}/resubmit/                      POST=owner
+jobs/{running}/requeue|signal/              POST=managers
+jobs/{running}/channels/                    POST=owner
 arrays/{array}/                             GET=users PATCH=managers
 arrays/{array}/cancel/                      POST=managers
 previews/                                   POST=managers
@@ -193,6 +197,8 @@ def bodies(world):
     report = {"run": "a", "sequence": 1, "now": 1, "listens": True, "attempts": [], "fault": ""}
     return {
         f"/jobs/{world.ids['job']}/priority/": {"priority": -1},
+        f"/api/v1/jobs/{world.ids['running']}/signal/": {"signal": "USR1"},
+        f"/api/v1/jobs/{world.ids['running']}/channels/": {"to": "terminal"},
         "/topologies/hall/revise/": topology,
         "/api/v1/topologies/": topology,
         "/api/v1/jobs/": job,

@@ -16,7 +16,7 @@ from profiling import stores
 from scheduler.executors.slurm import submission
 from shunter.cli import app
 from shunter.client.connection import Connection
-from shunter.node.script import own_account
+from shunter.common.unix_accounts import own_account
 from tests.bad_input import rules
 from tests.bad_input.world import ANYTHING, MARKUP, ONE_LINE, TAG
 from tests.profiling.builders import line, take

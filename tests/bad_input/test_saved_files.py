@@ -16,9 +16,9 @@ from profiling.services import imports
 from scheduler.executors.slurm.formats import sbatch as slurm
 from scheduler.forecasting import replays
 from scheduler.models import Job, Replay
+from scheduler.sbatch import directives
 from shunter.cli import app
-from shunter.cli.jobs import sbatch, scripts
-from shunter.common import directives
+from shunter.cli.jobs import batch, scripts
 from shunter.node.script import _interpreter
 from tests.bad_input.world import TRACE, undone
 from tests.profiling.builders import line, write
@@ -82,7 +82,7 @@ class Readers:
         return imports.perform(ProfileImport.objects.get(), lambda _: None), _samples()
 
     def script_text(self, content):
-        return _job(self.api.post("jobs/", REQUEST | {"command": _read(content)}))
+        return _job(self.api.post("jobs/", REQUEST | {"command": _read(content), "sbatch": {}}))
 
     def script_form(self, content):
         return _job(self.pages.post("/submit/", REQUEST | {"command": _read(content)}))
@@ -93,9 +93,8 @@ class Readers:
     def script_command(self, content):
         (file := self.folder / "job.sh").write_bytes(content)
         script = scripts.of([str(file)])
-        batch = sbatch.SbatchScript(script.source, script.name)
-        said = [*script.warnings(), *batch.warnings(uses_sbatch=False)]
-        return " ".join(said) or (batch.request({}), _printed(script.command([])))
+        options = batch.Batch(script, {}).options
+        return " ".join(script.warnings()) or (options, _printed(script.command()))
 
     def _upload(self, path, content, **fields):
         return self.api.post(
@@ -123,9 +122,9 @@ def _samples():
 
 def _job(answer):
     job = Job.objects.first()
-    return (
-        (list(directives.read(job.command))[-1][1:], _printed(job.command)) if job else answer.text
-    )
+    if job is None:
+        return answer.text
+    return directives.read(job.command).options, job.name, job.cpus, _printed(job.command)
 
 
 def _printed(script):

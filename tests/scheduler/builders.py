@@ -66,7 +66,7 @@ class FakeNode:
 
     def send(self, *attempts, **fields):
         report = {"run": "a", "sequence": next(self.sequence), "now": 1000.0, "listens": True}
-        report |= {"hardware": self.hardware, "attempts": attempts, "fault": ""}
+        report |= {"hardware": self.hardware, "attempts": attempts, "fault": "", "runs_steps": True}
         return self.api.post("node/sync/", report | fields)
 
     def sync(self, *attempts, **fields):

@@ -92,7 +92,7 @@ def test_a_dependent_job_waits_through_the_retries(farm, node, owner, browse):
     node.sync(node.ended(first, "failed", 1))
     cycles.run(farm.pk)
     assert fresh(second).reason.code == "dependency"
-    assert "2 of up to 2" in browse(owner).get(first.get_absolute_url()).text
+    assert "2, with up to 1 retry" in browse(owner).get(first.get_absolute_url()).text
     node.sync(node.ended(first))
     cycles.run(farm.pk)
     assert fresh(second).is_running

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.cli.jobs import amounts, wording
+from shunter.cli.jobs import wording
+from shunter.common import amounts
 
 NOW = datetime(2030, 1, 31, 17, 0).astimezone()
 

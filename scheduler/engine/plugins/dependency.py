@@ -1,11 +1,12 @@
 from collections.abc import Sequence
 
 from core.words import listed
+from scheduler.engine import conditions
+from scheduler.engine.conditions import ACTIVE, UNKNOWN
 from scheduler.engine.protocol import NO_REASON, Reason
-from scheduler.engine.snapshot import After, Awaited, Job, Snapshot
+from scheduler.engine.snapshot import After, Job, Snapshot
 
-ACTIVE = ("queued", "running")
-VERBS = {"success": "succeed", "failure": "fail", "any": "end"}
+VERBS = {"success": "succeed", "failure": "fail", "any": "end", "start": "start"}
 ENDINGS = {
     "cancelled": "was cancelled",
     "timeout": "timed out",
@@ -13,7 +14,6 @@ ENDINGS = {
     "lost": "was lost",
     "deleted": "was deleted",
 }
-UNKNOWN = Awaited("queued")
 
 
 class DependencyScheduler:
@@ -41,6 +41,8 @@ class DependencyScheduler:
 
     def _is_met(self, snapshot: Snapshot, job_id: int, after: After) -> bool:
         """Check the dependency, going on from the job that was in the way last time."""
+        if after.conditions:
+            return conditions.verdict(snapshot, after).is_met
         for index in range(self._first_unmet.get(job_id, 0), len(after.jobs)):
             state = snapshot.awaited.get(after.jobs[index], UNKNOWN).state
             if state in ACTIVE or _rules_out(state, after):
@@ -51,16 +53,34 @@ class DependencyScheduler:
     def _judge(self, snapshot: Snapshot, after: After) -> Reason | None:
         if self._unsatisfiable is None:
             self._unsatisfiable = _unsatisfiable(snapshot)
+        if after.conditions:
+            return self._judge_conditions(conditions.verdict(snapshot, after, self._unsatisfiable))
         verb, figures = VERBS[after.outcome], {"outcome": after.outcome}
         if (culprit := _culprit(snapshot, after, self._unsatisfiable)) is not None:
-            state = snapshot.awaited.get(culprit, UNKNOWN).state
-            fate = "can never start" if state in ACTIVE else ENDINGS.get(state, state)
-            message = f"its dependency can never be met: job {culprit} had to {verb}, and {fate}"
-            return Reason(self.name, "dependency_never", message, (), figures | {"job": culprit})
+            return self._never(culprit, after.outcome, snapshot.awaited.get(culprit, UNKNOWN).state)
         if left := [n for n in after.jobs if snapshot.awaited.get(n, UNKNOWN).state in ACTIVE]:
             message = f"it waits for {listed([f'job {n}' for n in left])} to {verb}"
             return Reason(self.name, "dependency", message, left, figures, topic=str(after))
         return None
+
+    def _judge_conditions(self, verdict: conditions.Verdict) -> Reason | None:
+        if verdict.culprit:
+            return self._never(*verdict.culprit)
+        if verdict.is_met:
+            return None
+        clauses = [
+            f"{listed([f'job {n}' for n in ids])} to {VERBS[outcome]}"
+            for outcome, ids in verdict.pending.items()
+        ]
+        message = "it waits for " + (", and " if verdict.needs_all else ", or ").join(clauses)
+        left = sorted({job_id for ids in verdict.pending.values() for job_id in ids})
+        return Reason(self.name, "dependency", message, left)
+
+    def _never(self, culprit: int, outcome: str, state: str) -> Reason:
+        fate = "can never start" if state in ACTIVE else ENDINGS.get(state, state)
+        had_to = f"job {culprit} had to {VERBS[outcome]}, and {fate}"
+        message, figures = f"its dependency can never be met: {had_to}", {"outcome": outcome}
+        return Reason(self.name, "dependency_never", message, (), figures | {"job": culprit})
 
 
 def _unsatisfiable(snapshot: Snapshot) -> set[int]:
@@ -80,6 +100,9 @@ def _unsatisfiable(snapshot: Snapshot) -> set[int]:
 
 def _culprit(snapshot: Snapshot, after: After, unsatisfiable: set[int]) -> int | None:
     """Return the first awaited job that makes the dependency impossible."""
+    if after.conditions:
+        culprit = conditions.verdict(snapshot, after, unsatisfiable).culprit
+        return culprit.job if culprit else None
     for job_id in after.jobs:
         # One that cannot start can still be cancelled, which meets the other two outcomes.
         if after.outcome == "success" and job_id in unsatisfiable:

@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 
 from core.words import counted, listed
 from scheduler.engine.protocol import Reason
-from scheduler.engine.snapshot import Job, Node, Request, Snapshot, Standing, node_kind
+from scheduler.engine.snapshot import Job, Node, NodeChoice, Request, Snapshot, Standing, node_kind
 from scheduler.engine.switches import Switches
 from scheduler.engine.words import RESOURCES, amount, figure
 
@@ -37,11 +37,17 @@ class FitScheduler:
             return self._verdicts.setdefault(job.request, self._judge(job.request))
 
     def _judge(self, request: Request) -> Reason | None:
-        size = request._replace(standing=Standing.SUPERUSER)
+        size = request._replace(standing=Standing.SUPERUSER, choice=None)
         large, _ = _split(self._groups, lambda node: node.suits(size))
         if (found := sum(map(len, large))) < request.nodes:
             message = f"can never fit: {_too_large(request, self._groups, found)}"
             return self._refuse("never_fits", message, request, found)
+        if choice := request.choice:
+            candidates = [node for group in large for node in group]
+            large = [[node] for node in candidates if choice.allows(node)]
+            if len(large) < request.nodes:
+                message = f"can never fit: {_not_allowed(choice, candidates, request.nodes)}"
+                return self._refuse("never_fits", message, request, len(large))
         if (found := self._connected(large, request)) < request.nodes:
             message = (
                 f"can never fit: it needs {request.nodes:,} nodes that are connected, and no "
@@ -98,6 +104,21 @@ def _too_large(request: Request, groups: NodeGroups, large: int) -> str:
     each += [f"the label {label}" for label in request.labels]
     nodes_with = f"{counted(request.nodes, 'node')} with {listed(each, max_items=6)}"
     return f"it needs {nodes_with}, and the pool has {large:,}"
+
+
+def _not_allowed(choice: NodeChoice, large: Sequence[Node], needed: int) -> str:
+    """Say which part of the choice rules out too many of the nodes that are large enough."""
+    allowed = [node for node in large if choice._replace(needs_steps=False).allows(node)]
+    if len(allowed) >= needed:
+        outdated = listed([node.name for node in allowed if node.outdated])
+        return f"it runs once on several nodes, for which {outdated} must get a newer worker"
+    named = list(filter(NodeChoice(choice.among, choice.excluded).allows, large))
+    if len(named) >= needed:
+        whole = f"{counted(needed, 'whole node')} of {amount('cpus', choice.exact_cpus or 0)}"
+        return f"it needs {whole}, and the pool has {len(allowed):,}"
+    return (
+        f"it needs {counted(needed, 'node')}, and its node lists leave {len(named):,} that would do"
+    )
 
 
 def _no_account(request: Request, forbidden: NodeGroups) -> str:

@@ -19,6 +19,7 @@ class SlurmExecutor(ExternalExecutor):
     tools = "scancel or scontrol"
     task_queue = QUEUE
     setup_page = "clusters"
+    passes_on_sbatch = True
 
     def prepare_pool(self, pool: Pool, given: Set[str]) -> None:
         pool.cluster = pool.cluster or clusters.default()
@@ -40,7 +41,7 @@ class SlurmExecutor(ExternalExecutor):
         return str(figures.get("slurm_reason", ""))
 
     def output_location(self, attempt: Attempt) -> str:
-        return "in Slurm's file, in the job's working folder"
+        return "in the job's output file"
 
 
 executors.register(SlurmExecutor())

@@ -8,11 +8,12 @@ from pathlib import PurePosixPath
 
 from core.batches import batches
 from scheduler.executors.slurm.commands import Account, SlurmError
-from scheduler.executors.slurm.formats.sbatch import OUTPUT
 from scheduler.executors.slurm.locks import ClusterLock
-from scheduler.executors.slurm.submission import folder_of
-from scheduler.models import Attempt
+from scheduler.executors.slurm.script_options import output_pattern
+from scheduler.executors.slurm.submission import folder_of, name_of
+from scheduler.models import Attempt, Job
 from scheduler.services import output
+from shunter.common import file_patterns
 
 FILES_AT_ONCE = 200
 
@@ -26,12 +27,19 @@ def collect(lock: ClusterLock, started: Sequence[tuple[Attempt, int]]) -> None:
         # Output that cannot be read must not keep the jobs' states from following.
         with suppress(KeyError, SlurmError):
             account = pwd.getpwnam(name)
-            paths = {
-                str(PurePosixPath(folder_of(attempt.job, account), OUTPUT.format(number))): attempt
-                for attempt, number in attempts
-            }
-            for path, size in _sizes(lock, account, list(paths)):
-                _catch_up(lock, account, paths[path], path, size)
+            writers = defaultdict(list)
+            for attempt, number in attempts:
+                writers[_path(attempt.job, number, account)].append(attempt)
+            for path, size in _sizes(lock, account, list(writers)):
+                for attempt in writers[path]:
+                    _catch_up(lock, account, attempt, path, size)
+
+
+def _path(job: Job, number: int, account: Account) -> str:
+    first_node = next((place.node_name for place in job.placement), "")
+    values = file_patterns.of_script(number, name_of(job), account.pw_name, first_node)
+    name = file_patterns.expand(output_pattern(job), values)
+    return str(PurePosixPath(folder_of(job, account), name))
 
 
 def _sizes(lock: ClusterLock, account: Account, paths: Sequence[str]) -> Iterator[tuple[str, int]]:

@@ -3,13 +3,16 @@
 import os
 import pwd
 import subprocess
+from functools import partial
 
-from scheduler.executors.environment import variables
+from scheduler.executors.environment import DEFAULTS, array_variables, variables
 from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
 from scheduler.executors.slurm.formats import sbatch
+from scheduler.executors.slurm.script_options import options_for
 from scheduler.models import Cluster, Job
-from scheduler.queries import accounts, snapshots
-from shunter.common import directives
+from scheduler.queries import accounts
+from scheduler.sbatch import directives
+from shunter.common import process_limits
 from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 
 
@@ -42,6 +45,10 @@ def folder_of(job: Job, account: Account) -> str:
     return job.workdir or account.pw_dir
 
 
+def name_of(job: Job) -> str:
+    return job.name or f"shunter-{job.pk}"
+
+
 def submit(
     commands: Commands, cluster: Cluster, job: Job, account: Account, marker: str
 ) -> "subprocess.CompletedProcess[bytes]":
@@ -51,9 +58,18 @@ def submit(
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
         file.seek(0)
-        ours = {"comment": marker, "export-file": file.fileno()}
+        # Without `--export=ALL`, Slurm 26.05 would give the job none of the file.
+        ours = {"comment": marker, "export": "ALL", "export-file": file.fileno()}
         command = ["sbatch", *sbatch.arguments(options | ours)]
-        return commands.run(command, account, input=_script(job), pass_fds=[file.fileno()])
+        return commands.run(
+            command,
+            account,
+            input=_script(job),
+            pass_fds=[file.fileno()],
+            # sbatch passes on its own umask and limits.
+            umask=-1 if job.umask is None else job.umask,
+            preexec_fn=partial(process_limits.apply, job.rlimits) if job.rlimits else None,
+        )
 
 
 def estimate(job: Job) -> tuple[int | None, str]:
@@ -77,16 +93,12 @@ def _script(job: Job) -> bytes:
 
 
 def _options(cluster: Cluster, job: Job, account: Account) -> dict[str, object]:
-    [seen] = snapshots.of_jobs([job])
-    written = directives.read(job.command)
-    passed_on = {each.option: each.value for each in written if each.option in directives.PASSED_ON}
     interval_s = cluster.profile_database and job.profile_interval_s
-    return sbatch.size_options(seen.request, passed_on) | {
+    return options_for(job) | {
         "partition": job.pool.partition,
-        "job-name": job.name or f"shunter-{job.pk}",
+        "job-name": name_of(job),
         "time": sbatch.minutes(job.time_limit_s),
         "chdir": folder_of(job, account),
-        "output": sbatch.OUTPUT.format("%j"),
         "profile": interval_s and "task",
         "acctg-freq": interval_s and f"task={interval_s}",
         # Only Shunter runs a job again, and only where that was asked for.
@@ -99,4 +111,5 @@ def _options(cluster: Cluster, job: Job, account: Account) -> dict[str, object]:
 def _environment(job: Job, account: Account) -> dict[str, str]:
     # A job that was submitted from within another would otherwise take on that one's allocation.
     own = {name: value for name, value in job.env.items() if not name.startswith("SLURM_")}
-    return {"PATH": SYSTEM_PATH} | identity(account) | own | variables(job, job.pool)
+    ours = variables(job, job.pool) | array_variables(job)
+    return {"PATH": SYSTEM_PATH} | DEFAULTS | identity(account) | own | ours

@@ -1,10 +1,11 @@
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from core.batches import batches
 from scheduler import executors
 from scheduler.engine import Standing
 from scheduler.executors.placing import PlacingExecutor
-from scheduler.executors.worker import wakeups
+from scheduler.executors.worker import instructions, wakeups
 from scheduler.models import Attempt, Node, Pool
 from scheduler.queries import accounts
 from scheduler.services import membership
@@ -16,6 +17,7 @@ class WorkerExecutor(PlacingExecutor):
     summary = "its nodes run the jobs"
     settings = ("policy", "trusted")
     nodes_join = True
+    controls_processes = True
 
     def admitted(self, pool: Pool, node_is_root: bool) -> frozenset[Standing]:
         switched_to = {Standing.MAPPED} if node_is_root else set()
@@ -28,6 +30,9 @@ class WorkerExecutor(PlacingExecutor):
         for some in batches(job_ids):
             running = Attempt.objects.open().filter(job__in=some)
             wakeups.wake_nodes(Node.objects.filter(pk__in=running.values("node")))
+
+    def instruct(self, attempts: Sequence[Attempt], instruction: Mapping[str, Any]) -> None:
+        instructions.send(attempts, instruction)
 
     def output_location(self, attempt: Attempt) -> str:
         return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"

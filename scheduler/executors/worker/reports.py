@@ -11,6 +11,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from core.errors import Conflict
+from scheduler.executors.worker import instructions
 from scheduler.executors.worker.specs import specs_for
 from scheduler.models import Attempt, Cause, Delivery, EventKind, JobState, Node, NodeState
 from scheduler.services import attempts, changes, events, nodes, output
@@ -64,6 +65,8 @@ def _record_heartbeat(node: Node, report: Report) -> None:
         nodes.record(node, EventKind.NODE_CHANGED, **report["hardware"])
     if report["fault"] != node.fault:
         nodes.record(node, EventKind.NODE_CHANGED, fault=report["fault"])
+    if (outdated := not report.get("runs_steps")) != node.outdated:
+        nodes.record(node, EventKind.NODE_CHANGED, outdated=outdated)
     if not node.is_up:
         nodes.record(node, EventKind.NODE_UP, state=NodeState.UP)
 
@@ -78,22 +81,22 @@ def _lock_attempts(node: Node, reports: Reports) -> list[Attempt]:
     unsettled = node.attempts.unsettled()
     if not (found := list(unsettled.all())):
         return []
-    if not any(_moves_its_job(each, reports) for each in found):
+    if not any(_needs_pool_lock(each, reports) for each in found):
         with transaction.atomic():
             own = unsettled.filter(pk__in=[each.pk for each in found])
             locked = list(own.select_for_update(no_key=True, skip_locked=True))
-            if len(locked) == len(found) and not any(_moves_its_job(a, reports) for a in locked):
+            if len(locked) == len(found) and not any(_needs_pool_lock(a, reports) for a in locked):
                 return locked
             transaction.set_rollback(True)  # This lets go of those that it got.
     lock_pools(node.pool_id)
     return list(unsettled.all())
 
 
-def _moves_its_job(attempt: Attempt, reports: Reports) -> bool:
+def _needs_pool_lock(attempt: Attempt, reports: Reports) -> bool:
     if attempt.presumed_lost:
         return True
     if report := reports.get(attempt.key.hex):
-        return report["ending"] is not None
+        return report["ending"] is not None or instructions.has_new_port(attempt, report)
     return bool(attempt.stop_cause) or attempt.delivery == Delivery.RECEIVED
 
 
@@ -102,6 +105,9 @@ def _update(node: Node, attempt: Attempt, report: AttemptReport | None, node_now
     if report is None:
         return _update_absent(attempt)
     output.append(attempt, report["output_offset"], base64.b64decode(report["output"]))
+    instructions.acknowledge(attempt, report)
+    if instructions.has_new_port(attempt, report):
+        instructions.record_port(attempt, report)
     if reported := report["ending"]:
         _end(attempt, reported, seconds_ago=node_now - reported["at"])
         return True
@@ -144,6 +150,8 @@ def _end(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -
 
 def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
     specs = specs_for([each for each in running if each.delivery != Delivery.RECEIVED], node)
+    if node.outdated:
+        _warn_of_outdated_worker(node, [a for a in specs if a.delivery == Delivery.ASSIGNED])
     _set_delivery(list(specs), Delivery.SENT)
     return [
         Order(
@@ -151,10 +159,20 @@ def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
             stop=bool(each.stop_cause),
             output_size=each.output_size,
             spec=specs.get(each),
+            instructions=each.instructions or [],
         )
         for each in running
         if each in specs or each.delivery == Delivery.RECEIVED
     ]
+
+
+def _warn_of_outdated_worker(node: Node, starting: Sequence[Attempt]) -> None:
+    jobs = [a.job for a in starting if a.job.is_sbatch_job or a.job.umask is not None]
+    text = (
+        f"The worker of {node.name} is too old for output files, --signal, Slurm's commands, and "
+        "the submitter's umask and limits. The job runs without them"
+    )
+    events.record(jobs, EventKind.WARNED, text)
 
 
 def _set_delivery(some: Sequence[Attempt], delivery: Delivery) -> None:

@@ -5,11 +5,13 @@ from functools import cache
 
 from django.conf import settings
 
-from scheduler.executors.environment import variables
+from scheduler.executors.environment import DEFAULTS, variables
+from scheduler.executors.worker import sbatch
 from scheduler.models import Attempt, Node
 from scheduler.queries import access, accounts
-from scheduler.services import output
-from shunter.common.node_protocol import Spec
+from scheduler.sbatch.directives import launchers
+from scheduler.services import job_tokens, output
+from shunter.common.node_protocol import Allocation, Spec
 from topology.fabric.hostlist import fold
 
 MAX_BYTES_PER_REPLY = 8 << 20
@@ -43,23 +45,32 @@ def _rendezvous(attempt: Attempt, leader: str) -> dict[str, str]:
 
 def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     job = attempt.job
+    only_holds = job.runs_once and attempt.rank > 0
     hosts = [(node.name, node.address)]
     if job.nodes > 1:
         hosts = list(job.attempts.current().values_list("node_name", "node__address"))
+    names = [name for name, _ in hosts]
     privileged = accounts.may_be_the_worker(node.pool, node.is_root)
     ours = variables(job, node.pool) | {
         "SHUNTER_NODE": node.name,
         "SHUNTER_NODE_RANK": str(attempt.rank),
-        "SHUNTER_NODELIST": fold(name for name, _ in hosts),
+        "SHUNTER_NODELIST": fold(names),
         "SHUNTER_TRY": str(attempt.try_number),
     }
+    if job.runs_once and job.nodes > 1:
+        ours["SHUNTER_LAUNCH"] = job.launch
     refusal = "" if submitter.is_active else access.DEACTIVATED
     if job.dataset and "SHUNTER_DATASET" not in ours:
         refusal = f"its dataset {job.dataset} was withdrawn"
-    defaults = _rendezvous(attempt, hosts[0][1] or hosts[0][0]) if job.nodes > 1 else {}
-    return Spec(
+    if node.outdated and job.runs_once and (only_holds or "srun" in launchers(job.command)):
+        refusal = f"the worker of {node.name} is too old to run steps, and must be upgraded"
+    if job.is_sbatch_job:
+        ours |= sbatch.variables(attempt, node.pool, names)
+    leader = (hosts[0][1] or names[0]) if job.nodes > 1 else "127.0.0.1"
+    defaults = DEFAULTS | _rendezvous(attempt, leader)
+    spec = Spec(
         job=job.pk,
-        script=job.command,
+        script="" if only_holds else job.command,
         workdir=job.workdir,
         env=defaults | job.env | ours,
         gpus=attempt.gpus,
@@ -72,4 +83,29 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         profile_interval_s=job.profile_interval_s,
         sample_backlog=settings.SHUNTER_SAMPLE_BACKLOG_MB << 20,
         refusal=refusal,
+        only_holds=only_holds,
+    )
+    if job.umask is not None:
+        spec["umask"] = job.umask
+    if job.rlimits:
+        spec["rlimits"] = job.rlimits
+    if job.nodes > 1 or job.is_sbatch_job:
+        spec["allocation"] = _allocation(attempt, names)
+    if job.sbatch:
+        sbatch.add_options(spec, job.sbatch, attempt.rank)
+    return spec
+
+
+def _allocation(attempt: Attempt, nodes: list[str]) -> Allocation:
+    job = attempt.job
+    return Allocation(
+        job=job.pk,
+        nodes=nodes,
+        rank=attempt.rank,
+        cpus=job.cpus,
+        gpus=job.gpus,
+        runs_once=job.runs_once,
+        grace_s=settings.SHUNTER_KILL_GRACE_S,
+        secret=job_tokens.step_secret(attempt),
+        token=job_tokens.token(attempt) if job.is_sbatch_job else "",
     )

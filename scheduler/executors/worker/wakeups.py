@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from django.db import transaction
+from django.db.models import Q
 
 from core import broker
 from scheduler.models import Attempt, Delivery, Node
@@ -17,5 +18,7 @@ def wake_nodes(nodes: Iterable[Node]) -> None:
 
 def wake_nodes_with_undelivered_jobs() -> None:
     """Make up for lost wake-ups. An idle node reports only rarely, and its job would wait."""
-    undelivered = Attempt.objects.open().filter(delivery=Delivery.ASSIGNED)
+    undelivered = Attempt.objects.open().filter(
+        Q(delivery=Delivery.ASSIGNED) | Q(instructions__isnull=False)
+    )
     wake_nodes(Node.objects.filter(listens=True, pk__in=undelivered.values("node")))

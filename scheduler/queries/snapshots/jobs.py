@@ -12,8 +12,10 @@ from django.db.models.functions import Cast
 
 from core.batches import batches
 from scheduler import engine
-from scheduler.models import Job, Pool
+from scheduler.engine.snapshot import Condition, NodeChoice
+from scheduler.models import Job, Launch, Pool
 from scheduler.queries import accounts
+from scheduler.sbatch.values import hosts
 
 
 class JobRow(NamedTuple):
@@ -31,6 +33,9 @@ class JobRow(NamedTuple):
     dataset: str
     array_id: int | None
     after_outcome: str
+    launch: str
+    nodelist: str
+    exclude: str
     reason_id: int | None
     effective_priority: int
     labels: str
@@ -38,9 +43,11 @@ class JobRow(NamedTuple):
     queued_since: str
     not_before: str | None
     held: str
+    exclusive: str
+    conditions: str | None
 
 
-AS_TEXT = ("labels", "after", "queued_since", "not_before", "held")
+AS_TEXT = ("labels", "after", "queued_since", "not_before", "held", "exclusive", "conditions")
 """Django would convert these for each row. Read as text, equal values are converted once."""
 TRUE = ("true", "1")
 
@@ -54,11 +61,15 @@ class JobReader:
 
     def convert(self, rows: Iterable[JobRow]) -> list[engine.Job]:
         shape_of, after_of, timestamp = cache(self._shape), cache(_after), cache(_timestamp)
-        jobs = []
+        jobs, with_choice = [], cache(_with_choice)
         for row in rows:
             owner, request = shape_of(
                 row.owner_id, row.nodes, row.cpus, row.memory_mb, row.gpus, row.labels
             )
+            needs_steps = row.nodes > 1 and row.launch == Launch.ONCE
+            if needs_steps or row.nodelist or row.exclude or row.exclusive in TRUE:
+                exact_cpus = row.cpus if row.exclusive in TRUE else None
+                request = with_choice(request, row.nodelist, row.exclude, exact_cpus, needs_steps)
             job = engine.Job(
                 id=row.id or 0,
                 request=request,
@@ -69,7 +80,7 @@ class JobReader:
                 name=row.name,
                 time_limit_s=row.time_limit_s,
                 dataset=row.dataset,
-                after=after_of(row.after, row.after_outcome),
+                after=after_of(row.after, row.after_outcome, row.conditions),
                 not_before=timestamp(row.not_before) if row.not_before else None,
                 array=row.array_id,
             )
@@ -126,8 +137,20 @@ def _as_text(value: object) -> Any:
     return json.dumps(value)
 
 
-def _after(job_ids: str, outcome: str) -> engine.After | None:
-    return engine.After(tuple(ids), outcome) if (ids := json.loads(job_ids)) else None
+def _with_choice(
+    request: engine.Request, nodelist: str, exclude: str, exact_cpus: int | None, needs_steps: bool
+) -> engine.Request:
+    among, excluded = frozenset(hosts(nodelist)) or None, frozenset(hosts(exclude))
+    return request._replace(choice=NodeChoice(among, excluded, exact_cpus, needs_steps))
+
+
+def _after(job_ids: str, outcome: str, conditions: str | None) -> engine.After | None:
+    if not (ids := tuple(json.loads(job_ids))):
+        return None
+    if not (stored := conditions and json.loads(conditions)):
+        return engine.After(ids, outcome)
+    parts = tuple(Condition(tuple(each["jobs"]), each["outcome"]) for each in stored["of"])
+    return engine.After(ids, outcome, parts, stored["need"] == "all")
 
 
 def _timestamp(text: str) -> float:

@@ -66,7 +66,8 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
         given=Cast("labels", TextField()),
         reported=Cast("reported_labels", TextField()),
     )
-    columns = ("pk", "name", *RESOURCES, "live", "drained", "is_root", "given", "reported")
+    flags = ("live", "drained", "is_root", "outdated")
+    columns = ("pk", "name", *RESOURCES, *flags, "given", "reported")
     return [
         engine.Node(
             name=row.name,
@@ -78,6 +79,7 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
             admits=admitted[row.is_root],
             labels=labels_of(row.given, row.reported),
             clearing=row.pk in clearing,
+            outdated=row.outdated,
         )
         for row in rows.values_list(*columns, named=True)
     ]

@@ -12,7 +12,16 @@ from scheduler.executors.slurm import clusters, discovery, follow, polling, subm
 from scheduler.forecasting import job_forecasts, lookahead
 from scheduler.models import Cluster, ExternalJob, Job, Pool, UnixAccount
 from scheduler.queries import logs
-from scheduler.services import arrays, attempts, cycles, jobs, pools, quotas, submissions
+from scheduler.services import (
+    arrays,
+    attempts,
+    cycles,
+    jobs,
+    pools,
+    quotas,
+    sbatch_jobs,
+    submissions,
+)
 from tests.scheduler.builders import fresh, listened, queue, time_passes
 from tests.support.api import Api
 from tests.support.slurm import Slurm
@@ -110,6 +119,30 @@ def test_a_job_gets_its_request_and_environment_and_no_secret(send, slurm, monke
     assert [event.kind for event in job.events.all()] == [
         *("submitted", "handed_over", "started", "ended")
     ]
+
+
+def as_sbatch_reads_it(pool, by, folder, script, **fields):
+    given = {"pool": pool, "command": script, "workdir": str(folder), "sbatch": {}} | fields
+    return submissions.submit([sbatch_jobs.read(given).spec], by=by)[0]
+
+
+def test_tasks_files_node_lists_and_limits_reach_slurm_as_written(main, admin, slurm):
+    script = """#!/bin/bash
+#SBATCH --ntasks=4 --cpus-per-task=2 --output=wren-%A-%a.log --exclude=node1 --array=7
+echo $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURMD_NODENAME $SLURM_ARRAY_TASK_ID $(umask; ulimit -n)
+srun echo task $A"""
+    more = {"umask": 0o027, "rlimits": {"nofile": 777}, "env": {"A": "a"}}
+    job = when(as_sbatch_reads_it(main, admin, slurm.work, script, **more), "succeeded")
+    wanted = "4 2 node2 7 0027 777\n" + "task a\n" * 4
+    assert (slurm.work / f"wren-{job.pk}-7.log").read_text() == logs.read(job).decode() == wanted
+
+
+@pytest.mark.parametrize(
+    ("kind", "how"), [("a100", {"state": "succeeded"}), ("h100", {"code": "refused"})]
+)
+def test_the_type_of_gpu_reaches_slurm(main, admin, slurm, kind, how):
+    script, pool = f"#!/bin/sh\n#SBATCH --gres=gpu:{kind}:2\ntrue", Pool.objects.get(name="gpu")
+    assert when(as_sbatch_reads_it(pool, admin, slurm.work, script), **how).gpus == 2
 
 
 @as_root

@@ -145,11 +145,11 @@ def test_the_configuration_tells_of_privacy_and_profiles():
 
 
 def test_a_scripts_own_options_cannot_enlarge_the_job():
-    request = Request(2, 8, 1024, 1, labels=("a100", "ib"))
-    options = sbatch.size_options(request, {"ntasks-per-node": "99", "exclusive": "", "qos": "-x"})
+    request = Request(2, 8, 1024, 1)
+    options = sbatch.size_options(request, 99)
     assert set(sbatch.arguments(options)) == {
-        *("--exclusive", "--qos=-x", "--nodes=2", "--ntasks-per-node=8", "--cpus-per-task=1"),
-        *("--mem=1024M", "--gres=gpu:1", "--constraint=a100&ib"),
+        *("--nodes=2", "--ntasks-per-node=8", "--cpus-per-task=1"),
+        *("--mem=1024M", "--gres=gpu:1"),
     }
     assert sbatch.script(["#SBATCH -N 9"], ["true"]) == "#!/bin/bash\n##SBATCH -N 9\ntrue"
 

@@ -7,9 +7,6 @@ from enum import Enum, auto
 
 from scheduler.engine import Request
 
-OUTPUT = "slurm-{}.out"
-"""In the job's working folder, under its number."""
-
 _MARKER = re.compile("shunter:([0-9a-f]{32})")
 _NEVER_SENT = ("(connect failure)", "Could not establish a configuration source")
 _BROKEN_OFF = re.compile(
@@ -35,18 +32,15 @@ def key_in(comment: str) -> str | None:
     return found[1] if (found := _MARKER.search(comment)) else None
 
 
-def size_options(request: Request, passed_on: Mapping[str, str]) -> dict[str, object]:
-    """Return the options for a job's size. The script's own come first, so cannot enlarge it."""
-    asked = passed_on.get("ntasks-per-node", "")
-    tasks = min(int(asked[:9]), request.cpus) or 1 if asked.isdecimal() else 1
+def size_options(request: Request, tasks: int, gpu_type: str = "") -> dict[str, object]:
+    """Return the options for exactly this size, with about so many tasks on each node."""
+    tasks = min(tasks, request.cpus) or 1
     return {
-        **{option: value or True for option, value in passed_on.items()},
         "nodes": request.nodes,
         "ntasks-per-node": tasks,
         "cpus-per-task": request.cpus // tasks,
         "mem": request.memory_mb and f"{request.memory_mb}M",
-        "gres": request.gpus and f"gpu:{request.gpus}",
-        "constraint": "&".join(request.labels),
+        "gres": request.gpus and ":".join(filter(None, ["gpu", gpu_type, str(request.gpus)])),
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
@@ -103,3 +104,13 @@ def ids(text: str) -> list[Id]:
             raise ValueError(f"{word!r} is not an id. Write 7 for a job, or a3 for an array.")
         found.append(Id(int(match[2]), match[1] == "a"))
     return found
+
+
+def signal_number(text: str) -> int:
+    """Parse `USR1`, `SIGUSR1` or `10`."""
+    typed = text.strip().upper()
+    if re.fullmatch("[0-9]{1,2}", typed) and 0 < int(typed) < signal.NSIG:
+        return int(typed)
+    if found := signal.Signals.__members__.get(f"SIG{typed.removeprefix('SIG')}"):
+        return found.value
+    raise ValueError(f"{text!r} is not a signal. Write USR1, SIGTERM or 10.")
