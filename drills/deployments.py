@@ -17,7 +17,7 @@ from drills.proxy import Proxy
 from drills.rows import Database
 from shunter.common import home, linux
 from shunter.common.roles import Role
-from shunter.node import script
+from shunter.node import job_folder
 from shunter.node.processes import signal_all
 from shunter.node.record import Record
 from tests.support import servers
@@ -72,7 +72,7 @@ class Deployment:
     def __exit__(self, *_: object) -> None:
         self.stack.close()
         for record in self.active_records():
-            script.remove_leftovers(record.id)
+            job_folder.remove_leftovers(record.id)
 
     @property
     def node_folders(self) -> list[Path]:

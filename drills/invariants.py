@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from drills.job_log import AttemptId, Execution
 from drills.rows import ACTIVE, DatabaseRows
-from shunter.node import script, spool
+from shunter.node import job_folder, spool
 
 KILLED_TOO_OFTEN = "Its worker stopped during each try."
 
@@ -97,7 +97,7 @@ def leftovers(rows: DatabaseRows, node_folders: Collection[Path]) -> Iterator[st
         if attempt.presumed_lost:
             yield f"{_name(attempt.attempt_id)} is still only presumed lost"
     keys = {attempt.key for attempt in rows.attempts}
-    scripts = (each for each in script.SCRIPTS.glob("shunter-*-*") if each.name[8:40] in keys)
+    scripts = (each for each in job_folder.PARENT.glob("shunter-*-*") if each.name[8:40] in keys)
     records = (each for folder in node_folders for each in folder.glob("active/*"))
     samples = (each for folder in node_folders for each in spool.waiting(folder))
     for path in (*scripts, *records, *samples):

@@ -20,6 +20,10 @@ class JobKind(NamedTuple):
     fields: dict[str, object] = {}
 
 
+# The script works on its own node, and a step on each of the others.
+WITH_STEPS = """export -f say work
+srun --relative=1 bash -c '%s say began; work {steps}; say ended' &
+work {steps}; wait $! || exit 1"""
 KINDS = {
     "short": JobKind(34, "work {steps}"),
     "long": JobKind(3, "work 30"),
@@ -33,6 +37,12 @@ KINDS = {
     "dependent": JobKind(8, "work {steps}"),
     "cancelled": JobKind(6, "trap '' TERM; work 20"),
     "leaves a daemon": JobKind(3, "(setsid sleep 900 &); work {steps}"),
+    "steps": JobKind(6, WITH_STEPS % "", {"nodes": 3, "launch": "once", "retries": 1}),
+    "steps, cancelled": JobKind(
+        3,
+        (WITH_STEPS % 'trap "" TERM; (setsid sleep 900 &);').replace("{steps}", "20"),
+        {"nodes": 2, "launch": "once"},
+    ),
     "overruns": JobKind(2, "work 100", {"time_limit_s": 1}),
 }
 RUNS: dict[str, dict[str, object]] = {
@@ -120,7 +130,7 @@ class Workload:
             if self._stopping.wait(0.3):
                 return
         for kind, delay_s, job in zip(kinds, delays, answer, strict=True):
-            if kind == "cancelled":
+            if kind.endswith("cancelled"):
                 self._cancel_at[job["id"]] = time.monotonic() + delay_s
             self.kinds[kind] += 1
             self.accepted.append(job["id"])

@@ -32,7 +32,7 @@ class Task:
 
 @dataclass
 class Step:
-    """A `shunter step` process. It is Shunter's overhead, and belongs to no task."""
+    """A `shunter step` process, or a runner. It is Shunter's overhead, and belongs to no task."""
 
     caller: Task
     tasks: list[Task]
@@ -45,13 +45,12 @@ class TaskAccounting:
         self.batch = batch
         self.tasks = [batch]
         self.steps: dict[int, Step] = {}
-        self.step_count = 0
         self.owners: dict[int, Task] = {}
         self.processes: dict[int, Process] = {}
 
-    def begin_step(self, pid: int, tasks: int, hwm: int, inherited: Usage) -> int:
-        """Add a step, and return its number. `inherited` is the usage from before its exec."""
-        number, first = self.step_count, self.batch.rank * tasks
+    def begin_step(self, pid: int, number: int, tasks: int, hwm: int, inherited: Usage) -> None:
+        """Add a step. `inherited` is the usage from before its exec."""
+        first = self.batch.rank * tasks
         its_tasks = [Task(str(number), first + n, hwm) for n in range(tasks)]
         step = Step(self._ancestor_task(pid), its_tasks, absorbed=inherited)
         self.owners[pid] = step.caller
@@ -59,8 +58,6 @@ class TaskAccounting:
         step.caller.hwm = max(step.caller.hwm, hwm)
         self.steps[pid] = step
         self.tasks += step.tasks
-        self.step_count += 1
-        return number
 
     def add_reaped(self, dead: Reaped, reaper: Step | None = None) -> None:
         """Charge a process that the supervisor or a step has reaped to its task."""

@@ -3,31 +3,37 @@
 import base64
 import logging
 import math
+import os
 import signal
 from contextlib import suppress
 from pathlib import Path
 
-from shunter.common.node_protocol import AttemptReport, Order
+from shunter.common.node_protocol import AttemptReport, Instruction, Order
 from shunter.errors import ShunterError
 from shunter.node import output, processes
 from shunter.node.hardware import Machine
+from shunter.node.job_folder import remove_leftovers
 from shunter.node.launcher import Launcher
 from shunter.node.record import Record
-from shunter.node.script import ATTEMPT_VARIABLE, remove_leftovers
+from shunter.node.script import ATTEMPT_VARIABLE
 
 log = logging.getLogger(__name__)
 
 OUTPUT_PER_REPORT = 600_000  # In base64, under the 1 MB that nginx allows a body by default.
+NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir")
 
 
 class Attempts:
     def __init__(
-        self, node_folder: Path, machine: Machine, launcher: Launcher, output_mb: int = 0
+        self, node_folder: Path, machine: Machine, launcher: Launcher, url: str, output_mb: int = 0
     ) -> None:
         self.node_folder = node_folder
         self.machine = machine
         self.launcher = launcher
+        self.url = url
         self.output_mb = output_mb
+        self.instructed: dict[str, list[str]] = {}
+        """The instructions of the last reply that are stored, by attempt."""
         self.received: dict[str, int] = {}
         """How many bytes of each attempt's output the server has."""
         self.has_withheld_ending = False
@@ -60,7 +66,7 @@ class Attempts:
         that is stored now need not be sent again with the reply that launches it.
         """
         self.received = {order["id"]: order["output_size"] for order in orders}
-        self.fault = ""
+        self.fault, self.instructed = "", {}
         for order in orders:
             try:
                 self._apply_order(order, launch_by)
@@ -86,25 +92,45 @@ class Attempts:
             offset, data = output.read(record.folder, offset, max_bytes)
         if ending and offset + len(data) < size:
             ending, self.has_withheld_ending = None, True
-        return AttemptReport(
+        report = AttemptReport(
             id=record.id,
             ending=ending,
             output_offset=offset,
             output=base64.b64encode(data).decode(),
         )
+        if port := record.step_port():
+            report["step_port"] = port
+        if record.id in self.instructed:
+            report["instructions"] = self.instructed[record.id]
+        return report
 
     def _apply_order(self, order: Order, launch_by: float) -> None:
         record = self._record(order["id"])
         if spec := order["spec"]:
             spec["env"] |= self.machine.gpu_environment(spec["gpus"])
             spec["whole_output_limit"] = self.output_mb << 20
+            if "allocation" in spec:
+                spec["allocation"]["url"] = self.url
             record = Record.create(self.node_folder, order["id"], spec)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")
+        for instruction in order.get("instructions", []):
+            self._instruct(record, instruction)
         if order["stop"]:
             self._stop(record)
         else:
             self._launch(record, launch_by)
+
+    def _instruct(self, record: Record, instruction: Instruction) -> None:
+        if channel := instruction.get("channel"):
+            channel["url"] = self.url
+            channel["variables"] = {
+                name: value
+                for name, value in os.environ.items()
+                if name.lower() in NETWORK_VARIABLES
+            }
+        record.instruct(instruction)
+        self.instructed.setdefault(record.id, []).append(instruction["id"])
 
     def _stop_or_archive(self, record: Record) -> None:
         if record.ending():

@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from shunter.node import script
+from shunter.node import job_folder
 
 NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 MIN_FREE_BYTES = 1 << 20
@@ -43,9 +43,8 @@ class DiskReserve:
             self._take()
         if not self.is_held or free < MIN_FREE_BYTES:
             return "the disk of its data folder is full"
-        return (
-            f"its {script.SCRIPTS} is full" if free_bytes(script.SCRIPTS) < MIN_FREE_BYTES else ""
-        )
+        is_full = free_bytes(job_folder.PARENT) < MIN_FREE_BYTES
+        return f"its {job_folder.PARENT} is full" if is_full else ""
 
     def _take(self) -> None:
         self.is_held = True

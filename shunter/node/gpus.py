@@ -48,18 +48,20 @@ class GpuReader:
 
         try:
             pynvml.nvmlInit()
-            devices = [
-                pynvml.nvmlDeviceGetHandleByIndex(int(name))
-                if name.isdigit()
-                else pynvml.nvmlDeviceGetHandleByUUID(name)
-                for name in self.names
-            ]
+            devices = [handle(pynvml, name) for name in self.names]
         except pynvml.NVMLError:
             return
         while True:
             with suppress(pynvml.NVMLError):
                 self.latest = time.monotonic(), [_read(pynvml, device) for device in devices]
             time.sleep(READ_EVERY_S)
+
+
+def handle(nvml: Any, name: str) -> object:
+    """Find a GPU by what CUDA_VISIBLE_DEVICES calls it."""
+    if name.isdigit():
+        return nvml.nvmlDeviceGetHandleByIndex(int(name))
+    return nvml.nvmlDeviceGetHandleByUUID(name)
 
 
 def _read(nvml: Any, device: object) -> GpuReading:

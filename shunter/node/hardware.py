@@ -9,7 +9,9 @@ from typing import Self
 import psutil
 import pynvml
 
+from shunter.common import gpu_types
 from shunter.common.node_protocol import Hardware
+from shunter.node.gpus import handle
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,13 @@ class Machine:
             cpus or len(os.sched_getaffinity(0)),
             memory_mb or psutil.virtual_memory().total >> 20,
             devices,
+            sorted(_type_labels(devices)),
         )
 
     def with_labels_and_address(self, labels: list[str], address: str | None) -> Self:
-        return replace(self, labels=sorted(set(labels)), address=address or self.address)
+        return replace(
+            self, labels=sorted({*self.labels, *labels}), address=address or self.address
+        )
 
     def hardware(self) -> Hardware:
         return Hardware(
@@ -68,3 +73,16 @@ def _gpus() -> list[str]:
     except pynvml.NVMLError:
         return []
     return [str(number) for number in range(count)]
+
+
+def _type_labels(devices: list[str]) -> set[str]:
+    """Return the labels that all of these GPUs share, since a job may get any of them."""
+    if not devices:
+        return set()
+    try:
+        pynvml.nvmlInit()
+        models = {pynvml.nvmlDeviceGetName(handle(pynvml, name)) for name in devices}
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return set()
+    return set.intersection(*map(gpu_types.labels_of, models))

@@ -14,11 +14,11 @@ import traceback
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
-from shunter.common.unix_accounts import own_account
+from shunter.common.unix_accounts import bash, own_account
 from shunter.node import procfs
 from shunter.node.processes import boot_id
 from shunter.node.record import Record
-from shunter.node.script import bash, inherited_environment
+from shunter.node.script import inherited_environment
 from shunter.node.supervisor import Supervisor
 
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from shunter.common.node_protocol import Spec
 from shunter.node import procfs
 from shunter.node.memory_limit import MemoryLimit
 from shunter.node.procfs import Process, Reaped
@@ -20,6 +19,7 @@ from shunter.node.record import Record
 from shunter.node.sampler import Sampler
 from shunter.node.script import Script
 from shunter.node.steps import StepServer
+from shunter.node.visitors import Visitors
 
 # Polls come quickly at first, so that a short job or step is seen, and then once a second.
 MIN_DELAY_S = 0.05
@@ -28,12 +28,13 @@ DELAY_WHILE_GROWING_S = 0.2
 
 
 class Monitor:
-    def __init__(self, record: Record, spec: Spec, script: Script, limit: MemoryLimit) -> None:
-        self.record, self.spec, self.script, self.limit = record, spec, script, limit
+    def __init__(
+        self, record: Record, script: Script, limit: MemoryLimit, visitors: Visitors
+    ) -> None:
+        self.record, self.spec, self.script = record, script.spec, script
+        self.limit, self.visitors = limit, visitors
         self.step_server = StepServer(script.steps)
         self.processes: dict[int, Process] = {}
-        self.step_pids: set[int] = set()
-        """The `shunter step` processes, whose memory is not charged to the job."""
         self.sample_at = script.started_at + 1
         self.poll_at, self.delay_s = time.monotonic() + MIN_DELAY_S, MIN_DELAY_S
         self.logged: set[str] = set()
@@ -43,7 +44,7 @@ class Monitor:
     @cached_property
     def sampler(self) -> Sampler:
         """Use it only within `_sampling`, since building it may fail too."""
-        return Sampler(self.record, self.spec, self.script)
+        return Sampler(self.record, self.spec, self.script, self.visitors.step_numbers)
 
     @property
     def due_at(self) -> float:
@@ -85,7 +86,7 @@ class Monitor:
                         connection.shutdown(socket.SHUT_WR)
                     raise
                 if has_begun:
-                    self.step_pids.add(pid)
+                    self.visitors.local_steps |= {pid} - self.visitors.runners
                     self.delay_s = MIN_DELAY_S
                     self.poll_at = min(self.poll_at, time.monotonic() + MIN_DELAY_S)
 
@@ -104,8 +105,9 @@ class Monitor:
             self.processes = procfs.descendants(os.getpid(), self.processes.values())
             if not (retries_left and self._receive_pending()):
                 break
-        self.step_pids &= self.processes.keys()
-        return {pid: each for pid, each in self.processes.items() if pid not in self.step_pids}
+        own = self.visitors.own_processes
+        self.visitors.forget(own - self.processes.keys())
+        return {pid: each for pid, each in self.processes.items() if pid not in own}
 
     def _receive_pending(self) -> bool:
         """Handle the messages that wait, and return whether there were any."""

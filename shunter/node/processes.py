@@ -44,11 +44,15 @@ class ProcessIdentity(NamedTuple):
                 os.kill(self.pid, number)
 
 
-def descendants(pid: int) -> list[psutil.Process]:
+def children(pid: int, *, recursive: bool = False) -> list[psutil.Process]:
     try:
-        return psutil.Process(pid).children(recursive=True)
+        return psutil.Process(pid).children(recursive=recursive)
     except psutil.NoSuchProcess:
         return []
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    return children(pid, recursive=True)
 
 
 def leftover_processes(

@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 import time
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from shunter.common import home
-from shunter.common.node_protocol import Ending, Outcome, Spec
+from shunter.common.node_protocol import Ending, Instruction, Outcome, Spec
 from shunter.node import output
 from shunter.node.processes import ProcessIdentity
 
@@ -87,11 +88,29 @@ class Record:
         except ValueError:  # This file alone is not synced, so a power cut can garble it.
             return None
 
+    def save_step_port(self, port: int) -> None:
+        home.write(self.folder / "step_port", str(port))
+
+    def step_port(self) -> int | None:
+        port: int | None = self._read("step_port")
+        return port
+
+    def instruct(self, instruction: Instruction) -> None:
+        """Store an instruction for the supervisor, unless it has been stored before."""
+        file = home.private_folder(self.folder / "instructions") / f"{instruction['id']}.json"
+        if home.write_once(file, json.dumps([time.monotonic(), instruction])):
+            # The one signal that wakes a supervisor of any release, and does nothing else.
+            self._signal_supervisor(signal.SIGCHLD)
+
+    def instructions(self, *, but: Container[str]) -> list[Instruction]:
+        files = (each for each in self.folder.glob("instructions/*.json") if each.stem not in but)
+        stored = (json.loads(file.read_text()) for file in files)
+        return [instruction for _, instruction in sorted(stored, key=lambda each: each[0])]
+
     def ask_to_stop(self) -> None:
         # The file first: a supervisor that is only starting looks for it after its claim.
         (self.folder / "stop").touch()
-        if supervisor := self.supervisor():
-            supervisor.signal(signal.SIGTERM)
+        self._signal_supervisor(signal.SIGTERM)
 
     def asked_to_stop(self) -> bool:
         return (self.folder / "stop").exists()
@@ -116,7 +135,12 @@ class Record:
     def archive(self) -> None:
         done = home.private_folder(self.node_folder / "done")
         (self.folder / "spec").unlink(missing_ok=True)  # It holds the job's environment.
+        shutil.rmtree(self.folder / "instructions", ignore_errors=True)
         self.folder.rename(done / self.id)
+
+    def _signal_supervisor(self, number: int) -> None:
+        if supervisor := self.supervisor():
+            supervisor.signal(number)
 
     def _identity(self, name: str) -> ProcessIdentity | None:
         fields = self._read(name)

@@ -19,9 +19,10 @@ FLOAT_FIELDS = {"CPUTime", "CPUUtilization", "GPUUtilization", "ReadMB", "WriteM
 
 
 class Sampler:
-    def __init__(self, record: Record, spec: Spec, script: Script) -> None:
+    def __init__(self, record: Record, spec: Spec, script: Script, numbers: steps.Numbers) -> None:
         self.is_profiled = bool(spec.get("profile_interval_s"))
-        self.tags = f"job={spec['job']},uid={script.uid}"
+        self.has_script, self.step_numbers = not spec.get("only_holds"), numbers
+        self.tags = f"job={spec['job']},uid={script.account.entry.pw_uid}"
         self.spool = Spool(record, spec.get("sample_backlog", 0))
 
         rank = int(spec["env"].get("SHUNTER_NODE_RANK", 0))
@@ -37,12 +38,15 @@ class Sampler:
         """Apply a message, unless it is malformed. Returns whether it began a step."""
         with suppress(ValueError, TypeError, LookupError, OverflowError):
             match json.loads(message):
-                case ["begin", int(tasks), hwm, usage] if 0 < tasks <= steps.MAX_TASKS:
+                case ["begin", int(tasks), hwm, usage, *given] if 0 < tasks <= steps.MAX_TASKS:
                     hwm, usage = int(steps.parse_number(hwm)), steps.parse_usage(usage)
-                    steps.send(connection, self.accounting.begin_step(pid, tasks, hwm, usage))
+                    number = int(steps.parse_number(*given)) if given else self.step_numbers.take()
+                    self.accounting.begin_step(pid, number, tasks, hwm, usage)
+                    steps.send(connection, number)
                     return True
-                case ["task", int(index), int(child)]:
-                    self.accounting.owners[child] = self.accounting.steps[pid].tasks[index]
+                case ["task", int(index), int(child), *rank]:
+                    task = self.accounting.owners[child] = self.accounting.steps[pid].tasks[index]
+                    task.rank = int(steps.parse_number(*rank)) if rank else task.rank
                 case ["reaped", int(child), usage, hwm]:
                     dead = Reaped(child, 0, steps.parse_usage(usage), int(steps.parse_number(hwm)))
                     self.accounting.add_reaped(dead, self.accounting.steps[pid])
@@ -60,6 +64,8 @@ class Sampler:
             samples = self.metrics.sample(now - self.sampled_at)
             if self.skipped:
                 samples[self.accounting.batch]["Skipped"] = self.skipped
+            if not (self.has_script or self.accounting.batch.processes):
+                self._move_job_fields(samples)
             text = "".join(self._line(task, fields, timestamp) for task, fields in samples.items())
             if not self.spool.append(text, is_last=is_last):
                 self.skipped += 1  # The next one covers this time too.
@@ -67,6 +73,12 @@ class Sampler:
             self.timestamp, self.skipped = timestamp, 0
         self.sampled_at = now
         self.metrics.start_interval()
+
+    def _move_job_fields(self, samples: dict[Task, Fields]) -> None:
+        """Leave out the script of a node that has none. Another task carries the job's peak."""
+        of_script = samples.pop(self.accounting.batch)
+        if fields := next(iter(samples.values()), None):
+            fields |= {name: of_script[name] for name in ("JobHWM", "Skipped") if name in of_script}
 
     def _line(self, task: Task, fields: Fields, timestamp: int) -> str:
         values = ",".join(

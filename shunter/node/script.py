@@ -1,41 +1,33 @@
-"""Starting a job's script: as whom, where, and with what environment."""
+"""Starting a job's script, and its other processes: as whom, where, and with what environment."""
 
 import os
-import pwd
+import re
 import shlex
-import shutil
 import socket
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from shunter.common import file_patterns, process_limits
 from shunter.common.node_protocol import Spec
-from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
-from shunter.node import steps
+from shunter.common.unix_accounts import SYSTEM_PATH, bash, identity
+from shunter.node import commands, job_folder, steps
+from shunter.node.accounts import Account, CannotStart
+from shunter.node.job_folder import JobFolder
+from shunter.node.streams import Streams
 
 ATTEMPT_VARIABLE = "SHUNTER_ATTEMPT"
-SCRIPTS = Path("/tmp")  # Not TMPDIR, which may be closed to the job's account.
-
-
-class CannotStart(Exception):
-    pass
-
-
-class Script(NamedTuple):
-    pid: int
-    output: int
-    """The pipe from which to read what it prints."""
-    started_at: float
-    """When it started, by the monotonic clock."""
-    uid: int
-    steps: socket.socket
-    """The socket to which `shunter step` connects."""
+LOGIN_SHELL = re.compile(r"\S*\b(ba|da|k|z)?sh (-[a-z]*l[a-z]*|--login)")
+# For a script that sets PATH anew, as /etc/profile does. It is in the form of `export -f`.
+FIND_OUR_COMMANDS = {
+    "BASH_FUNC_command_not_found_handle%%": """() {
+    local ours="${SHUNTER_STEP_SOCKET%/*}/bin"
+    if [ -x "$ours/$1" ]; then PATH="$ours:$PATH" exec "$@"; fi
+    echo "$0: line $BASH_LINENO: $1: command not found" >&2; return 127\n}"""
+}
 
 
 def inherited_environment() -> dict[str, str]:
@@ -47,108 +39,118 @@ def inherited_environment() -> dict[str, str]:
     }
 
 
-@contextmanager
-def started(attempt_id: str, spec: Spec) -> Iterator[Script]:
-    """Start the script in a session of its own. The caller reaps it."""
-    if refusal := spec.get("refusal"):
-        raise CannotStart(refusal)
-    account = _account_for(spec)
-    switches_account = account.pw_uid != os.geteuid()
-    # The data folder is closed to other accounts, so the script cannot be stored there.
-    with (
-        tempfile.TemporaryDirectory(
-            dir=SCRIPTS, prefix=f"shunter-{attempt_id}-", ignore_cleanup_errors=True
-        ) as folder,
-        steps.new_socket() as listener,
-    ):
-        file, address = Path(folder, "script"), Path(folder, "steps")
-        listener.bind(str(address))
-        address.chmod(0o600)
-        listener.listen(steps.MAX_CONNECTIONS)
-        file.touch(mode=0o700)
-        file.write_text(spec["script"], encoding="utf-8")
-        commands = _install_shunter_command(Path(folder, "bin"))
-        # A pipe, because `echo > /dev/stderr` would truncate a file.
-        output, output_end = os.pipe()
-        if switches_account:
-            for handed_over in (file, address, output_end):
-                os.chown(handed_over, account.pw_uid, account.pw_gid)
-            file.parent.chmod(0o711)
+class Script:
+    """A job's part on this node. Where the node is only held for the job, it has no process."""
 
-        workdir = spec["workdir"] or (account.pw_dir if Path(account.pw_dir).is_dir() else "/tmp")
-        command = [*_interpreter(spec["script"]), str(file)]
-        environment = _environment(account, switches_account) | spec["env"]
-        environment["PATH"] += f":{commands}"
-        environment |= {ATTEMPT_VARIABLE: attempt_id, steps.SOCKET_VARIABLE: str(address)}
-        started_at = time.monotonic()
+    def __init__(self, attempt_id: str, spec: Spec, account: Account, folder: JobFolder) -> None:
+        self.spec, self.account, self.folder = spec, account, folder
+        home = account.entry.pw_dir
+        self.workdir = spec["workdir"] or (home if Path(home).is_dir() else "/tmp")
+        self.environment = self._environment() | {ATTEMPT_VARIABLE: attempt_id}
+        self.streams = Streams(account)
+        self.steps = folder.listen("steps", steps.new_socket(), account)
+        self.pid: int | None = None
+        self.started_at = time.monotonic()
+
+    @property
+    def has_slurms_commands(self) -> bool:
+        return "allocation" in self.spec and bool(self.spec["allocation"]["token"])
+
+    def start(self) -> None:
+        """Start the script in a session of its own. The caller reaps it."""
+        file = self.folder.write("script", self.spec["script"], self.account, 0o700)
+        command = self._command(file)
+        if files := self.spec.get("files"):
+            with process_limits.umask(self.spec.get("umask")):
+                values = file_patterns.of_variables(self.environment)
+                self.streams.open_files(files, self.workdir, values)
+        # Popen's own `cwd` is entered while it is still root, but is several times faster.
+        is_plain = self.account.is_own and "rlimits" not in self.spec
+        self.started_at = time.monotonic()
         try:
-            process = subprocess.Popen(
+            self.pid = self.spawn(
                 command,
-                env=environment,
-                stdout=output_end,
-                stderr=output_end,
-                start_new_session=True,
-                **_switch_to(account, workdir) if switches_account else {"cwd": workdir},
+                stdin=self.streams.stdin,
+                stdout=self.streams.stdout,
+                stderr=self.streams.stderr,
+                **{"cwd": self.workdir} if is_plain else {"preexec_fn": self._enter},
             )
         except subprocess.SubprocessError:
-            raise CannotStart(f"{workdir} is missing, or closed to {account.pw_name}") from None
+            name = self.account.entry.pw_name
+            problem = f"the working folder {self.workdir} is missing, or closed to {name}"
+            raise CannotStart(problem) from None
         except OSError as error:
-            doing = "enter the working folder" if error.filename == workdir else "run"
+            doing = "enter the working folder" if error.filename == self.workdir else "run"
             raise CannotStart(
                 f"cannot {doing} {error.filename or command[0]}: {error.strerror}"
             ) from None
-        os.close(output_end)
-        yield Script(process.pid, output, started_at, account.pw_uid, listener)
+
+    def spawn(self, command: Sequence[str], **options: Any) -> int:
+        """Start a process as the job, and return its PID."""
+        usual = {"env": self.environment, "umask": self.spec.get("umask", -1)}
+        return spawn(command, **usual | self.account.popen_options() | options)
+
+    def spawn_helper(self, module: str, connection: socket.socket) -> int:
+        """Start one of Shunter's own programs as the job, with a socket for its standard input."""
+        pipe, environment = self.streams.pipe_end, self.environment | {"PWD": self.workdir}
+        command = commands.python(module)
+        return self.spawn(command, env=environment, stdin=connection, stdout=pipe, stderr=pipe)
+
+    def _enter(self) -> None:
+        os.chdir(self.workdir)
+        process_limits.apply(self.spec.get("rlimits", {}))
+
+    def _environment(self) -> dict[str, str]:
+        found, entry = inherited_environment(), self.account.entry
+        if not self.account.is_own or "PATH" not in found:
+            found["PATH"] = SYSTEM_PATH
+        found |= identity(entry) | self.spec["env"]
+        found[steps.SOCKET_VARIABLE] = str(self.folder.path / "steps")
+        if not self.has_slurms_commands:
+            return found | {"PATH": f"{found['PATH']}:{self.folder.bin}"}
+        defaults = {"SLURM_SUBMIT_DIR": self.workdir, "SLURM_SUBMIT_HOST": socket.gethostname()}
+        return {
+            **defaults,
+            **FIND_OUR_COMMANDS,
+            **found,
+            "PATH": f"{self.folder.bin}:{found['PATH']}",
+            "SLURM_CONF": str(self.folder.path / "slurm.conf"),
+            "SLURM_JOB_USER": entry.pw_name,
+            "SLURM_JOB_UID": str(entry.pw_uid),
+            "SLURM_JOB_GID": str(entry.pw_gid),
+        }
+
+    def _command(self, file: Path) -> list[str]:
+        interpreter = _interpreter(self.spec["script"])
+        if not self.has_slurms_commands:
+            return [*interpreter, str(file)]
+        if LOGIN_SHELL.fullmatch(" ".join(interpreter)):  # Its profile may set PATH anew.
+            again = f'PATH={shlex.quote(str(self.folder.bin))}:$PATH SLURM_TASK_PID=$$; . "$0"'
+            return [*interpreter, "-c", f"export SLURM_TASK_PID; {again}", str(file)]
+        # Only the process itself knows its PID in time.
+        return [bash(), "-c", 'SLURM_TASK_PID=$$ exec "$@"', "shunter", *interpreter, str(file)]
 
 
-def remove_leftovers(attempt_id: str) -> None:
-    for folder in SCRIPTS.glob(f"shunter-{attempt_id}-*"):
-        shutil.rmtree(folder, ignore_errors=True)
+@contextmanager
+def prepared(attempt_id: str, spec: Spec) -> Iterator[Script]:
+    """Make the job's folder for as long as its script needs it."""
+    if refusal := spec.get("refusal"):
+        raise CannotStart(refusal)
+    account = Account.for_job(spec)
+    with JobFolder.create(attempt_id, account) as folder:
+        script = Script(attempt_id, spec, account, folder)
+        with script.steps:
+            commands.write(folder.bin, ["shunter"])
+            if script.has_slurms_commands:
+                commands.write(folder.bin, commands.SLURM_COMMANDS)
+                folder.write("slurm.conf", job_folder.SLURM_CONF, account)
+            yield script
 
 
-def _account_for(spec: Spec) -> pwd.struct_passwd:
-    if os.geteuid() == 0 and spec["account"]:
-        try:
-            account = pwd.getpwnam(spec["account"])
-        except KeyError:
-            raise CannotStart(f"this node has no Unix account {spec['account']!r}") from None
-        if account.pw_uid == 0:
-            raise CannotStart(f"the Unix account {account.pw_name!r} is root")
-        return account
-    if not spec["may_use_own_account"]:
-        raise CannotStart("it may not run as the worker's own account")
-    return own_account()
-
-
-@cache
-def _switch_to(account: pwd.struct_passwd, workdir: str) -> dict[str, Any]:
-    return {
-        "user": account.pw_uid,
-        "group": account.pw_gid,
-        "extra_groups": os.getgrouplist(account.pw_name, account.pw_gid),
-        # Not `cwd`, which Popen would enter while it is still root.
-        "preexec_fn": partial(os.chdir, workdir),
-    }
-
-
-def _environment(account: pwd.struct_passwd, switches_account: bool) -> dict[str, str]:
-    environment = inherited_environment()
-    if switches_account or "PATH" not in environment:
-        environment["PATH"] = SYSTEM_PATH
-    return environment | identity(account)
-
-
-def _install_shunter_command(folder: Path) -> Path:
-    """Make a folder for the job's PATH with `shunter` in it, and none of the worker's Python."""
-    folder.mkdir()
-    folder.chmod(0o755)
-    command, installed = folder / "shunter", Path(sys.executable).with_name("shunter")
-    if os.statvfs(folder).f_flag & os.ST_NOEXEC and installed.exists():
-        command.symlink_to(installed)
-    else:  # -E, since the job's PYTHONHOME and PYTHONPATH are meant for its own Python.
-        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -EPm shunter "$@"\n')
-        command.chmod(0o755)
-    return folder
+def spawn(command: Sequence[str], **options: Any) -> int:
+    process = subprocess.Popen(command, start_new_session=True, **options)
+    process.returncode = 0  # Or Popen would reap it, and the supervisor never learn its status.
+    return process.pid
 
 
 def _interpreter(script: str) -> list[str]:
@@ -156,8 +158,3 @@ def _interpreter(script: str) -> list[str]:
     first_line = script.lstrip().partition("\n")[0]
     shebang = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
     return shebang or [bash()]
-
-
-@cache
-def bash() -> str:
-    return shutil.which("bash", path=SYSTEM_PATH) or shutil.which("bash") or "bash"

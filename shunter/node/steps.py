@@ -3,7 +3,8 @@
 Each message is a JSON list:
 
     ["begin", TASKS, MARK, USAGE]   answered with the step's number
-    ["task", INDEX, PID]
+    ["begin", TASKS, MARK, USAGE, NUMBER]   from a runner, whose step has its number already
+    ["task", INDEX, PID]            and from a runner, the task's rank in the whole step
     ["reaped", PID, USAGE, MARK]
     ["end", USAGE]                  the step's own, as it exits
 """
@@ -50,6 +51,17 @@ def parse_number(value: Any, maximum: float = 2**52) -> float:
 
 def parse_usage(values: Any) -> Usage:
     return Usage(*map(parse_number, values))
+
+
+class Numbers:
+    """Numbers a job's steps from 0, whether they start through this socket or the gate."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def take(self) -> int:
+        self.count += 1
+        return self.count - 1
 
 
 class StepServer:

@@ -11,14 +11,19 @@ from contextlib import ExitStack, suppress
 from shunter.common import linux
 from shunter.common.node_protocol import Outcome, Spec
 from shunter.node import disk, output, procfs, script, timeouts, wake_fifo
+from shunter.node.accounts import CannotStart
 from shunter.node.memory_limit import MemoryLimit
 from shunter.node.monitor import Monitor
 from shunter.node.processes import descendants, signal_all
 from shunter.node.record import Record
+from shunter.node.visitors import Visitors
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
 LINGER_S = 0.5
 PIPE_READ = 1 << 20
+LAST_OUTPUT_TIMEOUT_S = 10
+MAX_LATE_WARNING_S = 30
+STOPS = {"timeout": "DUE TO TIME LIMIT", "out_of_memory": "DUE TO ITS MEMORY LIMIT"}
 
 
 class Supervisor:
@@ -61,8 +66,11 @@ class Supervisor:
                 try:
                     linux.adopt_orphans()
                     self.log = output.OutputWriter(self.record.folder, **limits)
-                    self.script = stack.enter_context(script.started(self.record.id, spec))
-                except (script.CannotStart, OSError, ValueError) as error:
+                    self.script = stack.enter_context(script.prepared(self.record.id, spec))
+                    self.visitors = Visitors(self.record, self.script)
+                    if not spec.get("only_holds"):
+                        self.script.start()
+                except (CannotStart, OSError, ValueError) as error:
                     is_disk_full = getattr(error, "errno", None) in disk.NO_SPACE_ERRORS
                     if not is_disk_full or self.got_sigterm:
                         return "failed", f"could not start: {error}"
@@ -72,23 +80,31 @@ class Supervisor:
         return "cancelled", ""
 
     def supervise(self, spec: Spec) -> tuple[Outcome, str]:
-        self.sources = [self.signals, self.script.output]
+        self.sources = [self.signals, self.script.streams.pipe]
         self.memory_limit = MemoryLimit(spec.get("memory_mb"))
-        self.monitor = Monitor(self.record, spec, self.script, self.memory_limit)
-        with suppress(OSError):
-            self.record.save_script_pid(self.script.pid)
-        stop_reason = self.watch(time.monotonic() + (spec["time_limit_s"] or math.inf))
+        self.monitor = Monitor(self.record, self.script, self.memory_limit, self.visitors)
+        if self.script.pid:
+            with suppress(OSError):
+                self.record.save_script_pid(self.script.pid)
+        stop_reason = self.watch(spec)
+        self.visitors.close()
+        if stop_reason:
+            self.script.streams.note(_stop_notice(spec["job"], stop_reason[0]))
         self.terminate_tree(linger_s=0 if stop_reason else LINGER_S, grace_s=spec["grace_s"])
-        self.wait(0)
-        self.log.finish()
+        self.read_last_output()
         self.monitor.finish()
         exited: Outcome = "succeeded" if self.status == 0 else "failed"
         outcome, detail = stop_reason or (exited, self.log.loss_notice)
         return outcome, "; ".join(filter(None, [detail, self.memory_limit.warning]))
 
-    def watch(self, deadline: float) -> tuple[Outcome, str] | None:
+    def watch(self, spec: Spec) -> tuple[Outcome, str] | None:
         """Wait until the script exits (None) or must be stopped (the outcome and detail)."""
-        while self.reap() and self.status is None:
+        deadline = time.monotonic() + (spec["time_limit_s"] or math.inf)
+        warn_at = time.monotonic() + _warning_delay_s(spec)
+        while True:
+            self.reap()
+            if self.status is not None:
+                return None
             if self.got_sigterm and self.record.asked_to_stop():
                 return "cancelled", ""
             if self.got_sigterm:
@@ -97,13 +113,16 @@ class Supervisor:
                 return "timeout", ""
             if stop_reason := self.memory_limit.stop_reason:
                 return stop_reason
-            self.wait(deadline - time.monotonic())
-        return None
+            if time.monotonic() >= warn_at:
+                warn_at, warning = math.inf, spec["warning_signal"]
+                self.visitors.send_signal(warning["number"], warning["to"])
+            self.visitors.follow_instructions()
+            self.wait(min(deadline, warn_at) - time.monotonic())
 
     def terminate_tree(self, *, linger_s: float, grace_s: float) -> None:
         if self.all_exit_within(linger_s):
             return
-        signal_all(descendants(os.getpid()), signal.SIGTERM, signal.SIGCONT)
+        self.visitors.terminate()
         # A job that is over its memory would go on growing through any grace.
         deadline = time.monotonic() + grace_s
         while self.reap() and not self.memory_limit.stop_reason and time.monotonic() < deadline:
@@ -111,6 +130,16 @@ class Supervisor:
         while self.reap():
             signal_all(descendants(os.getpid()), signal.SIGKILL)
             self.all_exit_within(0.1)
+
+    def read_last_output(self) -> None:
+        streams = self.script.streams
+        streams.finish()
+        # Only files take a while. A process outside the job may hold the pipe open for ever.
+        deadline = time.monotonic() + LAST_OUTPUT_TIMEOUT_S * ("files" in self.script.spec)
+        self.wait(0)
+        while streams.pipe in self.sources and time.monotonic() < deadline:
+            self.wait(deadline - time.monotonic())
+        self.log.finish()
 
     def all_exit_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -134,13 +163,31 @@ class Supervisor:
     def wait(self, seconds: float) -> None:
         """Wait for a signal, output or a step's message, or until the next poll is due."""
         seconds = max(min(seconds, self.monitor.due_at - time.monotonic()), 0)
-        sources: list[int | socket.socket] = [*self.sources, *self.monitor.step_server.sockets]
+        at_gate, of_steps = self.visitors.sockets, self.monitor.step_server.sockets
+        sources: list[int | socket.socket] = [*self.sources, *of_steps, *at_gate]
         for source in select.select(sources, [], [], seconds)[0]:
-            if isinstance(source, socket.socket):
+            if isinstance(source, socket.socket) and source in at_gate:
+                self.visitors.receive(source)
+            elif isinstance(source, socket.socket):
                 self.monitor.receive(source)
             elif not (data := os.read(source, PIPE_READ)):
                 self.sources.remove(source)
-            elif source == self.script.output:
+            elif source == self.script.streams.pipe:
                 self.log.write(data)
         self.log.write(b"")
         self.monitor.poll_if_due()
+
+
+def _warning_delay_s(spec: Spec) -> float:
+    """Say how long after its start the job gets the signal that warns it of its limit."""
+    if not ("warning_signal" in spec and (limit_s := spec["time_limit_s"])):
+        return math.inf
+    delay_s = limit_s - spec["warning_signal"]["before_s"]
+    # Sent at once, it would kill the job before its handler is set. Slurm's comes as late.
+    return delay_s if delay_s > 0 else min(MAX_LATE_WARNING_S, limit_s / 2)
+
+
+def _stop_notice(job: int, outcome: Outcome) -> str:
+    """Word a stop as Slurm does, since tools search output files for that."""
+    when, why = time.strftime("%Y-%m-%dT%H:%M:%S"), STOPS.get(outcome, "")
+    return " ".join(f"*** JOB {job} CANCELLED AT {when} {why} ***".split())

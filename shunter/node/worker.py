@@ -47,7 +47,9 @@ class Worker:
         self.retention = retention
         self.reserve = DiskReserve(server.node_folder)
         launcher = Launcher(server.node_folder)
-        self.attempts = Attempts(server.node_folder, machine, launcher, retention.output_mb)
+        self.attempts = Attempts(
+            server.node_folder, machine, launcher, server.url, retention.output_mb
+        )
         self.shipper = Shipper(server.node_folder, server.write)
         self.timeouts = timeouts.SyncTimeouts()
         self.run_id = secrets.token_hex(8)
@@ -95,6 +97,7 @@ class Worker:
             listens=self.broker is not None,
             fault=fault or shortage or self.attempts.fault,
             attempts=reported,
+            runs_steps=True,
         )
         sent_at = timeouts.now()
         reply = self.server.sync(report, timeout_s or self.timeouts.request_timeout_s())

@@ -12,7 +12,8 @@ from drills.deployments import Deployment
 from drills.job_log import AttemptId, JobLog
 from drills.report import DrillReport
 from drills.rows import AttemptRow, DatabaseRows, JobRow, MoveRow, NodeRow, RunRow
-from shunter.node import script
+from shunter.common.unix_accounts import bash
+from shunter.node import job_folder
 from tests.support.servers import Daemon
 
 # Job 1 fails and is retried, beside job 2. Job 3 follows them.
@@ -138,7 +139,7 @@ class History:
     ],
 )
 def test_a_planted_violation_is_named(tmp_path, monkeypatch, plant, invariant, words):
-    monkeypatch.setattr(script, "SCRIPTS", tmp_path)
+    monkeypatch.setattr(job_folder, "PARENT", tmp_path)
     history = History(tmp_path)
     assert not any(history.violations().values())
     plant(history)
@@ -149,7 +150,7 @@ def test_a_script_that_really_runs_twice_is_seen_twice(tmp_path):
     history = History(tmp_path)
     values = {"JOB_ID": "3", "TRY": "1", "NODE_RANK": "0", "NODE": "n"}
     environment = {f"SHUNTER_{name}": value for name, value in values.items()}
-    subprocess.run([script.bash(), "-c", history.job_log.script(":")], env=environment, check=True)
+    subprocess.run([bash(), "-c", history.job_log.script(":")], env=environment, check=True)
     assert history.violations()["once"] == ["try 1 of job 3 on n ran 2 times"]
 
 

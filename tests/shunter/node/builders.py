@@ -17,7 +17,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch acc
 class LocalNode:
     def __init__(self, folder):
         self.folder, self.launcher = folder, Launcher(folder)
-        self.attempts = Attempts(folder, Machine(4, 1024, ["4", "GPU-b", "6"]), self.launcher)
+        self.attempts = Attempts(folder, Machine(4, 1024, ["4", "GPU-b", "6"]), self.launcher, "")
 
     def order(self, script, stop=False, **fields):
         spec = {"job": 1, "script": script, "workdir": "", "env": {}, "gpus": [], "grace_s": 30}

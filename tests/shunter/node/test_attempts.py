@@ -4,17 +4,19 @@ import base64
 import json
 import math
 import pwd
+import re
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 
+from shunter.node.job_folder import PARENT
 from shunter.node.processes import ProcessIdentity, boot_id
 from shunter.node.record import Record
-from shunter.node.script import SCRIPTS
 from tests.shunter.node.builders import as_root, printed
 from tests.support.waiting import until
 
@@ -183,7 +185,7 @@ def test_a_killed_supervisor_is_reported_and_its_processes_are_ended(node):
         True,
     )
     until(lambda: not any(process.is_alive() for process in tree))
-    assert not list(SCRIPTS.glob(f"*{record.id}*"))
+    assert not list(PARENT.glob(f"*{record.id}*"))
 
 
 def test_a_record_that_a_power_cut_garbled_is_still_reported(node, tmp_path):
@@ -311,3 +313,34 @@ def test_root_drops_its_privileges_before_it_enters_the_working_folder(node):
 def test_a_mapping_to_root_or_to_nothing_runs_nothing(node, account, words):
     ending, text = node.run("echo ran", account=account)
     assert (words in ending["detail"], text) == (True, "")
+
+
+def files(output, **more):
+    names = {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "wren", "SLURM_JOB_USER": "daemon"}
+    wanted = {"output": output, "error": "", "input": "", "append": False, "is_optional": False}
+    return {"files": wanted | more, "env": names}
+
+
+@as_root
+def test_output_files_are_opened_with_the_rights_of_the_jobs_account(node):
+    with tempfile.TemporaryDirectory(dir=PARENT) as name:
+        (folder := Path(name)).chmod(0o777)
+        (secret := folder / "secret").touch(0o600)
+        secret.write_text("root's own")
+        (folder / "link").symlink_to(secret)
+        job = {"account": "daemon", "workdir": name, "umask": 0o027}
+
+        ending, shown = node.run("echo hello", **job, **files("new/%x-%j.out"))
+        made = (folder / "new/wren-7.out").stat()
+        assert (ending["outcome"], shown, made.st_mode & 0o777) == ("succeeded", "hello\n", 0o640)
+        assert made.st_uid == pwd.getpwnam("daemon").pw_uid
+        for wanted in (files("link"), files("", input="link")):
+            ending, shown = node.run("cat", **job, **wanted)
+            assert ("Permission denied" in ending["detail"], shown) == (True, "")
+        assert secret.read_text() == "root's own"
+
+
+def test_a_script_runs_without_a_default_output_file_that_cannot_be_made(node):
+    ending, shown = node.run("echo hello", **files("/dev/null/x.out", is_optional=True))
+    assert ending["outcome"] == "succeeded"
+    assert re.fullmatch("shunter: warning: cannot write /dev/null/x.out: .*\nhello\n", shown)

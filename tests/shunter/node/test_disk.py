@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shunter.errors import ShunterError
-from shunter.node import disk, output, script
+from shunter.node import disk, job_folder, output
 from shunter.node.retention import DAY_S, Retention
 
 
@@ -73,7 +73,7 @@ def test_the_reserve_is_given_up_on_a_full_disk_and_jobs_wait_until_it_is_back(
 
 
 def test_a_node_with_no_space_for_scripts_takes_no_job(tmp_path, free):
-    free[script.SCRIPTS] = 0
+    free[job_folder.PARENT] = 0
     assert disk.DiskReserve(tmp_path).update() == "its /tmp is full"
 
 
