@@ -157,12 +157,45 @@ def worker(
 @app.command(context_settings={"allow_interspersed_args": False})
 def step(
     command: Annotated[list[str], typer.Argument(help="What each task runs, after `--`.")],
-    tasks: Annotated[int, typer.Option("--tasks", "-n", min=1, max=1024, help="How many.")] = 1,
+    tasks: Annotated[int, typer.Option("--tasks", "-n", min=1, max=1024, help="Per node.")] = 1,
+    nodes: Annotated[
+        int | None, typer.Option("--nodes", "-N", min=1, help="On so many of the job's nodes.")
+    ] = None,
+    nodelist: Annotated[str, typer.Option("--nodelist", "-w", help="On these, as n[1-4].")] = "",
+    label: Annotated[bool, typer.Option("--label", "-l", help="Put ranks before lines.")] = False,
 ) -> None:
-    """Inside a job: run the next numbered step, which is profiled by itself."""
+    """Inside a job: run the next numbered step on its nodes. Each task is profiled by itself."""
+    if nodes or nodelist or label or os.environ.get("SHUNTER_LAUNCH") == "once":
+        from shunter import apps
+
+        apps.add_to_path()
+        from shunter.cli import spread_step
+
+        os._exit(spread_step.run(command, tasks, nodes, nodelist, label))
     from shunter.cli.step import run
 
     os._exit(run(command, tasks))  # Python's shutdown would be charged to the job.
+
+
+@app.command(hidden=True, context_settings={"allow_interspersed_args": False})
+def session(
+    command: Annotated[list[str] | None, typer.Argument()] = None,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for the client.")] = 60,
+) -> None:
+    """The script of the job that `shunter shell` submits."""
+    from shunter.channels.session import host
+
+    raise typer.Exit(host(command or [], timeout))
+
+
+@app.command()
+def shims(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if need be.")],
+) -> None:
+    """Write sbatch, srun, squeue, sacct, scancel, scontrol and sinfo for Shunter into a folder."""
+    from shunter.cli.shims import install
+
+    install(folder)
 
 
 topology = typer.Typer(no_args_is_help=True, help="Slurm's topology files. Needs no server.")

@@ -1,6 +1,5 @@
 """Loads a client command only when it is called, so that `shunter step` starts quickly."""
 
-import os
 from importlib import import_module
 from typing import Any
 
@@ -20,9 +19,14 @@ MODULES = {
     "cancel": "control",
     "hold": "control",
     "release": "control",
+    "requeue": "control",
+    "signal": "control",
     "lease": "lease",
+    "shell": "interactive",
+    "attach": "interactive",
+    "forward": "forward",
 }
-TAKE_A_COMMAND_LINE = ("submit", "lease")
+TAKE_A_COMMAND_LINE = ("submit", "lease", "shell")
 
 
 class LazyCommandGroup(TyperGroup):
@@ -38,20 +42,9 @@ class LazyCommandGroup(TyperGroup):
 
 
 def _load(name: str) -> Any:
-    _add_apps_to_path()
+    apps.add_to_path()
     function = getattr(import_module(f"shunter.cli.jobs.{MODULES[name]}"), name)
     single = typer.Typer(add_completion=False)
     settings = {"allow_interspersed_args": name not in TAKE_A_COMMAND_LINE}
     single.command(context_settings=settings)(function)
     return typer.main.get_command(single)
-
-
-def _add_apps_to_path() -> None:
-    """Make the apps' pure modules importable.
-
-    The environment is restored, since the variables that the server sets must not reach a job.
-    """
-    callers = os.environ.copy()
-    apps.activate()
-    os.environ.clear()
-    os.environ.update(callers)

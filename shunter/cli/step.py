@@ -1,28 +1,21 @@
-"""`shunter step`: runs a step's tasks, and tells the job's supervisor which processes they are."""
+"""`shunter step`: runs a command as a step's tasks, which are profiled one by one."""
 
 import errno
-import json
 import os
-import resource
 import shutil
 import signal
-import socket
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from shunter.common import linux
 from shunter.errors import ShunterError
-from shunter.node import procfs, steps
+from shunter.steps.reporting import Reporter, exit_code
 
 FORWARDED_SIGNALS = {
     signal.Signals[f"SIG{name}"]
     for name in ("ALRM", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "XCPU")
 }
-# Upper bounds on this command's start-up. Any more was used by a shell that exec'd it.
-START_UP_S, START_UP_READ = 0.5, 8 << 20
-MAXRSS_SLACK_KIB = 4096
 
 
 class CannotRun(ShunterError):
@@ -30,45 +23,21 @@ class CannotRun(ShunterError):
 
 
 def run(command: Sequence[str], tasks: int) -> int:
-    """Run the tasks, and return the highest of their exit codes."""
-    with _connect() as connection:
-        try:
-            mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + MAXRSS_SLACK_KIB
-            steps.send(connection, "begin", tasks, mark, inherited := _inherited())
-            [number] = json.loads(connection.recv(steps.MESSAGE_BYTES))
-        except (OSError, ValueError):
-            raise ShunterError("The job's supervisor does not answer.") from None
-        linux.adopt_orphans()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *FORWARDED_SIGNALS})
-        running: set[int] = set()
-        try:
-            for index in range(tasks):
-                running.add(pid := _start(command, number, index, tasks))
-                steps.send(connection, "task", index, pid)
-            return _wait_for(running, connection, inherited)
-        except OSError as error:
-            _signal_all(running, signal.SIGKILL)
-            raise CannotRun(f"Cannot run {command[0]}: {error.strerror}.") from None
-
-
-def _inherited() -> procfs.Usage:
-    """Return what this process used before a shell replaced itself with this command."""
-    this_process = procfs.process(os.getpid())
-    used = this_process.usage if this_process else procfs.Usage()
-    start_up = procfs.Usage(min(time.process_time(), START_UP_S), START_UP_READ)
-    return used.less(start_up).at_least(procfs.Usage())
-
-
-def _connect() -> socket.socket:
-    if not (path := os.environ.get(steps.SOCKET_VARIABLE)):
-        raise ShunterError("`shunter step` works only inside a job.")
-    connection = steps.new_socket()
+    """Run the tasks on this node, and return the highest of their exit codes."""
+    reporter = Reporter()
+    number = reporter.begin(tasks)
+    linux.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *FORWARDED_SIGNALS})
+    running: set[int] = set()
     try:
-        connection.connect(path)
+        for index in range(tasks):
+            running.add(pid := _start(command, number, index, tasks))
+            reporter.started(index, pid)
+        return _wait_for(running, reporter)
     except OSError as error:
-        raise ShunterError(f"Cannot reach the job's supervisor: {error.strerror}.") from None
-    return connection
+        _signal_all(running, signal.SIGKILL)
+        raise CannotRun(f"Cannot run {command[0]}: {error.strerror}.") from None
 
 
 def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
@@ -91,24 +60,18 @@ def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
     return spawn("/bin/sh", ["sh", script, *command[1:]], environment)
 
 
-def _wait_for(running: set[int], connection: socket.socket, reported: procfs.Usage) -> int:
-    supervisor, highest_status = steps.peer_pid(connection), 0
+def _wait_for(running: set[int], reporter: Reporter) -> int:
+    supervisor, highest_status = reporter.supervisor, 0
     while running:
         info = signal.sigwaitinfo({signal.SIGCHLD, *FORWARDED_SIGNALS})
         # The supervisor signals every process itself.
         if info.si_signo != signal.SIGCHLD and info.si_pid != supervisor:
             _signal_all(running, info.si_signo)
-        with suppress(ChildProcessError):
-            while dead := procfs.reap():
-                steps.send(connection, "reaped", dead.pid, dead.usage, dead.hwm)
-                reported = reported.plus(dead.usage)
-                if dead.pid in running:
-                    running.remove(dead.pid)
-                    highest_status = max(
-                        highest_status, dead.status if dead.status >= 0 else 128 - dead.status
-                    )
-    if this_process := procfs.process(os.getpid()):
-        steps.send(connection, "end", this_process.usage.less(reported).at_least(procfs.Usage()))
+        for dead in reporter.reap():
+            if dead.pid in running:
+                running.remove(dead.pid)
+                highest_status = max(highest_status, exit_code(dead.status))
+    reporter.end()
     return highest_status
 
 

@@ -17,10 +17,12 @@ from shunter.client.shapes import (
     Array,
     Attempt,
     Event,
-    Forecast,
     Job,
     JobFields,
+    Me,
+    Node,
     Pool,
+    Preview,
     Why,
     is_final,
     may_be_found,
@@ -55,16 +57,18 @@ class Client(Connection):
             time.sleep(delay_s)
         return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
 
-    def preview(self, **fields: Unpack[JobFields]) -> Forecast:
+    def preview(self, **fields: Unpack[JobFields]) -> Preview:
         """Forecast when a job would start, without submitting it."""
         keys = ("id", "state", "result")
-        path = f"previews/{self._call_expecting(keys, 'POST', 'previews/', fields)['id']}/"
+        asked = self._call_expecting(keys, "POST", "previews/", fields)
+        path = f"previews/{asked['id']}/"
         for _ in _polls(self.timeout_s):
             if (run := self._call_expecting(keys, "GET", path))["state"] not in ACTIVE:
                 break
         if not run["result"]:
             raise ShunterError(f"There is no forecast: {run['error'] or 'it took too long.'}")
-        return cast(Forecast, run["result"])
+        reading = {key: asked[key] for key in ("request", "warnings") if key in asked}
+        return cast(Preview, run["result"] | reading)
 
     def job(self, job_id: int) -> Job:
         return self._job("GET", job_id)
@@ -95,6 +99,22 @@ class Client(Connection):
 
     def release(self, job_id: int) -> Job:
         return self._job("POST", job_id, "release/")
+
+    def requeue(self, job_id: int) -> Job:
+        """Stop a running job, and queue it for another try."""
+        return self._job("POST", job_id, "requeue/")
+
+    def signal(self, job_id: int, signal: int | str, to: str = "all") -> Job:
+        """Signal a running job's `script`, the tasks of its `steps`, or `all` its processes."""
+        return self._job("POST", job_id, "signal/", {"signal": str(signal), "to": to})
+
+    def open_channel(self, job_id: int, to: str, *, port: int | None = None, node: str = "") -> str:
+        """Have a node of a running job call the relay. Returns the ticket to meet it with."""
+        body = {
+            key: value for key, value in {"to": to, "port": port, "node": node}.items() if value
+        }
+        opened = self._one("job", ["ticket"], "POST", job_id, "channels/", body)
+        return cast(dict[str, str], opened)["ticket"]
 
     def renew(self, job_id: int) -> Job:
         """Renew a lease, granted or still waiting."""
@@ -153,6 +173,13 @@ class Client(Connection):
 
     def pools(self) -> Iterator[Pool]:
         return self._list("pools/")
+
+    def nodes(self, **filters: Filter) -> Iterator[Node]:
+        return self._list("nodes/", None, filters)
+
+    def me(self) -> Me:
+        """Say whose token this client has."""
+        return cast(Me, self._call_expecting(["username"], "GET", "me/"))
 
     def _job(self, method: str, job_id: int, action: str = "", body: object = None) -> Job:
         return cast(Job, self._one("job", JOB_KEYS, method, job_id, action, body))

@@ -41,6 +41,10 @@ def find(url: str = "", token: str = "") -> Address:
     return Address(url, token, source, is_local=url in instances or host in LOOPBACK)
 
 
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in LOOPBACK
+
+
 def _local_instances() -> Iterator[tuple[float, str, Path]]:
     """Yield each local instance's start time, URL and folder.
 

@@ -16,12 +16,19 @@ class JobFields(TypedDict, total=False):
     name: str
     workdir: str
     env: dict[str, str]
+    launch: str
+    umask: int | None
+    rlimits: dict[str, int] | None
+    sbatch: dict[str, str] | None
     priority: int
     nodes: int
     cpus: int
     memory_mb: int | None
     gpus: int
     labels: list[str]
+    nodelist: str
+    exclude: str
+    exclusive: bool
     time_limit_s: int | None
     profile_interval_s: int | None
     dataset: str | None
@@ -29,6 +36,8 @@ class JobFields(TypedDict, total=False):
     not_before: str | None
     after: list[int]
     after_arrays: list[int]
+    after_same_index: list[int]
+    after_same_name: bool
     after_outcome: str
     retries: int
     retry_on: list[str]
@@ -71,6 +80,8 @@ class Job(JobFields):
     try_number: int
     array_id: int | None
     array_index: int | None
+    array_job_id: NotRequired[int | None]
+    warnings: NotRequired[list[str]]
     submitted_at: str
     started_at: str | None
     finished_at: str | None
@@ -134,6 +145,12 @@ class Forecast(TypedDict):
     estimated_by: NotRequired[str]
 
 
+class Preview(Forecast):
+    request: NotRequired[JobFields]
+    """The fields that the job would have."""
+    warnings: NotRequired[list[str]]
+
+
 class Why(Forecast):
     reason: Reason | None
     position: int | None
@@ -145,4 +162,26 @@ class Pool(TypedDict):
     executor: str
     runs_commands: NotRequired[bool]
     places_jobs: NotRequired[bool]
+    controls_processes: NotRequired[bool]
+    max_time_limit_s: int | None
     lease_ttl_s: int | None
+
+
+class Node(TypedDict):
+    pool: str
+    name: str
+    cpus: int
+    memory_mb: int
+    gpus: int
+    labels: list[str]
+    reported_labels: list[str]
+    address: str
+    state: str
+    drained: bool
+    fault: str
+
+
+class Me(TypedDict):
+    username: str
+    is_admin: bool
+    cluster: str

@@ -128,7 +128,8 @@ def read_until(stream, words):
 
 
 def test_a_script_runs_in_the_callers_environment_and_its_status_comes_back(shell, api):
-    script = "#!/bin/bash\n#SBATCH -J fit --mem=1G -t 1-12:00:00 -o x\npwd; echo $1; env; exit 3\n"
+    script = "#!/bin/bash\n#SBATCH -J fit --mem=1G -t 1-12:00:00 -o x --nice\n"
+    script += "pwd; echo $1; env; exit 3\n"
     (shell.folder / "job.sh").write_text(script, encoding="utf-16", newline="\r\n")
     secret = {"SHUNTER_TOKEN": api.address.token, "CONDA_PREFIX": "/conda"}
     out, err = shell.run("submit", "--wait", "-t", "1h30m", "job.sh", "a b", status=3, **secret)
@@ -136,7 +137,8 @@ def test_a_script_runs_in_the_callers_environment_and_its_status_comes_back(shel
     assert out.startswith(f"{shell.folder}\na b\n")
     assert "CONDA_PREFIX=/conda\n" in out
     assert not [each for each in (api.address.token, "DJANGO_SETTINGS") if each in out]
-    assert "job.sh:2: Ignored --output" in err
+    assert "job.sh:2: Ignored --nice" in err
+    assert (shell.folder / "x").read_text() == out
     assert "failed with exit code 3" in err
     job = newest(api, "default")
     assert (job["name"], job["memory_mb"], job["time_limit_s"]) == ("fit", 1024, 5400)

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from shunter.cli.jobs import job_context, scripts
-from shunter.cli.jobs.sbatch import SbatchScript
 from shunter.errors import BadInput
 
 CLEAN = "#!/bin/bash\n#SBATCH -J café\necho done\n"
@@ -18,11 +16,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def printed_by(*words, **variables):
-    script = scripts.of(words)
-    batch = SbatchScript(script.source, script.name)
-    command = script.command(batch.variables(batch.request({})))
-    return subprocess.check_output(["bash", "-c", command], env=os.environ | variables, text=True)
+def printed_by(*words):
+    return subprocess.check_output(["bash", "-c", scripts.of(words).command()], text=True)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +33,7 @@ def printed_by(*words, **variables):
 def test_however_it_was_saved_it_is_the_clean_file(content):
     Path("job.sh").write_bytes(content)
     script = scripts.of(["job.sh"])
-    assert (script.source, script.command([])) == (CLEAN, CLEAN)
+    assert (script.source, script.command()) == (CLEAN, CLEAN)
 
 
 @pytest.mark.parametrize(
@@ -100,19 +95,8 @@ def test_a_python_script_runs_where_it_lies_and_keeps_its_directives():
     )
     Path("src/train.py").write_text(text)
     assert printed_by("src/train.py", "a b") == "found a b\n"
-    assert scripts.of(["src/train.py", "x"]).text.startswith("#SBATCH -q long\n")
-    assert scripts.of(["src/train.py"]).command(["A=1"]) == text
-
-
-def test_slurms_variables_work_in_the_script_and_are_not_exported(tmp_path):
-    Path("job.sh").write_text(
-        "#SBATCH -n 2 -c 3\n"
-        "echo $SLURM_JOB_ID ${SLURM_ARRAY_TASK_ID} $SLURM_NTASKS $SLURM_CPUS_PER_TASK\n"
-        "echo $SLURM_SUBMIT_DIR; env | grep -c ^SLURM_ || true"
-    )
-    ours = {"SHUNTER_JOB_ID": "7", "SHUNTER_ARRAY_INDEX": "4", "SHUNTER_CPUS": "6"}
-    assert printed_by("job.sh", **ours) == f"7 4 2 3\n{tmp_path}\n0\n"
-    assert printed_by("job.sh", **ours, SLURM_JOB_ID="900").startswith("900 4")
+    assert scripts.of(["src/train.py", "x"]).text.startswith("#\n#SBATCH -q long\n")
+    assert scripts.of(["src/train.py"]).command() == text
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,16 @@
-"""`shunter change`, `cancel`, `hold` and `release`."""
+"""`shunter change`, `cancel`, `hold`, `release`, `requeue` and `signal`."""
 
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
 from shunter.cli import terminal
-from shunter.cli.jobs import amounts, options, wording
+from shunter.cli.jobs import options, wording
 from shunter.client import Client
 from shunter.client.shapes import Array, Job
+from shunter.common import amounts
 from shunter.errors import BadInput, Refused
 
 T = TypeVar("T")
@@ -70,26 +71,55 @@ def cancel(ids: options.Ids, as_json: options.Json = False) -> None:
 
 def hold(ids: options.Ids, as_json: options.Json = False) -> None:
     """Keep queued jobs from starting. They block nobody meanwhile."""
-    _for_queued(_read(ids), Client.hold, "is on hold", as_json=as_json)
+    _for_jobs(_read(ids), "queued", Client.hold, "is on hold", as_json=as_json)
 
 
 def release(ids: options.Ids, as_json: options.Json = False) -> None:
     """Let held jobs start."""
-    _for_queued(_read(ids), Client.release, "is released", as_json=as_json)
+    _for_jobs(_read(ids), "queued", Client.release, "is released", as_json=as_json)
+
+
+def requeue(ids: options.Ids, as_json: options.Json = False) -> None:
+    """Stop running jobs, and queue them to start again. That uses up no retry."""
+    _for_jobs(_read(ids), "running", Client.requeue, "is being requeued", as_json=as_json)
+
+
+def signal(
+    name: Annotated[str, typer.Argument(metavar="SIGNAL", help="Such as USR1, or 10.")],
+    ids: options.Ids,
+    to: Annotated[
+        Literal["all", "script", "steps"], typer.Option(help="Which of its processes.")
+    ] = "all",
+    as_json: options.Json = False,
+) -> None:
+    """Send a signal to running jobs."""
+    number = options.read(amounts.signal_number, name)
+
+    def send(client: Client, job_id: int) -> Job:
+        return client.signal(job_id, number, to)
+
+    done = f"is being sent {wording.signal_name(number)}"
+    _for_jobs(_read(ids), "running", send, done, as_json=as_json)
 
 
 def _read(words: list[str]) -> list[amounts.Id]:
     return list(dict.fromkeys(options.read(amounts.ids, " ".join(words))))
 
 
-def _for_queued(
-    wanted: list[amounts.Id], call: Callable[[Client, int], Job], done: str, *, as_json: bool
+def _for_jobs(
+    wanted: list[amounts.Id],
+    state: str,
+    call: Callable[[Client, int], Job],
+    done: str,
+    *,
+    as_json: bool,
 ) -> None:
+    """Act on the jobs that are named, and on those of an array that are in the state."""
     client, job_ids = Client(), []
     for number, is_array in wanted:
         if is_array:
-            queued = client.jobs(array=client.array(number)["id"], state="queued", sort="id")
-            job_ids += [job["id"] for job in queued]
+            found = client.jobs(array=client.array(number)["id"], state=state, sort="id")
+            job_ids += [job["id"] for job in found]
         else:
             job_ids.append(number)
 

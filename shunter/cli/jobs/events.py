@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import terminal
-from shunter.cli.jobs import amounts, options
+from shunter.cli.jobs import options
 from shunter.client import Client
 from shunter.client.shapes import ACTIVE, Event
+from shunter.common import amounts
 from shunter.errors import Refused
 
 HEADINGS = ("TIME", "KIND", "JOB", "NODE", "POOL", "STATE", "CAUSE", "BY", "TEXT")

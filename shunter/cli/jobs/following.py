@@ -99,4 +99,4 @@ def _ids_of(client: Client, submitted: Job) -> list[int]:
 def _heading(job: Job, attempt: Attempt) -> str:
     if attempt["try_number"] > 1:
         return f"try {attempt['try_number']} on {attempt['node']}"
-    return attempt["node"] if len(job["placement"]) > 1 else ""
+    return attempt["node"] if len(job["placement"]) > 1 and job.get("launch") != "once" else ""

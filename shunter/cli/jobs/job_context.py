@@ -1,4 +1,4 @@
-"""Works out a job's folder and environment from the caller's."""
+"""Works out a job's folder, environment and limits from the caller's."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from shunter.cli.terminal import warn
+from shunter.common import process_limits
 from shunter.errors import BadInput
 
 SECRETS = r"SHUNTER_\w*(TOKEN|KEY)|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
@@ -20,6 +21,7 @@ ENCLOSING_JOB_VARIABLES = {
     ),
 }
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
+CAPPED_ON_LOGIN_NODES = ("as", "cpu", "data", "memlock", "nproc", "rss")
 
 
 def folder(wanted: str = "") -> str:
@@ -51,6 +53,29 @@ def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
     return found
 
 
+def umask() -> int:
+    return process_limits.current_umask()
+
+
+def limits(*, as_slurm_does: bool = False) -> dict[str, int]:
+    """Return the resource limits that carry over to a job.
+
+    A cap that this machine imposes is not the submitter's wish. Slurm passes those on too, but
+    that on locked memory breaks MPI and NCCL, so sites turn it off.
+    """
+    doubtful = ("memlock",) if as_slurm_does else CAPPED_ON_LOGIN_NODES
+    imposed = set(filter(process_limits.is_imposed, doubtful))
+    return {name: to for name, to in process_limits.soft_limits().items() if name not in imposed}
+
+
+def limits_named(text: str) -> dict[str, int]:
+    """Return the limits that `--propagate` names."""
+    names, limits = set((text or "all").lower().split(",")), process_limits.soft_limits()
+    if unknown := names - {"all", "none", *limits}:
+        raise ValueError(f"There is no limit called {min(unknown).upper()}.")
+    return {name: to for name, to in limits.items() if names & {name, "all"}}
+
+
 def _inherited(token: str) -> dict[str, str]:
     stale = [pattern for sign, pattern in ENCLOSING_JOB_VARIABLES.items() if sign in os.environ]
     found, omitted = {}, re.compile("|".join([SECRETS, SHELL_VARIABLES, *stale]))
@@ -61,7 +86,18 @@ def _inherited(token: str) -> dict[str, str]:
             warn(f"The job will not have {name}, which {why}.")
         else:
             found[name] = value
-    return found
+    return _without_job_folder(found)
+
+
+def _without_job_folder(variables: dict[str, str]) -> dict[str, str]:
+    """Leave out what points into the folder of an enclosing job, which goes when that ends."""
+    if not (socket := os.environ.get("SHUNTER_STEP_SOCKET")):
+        return variables
+    folder = Path(socket).parent
+    if "PATH" in variables:
+        kept = (each for each in variables["PATH"].split(":") if Path(each).parent != folder)
+        variables["PATH"] = ":".join(kept)
+    return {name: value for name, value in variables.items() if not value.startswith(f"{folder}/")}
 
 
 def _reason_to_omit(name: str, value: str, token: str) -> str:

@@ -11,13 +11,14 @@ from typing import Annotated
 import typer
 
 from shunter.cli import terminal
-from shunter.cli.jobs import amounts, options, scripts, wording
+from shunter.cli.jobs import options, scripts, wording
 from shunter.cli.leasing.holder import LeaseHolder
 from shunter.cli.leasing.parent import ParentProcess
 from shunter.cli.leasing.tree import ProcessTree
 from shunter.cli.step import CannotRun
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
+from shunter.common import amounts
 from shunter.errors import ShunterError
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar, cast
 
 import typer
 
-from shunter.cli.jobs import amounts
 from shunter.client import Client
 from shunter.client.shapes import JobFields
+from shunter.common import amounts
 from shunter.errors import BadInput, Refused, ShunterError
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ FLAGS = {
     "Idempotency-Key": "--key",
     "owner": "--user",
     "command": "the command",
+    "sbatch": "the script",
 }
 PARSERS: dict[str, Callable[[str], object]] = {
     "memory_mb": amounts.megabytes,
@@ -69,6 +70,7 @@ Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="LABEL", help="Its nodes must have it. Repeatable."),
 ]
+NodeOfJob = Annotated[str, typer.Option(metavar="NAME", help="If not the job's first node.")]
 Begin = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Not before: now+2h, 18:30, 2030-01-31T08:00.")
 ]

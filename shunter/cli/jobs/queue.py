@@ -6,9 +6,10 @@ import typer
 
 from core.words import duration
 from shunter.cli import terminal
-from shunter.cli.jobs import amounts, options, wording
+from shunter.cli.jobs import options, wording
 from shunter.client import Client
 from shunter.client.shapes import ACTIVE, Job, State, may_be_found
+from shunter.common import amounts
 
 HEADINGS = ("ID", "NAME", "USER", "POOL", "STATE", "PRI", "TIME", "SIZE", "WHERE OR WHY")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from shunter.common import directives
+from scheduler.sbatch import directives
 from shunter.errors import BadInput
 
 MAX_BYTES = 4 << 20
@@ -30,15 +30,15 @@ class Script(NamedTuple):
     """The file's own text, if there is a file."""
     is_shell: bool = False
     arguments: Sequence[str] = ()
+    file: Path | None = None
 
-    def command(self, assignments: Sequence[str]) -> str:
-        """Return what the job runs. Only a shell script gets the variable assignments."""
-        if not self.is_shell:
+    def command(self) -> str:
+        """Return what the job runs."""
+        if not (self.is_shell and self.arguments):
             return self.text
-        arguments = [f"set -- {shlex.join(self.arguments)}"] if self.arguments else []
         lines, first = self.text.split("\n"), len(directives.header(self.text))
         # On the first command's own line, so that errors give the file's line numbers.
-        lines[first] = "; ".join([*assignments, *arguments, lines[first]])
+        lines[first] = f"set -- {shlex.join(self.arguments)}; {lines[first]}"
         return "\n".join(lines)
 
     def warnings(self) -> Iterator[str]:
@@ -59,13 +59,16 @@ def of(words: Sequence[str]) -> Script:
         raise BadInput("Say what to run: a script, or a command such as `python train.py`.")
     first, *arguments = words or [STDIN]
     if first == STDIN:
-        piped = sys.stdin.buffer.read(MAX_BYTES + 1)
-        return _of_text("stdin", _decode(piped, "stdin"), arguments)
+        return of_content(sys.stdin.buffer.read(MAX_BYTES + 1), None, arguments)
     if (content := _read_script(first)) is None:
         return Script(name_of(words), first if is_shell_command(words) else shlex.join(words))
-    return _of_text(
-        _printable_name(Path(first).name), _decode(content, first), arguments, Path(first)
-    )
+    return of_content(content, Path(first), arguments)
+
+
+def of_content(content: bytes, file: Path | None, arguments: list[str]) -> Script:
+    """Make a script of a file's bytes, or of those from standard input."""
+    name = _printable_name(file.name) if file else "stdin"
+    return _of_text(name, _decode(content, str(file or name)), arguments, file)
 
 
 def is_shell_command(words: Sequence[str]) -> bool:
@@ -135,12 +138,12 @@ def _of_text(name: str, text: str, arguments: list[str], file: Path | None = Non
         raise BadInput(f"{name} has no #! line. Submit `{program} {file}` instead.")
 
     if not shebang or SHELL.search(shebang):
-        return Script(name, text, text, is_shell=True, arguments=arguments)
-    lines = [line for line in header if line.startswith(directives.PREFIX)]
-    if (lines or not file) and not arguments:
-        return Script(name, text, text)
+        return Script(name, text, text, is_shell=True, arguments=arguments, file=file)
+    if (directives.has_any(text) or not file) and not arguments:
+        return Script(name, text, text, file=file)
     if not file:
         raise BadInput("Only a shell script from standard input can take arguments.")
     # A copy would not find the modules that lie beside the file.
     call = shlex.join([*shebang.split(maxsplit=1), str(file.absolute()), *arguments])
-    return Script(name, "\n".join([*lines, f"exec {call}"]), text, arguments=arguments)
+    lines = ["#", *header[1:]] if directives.has_any(text) else []  # With the same line numbers.
+    return Script(name, "\n".join([*lines, f"exec {call}"]), text, arguments=arguments, file=file)

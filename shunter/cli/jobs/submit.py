@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from scheduler.sbatch import request
+from scheduler.sbatch.directives import has_any
 from shunter.cli import terminal
-from shunter.cli.jobs import executors, following, job_context, options, sbatch, scripts, wording
+from shunter.cli.jobs import batch, executors, following, job_context, options, scripts, wording
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
-from shunter.client.shapes import Job, JobFields
+from shunter.client.shapes import Job, JobFields, Pool
+from shunter.common import amounts
 
 REQUESTED_WAITS = ("held", "not_before")
 """The reason codes that --hold and --begin ask for, which need no warning."""
@@ -42,6 +45,10 @@ def submit(
     ] = None,
     retries: Annotated[
         int | None, typer.Option(metavar="N", help="More tries, if it fails or is lost.")
+    ] = None,
+    launch: Annotated[
+        Literal["each_node", "once"] | None,
+        typer.Option(metavar="HOW", help="On several nodes: each_node, or once on the first."),
     ] = None,
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="One that it reads.")] = None,
     chdir: Annotated[
@@ -84,33 +91,35 @@ def submit(
         array=array,
         after_outcome=after_outcome,
         retries=retries,
+        launch=launch,
         dataset=dataset,
         workdir=chdir,
         held=hold or None,
     )
     if after:
-        given |= options.read(sbatch.parse_after, ",".join(after), "--after")
+        given |= options.read(_awaited, ",".join(after), "--after")
     script = scripts.of(words or [])
-    batch = sbatch.SbatchScript(script.source, script.name)
-    job = JobFields(name=script.name) | batch.request(given)
-    job["command"] = script.command(batch.variables(job))
-    job["workdir"] = job_context.folder(job.get("workdir", ""))
-
+    slurms = batch.Batch(script, {}, reads_variables=has_any(script.source))
     client = Client()
-    chosen = executors.choose_pool(client, job.get("pool"))
-    job["pool"] = chosen["name"]
-    ignored = batch.warnings(uses_sbatch=executors.submits_with_sbatch(chosen))
-    for warning in (*script.warnings(), *ignored):
+    chosen = executors.choose_pool(client, given.get("pool") or slurms.pool)
+    given["pool"] = chosen["name"]
+    for warning in script.warnings():
         terminal.warn(warning)
-    exports = [*([] if clean_env else batch.exports), *(env or [])]
-    job["env"] = job_context.environment(exports, token=client.address.token)
+    if batch.is_for_slurm(script):
+        job = _slurm_job(slurms, given, chosen, client, _exports(slurms, env, clean_env))
+    else:
+        job = _plain_job(script, given, chosen, client, _exports(slurms, env, clean_env))
+        for skipped in slurms.lines.skipped:
+            terminal.warn(f"{script.name}:{skipped.line}: {skipped.text}")
 
     with options.errors_named_by_option():
-        if dry_run:
-            _preview(client, job, as_json=as_json)
+        if dry_run or "test-only" in slurms.options:
+            _preview(client, job, slurms, as_json=as_json)
             return
         submitted = client.submit(key=key, **job)
-    if wait:
+    for warning in slurms.located(submitted.get("warnings", [])):
+        terminal.warn(warning)
+    if wait or "wait" in slurms.options:
         terminal.note(_confirmation(submitted))
         raise typer.Exit(following.wait_for(client, submitted, as_json=as_json))
     if as_json:
@@ -123,8 +132,49 @@ def submit(
         terminal.warn(f"It cannot start yet: {wording.reason_and_remedy(submitted)}")
 
 
-def _preview(client: Client, job: JobFields, *, as_json: bool) -> None:
+def _awaited(text: str) -> JobFields:
+    found = amounts.ids(text)
+    return JobFields(
+        after=[each.number for each in found if not each.is_array],
+        after_arrays=[each.number for each in found if each.is_array],
+    )
+
+
+def _exports(slurms: batch.Batch, env: list[str] | None, clean_env: bool) -> list[str]:
+    return [*([] if clean_env else request.exported(slurms.options)), *(env or [])]
+
+
+def _plain_job(
+    script: scripts.Script, given: JobFields, pool: Pool, client: Client, exports: list[str]
+) -> JobFields:
+    job = JobFields(name=script.name, nodes=1, cpus=1, gpus=0) | given
+    job["command"], job["workdir"] = script.command(), job_context.folder(given.get("workdir", ""))
+    job["env"] = job_context.environment(exports, token=client.address.token)
+    if "controls_processes" in pool:  # A 0.1.0 server would refuse these.
+        job |= JobFields(umask=job_context.umask(), rlimits=job_context.limits())
+    return job
+
+
+def _slurm_job(
+    slurms: batch.Batch, given: JobFields, pool: Pool, client: Client, exports: list[str]
+) -> JobFields:
+    passed_on = executors.submits_with_sbatch(pool)
+    job = slurms.fields(given, token=client.address.token, passed_on=passed_on, exports=exports)
+    if "launch" not in given and not passed_on and slurms.needs_each_node(given):
+        job["launch"] = "each_node"
+        terminal.warn(
+            f"{slurms.script.name} runs on each node, since it calls none of srun, mpirun, mpiexec "
+            "and scontrol. With `--launch once` it runs only on the first, as in Slurm."
+        )
+    return job
+
+
+def _preview(client: Client, job: JobFields, slurms: batch.Batch, *, as_json: bool) -> None:
     forecast = client.preview(**job)
+    for warning in slurms.located(forecast.get("warnings", [])):
+        terminal.warn(warning)
+    indexes = JobFields(array=slurms.options["array"]) if "array" in slurms.options else JobFields()
+    job = indexes | job | forecast.get("request", JobFields())
     if as_json:
         terminal.show_json({**forecast, "request": {k: v for k, v in job.items() if k != "env"}})
         return

@@ -1,0 +1,3 @@
+from shunter.shims import main
+
+main()
