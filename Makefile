@@ -15,6 +15,11 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
+.venv/clients/installed: requirements-clients.txt
+	$(PYTHON) -m venv .venv/clients
+	.venv/clients/bin/pip install --quiet -r requirements-clients.txt
+	touch $@
+
 demo: install
 	exec $(BIN)/shunter up --demo $(ARGS)
 
@@ -25,7 +30,7 @@ up: install
 test: install
 	$(BIN)/pytest -n 3 --dist loadgroup -m "not full"
 
-test-all: test
+test-all: test .venv/clients/installed
 	$(BIN)/pytest -n 3 --dist loadgroup -m full
 	$(BIN)/pytest -n 2 --postgres -m django_db
 
@@ -47,3 +52,4 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no
 pins:
 	$(PIN) pyproject.toml -o requirements.txt
 	$(PIN) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt
+	$(PIN) --group clients -o requirements-clients.txt

@@ -23,6 +23,7 @@ FULL_PATHS = (
     "tests/scheduler/slurm/test_privacy.py",
     "tests/scheduler/test_migrations.py",
     "tests/scheduler/test_random_histories.py",
+    "tests/slurm_scripts/",
     "tests/topology/test_pages.py",
 )
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")

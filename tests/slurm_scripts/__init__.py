@@ -1,0 +1,1 @@
+"""Slurm's scripts and tools in Shunter's own pools, on real workers."""

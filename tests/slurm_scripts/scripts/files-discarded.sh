@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH -o /dev/null
+echo nothing
+touch done

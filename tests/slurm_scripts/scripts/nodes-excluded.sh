@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --exclude=node1
+echo "$SLURMD_NODENAME"
