@@ -4,43 +4,9 @@ import random
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.support import servers
-from tests.support.service import Service
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.xdist_group("browser")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = servers.program("chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=servers.CHROMIUM_OPTIONS)
-
-
-@pytest.fixture(scope="module")
-def demo(browser, tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("demo"), "--demo", "--cpus=2").migrated() as service:
-        yield service
-
-
-@pytest.fixture
-def page(browser, demo):
-    page, errors = browser.new_page(base_url=demo.url), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", errors.append)
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.on("request", lambda r: r.url.startswith((demo.url, "data:")) or errors.append(r.url))
-    page.goto("/")
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(demo.password)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Pools")
-    yield page
-    page.close()
-    assert errors == []
 
 
 def wait_for_a_refresh(page):
