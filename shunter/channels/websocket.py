@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -29,7 +29,7 @@ def open_socket(url: str, ticket: str) -> socket.socket:
 
 def _call(url: str, ticket: str) -> ClientConnection:
     try:
-        return connect(
+        connecting = connect(
             f"ws{url.removeprefix('http')}/api/v1/relay/",
             additional_headers={"Authorization": f"Bearer {ticket}"},
             proxy=None if is_loopback(url) else True,
@@ -37,6 +37,7 @@ def _call(url: str, ticket: str) -> ClientConnection:
             ping_timeout=PING_TIMEOUT_S,
             close_timeout=CLOSE_TIMEOUT_S,
         )
+        return connecting.__enter__()  # `_join` closes it.
     except InvalidStatus as refusal:
         status, said = refusal.response.status_code, bytes(refusal.response.body or b"")[:200]
         raise Unreachable(f"{url} refused a WebSocket: {status} {said!r}") from None
@@ -55,7 +56,7 @@ def _join(websocket: ClientConnection, local: socket.socket) -> None:
             local.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=copy_inward, daemon=True).start()
-    with local, websocket, suppress(OSError, WebSocketException):
+    with local, closing(websocket), suppress(OSError, WebSocketException):
         while data := local.recv(CHUNK_BYTES):
             websocket.send(data)
 
