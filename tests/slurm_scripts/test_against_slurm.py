@@ -35,6 +35,8 @@ ABSENT = [
 ]
 VARYING = re.compile(r"\b(SLURM_TASK_PID|SLURM_CLUSTER_NAME|SLURM_CONF)=.*")
 OWN_MESSAGES = re.compile(r"((slurmstepd[\w-]*|shunter): |srun: Force Terminated).*\n")
+# Slurm may free a step's CPUs a moment after its srun has returned.
+WAITING = re.compile(r"srun: (Job \d+ step creation temporarily disabled|Step created for).*\n")
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,8 @@ def _settings(script):
 
 
 def _lines(file, folder):
-    text = VARYING.sub(r"\1", OWN_MESSAGES.sub("", _plain(file.read_text(), folder)))
+    text = OWN_MESSAGES.sub("", WAITING.sub("", file.read_text()))
+    text = VARYING.sub(r"\1", _plain(text, folder))
     lines = re.sub(r"\btasks (\d+)-(\d+):", r"task \1:", text).splitlines()
     return [line for line in lines if not any(f"{name}=" in line for name in ABSENT)]
 

@@ -77,6 +77,13 @@ def test_what_a_steps_tasks_leave_behind_ends_with_them(lab, work):
     assert "No such process" in lab.output(job)
 
 
+def test_each_task_reads_the_input_file_that_its_pattern_names(lab, work):
+    """Slurm 22.05 may hang on this, so it is not among the scripts that are compared."""
+    job = lab.sbatch("echo zero > in-0; echo one > in-1; srun -l -i in-%t cat", "-N2", cwd=work)
+    lab.wait(job)
+    assert sorted(lab.output(job).splitlines()) == ["0: zero", "1: one"]
+
+
 def test_a_step_waits_for_cpus_unless_it_may_overlap(lab, work):
     script = """
         srun sh -c 'touch first; until [ -e second ]; do sleep .1; done' &

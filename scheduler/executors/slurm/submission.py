@@ -3,7 +3,7 @@
 import os
 import pwd
 import subprocess
-from functools import partial
+from ctypes import c_ulong
 
 from scheduler.executors.environment import DEFAULTS, array_variables, variables
 from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
@@ -12,7 +12,6 @@ from scheduler.executors.slurm.script_options import options_for
 from scheduler.models import Cluster, Job
 from scheduler.queries import accounts
 from scheduler.sbatch import directives
-from shunter.common import process_limits
 from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 
 
@@ -54,7 +53,7 @@ def submit(
 ) -> "subprocess.CompletedProcess[bytes]":
     """Run sbatch. The script and environment stay out of its arguments, which anyone can read."""
     options = _options(cluster, job, account)
-    environment = _environment(job, account) | sbatch.variables(options)
+    environment = _environment(job, account) | sbatch.variables(options) | _limits(job)
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
         file.seek(0)
@@ -66,9 +65,8 @@ def submit(
             account,
             input=_script(job),
             pass_fds=[file.fileno()],
-            # sbatch passes on its own umask and limits.
+            # sbatch passes on its own umask.
             umask=-1 if job.umask is None else job.umask,
-            preexec_fn=partial(process_limits.apply, job.rlimits) if job.rlimits else None,
         )
 
 
@@ -85,6 +83,12 @@ def estimate(job: Job) -> tuple[int | None, str]:
     if start := sbatch.estimate(said):
         return start, ""
     return None, f"Slurm says “{said.replace('allocation failure: ', '')}”"
+
+
+def _limits(job: Job) -> dict[str, str]:
+    """Return the variables that set a job's limits. With a file of variables, sbatch adds none."""
+    limits = (job.rlimits or {}).items()
+    return {f"SLURM_RLIMIT_{name.upper()}": str(c_ulong(soft).value) for name, soft in limits}
 
 
 def _script(job: Job) -> bytes:

@@ -267,7 +267,7 @@ def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
     settings.SHUNTER_MAX_OUTPUT_MB = 0.01
     output = logs.read(when(send("seq 100000"), "succeeded"))
     assert (output[:4], output[-7:], len(output) < 11_000) == (b"1\n2\n", b"100000\n", True)
-    assert b"There is more in Slurm's file" in output
+    assert b"There is more in the job's output file" in output
 
 
 def test_a_preview_asks_slurm_and_submits_nothing(main, slurm, admin):

@@ -3,5 +3,3 @@
 seq 50000 | srun -l cksum
 echo only | srun -l -i 1 sh -c '[ $SLURM_PROCID = 0 ] || cat'
 echo nobody | srun -l -i /dev/null cat
-echo zero > in-0; echo one > in-1
-srun -l -i in-%t cat
