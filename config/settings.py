@@ -67,6 +67,7 @@ if SHUNTER_PUBLIC_URL.startswith("https:"):
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 SESSION_COOKIE_NAME = "shunter_session"
 CSRF_COOKIE_NAME = "shunter_csrf"
+CSRF_FAILURE_VIEW = "core.views.stale_form"
 DATA_UPLOAD_MAX_MEMORY_SIZE = SHUNTER_MAX_BODY_MB << 20
 
 LOGIN_URL = "login"
@@ -176,6 +177,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "core.middleware.ContentSecurityPolicy",
     "core.middleware.LimitBody",
+    "core.api.ignored.WarnOfIgnored",
     "core.pacing.RefreshPacing",
     "core.middleware.RejectUnstorableValues",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -186,6 +188,7 @@ MIDDLEWARE = [
     # After the check for a user, since it reads any upload to disk.
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "core.repeats.FormsActOnce",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
 ]

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from core.access import user_of
 from core.errors import REFUSALS, error_message
-from core.models import Pulse, Token
+from core.models import Pulse, SentForm, Token
 from core.paging import Paginator, WholeTablePaginator
 from core.services import tokens
 
@@ -76,3 +76,8 @@ class TokenAdmin(ServiceAdmin):
 @admin.register(Pulse)
 class PulseAdmin(ServiceAdmin):
     list_display = ["name", "since", "last"]
+
+
+@admin.register(SentForm)
+class SentFormAdmin(ServiceAdmin):
+    list_display = ["at", "result"]

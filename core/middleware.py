@@ -5,6 +5,7 @@ from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -60,7 +61,9 @@ class RejectUnstorableValues(MiddlewareMixin):
 
 class SignInRequired(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        # A live page whose session has ended would otherwise go stale without a word.
-        if getattr(request, "htmx", False):
+        if not (htmx := getattr(request, "htmx", None)):
+            return super().handle_no_permission(request, view_func)
+        # A live page would otherwise go stale without a word. A form must not be loaded again.
+        if htmx.trigger == "poller" or (request.method == "GET" and not htmx.target):
             return HttpResponseClientRefresh()
-        return super().handle_no_permission(request, view_func)
+        return render(request, "core/signed_out.html")

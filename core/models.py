@@ -34,6 +34,17 @@ class Pulse(models.Model):
         return self.name
 
 
+class SentForm(models.Model):
+    """A form that a browser has sent, so that its repeat does nothing. See repeats.py."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    result = models.TextField(blank=True, help_text="Where it led. Empty while it is handled.")
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.result
+
+
 class RunState(models.TextChoices):
     QUEUED = "queued"
     RUNNING = "running"

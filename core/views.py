@@ -5,10 +5,12 @@ from django.contrib.messages.views import SuccessMessageMixin
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse_lazy
+from django.urls import reverse, reverse_lazy
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from core import repeats
 from core.access import user_of
 from core.forms import TokenForm
 from core.outages import RETRY_AFTER_S
@@ -36,7 +38,8 @@ def token_list(request: HttpRequest) -> HttpResponse:
         secret = tokens.issue(user=user, **form.cleaned_data)
         form = TokenForm()
     context = {"form": form, "secret": secret, "tokens": user.tokens.all()}
-    return render(request, "core/tokens.html", context | {"url": public_url(request)})
+    page = render(request, "core/tokens.html", context | {"url": public_url(request)})
+    return repeats.in_place(page, then="tokens") if secret else page
 
 
 @require_POST
@@ -45,6 +48,22 @@ def token_revoke(request: HttpRequest, pk: int) -> HttpResponse:
     tokens.revoke(token, by=user_of(request))
     messages.success(request, f"The token {token} no longer works.")
     return redirect("tokens")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """Answer a form whose CSRF token is wrong, which signing in from another tab causes."""
+    if getattr(request, "htmx", False):
+        return render(request, "core/signed_out.html")
+    is_sign_in = request.path in (reverse("login"), reverse("admin:login"))
+    if is_sign_in and request.user.is_authenticated:
+        messages.info(request, f"You have signed in from another tab, as {request.user.username}.")
+        return redirect(_own_page(request, request.POST.get("next", "")))
+    back = _own_page(request, request.headers.get("Referer", ""))
+    return render(request, "core/stale_form.html", {"back": back}, status=403)
+
+
+def _own_page(request: HttpRequest, url: str) -> str:
+    return url if url_has_allowed_host_and_scheme(url, request.get_host()) and "/" in url else "/"
 
 
 class PasswordChange(SuccessMessageMixin, auth_views.PasswordChangeView):  # type: ignore[type-arg]

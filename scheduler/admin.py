@@ -1,18 +1,23 @@
 from typing import Any
 
-from django.contrib import admin
-from django.contrib.auth.admin import GroupAdmin
-from django.contrib.auth.models import Group
+from django.contrib import admin, messages
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group, User
+from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.shortcuts import redirect
 from django.utils.text import Truncator
 
 from core.access import user_of
 from core.admin import ServiceAdmin, service_action
 from core.services import runs
+from core.words import counted
 from scheduler import models
 from scheduler.forecasting import replays
+from scheduler.forms.accounts import UnixAccountForm
+from scheduler.forms.pools import PoolAdminForm
 from scheduler.models.pools import FIXED, SETTINGS
-from scheduler.services import arrays, jobs, nodes, pools, quotas, running_jobs
+from scheduler.services import arrays, jobs, nodes, pools, quotas, reruns, running_jobs
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -25,7 +30,8 @@ class PoolAdmin(ServiceAdmin):
     list_display = ["name", "executor", "policy", "trusted", "cycled_at", "cycle_error"]
     list_filter = ["executor", "trusted"]
     search_fields = ["name"]
-    fields = SETTINGS
+    form = PoolAdminForm
+    fields = (*SETTINGS, "as_shown")
     actions = [service_action(pools.delete, "Delete, if it has no jobs")]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
@@ -39,8 +45,9 @@ class PoolAdmin(ServiceAdmin):
 
     def save_model(self, request: HttpRequest, obj: models.Pool, form: Any, change: bool) -> None:
         if change:
-            pools.change(obj, by=user_of(request), **form.cleaned_data)
+            pools.change(obj, by=user_of(request), **form.changes)
         else:
+            del form.cleaned_data["as_shown"]
             obj.pk = pools.create(by=user_of(request), **form.cleaned_data).pk
 
     def save_related(self, *args: Any, **kwargs: Any) -> None:
@@ -81,7 +88,7 @@ class JobAdmin(ServiceAdmin):
         service_action(jobs.hold, "Hold"),
         service_action(jobs.release, "Release"),
         service_action(running_jobs.requeue, "Requeue"),
-        service_action(jobs.resubmit, "Resubmit"),
+        service_action(reruns.resubmit, "Resubmit"),
         service_action(jobs.finish, "Finish lease"),
     ]
 
@@ -101,7 +108,12 @@ class ExternalJobAdmin(ServiceAdmin):
 @admin.register(models.JobArray)
 class JobArrayAdmin(ServiceAdmin):
     list_display = ["id", "first_job", "size", "cap"]
-    actions = [service_action(arrays.cancel, "Cancel")]
+    actions = [
+        service_action(arrays.cancel, "Cancel"),
+        service_action(arrays.hold, "Hold"),
+        service_action(arrays.release, "Release"),
+        service_action(reruns.rerun_failed, "Run the failed ones again"),
+    ]
 
 
 @admin.register(models.Quota)
@@ -139,12 +151,51 @@ class ReplayAdmin(ServiceAdmin):
 
 @admin.register(models.UnixAccount)
 class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
+    form = UnixAccountForm
     list_display = ["user", "name"]
     search_fields = ["name", "user__username"]
     autocomplete_fields = ["user"]
 
 
-admin.site.unregister(Group)
+admin.site.unregister([Group, User])
+
+
+@admin.register(User)
+class OwnerAdmin(UserAdmin):  # type: ignore[type-arg]
+    actions = ["deactivate"]
+
+    @admin.action(description="Deactivate, and keep their jobs on record", permissions=["change"])
+    def deactivate(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        others = list(users.exclude(pk=user_of(request).pk))
+        for user in others:
+            user.is_active = False
+            user.save(update_fields=["is_active"])
+        self.message_user(
+            request, f"Deactivated {counted(len(others), 'user')}, and never yourself."
+        )
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        user = self.get_object(request, object_id)
+        if user and self.has_delete_permission(request, user) and (why := _why_kept(user)):
+            self.message_user(request, why, messages.WARNING)
+            return redirect("admin:auth_user_change", user.pk)
+        return super().delete_view(request, object_id, extra_context)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        if kept := list(filter(None, map(_why_kept, objs))):
+            return [], {}, set(), kept
+        # Their tokens and shares go with them, though nobody may delete those one by one.
+        doomed, counts, _, protected = super().get_deleted_objects(objs, request)
+        return doomed, counts, set(), protected
+
+
+def _why_kept(user: User) -> str:
+    if not (count := models.Job.objects.filter(owner=user).count()):
+        return ""
+    return (
+        f"{user.username} has {counted(count, 'job')} on record, and so cannot be deleted. To end "
+        "their access, deactivate them: untick “Active” on their page."
+    )
 
 
 @admin.register(Group)

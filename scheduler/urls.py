@@ -3,8 +3,8 @@ from django.urls import include, path, re_path
 from core.validators import NAME_PATTERN
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.services import running_jobs
-from scheduler.views import events, jobs, limits, pools, replays, status, submitting
+from scheduler.services import reruns, running_jobs
+from scheduler.views import arrays, bulk, events, jobs, limits, pools, replays, status, submitting
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -34,6 +34,9 @@ urlpatterns = [
     path("replays/<int:pk>/cancel/", replays.cancel, name="replay-cancel"),
     path("replays/<int:pk>/delete/", replays.delete, name="replay-delete"),
     path("jobs/", jobs.listing, name="jobs"),
+    path("jobs/hold/", bulk.confirm, {"action": "hold"}, "jobs-hold"),
+    path("jobs/release/", bulk.confirm, {"action": "release"}, "jobs-release"),
+    path("jobs/cancel/", bulk.confirm, {"action": "cancel"}, "jobs-cancel"),
     path("jobs/<int:pk>/", jobs.detail, name="job"),
     path("jobs/<int:pk>/change/", submitting.change, name="job-change"),
     path("jobs/<int:pk>/priority/", jobs.change_part, name="job-priority"),
@@ -46,4 +49,11 @@ urlpatterns = [
     path("jobs/<int:pk>/requeue/", jobs.act, {"service": running_jobs.requeue}, "job-requeue"),
     path("jobs/<int:pk>/renew/", jobs.act, {"service": job_services.renew}, "job-renew"),
     path("jobs/<int:pk>/finish/", jobs.act, {"service": job_services.finish}, "job-finish"),
+    path("jobs/<int:pk>/follow/", jobs.act, {"service": reruns.follow_reruns}, "job-follow"),
+    path("arrays/<int:pk>/", arrays.detail, name="array"),
+    path("arrays/<int:pk>/hold/", arrays.act, {"action": "hold"}, "array-hold"),
+    path("arrays/<int:pk>/release/", arrays.act, {"action": "release"}, "array-release"),
+    path("arrays/<int:pk>/cancel/", arrays.act, {"action": "cancel"}, "array-cancel"),
+    path("arrays/<int:pk>/resubmit/", arrays.rerun_failed, name="array-rerun"),
+    path("arrays/<int:pk>/cap/", arrays.set_cap, name="array-cap"),
 ]

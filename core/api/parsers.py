@@ -6,6 +6,8 @@ from rest_framework import parsers
 from rest_framework.exceptions import ParseError
 from rest_framework.utils.json import strict_constant
 
+from core.api.ignored import note_body_read
+
 
 class JSONParser(parsers.JSONParser):
     def parse(
@@ -14,6 +16,8 @@ class JSONParser(parsers.JSONParser):
         media_type: str | None = None,
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
+        if parser_context:
+            note_body_read(parser_context["request"].META)
         try:
             if "charset" in (media_type or "").lower().replace("charset=utf-8", ""):
                 return super().parse(stream, media_type, parser_context)

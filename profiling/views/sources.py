@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from core import repeats
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
@@ -38,7 +39,8 @@ def connect(request: HttpRequest) -> HttpResponse:
                 ACCT_GATHER.format(url=url, cluster=cluster, secret=secret),
             )
     context = {"form": form, "settings": settings, "tokens": WriteToken.objects.all()}
-    return render(request, "profiling/connect.html", context)
+    page = render(request, "profiling/connect.html", context)
+    return repeats.in_place(page, then="profile-connect") if settings else page
 
 
 @require_POST

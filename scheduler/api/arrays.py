@@ -13,7 +13,7 @@ from core.api.serializers import RefusesUnknownFields
 from core.api.views import METHODS
 from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job
 from scheduler.models import JobArray
-from scheduler.services import arrays
+from scheduler.services import arrays, reruns
 
 
 class ArraySerializer(RefusesUnknownFields, serializers.ModelSerializer[JobArray]):
@@ -51,4 +51,25 @@ class ArrayViewSet(mixins.RetrieveModelMixin, mixins.UpdateModelMixin, GenericVi
     def cancel(self, request: Request, pk: str) -> Response:
         """Cancel all of its jobs that have not ended."""
         arrays.cancel(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def hold(self, request: Request, pk: str) -> Response:
+        """Hold all of its queued jobs at once."""
+        arrays.hold(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def release(self, request: Request, pk: str) -> Response:
+        """Release all of its held jobs at once."""
+        arrays.release(self.get_object(), by=user_of(request))
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def resubmit(self, request: Request, pk: str) -> Response:
+        """Run again its jobs that did not succeed. It keeps its cap and its dependants."""
+        reruns.rerun_failed(self.get_object(), by=user_of(request))
         return self.retrieve(request)

@@ -34,7 +34,7 @@ from scheduler.models.jobs import JobQuerySet
 from scheduler.queries import blockers, logs
 from scheduler.queries.access import require_manager
 from scheduler.queries.filters import JobFilter
-from scheduler.services import jobs, profiles, rules, running_jobs, sbatch_jobs, submissions
+from scheduler.services import jobs, profiles, reruns, rules, running_jobs, sbatch_jobs, submissions
 
 TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -201,7 +201,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Submit it again, as a new job. Only its owner may."""
         given = ResubmitSerializer(data=request.data)
         given.is_valid(raise_exception=True)
-        job = jobs.resubmit(self.get_object(), by=user_of(request), **given.validated_data)
+        job = reruns.resubmit(self.get_object(), by=user_of(request), **given.validated_data)
         return Response(self.get_serializer(job).data, status.HTTP_201_CREATED)
 
     def get_managed(self) -> Job:

@@ -3,10 +3,13 @@
 from typing import Any
 
 from django.contrib.auth.models import Group, User
-from rest_framework import mixins, serializers
+from rest_framework import mixins, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
+from core.api.ignored import warn
 from core.api.serializers import ByName, RefusesUnknownFields
 from core.api.views import AdminsWrite
 from scheduler.models import Pool, Quota, Share
@@ -45,8 +48,16 @@ class QuotaViewSet(mixins.CreateModelMixin, mixins.DestroyModelMixin, ReadOnlyMo
     permission_classes = [AdminsWrite]
     filterset_class = PoolFilter
 
-    def perform_create(self, serializer: Any) -> None:
-        serializer.instance = quotas.put(by=user_of(self.request), **serializer.validated_data)
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        given = serializer.validated_data
+        before = quotas.limits_of(given["pool"], given.get("user"), given.get("group"))
+        serializer.instance = quotas.put(by=user_of(request), **given)
+        response = Response(serializer.data, status.HTTP_201_CREATED)
+        if lifted := [name for name, to in before.items() if to is not None and name not in given]:
+            warn(response, f"Lifted what the call left out: {' '.join(lifted)}")
+        return response
 
     def perform_destroy(self, instance: Quota) -> None:
         quotas.remove(instance, by=user_of(self.request))

@@ -154,7 +154,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         read_only_fields = [
             *("state", "effective_priority", "cancel_requested", "exit_code", "signal", "detail"),
             *TIMES,
-            *("try_number", "array_index", "final"),
+            *("try_number", "array_index", "final", "rerun"),
         ]
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
@@ -233,6 +233,9 @@ class LogQuerySerializer(serializers.Serializer[Any]):
 
 class ResubmitSerializer(RefusesUnknownFields):
     advised = serializers.BooleanField(default=False, help_text="With what its profile advises.")
+    dependants = serializers.BooleanField(
+        source="with_dependants", default=False, help_text="Queued jobs that wait for it follow."
+    )
 
 
 class FinishSerializer(RefusesUnknownFields):

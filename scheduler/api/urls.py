@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, events, forecasts, jobs, limits, me, pools
+from scheduler.api import arrays, bulk, events, forecasts, jobs, limits, me, pools
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
@@ -14,4 +14,10 @@ router.register("shares", limits.ShareViewSet, "api-share")
 router.register("previews", forecasts.PreviewViewSet, "api-preview")
 router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
-urlpatterns = [path("me/", me.Me.as_view(), name="api-me"), *router.urls]
+urlpatterns = [
+    path("me/", me.Me.as_view(), name="api-me"),
+    path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
+    path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),
+    path("jobs/cancel/", bulk.BulkViewSet.as_view({"post": "cancel"}), name="api-jobs-cancel"),
+    *router.urls,
+]

@@ -1,4 +1,6 @@
+import re
 import shlex
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -6,29 +8,45 @@ from django import forms
 from django.conf import settings
 from django.utils.text import capfirst
 
+from scheduler.models import Job
 from scheduler.models.validators import validate_labels
 from scheduler.sbatch import options
 from scheduler.services import array_indexes
 
 
 class EnvironmentField(forms.CharField):
-    """A `NAME=value` on each line."""
+    """A `NAME=value` on each line. A value that a line would not keep is written as `$'a\\nb'`."""
 
     widget = forms.Textarea(attrs={"rows": 3, "spellcheck": "false", "placeholder": "NAME=value"})
 
     def prepare_value(self, value: Any) -> Any:
-        return "\n".join(map("=".join, value.items())) if isinstance(value, dict) else value
+        if not isinstance(value, dict):
+            return value
+        return "\n".join(f"{name}={_quoted(text)}" for name, text in value.items())
 
     def clean(self, value: Any) -> dict[str, str]:
         variables, lines = {}, super().clean(value).removeprefix("\ufeff").splitlines()
         for number, line in enumerate(lines, start=1):
             name, equals, text = line.strip().removeprefix("export ").partition("=")
             if equals:
-                is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-                variables[name.strip()] = text[1:-1] if is_quoted else text
+                variables[name.strip()] = _unquoted(text)
             elif name:
                 raise forms.ValidationError(f"Line {number} has no “=”: write NAME=value.")
         return variables
+
+
+def _quoted(text: str) -> str:
+    if text.isprintable() and text == _unquoted(text.strip()):
+        return text
+    escaped = "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in text)
+    return "$'" + escaped.replace("'", "\\'") + "'"
+
+
+def _unquoted(text: str) -> str:
+    if re.fullmatch(r"\$'([^\\']|\\.)*'", text):
+        with suppress(UnicodeError):
+            return text[2:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 class MomentField(forms.DateTimeField):
@@ -71,17 +89,22 @@ class SbatchOptionsField(forms.CharField):
 
 
 class JobIdsField(forms.CharField):
-    """Ids and ranges: `12, 15-20`."""
+    """Ids, ranges and arrays: `12, 15-20, a3`."""
 
     def prepare_value(self, value: Any) -> Any:
         return array_indexes.write(value) if isinstance(value, list) else value
 
     def clean(self, value: Any) -> list[int]:
-        if not (parts := super().clean(value).replace("#", "").replace(",", " ").split()):
-            return []
-        limit = settings.SHUNTER_MAX_SUBMISSION
+        words = super().clean(value).replace("#", "").replace(",", " ").split()
+        arrays = {word for word in words if re.fullmatch("a[0-9]{1,18}", word)}
+        ids, limit = [word for word in words if word not in arrays], settings.SHUNTER_MAX_SUBMISSION
         try:
-            return array_indexes.read(",".join(parts), limit=limit).numbers
+            found = set(array_indexes.read(",".join(ids), limit=limit).numbers if ids else [])
         except ValueError:
-            hint = f"Give up to {limit:,} job ids, singly or as ranges: 12, 15-20."
+            hint = f"Give up to {limit:,} job ids, singly, as ranges or as arrays: 12, 15-20, a3."
             raise forms.ValidationError(hint) from None
+        for word in arrays:
+            if not (members := Job.objects.filter(array=word[1:]).values_list("pk", flat=True)):
+                raise forms.ValidationError(f"There is no array {word[1:]}.")
+            found.update(members)
+        return sorted(found)

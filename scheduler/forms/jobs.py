@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
+from core.forms import ChangesOnly
 from core.validators import validate_not_utf16
 from datasets.models import Dataset
 from scheduler import executors
@@ -14,7 +15,7 @@ from scheduler.forms.fields import (
     MomentField,
     SbatchOptionsField,
 )
-from scheduler.models import Job, Launch, Pool
+from scheduler.models import Job, JobArray, Launch, Pool
 from scheduler.models.jobs import usual_retry_on
 from scheduler.models.states import RETRYABLE
 from scheduler.queries.access import pools_open_to
@@ -28,13 +29,14 @@ WHERE = ("labels", "nodelist", "exclude", "exclusive")
 RUNS = ("profile_interval_s", "retries", "retry_on")
 
 
-class ChangeForm(forms.ModelForm[Job]):
+class JobForm(forms.ModelForm[Job]):
     pool = forms.ModelChoiceField(Pool.objects.none(), to_field_name="name", empty_label=None)
     labels = LabelsField(
         label="Node labels", required=False, help_text="It runs only on nodes that have them all."
     )
     exclusive = forms.TypedChoiceField(
         label="Its nodes",
+        required=False,
         choices=[(False, "May run other jobs too"), (True, "Are its own, whole")],
         coerce=lambda text: text == "True",
         empty_value=False,  # type: ignore[arg-type]
@@ -44,7 +46,9 @@ class ChangeForm(forms.ModelForm[Job]):
         required=False,
         widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S"),
     )
-    after = JobIdsField(label="After jobs", required=False, help_text="Such as 12, 15-20.")
+    after = JobIdsField(
+        label="After jobs", required=False, help_text="Such as 12, 15-20, or a3 for array 3."
+    )
 
     needs_no_command = False
     """If so, only the pools that run no commands are offered."""
@@ -98,16 +102,20 @@ class ChangeForm(forms.ModelForm[Job]):
         return has_errors or any(self[name].value() for name in in_use if name in self.fields)
 
 
-class NoCommandForm(ChangeForm):
+class ChangeForm(ChangesOnly, JobForm):
+    pass
+
+
+class NoCommandForm(JobForm):
     """Submits to a pool that only hands out resources."""
 
     needs_no_command = True
 
-    class Meta(ChangeForm.Meta):
-        fields = [name for name in ChangeForm.Meta.fields if name not in RUNS]
+    class Meta(JobForm.Meta):
+        fields = [name for name in JobForm.Meta.fields if name not in RUNS]
 
 
-class SubmitForm(ChangeForm):
+class SubmitForm(JobForm):
     command = forms.CharField(
         required=False,
         strip=False,
@@ -133,8 +141,8 @@ class SubmitForm(ChangeForm):
         label="Options for sbatch", required=False, help_text="They win over the script's lines."
     )
 
-    class Meta(ChangeForm.Meta):
-        fields = ["pool", "name", "command", *ChangeForm.Meta.fields[2:], "workdir", "env"]
+    class Meta(JobForm.Meta):
+        fields = ["pool", "name", "command", *JobForm.Meta.fields[2:], "workdir", "env"]
 
     def given(self) -> dict[str, Any]:
         """Return what was asked. A field that is left at its default yields to the script."""
@@ -154,6 +162,12 @@ class SubmitForm(ChangeForm):
             if named and chosen.name == DEFAULT_POOL:
                 return Pool.objects.filter(name=named).first() or chosen
         return chosen
+
+
+class CapForm(forms.ModelForm[JobArray]):
+    class Meta:
+        model = JobArray
+        fields = ["cap"]
 
 
 class PartForm(forms.ModelForm[Job]):

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import Group, User
 
+from core.forms import ChangesOnly
 from scheduler import executors
 from scheduler.forecasting import replays
 from scheduler.forms.fields import LabelsField
@@ -13,7 +14,7 @@ from scheduler.services import quotas
 LABELS_HELP = "For jobs to require, such as a100, infiniband."
 
 
-class PoolForm(forms.ModelForm[Pool]):
+class PoolForm(ChangesOnly, forms.ModelForm[Pool]):
     class Meta:
         model = Pool
         fields = SETTINGS
@@ -29,6 +30,8 @@ class PoolForm(forms.ModelForm[Pool]):
         if self.instance.pk:
             for name in FIXED:
                 self.fields[name].disabled = True
+        else:
+            del self.fields["as_shown"]
         # A new pool of an outside system comes from that system's own page, or takes defaults.
         placing = [each for each in executors.registered() if each.places_jobs]
         kinds = [self.instance.kind] if self.instance.pk else placing
@@ -60,7 +63,7 @@ def _user_field(**options: Any) -> "forms.ModelChoiceField[User]":
     )
 
 
-class QuotaForm(forms.ModelForm[Quota]):
+class QuotaForm(ChangesOnly, forms.ModelForm[Quota]):
     user = _user_field(required=False, help_text="With no user and no group, it is for each user.")
     group = forms.ModelChoiceField(
         Group.objects.order_by("name"),
@@ -73,6 +76,25 @@ class QuotaForm(forms.ModelForm[Quota]):
     class Meta:
         model = Quota
         fields = quotas.LIMITS
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in quotas.LIMITS:
+            self.fields[name].help_text = (
+                "Empty is any number." if self.initial else "Empty keeps it as it is."
+            )
+
+    def given(self) -> dict[str, Any]:
+        """Return whose quota it is, and the limits that were typed in or cleared."""
+        whose = {name: self.cleaned_data[name] for name in ("user", "group")}
+        is_the_one_shown = all(self.initial.get(name, False) == to for name, to in whose.items())
+        filled_in = {name: to for name, to in self.cleaned_data.items() if to is not None}
+        limits = self.changes if is_the_one_shown else filled_in
+        return whose | {name: limits[name] for name in quotas.LIMITS if name in limits}
+
+
+class PoolAdminForm(ChangesOnly, forms.ModelForm[Pool]):
+    pass
 
 
 class ShareForm(forms.ModelForm[Share]):

@@ -123,6 +123,9 @@ class JobArray(models.Model):
     def __str__(self) -> str:
         return f"array {self.pk}"
 
+    def get_absolute_url(self) -> str:
+        return reverse("array", args=[self.pk])
+
 
 class JobQuerySet(models.QuerySet["Job"]):
     def queued(self) -> Self:
@@ -243,6 +246,9 @@ class Job(models.Model):
     )
     conditions = models.JSONField(
         null=True, blank=True, help_text="What each of those must do, where that differs."
+    )
+    rerun = models.BigIntegerField(
+        null=True, blank=True, editable=False, help_text="The job that it was resubmitted as."
     )
     retries = models.IntegerField(
         default=0, validators=between(0, 100), help_text="More tries, after it fails or is lost."

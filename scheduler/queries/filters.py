@@ -1,5 +1,6 @@
 """Filters and sorting for lists of jobs, nodes and events, the same on pages and in the API."""
 
+import re
 from datetime import datetime
 from typing import Any, cast
 
@@ -12,8 +13,8 @@ from django.db.models import Q, QuerySet
 from core.filters import IntegerFilter, SortFilter
 from core.paging import searched
 from scheduler.forms.fields import MomentField
-from scheduler.models import ACTIVE, EventKind, ExternalJob, JobState, Node, Pool
-from scheduler.models.jobs import JobQuerySet
+from scheduler.models import ACTIVE, Attempt, EventKind, ExternalJob, JobState, Node, Pool
+from scheduler.models.jobs import JobQuerySet, expand_hostlist
 from scheduler.queries import job_ids
 from scheduler.sbatch.dependencies import JobId, job_id
 
@@ -77,6 +78,13 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     ids = JobIdsFilter(help_text="Such as 12,14_3. The id of an array's first job names all of it.")
     name = django_filters.CharFilter(method="by_name", help_text="A whole name.")
     active_since = MomentFilter(method="by_activity", help_text="It had not ended by this time.")
+    node = django_filters.CharFilter(method="by_node", help_text="It runs there, or a try did.")
+    since = MomentFilter("submitted_at", "gte", help_text="It was submitted then or later.")
+    until = MomentFilter("submitted_at", "lt", help_text="It was submitted before then.")
+    started_since = MomentFilter("started_at", "gte")
+    started_until = MomentFilter("started_at", "lt")
+    finished_since = MomentFilter("finished_at", "gte")
+    finished_until = MomentFilter("finished_at", "lt")
     q = django_filters.CharFilter(method="search", help_text="An id, or part of a name or owner.")
     sort = JobSort(SORTS, redacted_columns=("name", "owner"))
 
@@ -95,6 +103,14 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     def by_name(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
         return jobs.filter(Q(name=name) & Q(redacted=False))
+
+    def by_node(self, jobs: JobQuerySet, _: str, name: str) -> JobQuerySet:
+        # An outside system gives a job's nodes as one hostlist.
+        alike = ExternalJob.objects.filter(hosts__contains=re.split("[0-9]", name)[0])
+        lists = alike.values_list("hosts", flat=True).distinct()
+        outside = alike.filter(hosts__in=[each for each in lists if name in expand_hostlist(each)])
+        own = Attempt.objects.filter(node_name=name)
+        return jobs.filter(Q(pk__in=own.values("job")) | Q(pk__in=outside.values("job")))
 
     def by_activity(self, jobs: JobQuerySet, _: str, since: datetime) -> JobQuerySet:
         return jobs.filter(Q(state__in=ACTIVE) | Q(finished_at__gte=since))

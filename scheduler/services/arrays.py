@@ -6,7 +6,7 @@ from django.db import transaction
 from core.errors import Conflict
 from scheduler.models import Job, JobArray, Pool
 from scheduler.queries.access import require_changeable
-from scheduler.services import cancelling, wakeups
+from scheduler.services import bulk, wakeups
 from scheduler.services.locks import lock_pools
 
 
@@ -19,9 +19,21 @@ def set_cap(array: JobArray, *, by: User, cap: int | None) -> None:
 
 
 @transaction.atomic
+def act(action: bulk.Action, array: JobArray, *, by: User) -> None:
+    _lock_pool(array, by)
+    bulk.apply(action, Job.objects.filter(array=array), by=by)
+
+
 def cancel(array: JobArray, *, by: User) -> None:
-    pool = _lock_pool(array, by)
-    cancelling.cancel(pool, Job.objects.filter(array=array), by=by)
+    act("cancel", array, by=by)
+
+
+def hold(array: JobArray, *, by: User) -> None:
+    act("hold", array, by=by)
+
+
+def release(array: JobArray, *, by: User) -> None:
+    act("release", array, by=by)
 
 
 def _lock_pool(array: JobArray, by: User) -> Pool:

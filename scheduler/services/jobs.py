@@ -1,28 +1,27 @@
 """What an owner or an admin can do with a job after submitting it."""
 
 import copy
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from core.errors import Conflict
-from core.words import listed
+from core.words import exact_duration, listed, memory
 from scheduler.engine.aging import effective_priority
-from scheduler.models import Cause, EventKind, Job, JobState
+from scheduler.models import EventKind, Job, JobState, Pool
 from scheduler.queries import access, snapshots
 from scheduler.queries.access import require_changeable
 from scheduler.services import (
     cancelling,
     changes,
+    dependants,
     events,
-    profiles,
     reasons,
     rules,
     shapes,
-    submissions,
 )
 from scheduler.services.locks import locked_job
 
@@ -47,12 +46,30 @@ CHANGEABLE = (
     "after",
     "after_outcome",
 )
+LABELS = {
+    "memory_mb": "memory",
+    "time_limit_s": "time limit",
+    "profile_interval_s": "time between samples",
+    "after_outcome": "what the awaited jobs must do",
+    "nodelist": "allowed nodes",
+    "exclude": "excluded nodes",
+}
+"""For the fields whose label in a form would not do in a sentence."""
+FORMATS: dict[str, Callable[[Any], str]] = {
+    "memory_mb": memory,
+    "time_limit_s": exact_duration,
+    "profile_interval_s": exact_duration,
+    "exclusive": lambda value: "yes" if value else "no",
+    "not_before": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+}
 
 
 def change(job: Job, *, by: User, **wanted: Any) -> None:
     """Change the fields of a queued job that differ from `wanted`."""
     require_changeable(by, job)
-    with locked_job(job, wanted.get("pool", job.pool)) as job:
+    # Two edits in different pools could otherwise close a cycle between them.
+    pools = Pool.objects.all() if "after" in wanted else [wanted.get("pool", job.pool)]
+    with locked_job(job, *pools) as job:
         edits = {name: to for name, to in wanted.items() if to != getattr(job, name, None)}
         if "held" in edits:
             raise ValidationError({"held": "Call hold/ or release/ to change this."})
@@ -118,43 +135,14 @@ def finish(job: Job, *, by: User, exit_code: int = 0) -> None:
     job.pool.kind.finish(job, by=by, exit_code=exit_code)
 
 
-def resubmit(job: Job, *, by: User, advised: bool = False) -> Job:
-    """Submit a copy of the job, at no higher a priority than its owner may ask for.
-
-    A job that may yet be found is cancelled, or it could come back and run beside its copy.
-    """
-    # Another's script would run with the admin's account and rights.
-    if job.owner_id != by.pk:
-        raise PermissionDenied("Only its owner may resubmit a job.")
-    if job.is_mirrored:
-        system = job.pool.kind.system
-        raise Conflict(
-            f"Job {job.pk} was submitted straight to {system}, so its script is not here."
-        )
-    advice = profiles.advised_request(job) if advised else {}
-    if advised and not advice:
-        raise Conflict(f"The profile of job {job.pk} advises no other request.")
-    with locked_job(job) as job:
-        if not (job.is_active or job.final):
-            cancelling.cancel(
-                job.pool, Job.objects.filter(pk=job.pk), by=by, cause=Cause.RESUBMITTED
-            )
-        copied = {name: getattr(job, name) for name in submissions.STORED}
-        copied.update(advice, held=False, array=str(job.array_index) if job.array_id else "")
-        copied["priority"] = rules.allowed_priority(job, by)
-        [new] = submissions.submit([submissions.JobSpec(**copied)], by=by)
-        if new.priority != job.priority:
-            text = f"Given priority {new.priority}, the most that its owner may ask for"
-            events.record([new], EventKind.CHANGED, f"{text}; job {job.pk} had {job.priority}")
-        return new
-
-
 def _check(job: Job, changed: Set[str], by: User) -> None:
     rules.check_may_submit(by, [job.pool])
     if "pool" in changed and (why := access.barred_jobs([job]).get(job.pk)):
         raise ValidationError({"pool": f"It could not start there: {why}."})
     rules.check_datasets([job] if "dataset" in changed else [])
-    rules.check_dependencies([job] if "after" in changed else [])
+    if "after" in changed:
+        rules.check_dependencies([job])
+        dependants.refuse_cycle(job)
     found = rules.faults(job, by)
     # An owner may go on editing a job after an admin has raised its priority or lowered a limit.
     if found := {name: why for name, why in found.items() if changed & {name, "pool"}}:
@@ -199,10 +187,14 @@ def _require_queued(job: Job, done: str) -> None:
 
 
 def _describe(name: str, old: object, new: object) -> str:
-    return f"{name} from {_shown(old)} to {_shown(new)}"
+    label = str(Job._meta.get_field(name).verbose_name)  # type: ignore[union-attr]
+    label = LABELS.get(name, label)
+    return f"{label} from {_shown(name, old)} to {_shown(name, new)}"
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, value: Any) -> str:
     if isinstance(value, list):
         return listed(list(map(str, value))) or "none"
-    return "none" if value in (None, "") else str(value)
+    if value in (None, ""):
+        return "none"
+    return FORMATS.get(name, str)(value)

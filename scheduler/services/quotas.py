@@ -5,6 +5,7 @@ from django.db import transaction
 from core.access import require_admin
 from scheduler.models import Pool, Quota
 from scheduler.services import changes, wakeups
+from scheduler.services.locks import lock_pools
 
 LIMITS = ("max_jobs", "max_cpus", "max_gpus")
 
@@ -25,6 +26,24 @@ def put(
     changes.record_settings(pool.pk)
     limits = dict.fromkeys(LIMITS) | limits
     return pool.quotas.update_or_create(user=user, group=group, defaults=limits)[0]
+
+
+@transaction.atomic
+def change(
+    *, by: User, pool: Pool, user: User | None, group: Group | None, **limits: int | None
+) -> Quota:
+    """Set some limits, and keep the others as they hold now for that user or group."""
+    if not limits:
+        raise ValidationError("Give or change at least one limit.")
+    lock_pools(pool.pk)
+    return put(by=by, pool=pool, user=user, group=group, **limits_of(pool, user, group) | limits)
+
+
+def limits_of(pool: Pool, user: User | None, group: Group | None) -> dict[str, int | None]:
+    """Return the limits that hold now. A user who has no quota has the general one."""
+    own = pool.quotas.filter(user=user, group=group).first()
+    general = pool.quotas.filter(user=None, group=None).first() if user else None
+    return {name: getattr(own or general, name, None) for name in LIMITS}
 
 
 @transaction.atomic

@@ -98,6 +98,4 @@ def faults(job: Job, by: User) -> dict[str, str]:
         found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
     if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
         found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({exact_duration(most)})."
-    if job.pk and job.after and job.after[-1] >= job.pk:
-        found["after"] = "A job can wait only for older ones, so that no circle can form."
     return found

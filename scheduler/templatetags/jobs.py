@@ -11,11 +11,12 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import Truncator
 
 from core import words
 from scheduler.engine import codes
 from scheduler.engine.plugins.dependency import VERBS
-from scheduler.models import Job, Node, NodeState, Pool
+from scheduler.models import Job, JobState, Node, NodeState, Pool, Reason
 from scheduler.sbatch.options import Options, as_arguments
 from topology.fabric.hostlist import fold
 
@@ -47,6 +48,26 @@ def size(job: Job) -> str:
 @register.filter
 def reason_label(code: str | None) -> str:
     return codes.get(code).label if code else "Just arrived"
+
+
+@register.filter
+def state_label(state: str) -> str:
+    return str(JobState(state).label)
+
+
+@register.filter
+def shortened(job: Job, length: int) -> str:
+    """Cut a job's title in its name, so that its id and its index both stay."""
+    index = "" if job.array_index is None else f"[{job.array_index}]"
+    return Truncator(str(job).removesuffix(index)).chars(length - len(index)) + index
+
+
+@register.filter
+def in_words(reason: Reason | None) -> str:
+    """Word a reason for a page. That of strict priority is fixed for programs, and reads badly."""
+    if reason and reason.code == "priority" and not reason.is_external:
+        return f"behind {words.counted(reason.blocked_by_count, 'job')} of higher priority"
+    return reason.message if reason else "just arrived"
 
 
 @register.filter

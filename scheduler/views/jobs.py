@@ -19,7 +19,7 @@ from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
 from scheduler.queries import blockers, logs
 from scheduler.queries.access import may_manage
-from scheduler.services import arrays, jobs
+from scheduler.services import arrays, dependants, jobs, reruns
 from scheduler.views import sentences
 from scheduler.views.table import job_table
 
@@ -78,7 +78,7 @@ def cancel_array(request: HttpRequest, pk: int) -> HttpResponse:
 def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
         job, advised = get_object_or_404(Job, pk=pk), "advised" in request.POST
-        new = jobs.resubmit(job, by=user_of(request), advised=advised)
+        new = reruns.resubmit(job, by=user_of(request), advised=advised)
         if new.priority != job.priority:
             text = f"Its priority is {new.priority}, the most that you may ask for in {new.pool}."
             messages.warning(request, text)
@@ -95,12 +95,14 @@ def act(request: HttpRequest, pk: int, service: Callable[..., None], **given: An
 
 def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
     position, roots = blockers.position(job), blockers.root_blockers(job)
+    is_stuck = job.reason is not None and job.reason.code == "dependency_never"
     steps, skipped = blockers.chain(job, viewer)
     context = {
         "headline": sentences.why_it_waits(job, position, roots),
         "aging": sentences.what_aging_will_do(job),
         "quote": job.pool.kind.quote(job.reason.figures) if job.reason else "",
         "steps": steps,
+        "reruns": manages and is_stuck and sorted(dependants.latest_reruns(job).values()),
         "skipped": skipped,
         "estimate": StartEstimate.of(job, job_forecasts.of(job) if manages else None),
     }

@@ -91,7 +91,7 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
     form = PoolForm(posted_data(request), instance=pool)
     if form.is_valid():
         with refusals_shown_on(form):
-            return redirect(pools.change(pool, by=user_of(request), **form.cleaned_data))
+            return redirect(pools.change(pool, by=user_of(request), **form.changes))
     return form_page(request, form, heading=f"Settings of {name}", button="Save", back=pool)
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.forms import model_to_dict
@@ -16,18 +17,19 @@ from core.forms import refusals_shown_on
 from core.pages import posted_data
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import StartEstimate
-from scheduler.forms.jobs import DEFAULT_POOL, ChangeForm, NoCommandForm, SubmitForm
+from scheduler.forms.jobs import DEFAULT_POOL, ChangeForm, JobForm, NoCommandForm, SubmitForm
 from scheduler.models import Job, JobForecast, Pool
 from scheduler.queries.access import require_manager
 from scheduler.sbatch import directives
 from scheduler.sbatch.request import with_default_output
-from scheduler.services import jobs, rules, sbatch_jobs, submissions
+from scheduler.services import array_indexes, jobs, rules, sbatch_jobs, submissions
 
 
 def submit(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     pool = Pool.objects.filter(name=request.GET.get("pool", "").replace("\0", "")).first()
     initial: dict[str, Any] = {"pool": pool.name if pool else DEFAULT_POOL}
+    original = None
     if (copy := request.GET.get("copy", "")).isdecimal():
         original = get_object_or_404(Job, pk=copy[:20])
         require_manager(user, original)
@@ -39,7 +41,7 @@ def submit(request: HttpRequest) -> HttpResponse:
     form = form_class(posted_data(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
-            [(spec, warnings)] = sbatch_jobs.read_all([form.given()])
+            [(spec, warnings)] = sbatch_jobs.read_all([form.given() | _unshown(original, form)])
             [job] = submissions.submit([spec], by=user)
             for warning in warnings:
                 messages.warning(request, warning)
@@ -57,7 +59,7 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
     form = ChangeForm(posted_data(request), initial=_values(job), user=user)
     if form.is_valid():
         with refusals_shown_on(form):
-            jobs.change(job, by=user, **form.cleaned_data)
+            jobs.change(job, by=user, **form.changes)
             return redirect(job)
     back = job.get_absolute_url()
     context = {"form": form, "heading": f"Change {job}", "button": "Save", "back": back}
@@ -79,7 +81,9 @@ def start_preview(request: HttpRequest) -> HttpResponse:
         job_forecast = job_forecasts.preview(spec, by=user_of(request))
     except REFUSALS as refusal:
         return _preview(request, refusal=error_message(refusal))
-    return _preview(request, job_forecast=job_forecast, spec=spec, warnings=warnings)
+    indexes = spec.array and array_indexes.read(spec.array, limit=settings.SHUNTER_MAX_SUBMISSION)
+    reading = {"spec": spec, "warnings": warnings, "indexes": indexes and indexes.numbers}
+    return _preview(request, job_forecast=job_forecast, **reading)
 
 
 def preview(request: HttpRequest, pk: int) -> HttpResponse:
@@ -108,6 +112,17 @@ def _copied(job: Job) -> dict[str, Any]:
         for name in set(same) - again.keys():
             del values[name]
     return values
+
+
+def _unshown(original: Job | None, form: JobForm) -> dict[str, Any]:
+    """Return what a copy keeps of its original though the form has no field for it."""
+    if original is None:
+        return {}
+    kept = {"umask": original.umask, "rlimits": original.rlimits}
+    waits_alike = all(
+        form.cleaned_data.get(n) == getattr(original, n) for n in ("after", "after_outcome")
+    )
+    return kept | {"conditions": original.conditions} if waits_alike else kept
 
 
 def _values(job: Job) -> dict[str, Any]:

@@ -1,16 +1,22 @@
 from typing import Any
+from urllib.parse import urlencode
 
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from django.template.loader import render_to_string
 
 from core.access import user_of
 from core.paging import Paginator
 from core.sharing import shared
-from scheduler.models import Job, Pool
+from scheduler.models import ACTIVE, Job, Pool
 from scheduler.queries.access import audience
 from scheduler.queries.filters import JobFilter
 
 ROWS = 50
+RARE_FILTERS = (
+    *("node", "name", "ids", "since", "until", "active_since"),
+    *("started_since", "started_until", "finished_since", "finished_until"),
+)
+"""These have no control of their own, and show only while the URL has them."""
 
 
 def job_table(
@@ -38,4 +44,21 @@ def job_table(
     count, rows = shared(request, ("jobs", pool, query.urlencode(), audience(viewer)), read)
     page = Paginator(range(count), ROWS).get_page(query.get("page"))
     is_narrowed = any(query.get(name) for name in filters.filters.keys() - {"state", "sort"})
-    return {"filters": filters.form, "page": page, "rows": rows, "is_narrowed": is_narrowed}
+    return {
+        "filters": filters.form,
+        "rare_filters": RARE_FILTERS,
+        "page": page,
+        "rows": rows,
+        "is_narrowed": is_narrowed,
+        "selection": _selection(query, pool),
+    }
+
+
+def _selection(query: QueryDict, pool: Pool | None) -> str | None:
+    """Return the query by which the buttons under the table act, if its jobs can be acted on."""
+    if (pool and pool.read_only) or query["state"] not in ("all", "active", *ACTIVE):
+        return None
+    kept = {
+        name: query[name] for name in JobFilter.base_filters.keys() - {"sort"} if query.get(name)
+    }
+    return urlencode(sorted((kept | {"pool": pool.name} if pool else kept).items()))

@@ -61,6 +61,11 @@ PAGES = """
 /jobs/{job}/priority|apply|hold|release/    POST=managers
 /jobs/{job}/cancel|cancel-array/            POST=managers
 /jobs/{lease}/renew|finish/                 POST=managers
+/jobs/hold|release|cancel/                  GET=users POST=users
+/jobs/{job}/follow/                         POST=managers
+/arrays/{array}/                            GET=users
+/arrays/{array}/hold|release|cancel|cap/    POST=managers
+/arrays/{array}/resubmit/                   POST=owner
 /jobs/{running}/requeue/                    POST=managers
 /jobs/{ended}/resubmit/                     POST=owner
 
@@ -129,7 +134,9 @@ jobs/{ended}/resubmit/                      POST=owner
 jobs/{running}/requeue|signal/              POST=managers
 jobs/{running}/channels/                    POST=owner
 arrays/{array}/                             GET=users PATCH=managers
-arrays/{array}/cancel/                      POST=managers
+arrays/{array}/cancel|hold|release/         POST=managers
+arrays/{array}/resubmit/                    POST=owner
+jobs/hold|release|cancel/                   POST=users
 previews/                                   POST=managers
 previews/{preview}/                         GET=owner
 replays/                                    GET=users POST=users

@@ -8,6 +8,7 @@ from django.contrib.auth.models import Group, User
 from django.core.files.base import ContentFile
 from django.db import transaction
 
+from core.models import SentForm
 from core.services import pulses, tokens
 from datasets import tasks as dataset_tasks
 from datasets.services import corpora, evaluations
@@ -58,6 +59,7 @@ class World:
         self.ids = {}
         tokens.issue(user=self.owner, name=ANYTHING)
         self._note(token=self.owner.tokens.get())
+        SentForm.objects.create(key="k", result=ANYTHING)
         listened(1)
         pulses.beat(pulses.SCHEDULER)
         self._topology()

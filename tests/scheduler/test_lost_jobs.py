@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler import tasks
-from scheduler.services import cycles, jobs, nodes, pools, shares
+from scheduler.services import cycles, jobs, nodes, pools, reruns, shares
 from tests.scheduler.builders import (
     FakeNode,
     assert_histories_are_whole,
@@ -77,7 +77,11 @@ def wait_out(lost, node, admin):
         (lambda lost, node, admin: nodes.remove(node.row, by=admin), "lost", "node_silent"),
         (wait_out, "lost", "node_silent"),
         (lambda lost, node, admin: jobs.cancel(lost, by=admin), "cancelled", "cancelled"),
-        (lambda lost, node, admin: jobs.resubmit(lost, by=lost.owner), "cancelled", "resubmitted"),
+        (
+            lambda lost, node, admin: reruns.resubmit(lost, by=lost.owner),
+            "cancelled",
+            "resubmitted",
+        ),
     ],
     ids=["node returns without it", "node removed", "time passes", "cancelled", "resubmitted"],
 )
@@ -110,7 +114,7 @@ def test_a_job_that_turns_up_after_its_loss_is_final_is_stopped(lost, node, admi
     assert_histories_are_whole()
 
 
-@pytest.mark.parametrize("action", [jobs.cancel, jobs.resubmit])
+@pytest.mark.parametrize("action", [jobs.cancel, reruns.resubmit])
 def test_acting_on_a_job_days_after_its_loss_charges_only_the_time_that_it_ran(
     lost, farm, owner, browse, action
 ):

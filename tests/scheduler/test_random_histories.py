@@ -15,7 +15,7 @@ from core.errors import REFUSALS
 from scheduler.engine import order
 from scheduler.models import Attempt, Job, UnixAccount
 from scheduler.queries import blockers, snapshots
-from scheduler.services import attempts, changes, cycles, jobs, nodes, pools, shares
+from scheduler.services import attempts, changes, cycles, jobs, nodes, pools, reruns, shares
 from tests.scheduler.builders import (
     FakeNode,
     assert_histories_are_whole,
@@ -81,7 +81,7 @@ class World:
 
     def act(self, n):
         job = self._job(n)
-        (jobs.cancel, jobs.hold, jobs.release, jobs.resubmit)[n % 4](job, by=job.owner)
+        (jobs.cancel, jobs.hold, jobs.release, reruns.resubmit)[n % 4](job, by=job.owner)
 
     def edit(self, n):
         jobs.change(

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from core.errors import Conflict
 from scheduler.models import Attempt, Event, Job, JoinToken, UnixAccount
-from scheduler.services import cycles, jobs, membership, nodes, pools
+from scheduler.services import cycles, jobs, membership, nodes, pools, reruns
 from tests.scheduler.builders import (
     FakeNode,
     fresh,
@@ -170,7 +170,7 @@ def test_a_lost_job_that_was_cancelled_is_stopped_when_its_node_returns(lost, fa
 
 
 def test_a_lost_job_that_was_resubmitted_does_not_run_beside_its_copy(lost, node, owner):
-    copy = jobs.resubmit(lost, by=owner)
+    copy = reruns.resubmit(lost, by=owner)
     assert node.sync(node.runs(lost))[0]["stop"]
     assert (fresh(lost).state, copy.state) == ("cancelled", "queued")
 

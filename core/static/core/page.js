@@ -1,5 +1,6 @@
-// On every page: local times, copy and fill buttons, confirmations and the user's menu.
+// On every page: local times, copy and fill buttons, confirmations, double clicks and the user's menu.
 (() => {
+  const DOUBLE_CLICK_MS = 1000;
   const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
   function localise() {
@@ -28,6 +29,13 @@
     if (dataset?.fill) fill(event.target.form, dataset.fill);
     if (dataset?.confirm && !confirm(dataset.confirm)) event.preventDefault();
     if (!event.target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
+  });
+  // The server would ignore the second press, but the first one's answer may hold a secret.
+  let sentAt = -Infinity;
+  document.addEventListener("submit", (event) => {
+    if (event.target.method !== "post") return;
+    if (event.timeStamp - sentAt < DOUBLE_CLICK_MS) event.preventDefault();
+    else sentAt = event.timeStamp;
   });
   document.addEventListener("htmx:afterRequest", localise);
   localise();

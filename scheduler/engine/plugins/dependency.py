@@ -1,4 +1,6 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from core.words import listed
 from scheduler.engine import conditions
@@ -84,18 +86,30 @@ class DependencyScheduler:
 
 
 def _unsatisfiable(snapshot: Snapshot) -> set[int]:
-    """Return the queued jobs whose dependency can never be met.
-
-    A job comes only after older ones, so one sweep in order of id finds them all.
-    """
+    """Return the queued jobs whose dependency can never be met."""
     unsatisfiable: set[int] = set()
     verdicts: dict[int, bool] = {}
-    for job_id, after in sorted((job.id, job.after) for job in snapshot.queue if job.after):
+    for job_id, after in _awaited_first({job.id: job.after for job in snapshot.queue if job.after}):
         if id(after) not in verdicts:
             verdicts[id(after)] = _culprit(snapshot, after, unsatisfiable) is not None
         if verdicts[id(after)]:
             unsatisfiable.add(job_id)
     return unsatisfiable
+
+
+def _awaited_first(waiting: Mapping[int, After]) -> list[tuple[int, After]]:
+    """Put each job after those that it waits for. Nearly always, the order of ids does that."""
+    newest = {
+        id(after): max(after.jobs, default=0)
+        for after in {id(a): a for a in waiting.values()}.values()
+    }
+    order = sorted(waiting)
+    if any(newest[id(after)] > job_id for job_id, after in waiting.items()):
+        with suppress(CycleError):  # The server lets none form.
+            order = list(
+                TopologicalSorter({n: after.jobs for n, after in waiting.items()}).static_order()
+            )
+    return [(job_id, waiting[job_id]) for job_id in order if job_id in waiting]
 
 
 def _culprit(snapshot: Snapshot, after: After, unsatisfiable: set[int]) -> int | None:
