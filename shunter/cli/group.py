@@ -21,6 +21,8 @@ MODULES = {
     "release": "control",
     "requeue": "control",
     "signal": "control",
+    "resubmit": "rerunning",
+    "wait": "rerunning",
     "lease": "lease",
     "shell": "interactive",
     "attach": "interactive",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -100,4 +101,6 @@ def _coloured(part: Styled) -> str:
 def _truncated(cell: Styled, width: int) -> Styled:
     if cell_len(cell.text) <= width:
         return Styled(set_cell_size(cell.text, width), cell.style)
-    return Styled(set_cell_size(cell.text, width - 1) + unicode_or_ascii("…", "~"), cell.style)
+    index = "".join(re.findall(r"\[[0-9]{1,9}\]$", cell.text))  # It tells an array's jobs apart.
+    start = set_cell_size(cell.text, max(width - 1 - len(index), 0))
+    return Styled(start + unicode_or_ascii("…", "~") + index, cell.style)

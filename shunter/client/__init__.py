@@ -100,6 +100,21 @@ class Client(Connection):
     def release(self, job_id: int) -> Job:
         return self._job("POST", job_id, "release/")
 
+    def resubmit(self, job_id: int, *, advised: bool = False, dependants: bool = False) -> Job:
+        """Submit a job again. With `dependants`, the jobs that wait for it wait for the new one."""
+        body = {"advised": advised} | ({"dependants": True} if dependants else {})
+        return self._job("POST", job_id, "resubmit/", body)
+
+    def cancel_all(self, **filters: Filter) -> int:
+        """Cancel at once the jobs that match, and return how many they were."""
+        return self._act_on_all("cancel", filters)
+
+    def hold_all(self, **filters: Filter) -> int:
+        return self._act_on_all("hold", filters)
+
+    def release_all(self, **filters: Filter) -> int:
+        return self._act_on_all("release", filters)
+
     def requeue(self, job_id: int) -> Job:
         """Stop a running job, and queue it for another try."""
         return self._job("POST", job_id, "requeue/")
@@ -168,6 +183,16 @@ class Client(Connection):
     def cancel_array(self, array_id: int) -> Array:
         return cast(Array, self._one("array", ["states"], "POST", array_id, "cancel/"))
 
+    def hold_array(self, array_id: int) -> Array:
+        return cast(Array, self._one("array", ["states"], "POST", array_id, "hold/"))
+
+    def release_array(self, array_id: int) -> Array:
+        return cast(Array, self._one("array", ["states"], "POST", array_id, "release/"))
+
+    def resubmit_array(self, array_id: int) -> Array:
+        """Run again those of its jobs that did not succeed."""
+        return cast(Array, self._one("array", ["states"], "POST", array_id, "resubmit/"))
+
     def pool(self, name: str) -> Pool:
         return cast(Pool, self._one("pool", ["executor"], "GET", quote(name, safe="")))
 
@@ -199,6 +224,10 @@ class Client(Connection):
             if refusal.status == 404:
                 raise Refused(f"There is no {noun} {key}.", 404) from None
             raise
+
+    def _act_on_all(self, action: str, filters: dict[str, Filter]) -> int:
+        given = {name: value for name, value in filters.items() if value is not None}
+        return int(self._call_expecting(["count"], "POST", f"jobs/{action}/", given)["count"])
 
     def _count(self, path: str, filters: dict[str, Filter]) -> int:
         first_page = f"{path}?{_query(filters | {'page_size': 1})}"

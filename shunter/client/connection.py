@@ -4,6 +4,7 @@ It uses the standard library, because every command would wait for httpx to load
 """
 
 import json
+import logging
 import urllib.request
 from collections.abc import Collection, Mapping
 from http.client import HTTPException, HTTPMessage
@@ -11,6 +12,8 @@ from typing import Any
 
 from shunter.client.address import Address
 from shunter.errors import Refused, ShunterError, Unreachable
+
+log = logging.getLogger(__name__)
 
 RETRYABLE_STATUSES = (408, 429)
 
@@ -82,6 +85,8 @@ class Connection:
             raise Unreachable(f"{self.url} answered {response.status} {response.reason}.")
         if response.status >= 300:
             raise self._refusal(response.status, content, response.headers["Location"])
+        if warning := response.headers["Warning"]:
+            log.warning("%s %s: %r", method, path.partition("?")[0], warning.replace("299 - ", ""))
         return content, response.headers
 
     def _refusal(self, status: int, content: bytes, location: str | None) -> ShunterError:

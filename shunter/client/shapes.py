@@ -81,6 +81,7 @@ class Job(JobFields):
     array_id: int | None
     array_index: int | None
     array_job_id: NotRequired[int | None]
+    rerun: NotRequired[int | None]
     warnings: NotRequired[list[str]]
     submitted_at: str
     started_at: str | None

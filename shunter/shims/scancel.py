@@ -1,6 +1,7 @@
 """Cancels or signals jobs: scancel [OPTION]... [ID]..."""
 
 import signal
+from collections.abc import Callable
 from functools import partial
 
 from scheduler.sbatch.options import Options
@@ -31,11 +32,17 @@ def run(arguments: list[str]) -> int:
     number, site = _signal(options), Site()
     site.outlast_own_job()
     jobs = _jobs(site, options, [word.removesuffix(".batch") for word in words])
-    # Those that wait go first, or they would start in the place of the others.
-    jobs.sort(key=lambda job: job["state"] != "queued")
-    done = [
-        attempt(partial(_act, site, job, options, number), partial(_report, job)) for job in jobs
-    ]
+    for job in jobs if "verbose" in options else ():
+        what = f"Signal {number} to" if number else "Terminating"
+        say("scancel", f"{what} job {wording.full_id(job)}")
+    if number:
+        to = "all" if "full" in options else "script" if "batch" in options else "steps"
+        act: Callable[[int], Job] = partial(site.client.signal, signal=number, to=to)
+    else:
+        site.act_on_all(site.client.cancel_all, list(filter(site.may_change, jobs)))
+        # The server says why each of the others cannot be cancelled.
+        jobs, act = [job for job in jobs if not site.may_change(job)], site.client.cancel
+    done = [attempt(partial(act, job["id"]), partial(_report, job)) for job in jobs]
     return int(not all(done))
 
 
@@ -61,23 +68,6 @@ def _jobs(site: Site, options: Options, words: list[str]) -> list[Job]:
         for j in selection.matching(site, jobs, options)
         if not states or wording.state(j) in states
     ]
-
-
-def _act(site: Site, job: Job, options: Options, number: int | None) -> None:
-    if "verbose" in options:
-        say(
-            "scancel",
-            f"{f'Signal {number} to' if number else 'Terminating'} job {wording.full_id(job)}",
-        )
-    if number:
-        to = "all" if "full" in options else "script" if "batch" in options else "steps"
-        site.client.signal(job["id"], number, to)
-        return
-    try:
-        site.client.cancel(job["id"])
-    except Refused:
-        if not is_final(site.client.job(job["id"])):  # It may have ended by itself just now.
-            raise
 
 
 def _report(job: Job, refusal: Refused) -> None:

@@ -44,7 +44,15 @@ def run(words: list[str], *, on_one_line: bool) -> int:
     match [word.lower() for word in words[:2]]:
         case [action, _] if action in ACTIONS:
             state, call = ACTIONS[action]
-            return _for_each(site := Site(), rest, state, partial(call, site.client))
+            site = Site()
+            at_once = site.client.release_all if action == "release" else site.client.hold_all
+            return _for_each(
+                site,
+                rest,
+                state,
+                partial(call, site.client),
+                at_once if state == "queued" else None,
+            )
         case ["update", _]:
             return _update(Site(), rest)
         case ["show", "config"]:
@@ -59,7 +67,13 @@ def run(words: list[str], *, on_one_line: bool) -> int:
     raise ShunterError(f"Shunter's scontrol has no `{' '.join([command, *rest[:1]])}`. See --help.")
 
 
-def _for_each(site: Site, words: list[str], state: str, act: Callable[[int], object]) -> int:
+def _for_each(
+    site: Site,
+    words: list[str],
+    state: str,
+    act: Callable[[int], object],
+    at_once: Callable[..., int] | None = None,
+) -> int:
     def report(job: Job, refusal: Refused) -> None:
         print(f"{escape_controls(str(refusal))} for job {wording.full_id(job)}", file=sys.stderr)
 
@@ -68,6 +82,9 @@ def _for_each(site: Site, words: list[str], state: str, act: Callable[[int], obj
         print(f"{INVALID_ID} for job {words[0]}", file=sys.stderr)
         return 1
     chosen = [job for job in jobs if job["state"] == state or not job["array_id"]] or jobs[:1]
+    if at_once and all(job["state"] == state and site.may_change(job) for job in chosen):
+        site.act_on_all(at_once, chosen)
+        return 0
     return int(not all([attempt(partial(act, j["id"]), partial(report, j)) for j in chosen]))  # noqa: C419
 
 

@@ -3,7 +3,8 @@
 import os
 import re
 import signal
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from shunter.client.shapes import Job, Me, Pool, may_be_found
 from shunter.common.unix_accounts import own_account
 from shunter.errors import Refused, ShunterError
 from shunter.node.job_folder import JobFolder
+from shunter.shims import wording
 from topology.fabric import hostlist
 
 IDS_PER_CALL = 200
@@ -80,6 +82,24 @@ class Site:
             *filter(may_be_found, self.client.jobs(limit=MAX_LOST, state="lost", **filters)),
         ]
         return list({job["id"]: job for job in jobs}.values())
+
+    def act_on_all(self, call: Callable[..., int], jobs: Sequence[Job]) -> None:
+        """Act on the jobs in as few calls as will do, and on those that wait first."""
+        members = Counter(job["array_id"] for job in jobs if job.get("array_job_id"))
+        whole = {
+            n for n, count in members.items() if count == self.client.count(array=n, state="active")
+        }
+        ordered = sorted(jobs, key=lambda job: job["state"] != "queued")
+        names = (
+            f"a{j['array_id']}" if j["array_id"] in whole else wording.full_id(j) for j in ordered
+        )
+        words = list(dict.fromkeys(names))
+        for start in range(0, len(words), IDS_PER_CALL):
+            call(ids=",".join(words[start : start + IDS_PER_CALL]))
+
+    def may_change(self, job: Job) -> bool:
+        is_mirrored = bool(job["slurm"] and job["slurm"]["mirrored"])
+        return (self.me["is_admin"] or job["owner"] == self.me["username"]) and not is_mirrored
 
     def owner_filter(self, users: Collection[str]) -> dict[str, Any]:
         """Return what the server can do of a choice of users."""

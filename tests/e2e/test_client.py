@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import threading
@@ -366,3 +367,21 @@ def test_a_lease_that_is_cancelled_or_out_of_time_stops_its_command(shell, api, 
     limited, second = lease_that_ignores_sigterm(shell, rigs, "--time=3s")
     assert (cancelled.wait(60), limited.wait(60)) == (125, 124)
     assert (first.is_alive(), second.is_alive()) == (False, False)
+
+
+def test_an_array_is_waited_for_read_repaired_and_followed(shell, api):
+    script = "echo at $SHUNTER_ARRAY_INDEX; [ $SHUNTER_ARRAY_INDEX = 0 -o -e fixed ] || exit 5"
+    array = shell.run("submit", "--array", "0-1", script)[0].strip()
+    last = shell.run("submit", "--hold", "true")[0].strip()
+    changed = shell.json("change", last, "--after", array, "--retries=1", "--retry-on=lost,timeout")
+    assert (len(changed["after"]), changed["retry_on"]) == (2, ["lost", "timeout"])
+    assert "[1]) failed with exit code 5" in shell.run("wait", array, status=5)[1]
+    assert re.fullmatch(r"(==> index (\d), job \d+ <==\nat \2\n){2}", shell.run("logs", array)[0])
+    assert "has not ended in time" in shell.run("wait", "--timeout=1s", last, status=124)[1]
+
+    (shell.folder / "fixed").touch()
+    assert "runs 1 job again" in shell.run("resubmit", array)[0]
+    assert shell.run("release", "--name=true", "--user=admin")[0] == "Released 1 job.\n"
+    shell.run("wait", array, last)
+    assert api.wait(int(shell.run("resubmit", last)[0]), 60)["state"] == "succeeded"
+    assert "Name jobs, or" in shell.run("cancel", status=2)[1]

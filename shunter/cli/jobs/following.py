@@ -11,6 +11,7 @@ from shunter.cli.jobs.outages import OutageReporter
 from shunter.cli.jobs.output import Output
 from shunter.client import Client
 from shunter.client.shapes import Attempt, Job, is_final, may_be_found
+from shunter.common.amounts import Id
 
 EXIT_STATUSES = {
     "succeeded": 0,
@@ -71,7 +72,19 @@ def wait_for(client: Client, submitted: Job, *, as_json: bool) -> int:
         raise
     if as_json:
         terminal.show_json(jobs if array else jobs[0])
-    return max(EXIT_STATUSES.get(job["state"], job["exit_code"] or 1) for job in jobs)
+    return max(map(exit_status, jobs))
+
+
+def exit_status(job: Job) -> int:
+    return EXIT_STATUSES.get(job["state"], job["exit_code"] or 1)
+
+
+def jobs_of(client: Client, named: Id) -> list[Job]:
+    """Return the job, or an array's jobs by index. A wrong id is an error."""
+    if not named.is_array:
+        return [client.job(named.number)]
+    jobs = client.jobs(array=client.array(named.number)["id"], sort="id")
+    return sorted(jobs, key=lambda job: job["array_index"] or 0)
 
 
 def _report_change(previous: Job | None, job: Job) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import typer
 
@@ -28,6 +28,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "memory_mb": amounts.megabytes,
     "time_limit_s": amounts.seconds,
     "not_before": amounts.moment,
+    "retry_on": lambda text: text.replace(",", " ").split(),
 }
 COMPLETION_TIMEOUT_S = 2
 
@@ -48,6 +49,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job.", autocompletion=_job_ids)]
 Ids = Annotated[
     list[str],
+    typer.Argument(metavar="ID", help="Jobs, or a3 for array 3.", autocompletion=_job_ids),
+]
+SomeIds = Annotated[
+    list[str] | None,
     typer.Argument(metavar="ID", help="Jobs, or a3 for array 3.", autocompletion=_job_ids),
 ]
 PoolName = Annotated[
@@ -74,6 +79,29 @@ NodeOfJob = Annotated[str, typer.Option(metavar="NAME", help="If not the job's f
 Begin = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Not before: now+2h, 18:30, 2030-01-31T08:00.")
 ]
+After = Annotated[
+    list[str] | None, typer.Option(metavar="IDS", help="Jobs or arrays to wait for: 7,8,a3.")
+]
+AfterOutcome = Annotated[
+    Literal["success", "failure", "any"] | None,
+    typer.Option(metavar="HOW", help="Their ending: success (default), failure or any."),
+]
+Retries = Annotated[
+    int | None, typer.Option(metavar="N", help="More tries, if it fails or is lost.")
+]
+RetryOn = Annotated[
+    str | None, typer.Option(metavar="STATES", help="Of failed, lost, timeout and out_of_memory.")
+]
+
+
+def awaited(words: list[str]) -> JobFields:
+    """Turn `--after` into fields. `none` waits for nothing."""
+    text = ",".join(words)
+    found = [] if text == "none" else read(amounts.ids, text, "--after")
+    return JobFields(
+        after=[each.number for each in found if not each.is_array],
+        after_arrays=[each.number for each in found if each.is_array],
+    )
 
 
 def flag(field: str) -> str:

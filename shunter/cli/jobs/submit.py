@@ -12,7 +12,6 @@ from shunter.cli.jobs import batch, executors, following, job_context, options, 
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields, Pool
-from shunter.common import amounts
 
 REQUESTED_WAITS = ("held", "not_before")
 """The reason codes that --hold and --begin ask for, which need no warning."""
@@ -36,16 +35,10 @@ def submit(
     array: Annotated[
         str | None, typer.Option(metavar="INDEXES", help="A job for each: 0-99, 1,3,5-9%2.")
     ] = None,
-    after: Annotated[
-        list[str] | None, typer.Option(metavar="IDS", help="Jobs or arrays to wait for: 7,8,a3.")
-    ] = None,
-    after_outcome: Annotated[
-        Literal["success", "failure", "any"] | None,
-        typer.Option(metavar="HOW", help="Their ending: success (default), failure or any."),
-    ] = None,
-    retries: Annotated[
-        int | None, typer.Option(metavar="N", help="More tries, if it fails or is lost.")
-    ] = None,
+    after: options.After = None,
+    after_outcome: options.AfterOutcome = None,
+    retries: options.Retries = None,
+    retry_on: options.RetryOn = None,
     launch: Annotated[
         Literal["each_node", "once"] | None,
         typer.Option(metavar="HOW", help="On several nodes: each_node, or once on the first."),
@@ -91,13 +84,14 @@ def submit(
         array=array,
         after_outcome=after_outcome,
         retries=retries,
+        retry_on=retry_on,
         launch=launch,
         dataset=dataset,
         workdir=chdir,
         held=hold or None,
     )
     if after:
-        given |= options.read(_awaited, ",".join(after), "--after")
+        given |= options.awaited(after)
     script = scripts.of(words or [])
     slurms = batch.Batch(script, {}, reads_variables=has_any(script.source))
     client = Client()
@@ -130,14 +124,6 @@ def submit(
         )
     if (reason := submitted["reason"]) and reason["code"] not in REQUESTED_WAITS:
         terminal.warn(f"It cannot start yet: {wording.reason_and_remedy(submitted)}")
-
-
-def _awaited(text: str) -> JobFields:
-    found = amounts.ids(text)
-    return JobFields(
-        after=[each.number for each in found if not each.is_array],
-        after_arrays=[each.number for each in found if each.is_array],
-    )
 
 
 def _exports(slurms: batch.Batch, env: list[str] | None, clean_env: bool) -> list[str]:
