@@ -3,12 +3,17 @@ from typing import Any
 from django import forms
 
 from core.validators import validate_name
-from topology.fabric import files
+from topology.fabric import files, route_log
 from topology.models import RouteCheck
 
 
 def _code_box(rows: int) -> forms.Textarea:
     return forms.Textarea(attrs={"rows": rows, "spellcheck": "false"})
+
+
+def _keep_in_box(form: forms.BaseForm, box: str, text: str) -> None:
+    """Show an upload's text if the form comes back, since a browser cannot refill a file field."""
+    form.data = {**{name: form.data[name] for name in form.data}, box: text}
 
 
 class ImportForm(forms.Form):
@@ -30,11 +35,17 @@ class ImportForm(forms.Form):
         required=False,
         help_text="Optional: a hostlist in slurm.conf's order, to find missing and misspelt nodes.",
     )
+    # The ids of the latest revision when Revise was opened, and of one that may be replaced.
+    latest = forms.IntegerField(required=False, max_value=2**62, widget=forms.HiddenInput)
+    confirmed = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+    folded = ("latest", "confirmed")
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
         if upload := given.pop("file", None):
-            return given | {"text": files.decode(upload.read()), "filename": upload.name}
+            _keep_in_box(self, "text", text := files.decode(upload.read()))
+            return given | {"text": text, "filename": upload.name}
         return given | {"text": given.get("text", "").replace("\r\n", "\n")}
 
 
@@ -50,4 +61,5 @@ class CheckForm(forms.ModelForm[RouteCheck]):
         given = self.cleaned_data
         if upload := given.pop("log_file", None):
             given["log"] = files.decode(upload.read()).replace("\0", "")
+            _keep_in_box(self, "log", route_log.only_route_lines(given["log"]).strip())
         return given

@@ -3,12 +3,13 @@ from typing import Self
 
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
 from core.models import Run
 from core.validators import between, validate_name
+from core.words import listed
 from topology.fabric import files
 from topology.fabric.routing import Network
 from topology.fabric.split import FIXED_VERSION, MAX_TREE_WIDTH, Rules, has_fix
@@ -32,6 +33,22 @@ class Topology(models.Model):
 
     def latest(self) -> "Revision":
         return self.revisions.latest("number")
+
+    def pool_names(self) -> list[str]:
+        """Name the pools that use it. Their app is above this one, so their key finds them."""
+        return sorted(
+            str(pool)
+            for key in self._meta.get_fields(include_hidden=True)
+            if isinstance(key, models.ManyToOneRel) and key.related_model is not Revision
+            for pool in key.field.model._default_manager.filter(**{key.field.name: self})
+        )
+
+    def use_warning(self) -> str:
+        """Say which pools a new revision would affect, or return ""."""
+        if not (names := self.pool_names()):
+            return ""
+        who = f"pools {listed(names)} place" if names[1:] else f"pool {names[0]} places"
+        return f"The {who} jobs by {self}, and will follow a new revision at once."
 
 
 class RevisionQuerySet(models.QuerySet["Revision"]):
@@ -70,12 +87,25 @@ class Revision(models.Model):
     def network(self) -> Network:
         return _network(self.text, self.nodes)
 
+    def is_same_as(self, text: str, nodes: str) -> bool:
+        """Whether a file differs at most in its line ends, which a browser changes."""
+        return (self.text.splitlines(), self.nodes) == (text.splitlines(), nodes)
+
 
 @lru_cache(maxsize=2)
 def _network(text: str, nodes: str) -> Network:
     # It met the limit when it was imported, and must open even if the limit is now lower.
     cluster = files.read_cluster(nodes, files.NO_LIMIT)
     return Network(files.read(text, cluster, limit=files.NO_LIMIT))
+
+
+class RouteCheckQuerySet(models.QuerySet["RouteCheck"]):
+    def with_log_verdict(self) -> Self:
+        """Annotate `log_differs`: whether the cluster's log speaks against a pass."""
+        return self.annotate(log_differs=Q(result__log__behaves__in=["legacy", "mixed", "neither"]))
+
+    def listed(self) -> Self:
+        return self.with_log_verdict().defer(*RouteCheck.LONG_FIELDS)
 
 
 class RouteCheck(Run):
@@ -101,6 +131,8 @@ class RouteCheck(Run):
     messages = models.JSONField(null=True, help_text="[node, sender, hop, switch, is fallback]")
 
     LONG_FIELDS = ("log", "result", "messages")
+
+    objects = RouteCheckQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"Route check {self.pk}"

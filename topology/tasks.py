@@ -29,7 +29,7 @@ def _check(run: RouteCheck, progress: runs.Progress) -> dict[str, Any]:
     except CannotRoute as error:
         raise runs.RunFailed(error) from error
     progress(0.7)
-    found = report(route)
+    found = report(route, run.log)
     log = route_log.compare(run.log, network, route_tree=run.route_tree) if run.log else None
     headline = {"passed": found["passed"], "summary": found["summary"]}
     return {"result": {**found, "log": log}, "messages": route.messages, **headline}

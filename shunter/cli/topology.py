@@ -65,7 +65,7 @@ def _route(document: Document, targets: list[str] | None, rules: Rules, log: str
             terminal.escape_controls(str(error)), param_hint="--targets"
         ) from None
     try:
-        found = report(network.route(nodes, rules))
+        found = report(network.route(nodes, rules), log)
     except CannotRoute as error:
         return {"result": None, "error": str(error)}
     compared = route_log.compare(log, network, route_tree=rules.route_tree) if log else None
@@ -81,6 +81,8 @@ def _lines(name: str, answer: dict[str, Any], options: RouteOptions) -> list[str
         why = "it names no node; give --nodes." if answer["kind"] else "the file cannot be used."
         return [*lines, f"No route check: {answer['error'] or why}"]
     verdict = "passed" if result["passed"] else "FAILED"
+    if result["passed"] and result["log"] and result["log"]["behaves"] == "neither":
+        verdict = "passed, but the log differs,"
     lines.append(
         f"Route check {verdict} for Slurm {options.slurm_version} at width {options.tree_width}."
     )

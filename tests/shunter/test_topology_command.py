@@ -45,8 +45,9 @@ def test_json_output_includes_the_comparison_with_a_log():
     answer = json.loads(
         check(text, "--json", f"--log={DATA / 'slurmctld-route-legacy.log'}").stdout
     )
-    assert (answer["passed"], answer["kind"], answer["findings"][0]["line"]) == (True, "tree", 11)
+    assert (answer["passed"], answer["kind"], answer["findings"][0]["line"]) == (False, "tree", 11)
     assert (answer["result"]["hops"], answer["result"]["log"]["behaves"]) == (2, "legacy")
+    assert [each["code"] for each in answer["result"]["problems"]] == ["logged-fallback"]
 
 
 def test_it_needs_no_server_no_django_and_no_data_folder(tmp_path):

@@ -31,6 +31,8 @@ class Vertex:
     hover: str
     style: VertexStyle
     url: str = ""
+    opens: bool = False
+    """It has children that are drawn only once it is opened."""
     children: list["Vertex"] = field(default_factory=list)
     x: int = 0
     y: float = 0
@@ -64,8 +66,8 @@ def parse_span(query: Mapping[str, Any]) -> slice:
     return slice(int(match[1]), int(match[2])) if match else slice(0, None)
 
 
-def draw(tree: Tree[K], focus: K | None, span: slice) -> Drawing:
-    builder = _Builder(tree)
+def draw(tree: Tree[K], focus: K | None, span: slice, *, linked: bool = True) -> Drawing:
+    builder = _Builder(tree, linked)
     root = builder.build(focus, span)
     path: list[K | None] = [None, *(tree.path_to(focus) if focus is not None else [])]
     is_top = focus is None and span.stop is None
@@ -74,12 +76,12 @@ def draw(tree: Tree[K], focus: K | None, span: slice) -> Drawing:
 
 
 class _Builder(Generic[K]):
-    def __init__(self, tree: Tree[K]) -> None:
-        self.tree = tree
+    def __init__(self, tree: Tree[K], linked: bool) -> None:
+        self.tree, self.linked = tree, linked
 
     def vertex(self, key: K | None) -> Vertex:
         vertex = self.tree.vertex(key)
-        vertex.url = self.url(key) if self.tree.children(key) else ""
+        vertex.url = self.url(key) if vertex.opens or self.tree.children(key) else ""
         return vertex
 
     def group_vertex(self, keys: Sequence[K], url: str) -> Vertex:
@@ -88,10 +90,12 @@ class _Builder(Generic[K]):
         return vertex
 
     def url(self, key: K | None, **more: str) -> str:
-        return f"?{urlencode(self.tree.query(key) | more)}#drawing"
+        return f"?{urlencode(self.tree.query(key) | more)}#drawing" if self.linked else ""
 
     def build(self, focus: K | None, span: slice) -> Vertex:
         root, keys = self.vertex(focus), self.tree.children(focus)[span]
+        if span.stop is None:
+            root.url = ""  # It would lead to this same drawing.
         if len(keys) > MAX_ROWS:
             root.children = list(self.batches(focus, keys, span.start))
             return root
@@ -206,7 +210,9 @@ def _stems(vertices: Sequence[Vertex]) -> charts.Trace:
 def _label(vertex: Vertex, max_length: int) -> dict[str, Any]:
     text = charts.text(vertex.label, max_length if vertex.children else max_length * 4 // 3)
     place = {"x": vertex.x, "y": vertex.y, "xanchor": "left", "xshift": 6, "showarrow": False}
-    return place | {"text": text, "font": {"size": 11}, "bgcolor": charts.PANEL}
+    # An annotation has no `customdata`, so charts.js follows its name.
+    link = {"name": vertex.url, "captureevents": True} if vertex.url else {}
+    return place | link | {"text": text, "font": {"size": 11}, "bgcolor": charts.PANEL}
 
 
 def _markers(vertices: Sequence[Vertex], style: VertexStyle) -> charts.Trace:

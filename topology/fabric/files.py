@@ -16,6 +16,7 @@ BOM = "\ufeff"
 _WITHOUT_BOM = webencodings.Encoding("utf-8", webencodings.UTF8.codec_info)
 """UTF-8 as an object of its own, so that the decoder's answer shows if it found a mark."""
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*(```|~~~)", re.MULTILINE)
 _LOOKALIKE_SPACE = re.compile(r"^[^#\n]*?([\xa0\u2000-\u200b\u202f\u3000\ufeff])", re.MULTILINE)
 
 
@@ -75,6 +76,12 @@ def _parse(text: str, form: Format, filename: str, findings: Findings) -> list[T
     if odd := re.search(r"[\0\ud800-\udfff]|\r(?![\r\n]|\Z)", text):
         message = "It has a NUL or a lone carriage return. Save it as UTF-8 with Unix line ends."
         raise findings.stop_reading("syntax", text.count("\n", 0, odd.start()) + 1, message)
+    if fence := _FENCE.search(text):
+        message = (
+            f"{fence[1]} is a Markdown code fence, which Slurm cannot read. "
+            "Remove the fences, and any text outside them."
+        )
+        raise findings.stop_reading("syntax", text.count("\n", 0, fence.start()) + 1, message)
     if space := _LOOKALIKE_SPACE.search(text):
         message = (
             f"{quoted(space[1])} looks like a space, but Slurm reads it as a letter. Retype it."

@@ -63,6 +63,8 @@ class Topology:
     block_sizes: Sequence[int] = ()
     is_default: bool = False
     line: int = field(default=1, compare=False)
+    options: Mapping[str, bool] = field(default_factory=dict)
+    """A flat topology's options. They do not affect routing, and are kept for export."""
 
     def nodes(self) -> dict[str, None]:
         return {node: None for group in self.groups for node in group.nodes}

@@ -4,6 +4,8 @@ from collections import Counter
 from typing import TypedDict
 
 from core.words import counted
+from topology.fabric import route_log
+from topology.fabric.findings import quoted
 from topology.fabric.hostlist import fold
 from topology.fabric.orders import folded, short_hostlist
 from topology.fabric.routing import Route
@@ -53,12 +55,21 @@ def stats(route: Route) -> RouteStats:
     )
 
 
-def report(route: Route) -> Report:
+def report(route: Route, log: str = "") -> Report:
+    """Sum up a route. A fallback in the cluster's own log outweighs any prediction."""
     numbers = stats(route)
     relay_fallback = [
         message.node for message in route.messages if message.is_fallback and message.sender
     ]
     problems = _problems(route, relay_fallback)
+    if logged := route_log.first_fallback(log):
+        line, nodes = logged
+        message = (
+            "The log shows the controller falling back to one message per node, "
+            f"first at line {line:,} for {quoted(nodes)}."
+        )
+        problems.append(Problem(code="logged-fallback", message=message))
+        numbers["passed"] = False
     reached = (
         f"The controller sends {counted(numbers['controller_messages'], 'message')}, and reaches "
         f"{counted(numbers['targets'], 'node')} in {counted(numbers['hops'], 'hop')}"

@@ -105,6 +105,11 @@ def compare(log: str, network: Network, *, route_tree: bool = True) -> LogCompar
     return LogComparison(behaves=behaves, summary=summary, splits=splits, left_out=left_out)
 
 
+def first_fallback(log: str) -> tuple[int, str] | None:
+    """Find the first split in which the controller fell back, and return its line and nodes."""
+    return next(((n, ",".join(split.fallback)) for n, split in _read(log) if split.fallback), None)
+
+
 def _has_one_target(logged: LoggedSplit) -> bool:
     return not _MULTIPLE_NAMES.search(logged.targets)
 

@@ -31,7 +31,10 @@ COMPARED = {
 
 def start(request: HttpRequest, name: str) -> HttpResponse:
     revision = revision_of(request, name)
-    initial = {key: request.GET[key] for key in CheckForm.Meta.fields if key in request.GET}
+    initial: dict[str, Any] = {}
+    if (like := request.GET.get("like", "")).isdecimal():
+        initial |= revision.checks.filter(pk=like[:18]).values(*CheckForm.Meta.fields).first() or {}
+    initial |= {key: request.GET[key] for key in CheckForm.Meta.fields if key in request.GET}
     form = CheckForm(posted_data(request), request.FILES or None, initial=initial)
     if form.is_valid():
         with refusals_shown_on(form):
@@ -44,7 +47,8 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
-    check = get_object_or_404(RouteCheck.objects.select_related("revision__topology"), pk=pk)
+    checks = RouteCheck.objects.with_log_verdict().select_related("revision__topology")
+    check = get_object_or_404(checks, pk=pk)
     context: dict[str, Any] = {"check": check, "revision": check.revision, "result": check.result}
     if check.result and check.messages:
         tree, at = RelayTree(check.messages), request.GET.get("at", "")

@@ -3,16 +3,13 @@ from django.core.paginator import Paginator
 from django.db.models import Min
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from core.access import user_of
-from core.forms import refusals_shown_on
-from core.pages import posted_data, refusals_as_messages
+from core.pages import refusals_as_messages
 from topology import downloads, services
 from topology.charts.forest import SwitchChart
 from topology.charts.tree import draw, parse_span
-from topology.forms import ImportForm
 from topology.models import Revision, RouteCheck, Topology
 from topology.views.source import annotated_lines, tally
 
@@ -36,7 +33,7 @@ def listing(request: HttpRequest) -> HttpResponse:
         .values("revision")
         .annotate(first=Min("pk"))
     )
-    checks = RouteCheck.objects.filter(pk__in=firsts.values("first")).defer(*RouteCheck.LONG_FIELDS)
+    checks = RouteCheck.objects.filter(pk__in=firsts.values("first")).listed()
     check_of = {check.revision_id: check for check in checks}
     rows = [(each, tally(each.findings), check_of.get(each.pk)) for each in page]
     return render(request, "topology/list.html", {"page": page, "rows": rows})
@@ -45,9 +42,9 @@ def listing(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     revision = revision_of(request, name)
     network, counts = revision.network(), tally(revision.findings)
-    switches = SwitchChart(network, revision.number)
     focus = network.forest.number.get(request.GET.get("at", ""))
-    checks = list(revision.checks.defer(*RouteCheck.LONG_FIELDS).order_by("-id")[:ROWS])
+    switches = SwitchChart(network, revision.number, focus)
+    checks = list(revision.checks.listed().order_by("-id")[:ROWS])
     context = {
         "revision": revision,
         "topology": revision.topology,
@@ -65,23 +62,6 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "may_change": services.may_change(user_of(request), revision.topology),
     }
     return render(request, "topology/topology.html", context)
-
-
-def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
-    old = revision_of(request, name) if name else None
-    initial = {"name": name, "text": old.text.lstrip("\ufeff"), "nodes": old.nodes} if old else {}
-    form, lines = ImportForm(posted_data(request), request.FILES or None, initial=initial), None
-    if form.is_valid():
-        with refusals_shown_on(form):
-            try:
-                revision = services.import_file(by=user_of(request), **form.cleaned_data)
-                return redirect(revision.topology)
-            except services.UnusableFile as refusal:
-                lines = annotated_lines(form.cleaned_data["text"], refusal.findings)
-    heading = f"Revise {name}" if name else "Import a topology"
-    context = {"form": form, "lines": lines, "heading": heading, "button": "Import and check"}
-    back = reverse("topology", args=[name]) if name else reverse("topologies")
-    return render(request, "topology/import.html", context | {"back": back})
 
 
 def export(request: HttpRequest, name: str, form: str) -> HttpResponse:

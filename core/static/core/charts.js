@@ -28,11 +28,13 @@
     const { data, layout } = withColours(json);
     if (plot.clientWidth < NARROW_PX) {
       for (const trace of data) trace.text = trace.meta?.narrow_text ?? trace.text;
+      Object.assign(layout.xaxis, layout.meta?.narrow_xaxis);
     }
     plot.style.height = `${layout.height}px`;
     Plotly.react(plot, data, layout, CONFIG);
     if (!isNew) return;
     plot.on("plotly_click", ({ points }) => points[0].customdata && location.assign(points[0].customdata));
+    plot.on("plotly_clickannotation", ({ annotation }) => annotation.name && location.assign(annotation.name));
     if (plot.closest("[data-zooms]")) plot.on("plotly_relayout", (change) => zoom(plot, change));
   }
 

@@ -13,6 +13,7 @@ from topology.fabric.model import Group, Kind, Topology
 
 LIST_KEYS = {Kind.TREE: "switches", Kind.BLOCK: "blocks", Kind.RING: "rings", Kind.TORUS: "toruses"}
 NAME_KEYS = {Kind.TREE: "switch", Kind.BLOCK: "block", Kind.RING: "ring", Kind.TORUS: "name"}
+FLAT_OPTIONS = ("alpha_step_rank",)
 TRUE = ("true", "yes", "on", "y", "t", "1")
 
 
@@ -40,7 +41,7 @@ class _Reader:
             self.findings.error(
                 "missing-name", entry.line, "Name this topology: add “topology: NAME”."
             )
-        kinds = [k for k in Kind if k in keys and (k is not Kind.FLAT or self.is_true(keys, k))]
+        kinds = [k for k in Kind if k in keys and (k is not Kind.FLAT or self.is_flat(keys))]
         if len(kinds) != 1:
             has = f"has {' and '.join(kinds)}" if kinds else "has no kind"
             message = f"This topology {has}. Give it exactly one of {', '.join(Kind)}."
@@ -56,7 +57,19 @@ class _Reader:
                 texts = [size.text or "" for size in given.items or [given]]
                 sizes = numbers(texts, given.line, self.findings)
         is_default = self.is_true(keys, "cluster_default")
-        return Topology(name or "default", kind, groups, sizes, is_default, entry.line)
+        options = self.flat_options(keys[kind]) if kind is Kind.FLAT else {}
+        return Topology(name or "default", kind, groups, sizes, is_default, entry.line, options)
+
+    def is_flat(self, keys: dict[str, Value]) -> bool:
+        return keys[Kind.FLAT].keys is not None or self.is_true(keys, Kind.FLAT)
+
+    def flat_options(self, flat: Value) -> dict[str, bool]:
+        if flat.keys is None:
+            return {}
+        message = "Options under flat need Slurm 26.05. For an earlier one, write “flat: true”."
+        self.findings.note("needs-version", flat.line, message)
+        keys = self.keys(flat, *FLAT_OPTIONS)
+        return {key: self.is_true(keys, key) for key in keys}
 
     def group(self, kind: Kind, entry: Value) -> Group:
         self.findings.count_names(1, entry.line, "entries")
@@ -126,7 +139,7 @@ class _Reader:
 def _as_dict(topology: Topology) -> dict[str, Any]:
     head = {"topology": topology.name, "cluster_default": topology.is_default}
     if topology.kind is Kind.FLAT:
-        return head | {"flat": True}
+        return head | {"flat": dict(topology.options) or True}
     listing, name_key = LIST_KEYS[topology.kind], NAME_KEYS[topology.kind]
     entries = []
     for group in topology.groups:
