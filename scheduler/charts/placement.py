@@ -25,7 +25,7 @@ def on_the_switches(job: Job) -> dict[str, Any] | None:
         return None
     if (top := switches.lowest_over(nodes, len(nodes))) is None:
         return None  # The topology has changed since.
-    return draw(_Placed(switches, top, nodes), None, slice(0, None)).figure
+    return draw(_Placed(switches, top, nodes), None, slice(0, None), linked=False).figure
 
 
 class _Placed:
