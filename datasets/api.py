@@ -53,6 +53,16 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
         corpora.accept(self.get_object(), by=user_of(request))
         return self.retrieve(request)
 
+    @extend_schema(request=serializers.ReplacementSerializer)
+    @action(["post"], detail=True)
+    def replace(self, request: Request, name: str) -> Response:
+        """Replace an upload with the multipart field `file`. The dataset is then unchecked."""
+        corpora.require_manager(user_of(request), dataset := self.get_object())
+        given = serializers.ReplacementSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        corpora.replace(dataset, by=user_of(request), **given.validated_data)
+        return self.retrieve(request)
+
     @extend_schema(parameters=LOADER_ARGUMENTS, responses=serializers.BatchSerializer)
     @action(["get"], detail=True)
     def batch(self, request: Request, name: str) -> Response:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from core import charts
 from datasets.models import Benchmark, Dataset
@@ -11,6 +11,14 @@ from datasets.models import Benchmark, Dataset
 Figure = dict[str, Any] | None
 
 NAMED_BYTES = {0: "NUL", 9: "tab", 10: "LF", 13: "CR", 32: "space"}
+DASHES = ("solid", "dot")
+MAX_LINES = charts.SERIES * len(DASHES)
+
+
+class History(NamedTuple):
+    figure: Figure
+    left_out: int = 0
+    """How many of the slowest settings are not drawn."""
 
 
 def histogram(dataset: Dataset) -> Figure:
@@ -84,13 +92,13 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
     return charts.figure(traces, height=360, showlegend=True, xaxis=xaxis, yaxis=yaxis)
 
 
-def history(runs: Sequence[Benchmark]) -> Figure:
-    """Chart the speed over time of the most often measured shapes. `runs` are newest first."""
+def history(runs: Sequence[Benchmark]) -> History:
+    """Chart the speed over time of each setting, or of the fastest. `runs` are newest first."""
     lines = defaultdict(list)
     for run in runs:
         for point in (run.result or {}).get("points", []):
             lines[point["seq_len"], point["batch_size"]].append((run, point["bytes_per_s"]))
-    commonest = sorted(sorted(lines, key=lambda shape: -len(lines[shape]))[: charts.SERIES])
+    by_speed = sorted(lines, key=lambda shape: -max(speed for _, speed in lines[shape]))
     traces = [
         charts.scatter(
             x=[run.created_at for run, _ in lines[shape]],
@@ -99,17 +107,19 @@ def history(runs: Sequence[Benchmark]) -> Figure:
             name="{:,} × {:,}".format(*shape),
             mode="lines+markers",
             marker={"symbol": n, "size": 7},
-            line={"color": charts.series(n + 1), "width": 1.5},
+            line={"color": charts.series(n + 1), "width": 1.5, "dash": DASHES[n // charts.SERIES]},
         )
-        for n, shape in enumerate(commonest)
+        for n, shape in enumerate(sorted(by_speed[:MAX_LINES]))
     ]
     if not traces:
-        return None
+        return History(None)
     first, last = runs[-1].created_at, runs[0].created_at
     margin = max((last - first) / 20, timedelta(minutes=10))
     xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - margin, last + margin]}
     yaxis = {"tickformat": "~s", "ticksuffix": "B/s ", "rangemode": "tozero"}
-    return charts.figure(traces, height=280, showlegend=True, xaxis=xaxis, yaxis=yaxis)
+    height = 260 + 8 * len(traces)  # The legend takes its room from the plot.
+    figure = charts.figure(traces, height=height, showlegend=True, xaxis=xaxis, yaxis=yaxis)
+    return History(figure, len(by_speed[MAX_LINES:]))
 
 
 def _byte(value: int) -> str:

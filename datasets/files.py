@@ -52,6 +52,19 @@ def resolve_allowed(given: str) -> Path:
     return path
 
 
+def upload_folder() -> Path:
+    return Path(settings.SHUNTER_DATASET_UPLOADS or _default_upload_folder())
+
+
+def is_private(path: str) -> bool:
+    """Whether it is an upload in the data folder, which other accounts and machines cannot read."""
+    return Path(path).parent == _default_upload_folder().resolve()
+
+
+def _default_upload_folder() -> Path:
+    return Path(settings.SHUNTER_HOME, "datasets")
+
+
 def has_no_symlinks(path: Path) -> bool:
     """Whether no part of the path is a link. `realpath` leaves some after a link that loops."""
     return not any(map(os.path.islink, [path, *path.parents]))

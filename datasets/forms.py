@@ -52,10 +52,31 @@ class RegisterForm(forms.Form):
             )
 
 
+class ReplaceForm(forms.Form):
+    file = forms.FileField(
+        help_text="The present file is deleted. Jobs wait until the new one has passed a check."
+    )
+
+
 class DatasetCheckForm(forms.ModelForm[Check]):
+    """Takes the overlap in percent, as the results give it. The model and the API take a share."""
+
+    max_overlap_percent = forms.DecimalField(
+        label="Overlap allowed (%)",
+        initial=1,
+        min_value=0,
+        max_value=100,
+        help_text="Of a later split's windows, how many may also occur in the first.",
+    )
+
     class Meta:
         model = Check
-        fields = ["seq_len", "max_overlap"]
+        fields = ["seq_len"]
+
+    def options(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        share = float(given["max_overlap_percent"] / 100)
+        return {"seq_len": given["seq_len"], "max_overlap": share}
 
 
 class BenchmarkForm(forms.Form):

@@ -64,6 +64,10 @@ class Dataset(models.Model):
         return self.known_stamp.size
 
     @property
+    def is_private(self) -> bool:
+        return files.is_private(self.path)
+
+    @property
     def ranges(self) -> dict[str, SplitRange]:
         return {each["name"]: each for each in self.layout}
 
@@ -93,6 +97,16 @@ class Dataset(models.Model):
         if now.size != self.size:
             return f"its file had {self.size:,} bytes, and now has {now.size:,}"
         return "" if now == self.known_stamp else "its file has been written to or replaced"
+
+
+class DeletedDataset(models.Model):
+    """Who last owned a name. While other users' jobs name it, only they may register it again."""
+
+    name = models.CharField(max_length=64, unique=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Survey(Run):

@@ -83,6 +83,10 @@ class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Datase
         ]
 
 
+class ReplacementSerializer(RefusesUnknownFields):
+    file = serializers.FileField()
+
+
 class CheckSerializer(RefusesUnknownFields, serializers.ModelSerializer[Check]):
     dataset = ByName(queryset=Dataset.objects.all())
 

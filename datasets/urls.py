@@ -14,6 +14,7 @@ urlpatterns = [
     re_path(DATASET + "$", corpora.detail, name="dataset"),
     re_path(DATASET + "batch/$", corpora.batch, name="dataset-batch"),
     re_path(DATASET + "accept/$", corpora.act, {"service": accept}, "dataset-accept"),
+    re_path(DATASET + "replace/$", corpora.replace, name="dataset-replace"),
     re_path(DATASET + "delete/$", corpora.act, {"service": delete}, "dataset-delete"),
     re_path(DATASET + "check/$", evaluations.start_check, name="dataset-check-start"),
     re_path(DATASET + "benchmark/$", evaluations.start_benchmark, name="dataset-benchmark-start"),

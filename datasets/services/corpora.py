@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files import File
@@ -19,8 +18,9 @@ from core.access import is_admin
 from core.errors import Conflict
 from core.models import RunState
 from core.services import runs
-from datasets import child, files
-from datasets.models import Dataset, Survey
+from core.words import counted
+from datasets import child, dependants, files
+from datasets.models import Dataset, DeletedDataset, Survey
 from datasets.splits import DEFAULT_SHARES, layout, parse_splits
 
 RETRY_AFTER = timedelta(minutes=1)
@@ -59,6 +59,7 @@ def register(
                 stamp=stamp,
                 layout=layout(spec, stamp.size),
             )
+            _require_unclaimed(name, by)
             runs.start(Survey(dataset=dataset, version=dataset.version, by=by))
     except BaseException as error:
         if file is not None:
@@ -74,6 +75,25 @@ def accept(dataset: Dataset, *, by: User) -> None:
     """Accept the file in its current form. It is surveyed again, and becomes unchecked."""
     require_manager(by, dataset)
     path = Path(dataset.path) if dataset.is_upload else files.resolve_allowed(dataset.path)
+    _next_version(dataset, path, by)
+
+
+def replace(dataset: Dataset, *, by: User, file: "File[Any]") -> None:
+    """Put a new upload in the old one's place. The name, the splits and the past runs stay."""
+    require_manager(by, dataset)
+    if not dataset.is_upload:
+        raise Conflict(f"{dataset} is not an upload. Change {dataset.path}, and then accept it.")
+    path = _store_upload(file)
+    try:
+        with transaction.atomic():
+            _next_version(dataset, path, by)
+            transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True), robust=True)
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _next_version(dataset: Dataset, path: Path, by: User) -> None:
     stamp = files.require_readable(path)
     if not Dataset.objects.filter(pk=dataset.pk, version=dataset.version).update(
         version=F("version") + 1,
@@ -90,6 +110,7 @@ def accept(dataset: Dataset, *, by: User) -> None:
 def delete(dataset: Dataset, *, by: User) -> None:
     """Delete the dataset, and its file if that was uploaded."""
     require_manager(by, dataset)
+    DeletedDataset.objects.update_or_create(name=dataset.name, defaults={"owner": dataset.owner})
     dataset.delete()
     if dataset.is_upload:
         transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True))
@@ -132,10 +153,22 @@ def _needs_survey(dataset: Dataset, now: files.FileStamp | str) -> bool:
     return now.size == dataset.size and files.has_no_symlinks(Path(dataset.path))
 
 
+def _require_unclaimed(name: str, by: User) -> None:
+    """Refuse a deleted dataset's name if other users' jobs would then run on a stranger's file."""
+    others = sum(n for owner, n in dependants.jobs_by_owner(name).items() if owner != by.pk)
+    if others and not DeletedDataset.objects.filter(name=name, owner=by).exists():
+        message = (
+            f"A deleted dataset had this name, and other users have "
+            f"{counted(others, 'unfinished job')} that would run on your file. Choose another name."
+        )
+        raise ValidationError({"name": message})
+
+
 def _store_upload(file: "File[Any]") -> Path:
-    # Readable by all, for jobs under other accounts. The folder's own mode decides who gets there.
-    folder = settings.SHUNTER_DATASET_UPLOADS or settings.SHUNTER_HOME / "datasets"
-    storage = FileSystemStorage(folder, file_permissions_mode=0o444)
+    # Readable by all, for jobs under other accounts. A folder that already exists keeps its mode.
+    storage = FileSystemStorage(
+        files.upload_folder(), file_permissions_mode=0o444, directory_permissions_mode=0o711
+    )
     try:
         return Path(storage.path(storage.save(secrets.token_hex(16), file))).resolve()
     except OSError as error:

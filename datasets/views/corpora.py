@@ -10,8 +10,8 @@ from core.access import user_of
 from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
 from core.pages import form_page, posted_data, refusals_as_messages
-from datasets import batches, charts
-from datasets.forms import BatchForm, RegisterForm
+from datasets import batches, charts, dependants
+from datasets.forms import BatchForm, RegisterForm, ReplaceForm
 from datasets.models import Dataset
 from datasets.services import corpora
 
@@ -37,6 +37,19 @@ def register(request: HttpRequest) -> HttpResponse:
     return form_page(request, form, heading="Register a corpus", button="Register", back="datasets")
 
 
+@takes_uploads
+def replace(request: HttpRequest, name: str) -> HttpResponse:
+    dataset = get_object_or_404(Dataset, name=name)
+    corpora.require_manager(user_of(request), dataset)
+    form = ReplaceForm(posted_data(request), request.FILES or None)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            corpora.replace(dataset, by=user_of(request), **form.cleaned_data)
+            return redirect(dataset)
+    heading = f"Replace the file of {dataset}"
+    return form_page(request, form, heading=heading, button="Replace", back=dataset)
+
+
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     dataset = get_object_or_404(Dataset, name=name)
     benchmarks = list(dataset.benchmarks.all()[:BENCHMARKS_DRAWN])
@@ -48,6 +61,9 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "checks": dataset.checks.all()[:RUNS_SHOWN],
         "benchmarks": benchmarks[:RUNS_SHOWN],
         "history": charts.history(benchmarks),
+        "is_history_cut": len(benchmarks) == BENCHMARKS_DRAWN,
+        "benchmarks_drawn": BENCHMARKS_DRAWN,
+        "job_count": dependants.jobs_by_owner(name).total(),
     }
     return render(request, "datasets/dataset.html", context)
 

@@ -20,9 +20,7 @@ def start_check(request: HttpRequest, name: str) -> HttpResponse:
     corpora.require_manager(user_of(request), dataset)
     if form.is_valid():
         with refusals_shown_on(form):
-            return redirect(
-                evaluations.start_check(dataset, by=user_of(request), **form.cleaned_data)
-            )
+            return redirect(evaluations.start_check(dataset, by=user_of(request), **form.options()))
     return form_page(request, form, heading=f"Check {dataset}", button="Check", back=dataset)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.contrib.admin import site
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
@@ -299,7 +300,7 @@ def test_a_benchmark_sweeps_and_every_page_shows_its_result(api, file, admin, br
         True,
         False,
     )
-    for model in apps.get_app_config("datasets").get_models():
+    for model in filter(site.is_registered, apps.get_app_config("datasets").get_models()):
         name, row = f"admin:datasets_{model._meta.model_name}", model.objects.first()
         for url in (
             reverse(f"{name}_changelist") + "?q=d",
