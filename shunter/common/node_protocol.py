@@ -116,6 +116,8 @@ class Spec(TypedDict):
     """If not empty, the attempt fails for this reason, and its script does not run."""
     only_holds: NotRequired[bool]
     """The script runs on another node. This one runs just the steps that it is sent."""
+    private_upload: NotRequired[str]
+    """The path of its dataset, if that is in the server's data folder, closed to other accounts."""
     umask: NotRequired[int]
     rlimits: NotRequired[dict[str, int]]
     files: NotRequired[Files]

@@ -6,6 +6,7 @@
     gate          the socket on which steps are started
     allocation    what its commands know of it, in JSON
     slurm.conf    stops a real Slurm's commands, which would take the job's id for one of theirs
+    dataset       a copy of its dataset, if that is in the data folder
     run/          the only part that the job may write to
 
 The data folder is closed to other accounts, so none of this can be kept there.

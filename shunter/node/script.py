@@ -14,7 +14,7 @@ from typing import Any
 from shunter.common import file_patterns, process_limits
 from shunter.common.node_protocol import Spec
 from shunter.common.unix_accounts import SYSTEM_PATH, bash, identity
-from shunter.node import commands, job_folder, steps
+from shunter.node import commands, job_folder, steps, uploads
 from shunter.node.accounts import Account, CannotStart
 from shunter.node.job_folder import JobFolder
 from shunter.node.streams import Streams
@@ -60,6 +60,9 @@ class Script:
         """Start the script in a session of its own. The caller reaps it."""
         file = self.folder.write("script", self.spec["script"], self.account, 0o700)
         command = self._command(file)
+        if upload := self.spec.get("private_upload"):
+            path = uploads.readable_path(upload, self.account, self.folder)
+            self.environment["SHUNTER_DATASET"] = path
         if files := self.spec.get("files"):
             with process_limits.umask(self.spec.get("umask")):
                 values = file_patterns.of_variables(self.environment)

@@ -5,6 +5,7 @@ from functools import cache
 
 from django.conf import settings
 
+from datasets.files import is_private
 from scheduler.executors.environment import DEFAULTS, variables
 from scheduler.executors.worker import sbatch
 from scheduler.models import Attempt, Node
@@ -85,6 +86,8 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         refusal=refusal,
         only_holds=only_holds,
     )
+    if (dataset := ours.get("SHUNTER_DATASET")) and is_private(dataset):
+        spec["private_upload"] = dataset
     if job.umask is not None:
         spec["umask"] = job.umask
     if job.rlimits:
