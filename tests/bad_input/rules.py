@@ -93,7 +93,7 @@ PAGES = """
 /datasets/text/                             GET=users
 /datasets/text/batch/                       GET=users
 /datasets/text/benchmark/                   GET=users POST=users
-/datasets/text/check/                       GET=managers POST=managers
+/datasets/text/check|replace/               GET=managers POST=managers
 /datasets/text/accept|delete/               POST=managers
 /dataset-checks/{check}/                    GET=users
 /dataset-checks/{check}/cancel/             POST=managers
@@ -164,7 +164,7 @@ route-checks/{new_check}/cancel/            POST=managers
 datasets|dataset-benchmarks/                GET=users POST=users
 datasets/text/                              GET=users DELETE=managers
 datasets/text/batch/                        GET=users
-datasets/text/accept/                       POST=managers
+datasets/text/accept|replace/               POST=managers
 dataset-checks/                             GET=users POST=managers
 dataset-checks/{check}/                     GET=users
 dataset-checks/{check}/cancel/              POST=managers
