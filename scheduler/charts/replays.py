@@ -9,6 +9,8 @@ from core.words import duration
 from scheduler.models import Policy
 
 TICKS = {1: "0–1 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86_400: "1 d", 864_000: "10 d"}
+MAX_NARROW_GAPS = 5
+"""At a phone's width, ticks are at least the axis's length over this apart."""
 DASHES = {"strict": "dash", "backfill": "solid", "fcfs": "dashdot"}
 
 
@@ -21,6 +23,7 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     if not traces:
         return None
     longest = max(60, *(trace["x"][-1] for trace in traces))
+    decades = math.log10(longest) + 0.1
     return charts.figure(
         traces,
         height=360,
@@ -28,12 +31,22 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
         xaxis={
             "type": "log",
             "title": charts.title("Wait"),
-            "tickvals": list(TICKS),
-            "ticktext": list(TICKS.values()),
-            "range": [-0.05, math.log10(longest) + 0.1],
+            "range": [-0.05, decades],
+            "tickangle": 0,
+            **_ticks(min_gap=0),
         },
+        meta={"narrow_xaxis": _ticks(min_gap=decades / MAX_NARROW_GAPS)},
         yaxis={"range": [0, 102], "ticksuffix": "%", "title": charts.title("Jobs started by then")},
     )
+
+
+def _ticks(*, min_gap: float) -> dict[str, Any]:
+    """Choose ticks that are at least `min_gap` powers of ten apart."""
+    kept: list[int] = []
+    for seconds in TICKS:
+        if not kept or math.log10(seconds / kept[-1]) >= min_gap:
+            kept.append(seconds)
+    return {"tickvals": kept, "ticktext": [TICKS[seconds] for seconds in kept]}
 
 
 def _curve(row: dict[str, Any]) -> charts.Trace:

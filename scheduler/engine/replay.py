@@ -21,6 +21,8 @@ class Workload(NamedTuple):
     """The jobs, in order of submission."""
     run_times: Mapping[int, float]
     skipped: int = 0
+    notes: Sequence[str] = ()
+    """What was assumed or left out in reading it, as sentences."""
 
 
 class ReplayMetrics(TypedDict):

@@ -2,18 +2,24 @@
 
 import gzip
 import io
+import math
 import re
 import zlib
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import webencodings
 
+from core.words import counted
 from scheduler.engine.replay import Workload
 from scheduler.engine.snapshot import Job, Node, Pool, Request, Snapshot
 
 FIELDS = 18
 MAX_VALUE = 10**12
 MAX_BYTES = 256 << 20
+PARTIAL = (2, 3, 4)
+"""The statuses of a line for one stretch of a job that was swapped out or checkpointed."""
 
 
 class BadTrace(ValueError):
@@ -32,6 +38,8 @@ class Record(NamedTuple):
     memory: float
     requested: float
     limit: float
+    requested_memory: float
+    status: float
 
 
 def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> Workload:
@@ -50,15 +58,51 @@ def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> 
         raise BadTrace("Its header does not say how large the machine is. Add “; MaxProcs: N”.")
 
     jobs, run_times, requests = [], {}, dict[int, Request]()
-    for job_id, record in enumerate(sorted(records, key=lambda each: each.submitted), start=1):
+    skipped, without_limit = Counter[str](), 0
+    for job_id, record in enumerate(sorted(_whole(records), key=lambda r: r.submitted), start=1):
         width = int(record.requested if record.requested > 0 else record.allocated)
-        limit = int(record.limit)
-        if 0 < width <= cpus and record.ran > 0 and limit > 0:
-            request = requests.setdefault(width, Request(cpus=width))
-            jobs.append(Job(job_id, request, submitted_at=record.submitted, time_limit_s=limit))
-            run_times[job_id] = min(record.ran, limit)
+        if cause := _why_skipped(record, width, cpus):
+            skipped[cause] += 1
+            continue
+        without_limit += record.limit <= 0
+        limit = math.ceil(record.limit if record.limit > 0 else record.ran)
+        request = requests.setdefault(width, Request(cpus=width))
+        jobs.append(Job(job_id, request, submitted_at=record.submitted, time_limit_s=limit))
+        run_times[job_id] = min(record.ran, limit)
+
+    notes = [f"Skipped {counted(count, 'job')} {cause}." for cause, count in skipped.items()]
+    if not jobs:
+        raise BadTrace(" ".join(["It has no job that can be replayed.", *notes]))
+    if without_limit:
+        notes.append(
+            f"The run time stands in for the requested time of {counted(without_limit, 'job')}. "
+            "That flatters backfill, since real requests are seldom exact."
+        )
+    if partial := sum(record.status in PARTIAL for record in records):
+        notes.append(f"Found {counted(partial, 'line')} for partial runs. Each job counts once.")
     machine = Snapshot(0, Pool("trace", aging_cap=0), [Node("machine", cpus)])
-    return Workload(machine, jobs, run_times, skipped=len(records) - len(jobs))
+    return Workload(machine, jobs, run_times, skipped.total(), notes)
+
+
+def _whole(records: Sequence[Record]) -> list[Record]:
+    """Return a record for each job: its summary line, or else the sum of its partial runs."""
+    whole = [record for record in records if record.status not in PARTIAL]
+    summarised, joined = {record.number for record in whole}, dict[float, Record]()
+    for part in records:
+        if part.number not in summarised:
+            so_far = joined.get(part.number, part._replace(ran=0))
+            joined[part.number] = so_far._replace(ran=so_far.ran + max(part.ran, 0))
+    return [*whole, *joined.values()]
+
+
+def _why_skipped(record: Record, width: int, cpus: int) -> str:
+    if record.submitted < 0:
+        return "without a submit time"
+    if record.ran <= 0:
+        return "without a run time"
+    if width <= 0:
+        return "without a number of processors"
+    return f"wider than the machine's {counted(cpus, 'CPU')}" if width > cpus else ""
 
 
 def _text(content: bytes, max_bytes: int) -> str:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from scheduler import engine
 from scheduler.engine.replay import Workload
+from scheduler.forecasting.eligibility import eligible_times
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.snapshots.jobs import of_rows
@@ -29,13 +30,20 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
         if start and end:
             starts[pk], run_times[pk] = start.timestamp(), (end - start).total_seconds()
 
+    past = [job for job in of_rows(latest) if job.id in starts]
+    eligible = eligible_times(past, starts)
+
     def as_replayed(job: engine.Job) -> engine.Job:
         """Loosen its conditions. It did run, so whatever it waited for had only to end."""
         left = tuple(n for n in job.after.jobs if n in starts) if job.after else ()
-        return job._replace(after=engine.After(left, "any") if left else None, dataset="")
+        return job._replace(
+            after=engine.After(left, "any") if left else None,
+            dataset="",
+            held=False,
+            not_before=max(job.not_before or 0, eligible.get(job.id, 0)) or None,
+        )
 
-    jobs = [as_replayed(job) for job in of_rows(latest) if job.id in starts]
-    jobs.sort(key=lambda job: (job.submitted_at, job.id))
+    jobs = sorted(map(as_replayed, past), key=lambda job: (job.submitted_at, job.id))
     today = build_snapshot(pool, timezone.now(), jobs)
     machine = replace(
         today,
@@ -45,4 +53,5 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
         barred={},
         shares={user: engine.Share(share.weight) for user, share in today.shares.items()},
     )
-    return Workload(machine, jobs, run_times), starts
+    notes = [f"Only the latest {MAX_JOBS:,} jobs are replayed."] if len(starts) == MAX_JOBS else []
+    return Workload(machine, jobs, run_times, notes=notes), starts

@@ -56,7 +56,10 @@ def delete(run: Replay, *, by: User) -> None:
 def work(run: Replay, progress: runs.Progress) -> dict[str, Any]:
     rows = []
     if run.trace is not None:
-        workload = _read(run.trace)
+        try:
+            workload = _read(run.trace)
+        except swf.BadTrace as error:
+            raise runs.RunFailed(f"The trace cannot be used. {error}") from None
     elif run.pool and run.days:
         workload, starts = history.workload(run.pool, run.days)
         rows.append({"policy": ACTUAL, **figures(workload, starts)})
@@ -70,7 +73,7 @@ def work(run: Replay, progress: runs.Progress) -> dict[str, Any]:
             rows.append({"policy": policy, **replay(chain, workload, report)})
         except PluginError as error:
             raise runs.RunFailed(f"{error}.") from error
-    return {"result": {"rows": rows}}
+    return {"result": {"rows": rows, "notes": list(workload.notes)}}
 
 
 def _read(trace: bytes | memoryview) -> Workload:

@@ -1,3 +1,5 @@
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -10,13 +12,14 @@ from core.access import user_of
 from core.forms import refusals_shown_on
 from core.pages import posted_data, refusals_as_messages
 from core.services import runs
+from core.words import counted, duration, listed
 from scheduler.charts.replays import named, wait_curves
 from scheduler.forecasting import replays
 from scheduler.forms.pools import ReplayForm
 from scheduler.models import Replay
-from scheduler.views import sentences
 
 ROWS = 20
+Row = dict[str, Any]
 LIGHT = Replay.objects.select_related("by", "pool").defer("trace")
 
 
@@ -36,8 +39,56 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     if run.result:
         rows = [row | {"label": named(row["policy"])} for row in run.result["rows"]]
         context |= {"rows": rows, "curves": wait_curves(rows)}
-        context["headline"] = sentences.what_the_replay_found(rows)
+        context |= {"headline": headline(rows), "notes": _notes(run, rows)}
     return render(request, "scheduler/replay.html", context)
+
+
+def headline(rows: Sequence[Row]) -> str:
+    """Compare the policies' mean waits. Those that are about equal are named together."""
+    waits = {row["policy"]: row["mean_wait_s"] for row in rows if row["jobs"]}
+    actual = waits.pop(replays.ACTUAL, None)
+    if not waits:
+        return "None of its jobs could run on that machine."
+    least, most = min(waits.values()), max(waits.values())
+    if _about_equal(least, most):
+        found = f"is {duration(least)}{' under each policy' * (len(waits) > 1)}"
+    else:
+        best = [name for name, wait in waits.items() if _about_equal(wait, least)]
+        worst = [n for n, wait in waits.items() if _about_equal(wait, most) and n not in best]
+        found = (
+            f"runs from {duration(least)} ({_names(best)}) to {duration(most)} ({_names(worst)})"
+        )
+    real = "" if actual is None else f" As it really ran, it was {duration(actual)}."
+    return f"The mean wait {found}.{real}"
+
+
+def _about_equal(one: float, other: float) -> bool:
+    return duration(one) == duration(other) or math.isclose(one, other, rel_tol=0.01, abs_tol=1)
+
+
+def _names(policies: Sequence[str]) -> str:
+    return listed([named(policy).lower() for policy in policies])
+
+
+def _notes(run: Replay, rows: Sequence[Row]) -> list[str]:
+    notes = []
+    if pool := run.pool:
+        notes.append(
+            f"The policy of {pool} is {_names([pool.policy])}."
+            if pool.kind.places_jobs
+            else f"{pool.kind.system} schedules {pool} by its own rules, not by these policies."
+        )
+    if run.days:
+        notes.append(
+            "Each policy ran on the nodes and quotas that the pool had on the day of the replay, "
+            "with every node up. The jobs may have met others."
+        )
+        if unstarted := max(row["skipped"] for row in rows):
+            notes.append(
+                f"{counted(unstarted, 'job')} that really ran could not start on those, "
+                "so the rows do not count the same jobs."
+            )
+    return [*notes, *(run.result or {}).get("notes", [])]
 
 
 @require_POST

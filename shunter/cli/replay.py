@@ -9,6 +9,7 @@ from core.words import duration
 from scheduler.engine import swf
 from scheduler.engine.policies import POLICIES, PoolChain
 from scheduler.engine.replay import ReplayMetrics, replay
+from shunter.cli import terminal
 
 COLUMNS = "{:<10}{:>14}{:>14}{:>14}{:>11}{:>13}"
 HEADINGS = ("Policy", "Mean wait", "Median", "95% within", "Slowdown", "Utilisation")
@@ -19,6 +20,8 @@ def run(trace: BinaryIO, policy: str | None, cpus: int | None, *, as_json: bool)
         workload = swf.read(trace.read(swf.MAX_BYTES + 1), processors=cpus or 0)
     except swf.BadTrace as error:
         raise typer.BadParameter(str(error), param_hint="TRACE") from None
+    for note in workload.notes:
+        terminal.note(note)
     policies = [policy] if policy else list(POLICIES)
     if as_json:
         rows = [{"policy": name, **replay(PoolChain(name), workload)} for name in policies]
@@ -26,10 +29,9 @@ def run(trace: BinaryIO, policy: str | None, cpus: int | None, *, as_json: bool)
         return
     size = workload.machine.nodes[0].cpus
     print(f"{len(workload.jobs):,} jobs on {size:,} CPUs; {workload.skipped:,} skipped.")
-    if workload.jobs:
-        print(COLUMNS.format(*HEADINGS))
-        for name in policies:
-            print(_row(name, replay(PoolChain(name), workload)), flush=True)
+    print(COLUMNS.format(*HEADINGS))
+    for name in policies:
+        print(_row(name, replay(PoolChain(name), workload)), flush=True)
 
 
 def _row(policy: str, found: ReplayMetrics) -> str:

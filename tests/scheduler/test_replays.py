@@ -62,7 +62,7 @@ def test_without_a_policy_the_command_compares_all_three():
 
 
 def test_a_run_is_cut_to_its_limit_and_unusable_jobs_are_skipped():
-    unusable = (0, 5, 9, 9, 5), (0, 5, -1, -1, 5), (0, 0, 1, 1, 5), (0, 5, 1, 1, -1)
+    unusable = (0, 5, 9, 9, 5), (0, 5, -1, -1, 5), (0, 0, 1, 1, 5), (-1, 5, 1, 1, 5)
     workload = swf.read(trace((9, 70, 3, -1, 60), (3, 5, 1, 2, 60), *unusable).encode())
     found = [(j.submitted_at, j.request.cpus, workload.run_times[j.id]) for j in workload.jobs]
     assert (found, workload.skipped) == ([(3, 2, 5), (9, 3, 60)], 4)
