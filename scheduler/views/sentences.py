@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Sequence
-from typing import Any
 
 from django.contrib.humanize.templatetags.humanize import ordinal
 from django.db.models import Max
@@ -137,17 +136,6 @@ def how_the_service_stands(
     if absent := [each.role for each in parts if not each.last_heard]:
         found.append(f"Not started: {listed(absent, max_items=10)}.")
     return " ".join(found) or "Everything is running."
-
-
-def what_the_replay_found(rows: Sequence[dict[str, Any]]) -> str:
-    ranked = sorted((row for row in rows if row["jobs"]), key=lambda row: row["mean_wait_s"])
-    if not ranked:
-        return "None of its jobs could run on that machine."
-    waits = [duration(row["mean_wait_s"]) for row in ranked]
-    if len(set(waits)) == 1:
-        return f"The mean wait is {waits[0]}{' under each policy' * (len(waits) > 1)}."
-    best, worst = (row["label"] for row in (ranked[0], ranked[-1]))
-    return f"The mean wait runs from {waits[0]} ({best.lower()}) to {waits[-1]} ({worst.lower()})."
 
 
 def _stuck_on(job: Job) -> Node | None:
