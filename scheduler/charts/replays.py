@@ -33,6 +33,7 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
             "title": charts.title("Wait"),
             "range": [-0.05, decades],
             "tickangle": 0,
+            "ticklabelstandoff": 6,
             **_ticks(min_gap=0),
         },
         meta={"narrow_xaxis": _ticks(min_gap=decades / MAX_NARROW_GAPS)},

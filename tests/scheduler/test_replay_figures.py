@@ -119,7 +119,7 @@ def test_the_page_names_the_pools_policy_and_what_it_assumed(lab, owner, browse)
     for cpus in (1, 99):
         job = queue(lab, owner, cpus=cpus)
         times = {"queued_since": now - HOUR, "started_at": now - HOUR / 2, "finished_at": now}
-        Job.objects.filter(pk=job.pk).update(state="succeeded", **times)
+        Job.objects.filter(pk=job.pk).update(state="succeeded", reason=None, **times)
     tasks.replay((run := replays.start(by=owner, pool=lab)).pk)
     page = browse(owner).get(run.get_absolute_url()).text
     assert "The mean wait is 0.0 s under each policy. As it really ran, it was 30 min." in page

@@ -27,7 +27,6 @@ OTHER_NETWORK = "SwitchName=one Nodes=node[1-32]"
 )
 def test_the_log_counts_in_the_verdict(owner, browse, work, text, log, passed, badge):
     revision = services.import_file(by=owner, name="hall", text=text)
-    revision.checks.all().delete()
     check = services.start_check(revision, by=owner, log=log)
     work()
     check.refresh_from_db()

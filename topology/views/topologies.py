@@ -1,6 +1,7 @@
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Min
+from django.db.models import Max, Min, Q
+from django.db.models.functions import Coalesce
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -28,12 +29,13 @@ def revision_of(request: HttpRequest, name: str) -> Revision:
 def listing(request: HttpRequest) -> HttpResponse:
     current = Revision.objects.current().select_related("topology").defer("text", "nodes")
     page = Paginator(current.order_by("topology__name"), ROWS).get_page(request.GET.get("page"))
-    firsts = (
+    # A check against the cluster's own log says more than the one that the import started.
+    shown = (
         RouteCheck.objects.filter(revision__in=list(page))
         .values("revision")
-        .annotate(first=Min("pk"))
+        .annotate(chosen=Coalesce(Max("pk", filter=~Q(log="")), Min("pk")))
     )
-    checks = RouteCheck.objects.filter(pk__in=firsts.values("first")).listed()
+    checks = RouteCheck.objects.filter(pk__in=shown.values("chosen")).listed()
     check_of = {check.revision_id: check for check in checks}
     rows = [(each, tally(each.findings), check_of.get(each.pk)) for each in page]
     return render(request, "topology/list.html", {"page": page, "rows": rows})
