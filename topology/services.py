@@ -1,6 +1,6 @@
 """Every write to the topology models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.conf import settings
@@ -34,7 +34,15 @@ def may_change(user: User, topology: Topology) -> bool:
     return topology.owner_id == user.pk or is_admin(user)
 
 
-def import_file(*, by: User, name: str, text: str, nodes: str = "", filename: str = "") -> Revision:
+def import_file(
+    *,
+    by: User,
+    name: str,
+    text: str,
+    nodes: str = "",
+    filename: str = "",
+    check: Mapping[str, Any] | None = None,
+) -> Revision:
     """Store the file, as the next revision if the name is taken, and start a route check."""
     limit = settings.SHUNTER_MAX_HOSTLIST
     document = files.read(text, _names(nodes, "nodes"), filename=filename, limit=limit)
@@ -55,7 +63,7 @@ def import_file(*, by: User, name: str, text: str, nodes: str = "", filename: st
             by=by,
         )
         if revision.node_count:
-            runs.start(RouteCheck(revision=revision, by=by))
+            start_check(revision, by=by, **check or {})
     return revision
 
 
