@@ -1,4 +1,5 @@
-from datetime import timedelta
+import math
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
@@ -10,6 +11,9 @@ from core.models import Run
 from scheduler.models.validators import validate_absolute
 
 QUEUE = "slurm"
+MAX_POLL_DELAY_S = 120
+REST_FACTOR = 10
+"""After a poll, Slurm is left alone for this many times as long as it took to answer."""
 
 
 def _conf_field(*, unique: bool) -> "models.CharField[str, str]":
@@ -31,11 +35,16 @@ class Cluster(models.Model):
     version = models.CharField(max_length=32, blank=True)
     hides_jobs = models.BooleanField(default=False, help_text="By its PrivateData.")
     profile_database = models.CharField(max_length=64, blank=True)
+    min_job_age_s = models.IntegerField(
+        "MinJobAge", null=True, help_text="How long it lists a job that has ended. 0 is for ever."
+    )
     configured_at = models.DateTimeField(null=True, help_text="When the above were last read.")
     owners = models.JSONField(default=dict, help_text="The account mapping as last applied.")
 
     seen_at = models.DateTimeField(null=True, help_text="When Slurm last listed its queue.")
     error = models.TextField(blank=True, help_text="Why the last poll failed.")
+    failures = models.IntegerField(default=0, help_text="The polls that have failed in a row.")
+    answer_s = models.FloatField(default=0, help_text="How long Slurm last took to list it all.")
     due_at = models.DateTimeField(default=timezone.now, help_text="When the next poll is due.")
     claim = models.BigIntegerField(default=0, help_text="Counts the times that it was locked.")
     claimed_until = models.DateTimeField(default=timezone.now)
@@ -59,6 +68,26 @@ class Cluster(models.Model):
         """Whether its queue is out of date: the last poll failed, or no worker polls it."""
         timeout = timedelta(seconds=settings.SHUNTER_SLURM_TIMEOUT_S)
         return bool(self.error) or timezone.now() > self.due_at + timeout
+
+    @property
+    def rest_s(self) -> float:
+        """The least delay between two polls, which spares a slow or failing controller."""
+        poll_s = settings.SHUNTER_SLURM_POLL_S
+        after_failures = poll_s * 2 ** min(self.failures, 16) if self.failures else 0
+        # With a longer delay, a job could end and be forgotten between two polls.
+        longest = min(MAX_POLL_DELAY_S, (self.min_job_age_s or math.inf) / 2)
+        return float(min(max(REST_FACTOR * self.answer_s, after_failures), longest))
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it answers, but so slowly that it is polled less often than was set."""
+        return not self.error and self.rest_s > settings.SHUNTER_SLURM_POLL_S
+
+    def lists_all_that_ended(self, now: datetime) -> bool:
+        """Whether Slurm must still list each job that has ended since it was last read."""
+        if self.seen_at is None or self.min_job_age_s is None:
+            return False
+        return (now - self.seen_at).total_seconds() < (self.min_job_age_s or math.inf)
 
 
 class Discovery(Run):

@@ -18,6 +18,7 @@ class ExternalJob(models.Model):
     account = models.CharField("Unix account", max_length=64, blank=True)
     priority = models.BigIntegerField(null=True)
     hosts = models.TextField(blank=True)
+    suspended = models.BooleanField(default=False, help_text="It has started, and is paused there.")
     fingerprint = models.CharField(max_length=16, blank=True, help_text="Of what its job shows.")
     gone_at = models.DateTimeField(null=True, help_text="Since when it has not been listed.")
 

@@ -1,6 +1,8 @@
+import copy
+
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
@@ -172,6 +174,21 @@ class Pool(models.Model):
         for name in ("cluster", "partition", "read_only"):
             if getattr(self, name) and name not in self.kind.settings:
                 raise ValidationError({name: f"A {self.executor} pool has no such setting."})
+        if not self.pk and "partition" in self.kind.settings:
+            self._check_defaults()
+
+    def _check_defaults(self) -> None:
+        """Check the constraints with the cluster and partition that a form may leave empty."""
+        if self.cluster_id and self.partition:
+            return
+        completed = copy.copy(self)
+        with transaction.atomic():
+            try:
+                self.kind.prepare_pool(completed, set())
+                completed.validate_constraints()
+            except ValidationError as error:  # It may name a field that the form lacks.
+                raise ValidationError(error.messages) from None
+            transaction.set_rollback(True)  # The default cluster may have been created.
 
     @property
     def kind(self) -> Executor:

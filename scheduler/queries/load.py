@@ -87,6 +87,13 @@ def of_pools(pools: Sequence[Pool], groups: Sequence[QueueGroup] | None = None) 
     ]
 
 
+def count_down_nodes() -> int:
+    """Count the machines that are down. One in several pools of a cluster has a row in each."""
+    down = Node.objects.filter(state=NodeState.DOWN).order_by()
+    shared = down.exclude(pool__cluster=None).values("pool__cluster", "name").distinct()
+    return down.filter(pool__cluster=None).count() + shared.count()
+
+
 def of_nodes(nodes: Sequence[Node]) -> list[tuple[Node, list[Gauge]]]:
     used = _held(Attempt.objects.filter(node__in=nodes), "node")
     taken = {n.pk: {name: getattr(n, f"taken_{name}") for name in RESOURCES} for n in nodes}

@@ -16,7 +16,8 @@ def page(request: HttpRequest) -> HttpResponse:
     backends, workers = status.backends(), list(parts.status_by_role().values())
     loads = shared(request, ("loads",), load.of_all_pools)
     context = {"backends": backends, "parts": workers, "loads": loads}
-    headline = sentences.how_the_service_stands(backends, workers, loads)
+    nodes_down = shared(request, ("nodes down",), load.count_down_nodes)
+    headline = sentences.how_the_service_stands(backends, workers, loads, nodes_down)
     return render(request, "scheduler/status.html", context | {"headline": headline})
 
 

@@ -75,9 +75,16 @@ class Slurm:
     """Runs the cluster for the length of a `with` block.
 
     `more_lines` go into slurm.conf. `profiles_to` is a URL and a token for its InfluxDB plugin.
+    `topology` is the text of topology.conf.
     """
 
-    def __init__(self, *more_lines: str, profiles_to: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        *more_lines: str,
+        profiles_to: tuple[str, str] | None = None,
+        topology: str = OTHER_FILES["topology.conf"],
+    ) -> None:
+        self.files = OTHER_FILES | {"topology.conf": topology}
         self.more_lines, self.profiles_to = list(more_lines), profiles_to
         self.stack, self.controller = ExitStack(), ExitStack()
 
@@ -94,7 +101,7 @@ class Slurm:
             self.start_controller()
             for node in NODES:
                 stack.enter_context(self._daemon("slurmd", "-N", node))
-            until(lambda: self.run("sinfo", "-h", "-o", "%T").split() == ["idle"], "idle nodes")
+            until(lambda: self.run("sinfo", "-hp", "main,gpu", "-o%T").split() == ["idle"], "nodes")
             stack.callback(self.clear)
             self.stack = stack.pop_all()
         return self
@@ -123,9 +130,9 @@ class Slurm:
 
     def clear(self):
         """Cancels every job. They outlive slurmd, but should not outlive a test."""
-        if active := self.run("squeue", "-h", "-o", "%A").split():
+        if active := self.run("squeue", "-ah", "-o", "%A").split():
             self.run("scancel", *active, check=False)
-        until(lambda: not self.run("squeue", "-h"), "an empty queue", every_s=0.2)
+        until(lambda: not self.run("squeue", "-ah"), "an empty queue", every_s=0.2)
 
     def _daemon(self, name, *options):
         command = [program(name, "/usr/sbin"), "-D", *options]
@@ -155,5 +162,5 @@ class Slurm:
             (self.folder / "acct_gather.conf").write_text(PROFILING.format(url=url, token=token))
             conf += "AcctGatherProfileType=acct_gather_profile/influxdb\n"
         self.conf.write_text(conf + "\n".join([*self.more_lines, ""]))
-        for name, text in OTHER_FILES.items():
+        for name, text in self.files.items():
             (self.folder / name).write_text(text)

@@ -12,12 +12,15 @@ from typing import Any, TypeVar
 from django.conf import settings
 
 from scheduler.executors.slurm.formats import config, hosts, layout, queue
+from scheduler.executors.slurm.formats.queue import Entry
 
 T = TypeVar("T")
 Account = pwd.struct_passwd
 
 PASSED_ON = ("PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
 FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "LC_ALL": "C"}
+LOCAL = "--local"
+"""Without it, a federation may list its other clusters' jobs and nodes as this one's."""
 
 
 class SlurmError(Exception):
@@ -45,10 +48,16 @@ class Commands:
     def topology(self) -> str:
         return self._read(str, "scontrol", "show", "topology")
 
-    def queue(self) -> list[queue.Entry]:
-        token, most = secrets.token_hex(6), settings.SHUNTER_MAX_SUBMISSION
-        options = "-a", "-h", "-t", "all", "-O", layout.option(queue.COLUMNS, token)
-        return self._read(lambda text: queue.read(text, token, max_tasks=most), "squeue", *options)
+    def partitions(self) -> list[str]:
+        return self._read(hosts.partitions, "scontrol", "-a", "-o", "show", "partition")
+
+    def queue(self) -> list[Entry]:
+        """List the jobs. Only arrays that need it are listed task by task: they may be huge."""
+        entries = self._squeue()
+        if merged := queue.merged_arrays(entries):
+            apart = self._squeue("-r", "-j", ",".join(map(str, sorted(merged))))
+            return queue.with_tasks_apart(entries, apart)
+        return entries
 
     def hosts(self) -> list[hosts.Host]:
         token = secrets.token_hex(6)
@@ -86,16 +95,21 @@ class Commands:
         except OSError as error:
             raise NotRun(f"{command[0]} cannot be run: {error.strerror}") from None
 
-    def _read(self, read: Callable[[str], T], *command: str) -> T:
-        done = self.run(command)
+    def _squeue(self, *filters: str) -> list[Entry]:
+        token, most = secrets.token_hex(6), settings.SHUNTER_MAX_SUBMISSION
+        options = "-a", "-h", "-t", "all", *filters, "-O", layout.option(queue.COLUMNS, token)
+        return self._read(lambda text: queue.read(text, token, max_tasks=most), "squeue", *options)
+
+    def _read(self, read: Callable[[str], T], program: str, *options: str) -> T:
+        done = self.run([program, LOCAL, *options])
         # With an unknown column, Slurm says this, prints the column empty, and exits with 0.
         if done.returncode or b"format specification" in done.stderr:
             said = words(done.stderr or done.stdout) or f"exit status {done.returncode}"
-            raise SlurmError(f"{command[0]} failed: {said}")
+            raise SlurmError(f"{program} failed: {said}")
         try:
             return read(done.stdout.decode(errors="replace"))
         except layout.Unreadable as error:
-            raise SlurmError(f"{command[0]} cannot be read: {error}") from None
+            raise SlurmError(f"{program} cannot be read: {error}") from None
 
 
 def words(output: bytes) -> str:

@@ -1,8 +1,10 @@
 """Finding out what a cluster has, and making a pool of each of its partitions."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
@@ -20,6 +22,9 @@ from scheduler.services.locks import lock_pools
 from scheduler.services.profiles import follow_privacy
 from shunter.common.unix_accounts import own_account
 from topology import services as topologies
+from topology.fabric import files
+from topology.fabric.hostlist import fold
+from topology.fabric.split import MAX_TREE_WIDTH
 from topology.models import Topology
 
 MIN_JOB_AGE_S = 60
@@ -31,11 +36,12 @@ def discover(run: Discovery) -> dict[str, Any]:
         raise RunFailed("Whoever asked for it has been deleted.")
     slurm = Commands(run.conf)
     try:
-        config, hosts = slurm.config(), slurm.hosts()
+        config, partitions, hosts = slurm.config(), slurm.partitions(), slurm.hosts()
     except SlurmError as error:
         raise RunFailed(f"Slurm cannot be read: {error}.") from None
     notes = _notes(config)
-    topology = _topology(slurm, config.name, run.by, notes)
+    nodes = list(dict.fromkeys(host.name for host in hosts))
+    topology = _topology(slurm, config, nodes, run.by, notes)
     with transaction.atomic():
         same = Cluster.objects.filter(Q(conf=run.conf) | Q(name=config.name[:64]))
         cluster = same.filter(conf=run.conf).first() or same.first() or Cluster()
@@ -45,12 +51,11 @@ def discover(run: Discovery) -> dict[str, Any]:
             configure(cluster, config)
         except SlurmError as error:
             raise RunFailed(f"It cannot be added: {error}.") from None
-        partitions = dict.fromkeys(host.partition for host in hosts)
         found = [_pool(cluster, name, topology, run) for name in partitions]
         clusters.wake(cluster.pk)
     result: dict[str, Any] = {"cluster": cluster.name, "version": cluster.version, "notes": notes}
     result |= {"pools": [pool.name for pool in found], "topology": topology and topology.name}
-    return {"result": result | {"nodes": len({host.name for host in hosts})}}
+    return {"result": result | {"nodes": len(nodes)}}
 
 
 @transaction.atomic
@@ -62,6 +67,7 @@ def configure(cluster: Cluster, config: Config) -> None:
     fields = {"name": config.name[:64], "version": config.version[:32]}
     fields["profile_database"] = config.profile_database[:64]
     stored = {**fields, "hides_jobs": config.hides_jobs, "configured_at": timezone.now()}
+    stored["min_job_age_s"] = config.min_job_age_s
     Cluster.objects.filter(pk=cluster.pk).update(**stored)
     cluster.refresh_from_db(fields=list(stored))
     lock_pools(*cluster.pools.values_list("pk", flat=True))
@@ -91,17 +97,40 @@ def _pool(cluster: Cluster, partition: str, topology: Topology | None, run: Disc
     )
 
 
-def _topology(slurm: Commands, cluster: str, by: User, notes: list[str]) -> Topology | None:
-    name = _as_name(f"slurm-{cluster}")
+def _topology(
+    slurm: Commands, config: Config, nodes: Sequence[str], by: User, notes: list[str]
+) -> Topology | None:
     try:
         if "Name=" not in (text := slurm.topology()):
             return None
-        if (known := Topology.objects.filter(name=name).first()) and known.latest().text == text:
-            return known
-        return topologies.import_file(by=by, name=name, text=text).topology
+        if config.route_part:
+            notes.append("It routes by partition (RoutePart), which its route check leaves out.")
+        return _import(config, text, _whole_cluster(text, nodes), by)
     except (SlurmError, *REFUSALS) as error:
         notes.append(f"Its topology was left out. {error_message(error)}")
         return None
+
+
+def _import(config: Config, text: str, nodes: str, by: User) -> Topology:
+    """Import the topology, unless it is known. A revision's verdict is that of its first check."""
+    name = _as_name(f"slurm-{config.name}")
+    check = {
+        "slurm_version": config.version[:30],
+        "tree_width": min(config.tree_width, MAX_TREE_WIDTH),
+        "route_tree": config.route_tree,
+    }
+    if known := Topology.objects.filter(name=name).first():
+        last = known.latest()
+        checked_with = last.checks.order_by("pk").values(*check).first() or check
+        if (last.text, last.nodes, checked_with) == (text, nodes, check):
+            return known
+    return topologies.import_file(by=by, name=name, text=text, nodes=nodes, check=check).topology
+
+
+def _whole_cluster(text: str, nodes: Sequence[str]) -> str:
+    """Return all nodes as a hostlist, if the topology lacks some. sinfo may hide cloud nodes."""
+    placed = files.read(text, limit=settings.SHUNTER_MAX_HOSTLIST).nodes()
+    return fold(sorted({*placed, *nodes})) if set(nodes).difference(placed) else ""
 
 
 def _notes(config: Config) -> list[str]:

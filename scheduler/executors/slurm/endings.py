@@ -29,6 +29,12 @@ def listed(entry: Entry, stop_cause: str = "") -> Ending:
     return Ending(JobState(entry.state), cause, when, exit_code, signal, detail)
 
 
+def dropped(at: datetime) -> Ending:
+    """Return the ending of a waiting task that was cancelled, of which Slurm keeps no record."""
+    detail = "it was taken out of its array in Slurm"
+    return Ending(JobState.CANCELLED, Cause.EXTERNAL, at, detail=detail)
+
+
 def unlisted(at: datetime, detail: str = VANISHED) -> Ending:
     """Return the ending of a job that Slurm should list, and does not."""
     return Ending(JobState.LOST, Cause.UNLISTED, at, detail=detail)

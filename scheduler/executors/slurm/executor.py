@@ -5,7 +5,8 @@ from typing import Any
 from scheduler import executors
 from scheduler.engine import ReasonCode, codes
 from scheduler.executors.external import ExternalExecutor
-from scheduler.executors.slurm import admin, clusters, profiles, submission, tasks  # noqa: F401
+from scheduler.executors.slurm import admin, clusters, previews, profiles, tasks  # noqa: F401
+from scheduler.executors.slurm.formats.codes import NODES_UNAVAILABLE, meaning
 from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.models import Attempt, Job, Pool
 from scheduler.models.clusters import QUEUE
@@ -34,11 +35,18 @@ class SlurmExecutor(ExternalExecutor):
     def notify(self, pool: Pool, job_ids: Collection[int]) -> None:
         clusters.wake(pool.cluster_id)
 
+    def describe(self, job: Job, where: str, took: str, detail: str) -> str:
+        if job.is_suspended and not job.cancel_requested:
+            return f"Slurm has suspended it on {where}. It started {took} ago."
+        return ""
+
     def estimate(self, job: Job) -> tuple[float | None, str]:
-        return submission.estimate(job)
+        return None, previews.note(job)
 
     def quote(self, figures: Mapping[str, Any]) -> str:
-        return str(figures.get("slurm_reason", ""))
+        said = str(figures.get("slurm_reason", ""))
+        # Cut to fit a tag, that sentence would say only that the nodes are down.
+        return "" if meaning(said) is NODES_UNAVAILABLE else said
 
     def output_location(self, attempt: Attempt) -> str:
         return "in the job's output file"

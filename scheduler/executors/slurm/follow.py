@@ -39,6 +39,8 @@ class SubmittedJobMatcher:
         for entry in entries:
             key = keys.get(entry.label, "")
             attempt = by_label.get(entry.label) or unconfirmed.get(key)
+            if key and entry.was_refused and (not attempt or attempt.delivery == Delivery.ASSIGNED):
+                continue  # Slurm's record of a refusal that sbatch has already told of.
             # Anyone can read a marker in squeue, and put it on a job of their own.
             if attempt and attempt.job.external.account == entry.account[:64]:
                 self._listed.setdefault(attempt.pk, entry)
@@ -96,7 +98,8 @@ def _confirm(attempt: Attempt, entry: Entry) -> bool:
     job, was_lost = attempt.job, attempt.presumed_lost
     if not job.external.label:
         receive(attempt, entry.number)
-    attempts.update(job.external, priority=entry.priority, hosts=entry.hosts or job.external.hosts)
+    hosts = entry.hosts or job.external.hosts
+    attempts.update(job.external, priority=entry.priority, hosts=hosts, suspended=bool(entry.pause))
     if was_lost:
         attempts.reopen(attempt)
     return was_lost and not job.final

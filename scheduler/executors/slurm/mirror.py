@@ -1,12 +1,14 @@
 """Jobs that were submitted straight to Slurm, as rows. Only those that differ are written."""
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
@@ -57,15 +59,15 @@ def jobs(cluster: Cluster, pools: Iterable[Pool], entries: Sequence[Entry]) -> d
 
     Returns the entries that have a job, by its id.
     """
-    mirror = _Mirror(cluster, pools)
+    mirror = _Mirror(cluster, pools, entries)
     for entry in entries:
         mirror.compare(entry)
     return mirror.write()
 
 
 class _Mirror:
-    def __init__(self, cluster: Cluster, pools: Iterable[Pool]) -> None:
-        self.cluster, self.now = cluster, timezone.now()
+    def __init__(self, cluster: Cluster, pools: Iterable[Pool], listing: Sequence[Entry]) -> None:
+        self.cluster, self.listing, self.now = cluster, listing, timezone.now()
         self.pools = {pool.partition: pool.pk for pool in pools}
         self.owners = _owners(cluster)
         mirrored = cluster.jobs.filter(mirrored=True).values_list(*StoredJob._fields)
@@ -110,10 +112,36 @@ class _Mirror:
 
     def _mark_gone(self, gone: Sequence[StoredJob]) -> None:
         sql.update_all(ExternalJob, [job.job_id for job in gone], gone_at=self.now)
-        lost = [job.job_id for job in gone if job.job__state in (QUEUED, RUNNING)]
+        active = {job.job_id for job in gone if job.job__state in (QUEUED, RUNNING)}
+        cancelled, ending = self._cancelled_tasks(gone), endings.dropped(self.now)
+        self.moves[Move.END] += [Change(pk, ending=ending) for pk in cancelled]
+        lost = sorted(active.difference(cancelled))
         text, ending = "Lost, but it may yet be found", endings.unlisted(self.now)
         self.moves[Move.END_PROVISIONALLY] += [Change(pk, text, ending=ending) for pk in lost]
         profiles.mark_lost(lost, self.now)
+
+    def _cancelled_tasks(self, gone: Sequence[StoredJob]) -> list[int]:
+        """Return the waiting tasks that have left an array which Slurm still lists.
+
+        Had one run since the last poll, Slurm would list it until its MinJobAge is over.
+        """
+        tasks = [job for job in gone if job.job__array_id and job.job__state == QUEUED]
+        if not tasks or not self.cluster.lists_all_that_ended(self.now):
+            return []
+        waiting: dict[int, list[int]] = {entry.array or entry.number: [] for entry in self.listing}
+        for entry in self.listing:
+            if entry.array and entry.task is not None and entry.state == QUEUED:
+                waiting[entry.array].append(entry.task)
+        read_up_to = {
+            array: max(indexes) if len(indexes) >= settings.SHUNTER_MAX_SUBMISSION else math.inf
+            for array, indexes in waiting.items()
+        }
+        return [
+            job.job_id
+            for job in tasks
+            for array, index in [map(int, job.label.split("_"))]
+            if index < read_up_to.get(array, 0)
+        ]
 
     def _write_arrays(self) -> None:
         # A task that Slurm runs again is another job, but no new index.
@@ -212,6 +240,7 @@ def _link_row(listed: Listed) -> dict[str, object]:
         "account": entry.account[:64],
         "priority": entry.priority,
         "hosts": entry.hosts,
+        "suspended": bool(entry.pause),
         "fingerprint": _fingerprint(listed),
     }
 

@@ -1,7 +1,8 @@
 """A worker's turn at a cluster: read its queue if that is due, then send Slurm any orders."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
+from time import monotonic
 
 from django.conf import settings
 from django.utils import timezone
@@ -40,8 +41,8 @@ def poll(cluster_id: int) -> None:
         try:
             if lock.cluster.due_at <= timezone.now():
                 _read(lock)
-            if not lock.cluster.error and orders.send(lock):
-                lock.renew(due_at=timezone.now())
+            if not lock.cluster.error:
+                _send(lock)
         except SlurmError as error:
             _fail(lock, str(error))
         except LockLost:
@@ -51,7 +52,9 @@ def poll(cluster_id: int) -> None:
             _fail(lock, f"unexpected {type(error).__name__}; see the log")
 
 
-def apply_listing(lock: ClusterLock, entries: list[Entry], hosts: list[Host]) -> None:
+def apply_listing(
+    lock: ClusterLock, entries: list[Entry], hosts: list[Host], asked_at: datetime | None = None
+) -> None:
     """Bring the rows into line with what Slurm has just listed."""
     matcher = follow.SubmittedJobMatcher(lock.cluster, entries)
     # Before any job ends, so that whoever waits for the end has all of its output.
@@ -61,7 +64,7 @@ def apply_listing(lock: ClusterLock, entries: list[Entry], hosts: list[Host]) ->
         jobs = matcher.follow() | mirror.jobs(lock.cluster, pools.values(), matcher.others)
     explain.store(lock, jobs, hosts)
     profiles.attach(lock.cluster, jobs)
-    lock.renew(seen_at=timezone.now(), error="")
+    lock.renew(seen_at=asked_at or timezone.now(), error="")
     orders.stop_strays(lock, matcher.strays)
 
 
@@ -69,16 +72,32 @@ def _read(lock: ClusterLock) -> None:
     cluster, slurm = lock.cluster, lock.commands
     if not cluster.configured_at or timezone.now() - cluster.configured_at > RECONFIGURE_AFTER:
         discovery.configure(cluster, slurm.config())
-    apply_listing(lock, slurm.queue(), slurm.hosts())
+    asked_at, began = timezone.now(), monotonic()
+    entries, hosts = slurm.queue(), slurm.hosts()
+    lock.renew(answer_s=monotonic() - began)
+    apply_listing(lock, entries, hosts, asked_at)
     _schedule_next(lock)
+
+
+def _send(lock: ClusterLock) -> None:
+    """Send any orders, and see what came of them as soon as Slurm can bear another poll."""
+    has_sent = orders.send(lock)
+    if lock.cluster.failures:
+        lock.renew(failures=0)
+        _schedule_next(lock)
+    if has_sent:
+        soon = timezone.now() + timedelta(seconds=lock.cluster.rest_s)
+        lock.renew(due_at=min(soon, lock.cluster.due_at))
 
 
 def _fail(lock: ClusterLock, error: str) -> None:
     """Record the error. The rows stay as they were last seen."""
     if error != lock.cluster.error:
         log.warning("%s: %s", lock.cluster, error)
-    _schedule_next(lock, error=error)
+    lock.renew(error=error, failures=lock.cluster.failures + 1)
+    _schedule_next(lock)
 
 
-def _schedule_next(lock: ClusterLock, **fields: object) -> None:
-    lock.renew(due_at=timezone.now() + timedelta(seconds=settings.SHUNTER_SLURM_POLL_S), **fields)
+def _schedule_next(lock: ClusterLock) -> None:
+    delay_s = max(settings.SHUNTER_SLURM_POLL_S, lock.cluster.rest_s)
+    lock.renew(due_at=timezone.now() + timedelta(seconds=delay_s))

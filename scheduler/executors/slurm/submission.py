@@ -6,7 +6,7 @@ import subprocess
 from ctypes import c_ulong
 
 from scheduler.executors.environment import DEFAULTS, array_variables, variables
-from scheduler.executors.slurm.commands import Account, Commands, SlurmError, words
+from scheduler.executors.slurm.commands import Account, Commands
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.script_options import options_for
 from scheduler.models import Cluster, Job
@@ -68,21 +68,6 @@ def submit(
             # sbatch passes on its own umask.
             umask=-1 if job.umask is None else job.umask,
         )
-
-
-def estimate(job: Job) -> tuple[int | None, str]:
-    """Ask when Slurm would start a draft. Returns that time, or else why it would not."""
-    cluster = job.pool.cluster
-    assert cluster
-    try:
-        options = sbatch.arguments(_options(cluster, job, account := account_for(job)))
-        command = ["sbatch", "--test-only", *options]
-        said = words(Commands(cluster.conf).run(command, account, input=_script(job)).stderr)
-    except (NoAccount, SlurmError) as error:
-        return None, str(error)
-    if start := sbatch.estimate(said):
-        return start, ""
-    return None, f"Slurm says “{said.replace('allocation failure: ', '')}”"
 
 
 def _limits(job: Job) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from scheduler.executors.slurm import polling
-from scheduler.executors.slurm.formats import hosts, queue
+from scheduler.executors.slurm.formats import hosts, layout, queue
 from scheduler.executors.slurm.locks import locked_cluster
 from scheduler.models import Cluster, Job
 from scheduler.services import pools
@@ -14,12 +14,23 @@ VERSIONS = ("22.05", "26.05")
 
 
 def text(version, command):
-    return (DATA / f"{version}-{command}.txt").read_bytes().decode()
+    found = (DATA / f"{version}-{command}.txt").read_bytes().decode()
+    # squeue's columns after the name were not recorded.
+    absent = len(queue.COLUMNS) - queue.COLUMNS.index("Name") - 1 if command == "squeue" else 0
+    return found.replace(f"~r{TOKEN}~", f"~f{TOKEN}~N/A" * absent + f"~r{TOKEN}~")
 
 
 def entries(version="22.05"):
     found = queue.read(text(version, "squeue"), TOKEN, max_tasks=10_000)
     return {entry.label: entry for entry in found}
+
+
+def entry_with(label, **columns):
+    """Reads a recorded job as if squeue had printed these columns. `_` stands for `-` too."""
+    [row] = (r for r in layout.rows(text("26.05", "squeue"), queue.COLUMNS, TOKEN) if r[0] == label)
+    names = (name.replace("-", "_") for name in queue.COLUMNS)
+    printed = f"~f{TOKEN}~".join(map(columns.get, names, row)) + f"~r{TOKEN}~\n"
+    return queue.read(printed, TOKEN, max_tasks=1)[0]
 
 
 def nodes(version="22.05"):

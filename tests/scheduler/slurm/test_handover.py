@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from scheduler.executors.slurm import clusters, discovery, follow, polling, submission
+from scheduler.executors.slurm import clusters, discovery, follow, submission
 from scheduler.forecasting import job_forecasts, lookahead
-from scheduler.models import Cluster, ExternalJob, Job, Pool, UnixAccount
+from scheduler.models import ExternalJob, Job, Pool, UnixAccount
 from scheduler.queries import logs
 from scheduler.services import (
     arrays,
@@ -23,6 +23,7 @@ from scheduler.services import (
     submissions,
 )
 from tests.scheduler.builders import fresh, listened, queue, time_passes
+from tests.scheduler.slurm.live import cycle_and_poll, when
 from tests.support.api import Api
 from tests.support.slurm import Slurm
 from tests.support.waiting import until
@@ -60,24 +61,6 @@ def send(main, slurm, admin):
         return queue(main, by, command=command, **{"workdir": str(slurm.work)} | fields)
 
     return send
-
-
-def cycle_and_poll():
-    for pool in Pool.objects.all():
-        cycles.run(pool.pk)
-    Cluster.objects.update(due_at=timezone.now())
-    polling.poll_due_clusters()
-
-
-def when(job, state=None, code=None):
-    def check():
-        cycle_and_poll()
-        now = fresh(job)
-        return (
-            now if now.state == state or (code and now.reason and now.reason.code == code) else None
-        )
-
-    return until(check, f"{job} to be {state or code}", timeout_s=30, every_s=0.15)
 
 
 def copies_of(slurm, job):
@@ -169,6 +152,26 @@ def test_a_refusal_is_the_reason_until_the_job_is_changed(send, admin, outsider)
     assert Api(outsider).get(f"jobs/{job.pk}/").json()["reason"]["message"] == "Slurm refused it"
     jobs.change(job, by=admin, memory_mb=100)
     when(job, "succeeded")
+
+
+def test_slurms_record_of_a_refusal_is_taken_for_no_job(main, admin, slurm):
+    script = "#!/bin/bash\n#SBATCH --cpus-per-task=12\ntrue"
+    job = when(as_sbatch_reads_it(main, admin, slurm.work, script), code="refused")
+    cycle_and_poll()
+    assert (copies_of(slurm, job), fresh(job).state) == (1, "queued")
+    assert "CPU count per node can not be satisfied" in fresh(job).reason.message
+    jobs.change(job, by=admin, cpus=8)
+    when(job, "succeeded")
+    assert not Job.objects.filter(cpus=12).exists()
+
+
+def test_a_suspended_job_of_shunters_says_so_until_it_ends(send, slurm, admin):
+    job = when(send(), "running")
+    slurm.run("scontrol", "suspend", job.external.label)
+    cycle_and_poll()
+    assert fresh(job).get_state_display() == "Suspended"
+    jobs.cancel(job, by=admin)
+    assert when(job, "cancelled").get_state_display() == "Cancelled"
 
 
 def test_a_missing_folder_fails_the_job_and_is_named_as_the_likely_cause(send):
@@ -270,14 +273,20 @@ def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
     assert b"There is more in the job's output file" in output
 
 
-def test_a_preview_asks_slurm_and_submits_nothing(main, slurm, admin):
+def test_a_preview_tells_what_is_free_and_uses_none_of_slurms_ids(main, slurm, admin):
     def preview(**fields):
         spec = submissions.JobSpec(pool=main, command="true", **fields)
-        return lookahead.compute(job_forecasts.preview(spec, by=admin))["result"]
+        found = lookahead.compute(job_forecasts.preview(spec, by=admin))["result"]
+        assert found["start"] is None
+        return found["note"]
 
-    assert preview()["start"] == pytest.approx(timezone.now().timestamp(), abs=60)
-    assert "configuration is not available" in preview(memory_mb=999_999)["note"]
-    assert slurm.run("squeue", "-h") == ""
+    before = slurm.sbatch("sleep 600", "--exclusive")
+    until(lambda: slurm.run("squeue", "-ht", "running"), "the job to start")
+    cycle_and_poll()
+    assert preview().endswith("1 node has enough free for it, and no job waits")
+    assert "too few nodes have enough free" in preview(nodes=2)
+    assert "Slurm lists too few nodes in main that could ever" in preview(memory_mb=999_999)
+    assert slurm.sbatch("true") == before + 1
 
 
 def test_a_read_only_pool_takes_no_job(main, admin):

@@ -1,11 +1,14 @@
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from scheduler.executors.slurm.formats.queue import Ending
 from scheduler.executors.slurm.locks import locked_cluster
 from scheduler.models import Cluster, Event, Job, JobArray, Node, Pool, UnixAccount
-from scheduler.services import cycles
+from scheduler.services import cycles, pools
 from tests.profiling.builders import line, take
 from tests.scheduler.builders import assert_histories_are_whole, fresh, submit
 from tests.scheduler.slurm import recorded
@@ -76,6 +79,7 @@ def test_a_mirrored_job_reads_like_any_other(cluster, owner):
         "account": "alice",
         "priority": 4294901755,
         "mirrored": True,
+        "suspended": False,
     }
     array = Api(owner).get(f"arrays/{job('7_1').array_id}/").json()
     assert (array["size"], array["cap"], array["states"]) == (12, 2, {"queued": 10, "running": 2})
@@ -146,6 +150,54 @@ def test_a_job_that_vanishes_is_lost_and_one_that_had_ended_stays_as_it_was(clus
     poll(cluster, {"5": entries()["5"]})
     assert (job("5").state, job("5").detail, Job.objects.count()) == ("running", "", count)
     assert_histories_are_whole()
+
+
+@pytest.mark.parametrize(
+    ("label", "unseen_s", "min_job_age_s", "state"),
+    [
+        ("7_5", 5, 300, "cancelled"),
+        ("7_5", 9000, 0, "cancelled"),
+        ("7_5", 301, 300, "lost"),
+        ("7_5", 5, None, "lost"),
+        ("7_1", 5, 300, "lost"),
+        ("10", 5, 300, "lost"),
+    ],
+)
+def test_only_a_waiting_task_that_cannot_have_run_unseen_was_cancelled(
+    cluster, label, unseen_s, min_job_age_s, state
+):
+    poll(cluster)
+    seen_at = timezone.now() - timedelta(seconds=unseen_s)
+    Cluster.objects.update(seen_at=seen_at, min_job_age_s=min_job_age_s)
+    poll(cluster, {each: entry for each, entry in entries().items() if each != label})
+    assert (job(label).state, job(label).final) == (state, state == "cancelled")
+    assert_histories_are_whole()
+
+
+def test_a_task_beyond_those_that_are_read_is_not_taken_for_cancelled(cluster, settings):
+    Cluster.objects.update(min_job_age_s=300)
+    poll(cluster)
+    settings.SHUNTER_MAX_SUBMISSION = 8
+    poll(cluster, {each: entry for each, entry in entries().items() if each not in ("7_5", "7_12")})
+    assert (job("7_5").state, job("7_12").final) == ("cancelled", False)
+
+
+def test_a_node_in_two_partitions_is_down_once(cluster, owner, browse):
+    poll(cluster, sinfo=[host._replace(is_down=host.name == "node1") for host in recorded.nodes()])
+    assert "Down: 1 node." in browse(owner).get("/status/").text
+
+
+@pytest.mark.parametrize("given", [{"name": "again", "partition": "main"}, {"name": "extra"}])
+@pytest.mark.parametrize("names_cluster", [False, True])
+def test_a_second_pool_for_a_partition_is_refused_on_the_admin_site(
+    cluster, admin, browse, given, names_cluster
+):
+    pools.create(by=admin, name="other", executor="slurm", partition="extra")
+    form = browse(admin).get(path := "/admin/scheduler/pool/add/").context["adminform"].form
+    data = {field.name: field.value() for field in form if field.value() is not None}
+    data |= given | {"executor": "slurm", "cluster": cluster.pk if names_cluster else ""}
+    assert "That partition already has a pool." in browse(admin).post(path, data).text
+    assert browse(admin).post(path, data | {"partition": "free"}).status_code == 302
 
 
 def test_an_id_that_slurm_uses_again_is_another_job(cluster):

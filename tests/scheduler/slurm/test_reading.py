@@ -80,13 +80,41 @@ def test_a_node_that_does_not_respond_is_down(complete, long):
     ("damage", "cause"),
     [
         (lambda text: text[:-20], "ends within a record"),
-        (lambda text: text.replace("~f9c41e~", "", 1), "30 columns in place of 31"),
+        (lambda text: text.replace("~f9c41e~", "", 1), "36 columns in place of 37"),
         (lambda text: text.replace("1798200624", "2026-12-26T12:10:24"), "job '13' cannot be read"),
     ],
 )
 def test_damaged_output_is_refused_whole(damage, cause):
     with pytest.raises(layout.Unreadable, match=cause):
         queue.read(damage(recorded.text("22.05", "squeue")), recorded.TOKEN, max_tasks=10)
+
+
+@pytest.mark.parametrize(
+    ("columns", "gpus"),
+    [
+        ({"tres_per_task": "gres:gpu:1", "NumTasks": "6"}, 3),
+        ({"tres_per_task": "cpu=2,gres/gpu:a100=2", "NumTasks": "4"}, 4),
+        ({"tres_per_task": "cpu=2", "NumTasks": "4"}, 0),
+        ({"tres_per_task": "gres:gpu:1", "NumTasks": "4294967294"}, 1),
+        ({"tres_per_socket": "gres/gpu:2", "Sockets": "2"}, 4),
+        ({"tres_per_socket": "gres/gpu:2", "Sockets": "*"}, 2),
+        ({"tres_per_task": "gres/gpu=1", "NumTasks": "2", "tres_alloc": "gres/gpu=8"}, 4),
+        ({"tres_per_node": "gres/gpu:1", "tres_alloc": "gres/gpu=8"}, 4),
+    ],
+)
+def test_gpus_are_counted_however_they_were_asked_for(columns, gpus):
+    request = recorded.entry_with("5", **columns).request
+    assert (request.nodes, request.gpus) == (2, gpus)
+
+
+@pytest.mark.parametrize("exit_code", ["0:125", "253"])
+@pytest.mark.parametrize(
+    ("word", "state"),
+    [("OUT_OF_MEMORY", "out_of_memory"), ("FAILED", "out_of_memory"), ("TIMEOUT", "timeout")],
+)
+def test_slurms_mark_for_out_of_memory_is_no_signal(exit_code, word, state):
+    entry = recorded.entry_with("2", State=word, exit_code=exit_code)
+    assert (entry.state, entry.ending[1:]) == (state, (None, None, ""))
 
 
 def test_a_state_that_is_new_is_never_taken_for_an_end():
@@ -142,6 +170,20 @@ def test_the_configuration_tells_of_privacy_and_profiles():
     assert config.read(text)[:4] == ("lab", "", True, "")
     plugin = "AcctGatherProfileType   = acct_gather_profile/influxdb\n"
     assert config.read(plugin + text).profile_database == "db"
+
+
+@pytest.mark.parametrize(
+    ("lines", "routing"),
+    [
+        ("RoutePlugin = route/default\nTreeWidth = 50\nTopologyParam = (null)", (50, False, False)),
+        ("RoutePlugin = route/topology\nTreeWidth = 50", (50, True, False)),
+        ("TopologyParam = TopoOptional,routetree\nTreeWidth = 8", (8, True, False)),
+        ("TopologyParam = RoutePart", (16, False, True)),
+    ],
+)
+def test_the_configuration_tells_how_messages_are_routed(lines, routing):
+    found = config.read(f"ClusterName = lab\n{lines}\n")
+    assert (found.tree_width, found.route_tree, found.route_part) == routing
 
 
 def test_a_scripts_own_options_cannot_enlarge_the_job():

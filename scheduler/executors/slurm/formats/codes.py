@@ -13,7 +13,7 @@ class Meaning(NamedTuple):
 PRIORITY = Meaning("priority", "jobs of higher priority go first", in_line=True)
 RESOURCES = Meaning("resources", "it waits for running jobs to free resources", in_line=True)
 NODES_UNAVAILABLE = Meaning(
-    "resources", "the nodes that it needs are down, drained, or kept for other jobs", in_line=True
+    "resources", "the nodes that it needs are out of service, or kept for other jobs", in_line=True
 )
 DEPENDENCY = Meaning("dependency", "it waits for other jobs")
 NEVER = Meaning("dependency_never", "its dependency can never be met")

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scheduler.executors.slurm.formats import values
 from scheduler.executors.slurm.formats.layout import Unreadable
 
+DEFAULT_TREE_WIDTH = 16
+
 
 class Config(NamedTuple):
     name: str
@@ -16,6 +18,10 @@ class Config(NamedTuple):
     slurm_user: str
     min_job_age_s: int
     """How long a job that has ended is still listed. 0 is for ever."""
+    tree_width: int
+    route_tree: bool
+    """Whether messages follow the switches. Older versions have a plugin for that."""
+    route_part: bool
 
 
 def read(text: str) -> Config:
@@ -24,6 +30,7 @@ def read(text: str) -> Config:
     if not found.get("clustername"):
         raise Unreadable("it names no cluster")
     profiles = "influxdb" in found.get("acctgatherprofiletype", "")
+    topology = found.get("topologyparam", "").lower().split(",")
     return Config(
         name=found["clustername"],
         version=found.get("slurm_version", ""),
@@ -31,4 +38,7 @@ def read(text: str) -> Config:
         profile_database=found.get("profileinfluxdbdatabase", "") if profiles else "",
         slurm_user=found.get("slurmuser", "").partition("(")[0],
         min_job_age_s=values.count(found.get("minjobage", "")),
+        tree_width=values.count(found.get("treewidth", "")) or DEFAULT_TREE_WIDTH,
+        route_tree="routetree" in topology or found.get("routeplugin", "").endswith("topology"),
+        route_part="routepart" in topology,
     )

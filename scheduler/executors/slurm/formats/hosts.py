@@ -26,6 +26,10 @@ class Size(NamedTuple):
             and self.gpus >= request.gpus
         )
 
+    def lacks(self, request: Request) -> list[str]:
+        """Return the resources of which it has less than the request."""
+        return [name for name in self._fields if getattr(self, name) < getattr(request, name)]
+
 
 class Host(NamedTuple):
     name: str
@@ -50,6 +54,11 @@ class Host(NamedTuple):
 def read(text: str, token: str) -> list[Host]:
     rows = layout.rows(text, COLUMNS, token)
     return [_host(dict(zip(COLUMNS, row, strict=True))) for row in rows if row[0]]
+
+
+def partitions(text: str) -> list[str]:
+    """Read the names from `scontrol show partition`. It lists those with no visible node too."""
+    return re.findall(r"^PartitionName=(\S+)", text, re.MULTILINE)
 
 
 def _host(row: dict[str, str]) -> Host:

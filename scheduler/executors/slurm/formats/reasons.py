@@ -52,7 +52,8 @@ def _topic(entry: Entry, meaning: Meaning, ahead: int) -> tuple[object, ...]:
         case codes.PRIORITY:
             return entry.partitions, min(ahead, MAX_DISTINCT_PLACES)
         case codes.RESOURCES | codes.NODES_UNAVAILABLE:
-            return entry.reason, entry.partitions, entry.request, entry.planned_hosts
+            nodes = entry.planned_hosts, entry.required_hosts, entry.features
+            return entry.reason, entry.partitions, entry.request, nodes
         case codes.DEPENDENCY | codes.NEVER:
             is_singleton = "singleton" in entry.dependency
             return entry.reason, entry.dependency, is_singleton and (entry.account, entry.name)
@@ -90,26 +91,46 @@ class _Cluster:
         return [], meaning.message, False
 
     def _shortage(self, entry: Entry, meaning: Meaning) -> tuple[list[int], str]:
+        """Tell by the nodes' states what it lacks: Slurm's word for busy nodes may be “DOWN”."""
         hosts = self._candidates(entry)
-        if holders := self._holders(hosts, entry.request):
-            if meaning is codes.RESOURCES:
-                return holders, f"it waits for resources that {_named(holders)} may free"
-        elif away := [host for host in hosts if not host.is_available]:
+        away = [host for host in hosts if not host.is_available]
+        if away and len(hosts) - len(away) < entry.request.nodes:
             states = [f"{h.name} is {'down' if h.is_down else 'drained'}" for h in away]
             return [], f"too few nodes that could run it are available: {listed(states)}"
-        return holders, meaning.message
+        if holders := self._holders(hosts, entry.request):
+            return holders, f"it waits for resources that {_named(holders)} may free"
+        if hosts and not away and meaning is codes.NODES_UNAVAILABLE:
+            return [], "the nodes that it needs are in use, or kept for other jobs"
+        return [], meaning.message
 
     def _candidates(self, entry: Entry) -> list[Host]:
-        """Return the nodes that Slurm plans for it, or else all that are large enough."""
+        """Return the nodes that Slurm plans for it or that it names, or else all that suit it."""
         hosts = {host.name: host for name in entry.partitions for host in self._partitions[name]}
-        planned = [hosts[name] for name in self.expand(entry.planned_hosts) if name in hosts]
-        return planned or [host for host in hosts.values() if host.size.holds(entry.request)]
+        for chosen in map(self.expand, (entry.planned_hosts, entry.required_hosts)):
+            if len(found := [hosts[n] for n in chosen if n in hosts]) >= entry.request.nodes:
+                return found
+        large = (host for host in hosts.values() if host.size.holds(entry.request))
+        return [host for host in large if all(name in host.features for name in entry.features)]
 
     def _holders(self, hosts: Sequence[Host], request: Request) -> list[int]:
+        """Return the jobs that hold, on some node, a resource of which that node is short."""
         available = [host for host in hosts if host.is_available]
-        # If all seem to have enough free, it wants what sinfo does not show, such as whole nodes.
-        full = [host for host in available if not host.free.holds(request)] or available
-        return sorted({n for host in full[:MAX_HOSTS] for n in self._running.get(host.name, ())})
+        short = [(host, lacking) for host in available if (lacking := host.free.lacks(request))]
+        if short:
+            return self._holding(short)
+        # It wants what sinfo does not show, such as one type of GPU, or whole nodes.
+        of_gpus = self._holding([(host, ["gpus"]) for host in available if request.gpus])
+        return of_gpus or self._holding([(host, ["cpus"]) for host in available])
+
+    def _holding(self, resources: Sequence[tuple[Host, Sequence[str]]]) -> list[int]:
+        return sorted(
+            {
+                job_id
+                for host, names in resources[:MAX_HOSTS]
+                for job_id in self._running.get(host.name, ())
+                if any(map(self.jobs[job_id].holds, names))
+            }
+        )
 
     def _awaited(self, entry: Entry) -> tuple[list[int], str, bool]:
         if "singleton(unfulfilled)" in entry.dependency:

@@ -72,8 +72,3 @@ def failure(words: str) -> Failure:
     if any(sign in words for sign in _NEVER_SENT):
         return Failure.NEVER_SENT
     return Failure.UNSURE if _BROKEN_OFF.search(words) else Failure.REFUSED
-
-
-def estimate(words: str) -> int | None:
-    """Read the expected start from the answer of `sbatch --test-only`."""
-    return int(found[1]) if (found := re.search(r"to start at ([0-9]+) ", words)) else None

@@ -54,6 +54,12 @@ def gpus(value: str) -> int:
     return sum(number for _, number in counts)
 
 
+def features(value: str) -> tuple[str, ...]:
+    """Read the features that each of a job's nodes must have. Of choices, it gives none."""
+    names = re.split("[&,]", text(value))
+    return tuple(names) if all(re.fullmatch(r"[\w.:=+-]+", name) for name in names) else ()
+
+
 def ending(value: str) -> tuple[int | None, int | None]:
     """Read the exit code, as a shell gives it, and the signal. Neither, if it never ran."""
     code, colon, signal = value.partition(":")
