@@ -90,7 +90,7 @@ class SlurmJobSerializer(serializers.ModelSerializer[ExternalJob]):
 
     class Meta:
         model = ExternalJob
-        fields = ["cluster", "id", "account", "priority", "mirrored"]
+        fields = ["cluster", "id", "account", "priority", "mirrored", "suspended"]
 
     def to_representation(self, instance: ExternalJob) -> dict[str, Any]:
         account = None if instance.job.redacted else instance.account or None

@@ -368,6 +368,14 @@ class Job(models.Model):
         return bool(self.external_job and self.external_job.mirrored)
 
     @property
+    def is_suspended(self) -> bool:
+        """Whether an outside system has paused it. Its state is still `running`."""
+        return bool(self.is_running and self.external_job and self.external_job.suspended)
+
+    def get_state_display(self) -> str:
+        return "Suspended" if self.is_suspended else JobState(self.state).label
+
+    @property
     def runs_once(self) -> bool:
         return self.launch == Launch.ONCE
 
@@ -390,7 +398,7 @@ class Job(models.Model):
 
     @property
     def latest_end(self) -> datetime | None:
-        if self.started_at and self.time_limit_s:
+        if self.started_at and self.time_limit_s and not self.is_suspended:
             return self.started_at + timedelta(seconds=self.time_limit_s)
         return None
 

@@ -95,13 +95,10 @@ def what_aging_will_do(job: Job) -> str:
 
 
 def how_the_pool_stands(load: Load, first: Job | None) -> str:
-    if not load.nodes:
-        unseen = load.pool.cluster and not load.pool.cluster.seen_at
-        return (
-            f"{load.pool.kind.system} has not been read yet."
-            if unseen
-            else "It has no nodes yet, so no job can start."
-        )
+    if not load.nodes and not load.pool.cluster:
+        return "It has no nodes yet, so no job can start."
+    if not load.nodes and load.pool.cluster and not load.pool.cluster.seen_at:
+        return f"{load.pool.kind.system} has not been read yet."
     counts = how_many(load.running, load.queued)
     if first:
         return f"{counts} First in line is job {first.pk}."
@@ -120,11 +117,11 @@ def how_many(running: int, queued: int) -> str:
 
 
 def how_the_service_stands(
-    backends: Sequence[Backend], parts: Sequence[RoleStatus], loads: Sequence[Load]
+    backends: Sequence[Backend], parts: Sequence[RoleStatus], loads: Sequence[Load], nodes_down: int
 ) -> str:
     down = [f"the {each.label.lower()}" for each in backends if each.error]
     down += [f"the {each.role} worker" for each in parts if each.last_heard and not each.hosts]
-    down += [counted(nodes, "node")] if (nodes := sum(each.down for each in loads)) else []
+    down += [counted(nodes_down, "node")] if nodes_down else []
     pools = [each.pool for each in loads]
     found = [f"Down: {listed(down, max_items=10)}."] if down else []
     if not pulses.scheduler_is_running():

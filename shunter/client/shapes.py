@@ -66,6 +66,7 @@ class InSlurm(TypedDict):
     id: str | None
     account: str | None
     mirrored: bool
+    suspended: NotRequired[bool]
 
 
 class Job(JobFields):

@@ -30,6 +30,12 @@ def external_account(job: Job) -> str:
     return (slurm and slurm["account"]) or ""
 
 
+def is_suspended(job: Job) -> bool:
+    """Whether an outside system has paused it. Its state is still `running`."""
+    slurm = job.get("slurm")
+    return bool(job["state"] == "running" and slurm and slurm.get("suspended"))
+
+
 def choose_pool(client: Client, name: str | None, *, for_lease: bool = False) -> Pool:
     """Find the named pool, or else SHUNTER_DEFAULT_POOL, `default`, or the only suitable one."""
     pools = {pool["name"]: pool for pool in client.pools()}

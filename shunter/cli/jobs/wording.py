@@ -26,6 +26,8 @@ SOON_S = 2
 
 
 def state(job: Job) -> Styled:
+    if executors.is_suspended(job) and not job["cancel_requested"]:
+        return Styled("suspended", "yellow")
     is_stopping = job["state"] == "running" and job["cancel_requested"]
     label = "stopping" if is_stopping else LABELS.get(job["state"], job["state"])
     return Styled(label, COLOURS.get(job["state"], "red"))
@@ -100,6 +102,8 @@ def status_phrase(job: Job) -> str:
     match job["state"]:
         case "running" if job["cancel_requested"]:
             return "is being stopped"
+        case "running" if executors.is_suspended(job):
+            return f"is suspended on {where}"
         case "running":
             return f"has been running{f' on {where}' if where else ''} for {took}"
         case "failed" if job["signal"]:
