@@ -3,7 +3,6 @@
 import os
 import pwd
 import subprocess
-from ctypes import c_ulong
 
 from scheduler.executors.environment import DEFAULTS, array_variables, variables
 from scheduler.executors.slurm.commands import Account, Commands
@@ -53,7 +52,8 @@ def submit(
 ) -> "subprocess.CompletedProcess[bytes]":
     """Run sbatch. The script and environment stay out of its arguments, which anyone can read."""
     options = _options(cluster, job, account)
-    environment = _environment(job, account) | sbatch.variables(options) | _limits(job)
+    environment = _environment(job, account) | sbatch.variables(options)
+    environment |= sbatch.limit_variables(job.rlimits or {})
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.writelines(f"{k}={v}\0".encode() for k, v in environment.items())
         file.seek(0)
@@ -68,12 +68,6 @@ def submit(
             # sbatch passes on its own umask.
             umask=-1 if job.umask is None else job.umask,
         )
-
-
-def _limits(job: Job) -> dict[str, str]:
-    """Return the variables that set a job's limits. With a file of variables, sbatch adds none."""
-    limits = (job.rlimits or {}).items()
-    return {f"SLURM_RLIMIT_{name.upper()}": str(c_ulong(soft).value) for name, soft in limits}
 
 
 def _script(job: Job) -> bytes:

@@ -114,7 +114,7 @@ def test_tasks_files_node_lists_and_limits_reach_slurm_as_written(main, admin, s
 #SBATCH --ntasks=4 --cpus-per-task=2 --output=wren-%A-%a.log --exclude=node1 --array=7
 echo $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURMD_NODENAME $SLURM_ARRAY_TASK_ID $(umask; ulimit -n)
 srun echo task $A"""
-    more = {"umask": 0o027, "rlimits": {"nofile": 777}, "env": {"A": "a"}}
+    more = {"umask": 0o027, "rlimits": {"nofile": 777, "cpu": -1}, "env": {"A": "a"}}
     job = when(as_sbatch_reads_it(main, admin, slurm.work, script, **more), "succeeded")
     wanted = "4 2 node2 7 0027 777\n" + "task a\n" * 4
     assert (slurm.work / f"wren-{job.pk}-7.log").read_text() == logs.read(job).decode() == wanted

@@ -59,6 +59,14 @@ def variables(options: Mapping[str, object]) -> dict[str, str]:
     return {f"SLURM_{name.upper().replace('-', '_')}": str(options[name]) for name in given}
 
 
+def limit_variables(limits: Mapping[str, int]) -> dict[str, str]:
+    """Return the variables that carry resource limits, which sbatch also leaves out then.
+
+    The node applies only those that the cluster propagates. They are unsigned, so -1 is the most.
+    """
+    return {f"SLURM_RLIMIT_{name.upper()}": str(value % 2**64) for name, value in limits.items()}
+
+
 def script(header: Iterable[str], body: Iterable[str]) -> str:
     """Return the script with a shebang, and with no directive that sbatch would act on."""
     lines = [re.sub(r"^\s*#(SBATCH|SLURM)", r"##\1", line) for line in header]
