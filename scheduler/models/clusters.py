@@ -80,8 +80,8 @@ class Cluster(models.Model):
 
     @property
     def is_slow(self) -> bool:
-        """Whether it answers, but so slowly that it is polled less often than was set."""
-        return not self.error and self.rest_s > settings.SHUNTER_SLURM_POLL_S
+        """Whether it answers so slowly that it is polled less than half as often as was set."""
+        return not self.error and self.rest_s > 2 * settings.SHUNTER_SLURM_POLL_S
 
     def lists_all_that_ended(self, now: datetime) -> bool:
         """Whether Slurm must still list each job that has ended since it was last read."""

@@ -38,6 +38,7 @@ class Load:
     down: int = 0
     drained: int = 0
     running: int = 0
+    suspended: int = 0
     queued: int = 0
     waiting_since: datetime | None = None
 
@@ -47,7 +48,7 @@ class Load:
 
     @property
     def active(self) -> int:
-        return self.running + self.queued
+        return self.running + self.suspended + self.queued
 
 
 def of_all_pools() -> list[Load]:
@@ -70,7 +71,11 @@ def of_pools(pools: Sequence[Pool], groups: Sequence[QueueGroup] | None = None) 
         drained=Count("pk", filter=Q(drained=True)),
     )
     jobs = Job.objects.filter(pool__in=pools)
-    running = _sums(jobs.running(), "pool", running=Count("pk"))
+    counts = {"running": Count("pk")}
+    if external:
+        paused = Q(external__suspended=True)
+        counts = {"running": Count("pk", filter=~paused), "suspended": Count("pk", filter=paused)}
+    running = _sums(jobs.running(), "pool", **counts)
     if groups is None:
         queued = _sums(jobs.queued(), "pool", queued=Count("pk"), waiting_since=Min("submitted_at"))
     else:

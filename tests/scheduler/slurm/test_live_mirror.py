@@ -67,7 +67,9 @@ def test_a_suspended_job_says_so_and_holds_no_cpus(slurm, admin, browse):
     assert wording.status_phrase(shown) == "is suspended on node1"
     page = browse(admin).get(job(paused).get_absolute_url()).text
     assert (">Suspended<" in page, "Slurm has suspended it on node1" in page) == (True, True)
-    assert browse(admin).get("/pools/pair/").text.count("running for") == 1
+    page = browse(admin).get("/pools/pair/").text
+    assert "Slurm has suspended 1 job. 1 job is running, and 1 is waiting." in page
+    assert (page.count("running for"), page.count("Running for")) == (1, 1)
     slurm.run("scontrol", "resume", str(paused))
     cycle_and_poll()
     assert job(paused).get_state_display() == "Running"

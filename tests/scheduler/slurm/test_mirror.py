@@ -5,9 +5,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from core.services import runs
 from scheduler.executors.slurm.formats.queue import Ending
 from scheduler.executors.slurm.locks import locked_cluster
-from scheduler.models import Cluster, Event, Job, JobArray, Node, Pool, UnixAccount
+from scheduler.forecasting import lookahead
+from scheduler.models import Cluster, Event, Job, JobArray, JobForecast, Node, Pool, UnixAccount
+from scheduler.queries import load
 from scheduler.services import cycles, pools
 from tests.profiling.builders import line, take
 from tests.scheduler.builders import assert_histories_are_whole, fresh, submit
@@ -180,6 +183,24 @@ def test_a_task_beyond_those_that_are_read_is_not_taken_for_cancelled(cluster, s
     settings.SHUNTER_MAX_SUBMISSION = 8
     poll(cluster, {each: entry for each, entry in entries().items() if each not in ("7_5", "7_12")})
     assert (job("7_5").state, job("7_12").final) == ("cancelled", False)
+
+
+def test_the_forms_preview_does_not_claim_that_a_job_would_wait(cluster, admin, browse):
+    poll(cluster)
+    form = {"pool": "main", "priority": 0, "nodes": 1, "cpus": 2, "gpus": 0}
+    browse(admin).post("/previews/", form)
+    runs.perform(JobForecast, pk := JobForecast.objects.get().pk, lambda r, _: lookahead.compute(r))
+    page = browse(admin).get(f"/previews/{pk}/").text
+    assert "<b>There is no expected start</b>: only Slurm can tell" in page
+    assert "1 node has enough free for it" in page
+
+
+def test_a_pools_count_of_running_jobs_has_those_that_slurm_never_had(cluster, lab, owner):
+    poll(cluster, changed("5", pause="SUSPENDED"))
+    submit(lab, owner)
+    cycles.run(lab.pk)
+    counts = {each.pool.name: (each.running, each.suspended) for each in load.of_all_pools()}
+    assert (counts["lab"], counts["main"][1]) == ((1, 0), 1)
 
 
 def test_a_node_in_two_partitions_is_down_once(cluster, owner, browse):
