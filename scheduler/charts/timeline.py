@@ -38,7 +38,8 @@ def timeline(pool: Pool, viewer: User, running_count: int) -> Timeline:
     forecast = Forecast.objects.filter(pool=pool).first() or Forecast()
     limit = ExpressionWrapper(F("time_limit_s") * timedelta(seconds=1), DurationField())
     end = Case(When(time_limit_s__isnull=False, then=F("started_at") + limit))
-    ending_first = jobs.running().order_by(end.asc(nulls_last=True), "id")[:MAX_RUNNING]
+    unpaused = jobs.running().exclude(external__suspended=True)
+    ending_first = unpaused.order_by(end.asc(nulls_last=True), "id")[:MAX_RUNNING]
     running = [
         _bar(job, job.started_at.timestamp() - now) for job in ending_first if job.started_at
     ]

@@ -372,7 +372,7 @@ class Job(models.Model):
         """Whether an outside system has paused it. Its state is still `running`."""
         return bool(self.is_running and self.external_job and self.external_job.suspended)
 
-    def get_state_display(self) -> str:
+    def get_state_display(self) -> str:  # type: ignore[no-redef]
         return "Suspended" if self.is_suspended else JobState(self.state).label
 
     @property

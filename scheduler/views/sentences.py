@@ -100,6 +100,8 @@ def how_the_pool_stands(load: Load, first: Job | None) -> str:
     if not load.nodes and load.pool.cluster and not load.pool.cluster.seen_at:
         return f"{load.pool.kind.system} has not been read yet."
     counts = how_many(load.running, load.queued)
+    if load.suspended:
+        counts = f"{load.pool.kind.system} has suspended {counted(load.suspended, 'job')}. {counts}"
     if first:
         return f"{counts} First in line is job {first.pk}."
     stuck = "That one cannot" if load.queued == 1 else "None of those can"
