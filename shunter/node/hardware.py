@@ -3,15 +3,12 @@
 import os
 import socket
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Self
 
 import psutil
-import pynvml
 
-from shunter.common import gpu_types
 from shunter.common.node_protocol import Hardware
-from shunter.node.gpus import handle
+from shunter.node import gpu_discovery
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,14 @@ class Machine:
         cls, cpus: int | None = None, memory_mb: int | None = None, gpus: int | None = None
     ) -> Self:
         """Detect this machine's resources. An argument overrides the detected value."""
-        devices = _gpus()
-        if gpus is not None:
-            devices = devices[:gpus] if gpus <= len(devices) else [str(n) for n in range(gpus)]
+        devices = gpu_discovery.find(gpus)
+        # A job may get any of the GPUs, so the node has only the labels that they all share.
+        labels = frozenset.intersection(*(gpu.labels for gpu in devices)) if devices else ()
         return cls(
             cpus or len(os.sched_getaffinity(0)),
             memory_mb or psutil.virtual_memory().total >> 20,
-            devices,
-            sorted(_type_labels(devices)),
+            [gpu.name for gpu in devices],
+            sorted(labels),
         )
 
     def with_labels_and_address(self, labels: list[str], address: str | None) -> Self:
@@ -59,30 +56,3 @@ class Machine:
             # NVML counts in this order. CUDA's own is fastest first.
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         }
-
-
-def _gpus() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        # CUDA stops at the first entry that names no device, such as -1.
-        entries = (entry.strip() for entry in visible.split(","))
-        return list(takewhile(lambda e: e.isdigit() or e.startswith(("GPU-", "MIG-")), entries))
-    try:
-        pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
-        pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return []
-    return [str(number) for number in range(count)]
-
-
-def _type_labels(devices: list[str]) -> set[str]:
-    """Return the labels that all of these GPUs share, since a job may get any of them."""
-    if not devices:
-        return set()
-    try:
-        pynvml.nvmlInit()
-        models = {pynvml.nvmlDeviceGetName(handle(pynvml, name)) for name in devices}
-        pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return set()
-    return set.intersection(*map(gpu_types.labels_of, models))

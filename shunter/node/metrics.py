@@ -122,9 +122,11 @@ class TaskMetrics:
             time.monotonic(),
         )
         seconds, self.updated_at = max(now - self.updated_at, 1e-6), now
-        self.gpus_watched_s += seconds if used else 0
+        if any("GPUUtilization" in fields for fields in used.values()):
+            self.gpus_watched_s += seconds
         for task, fields in used.items():
-            self._record_peaks(task, GPUMemMB=fields["GPUMemMB"])
+            if "GPUMemMB" in fields:
+                self._record_peaks(task, GPUMemMB=fields["GPUMemMB"])
             if "GPUUtilization" in fields:
                 self.gpu_work[task] += fields["GPUUtilization"] * seconds
 
