@@ -4,7 +4,6 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -116,9 +115,9 @@ def move(what: Literal["rows", "samples"]) -> None:
 
 def _prepare_for_storage() -> None:
     from shunter.cli import roles
+    from shunter.cli.storage import signals
 
-    # Raised as an exception, so that a partial copy is deleted.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signals.exit_cleanly()
     roles.load(views=False)
 
 

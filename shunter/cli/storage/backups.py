@@ -20,6 +20,7 @@ from shunter.cli.storage.embedded import ROWS, SAMPLES
 from shunter.errors import BadInput, ShunterError
 
 PIPE = Path("-")
+SCRATCH = ".shunter-scratch-"
 DATASETS_TABLE = "datasets_dataset"
 
 
@@ -150,9 +151,14 @@ def _uploads(scratch: Path) -> list[dict[str, Any]]:
 def _scratch(inside: Path, purpose: str) -> Iterator[Path]:
     """Make a temporary folder beside the result: /tmp may be small, or on another file system."""
     try:
-        with tempfile.TemporaryDirectory(prefix=".shunter-scratch-", dir=inside) as folder:
+        for other in inside.glob(f"{SCRATCH}*"):
+            terminal.warn(
+                f"{other} may hold a copy of the database. "
+                "Delete it, unless another backup or restore is running."
+            )
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=inside) as folder:
             yield Path(folder).absolute()
     except OSError as error:
-        is_ours = not error.filename or ".shunter-scratch-" in str(error.filename)
+        is_ours = not error.filename or SCRATCH in str(error.filename)
         where = "" if is_ours or purpose.endswith(str(error.filename)) else f" ({error.filename})"
         raise ShunterError(f"Cannot {purpose}: {error.strerror or error}{where}.") from error
