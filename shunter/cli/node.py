@@ -9,11 +9,14 @@ import sys
 from pathlib import Path
 
 from shunter.common import home
+from shunter.common.broker import certificate_fault
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention
 from shunter.node.server import ServerClient
 from shunter.node.worker import Worker
+
+log = logging.getLogger(__name__)
 
 
 def host_name() -> str:
@@ -27,6 +30,16 @@ def node_folder(pool: str, name: str) -> Path:
     return home.private_folder(home.private_folder(home.location()) / "nodes" / pool / name)
 
 
+def usable_broker(given: str | None) -> str | Path | None:
+    """Return the broker to listen to, or None to poll, which keeps the node's jobs reported."""
+    if not given:
+        return None
+    if fault := certificate_fault(given):
+        log.error("%s Until then, this worker polls.", fault)
+        return None
+    return Path(given) if given.startswith("/") else given
+
+
 def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: Machine) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("shunter").setLevel(logging.INFO)
@@ -36,9 +49,8 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
     name, retention = name or host_name(), Retention.from_environment()
     folder = node_folder(pool, name)
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
-    broker_location = Path(broker) if broker and broker.startswith("/") else broker or None
     with home.locked(folder, "worker"):
-        worker = Worker(ServerClient(url, folder), machine, broker_location, retention)
+        worker = Worker(ServerClient(url, folder), machine, usable_broker(broker), retention)
         try:
             worker.run(pool=pool, name=name, join_token=join_token)
         except SystemExit:

@@ -1,16 +1,20 @@
 """How the server and its nodes set up Celery, and the folder that stands in for Redis."""
 
 import json
+import os
 import secrets
+import ssl
 import time
 from pathlib import Path
 from queue import Empty
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from kombu import Connection
 from kombu.transport import virtual
 
 WAKE_NODE = "node.wake"
+TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
 def celery_options(broker: str | Path) -> dict[str, Any]:
@@ -36,10 +40,52 @@ def celery_options(broker: str | Path) -> dict[str, Any]:
         transport = {"socket_connect_timeout": 1, "socket_timeout": 5}
         if "visibility_timeout" in parameters:
             transport["visibility_timeout"] = int(parameters.pop("visibility_timeout"))
+        if _uses_tls(broker):
+            parameters.setdefault("ssl_cert_reqs", "required")  # kombu's default checks nothing.
         url = f"{address}?{urlencode(parameters)}".removesuffix("?")
     # Unlike `broker_url` alone, these do not give way to another project's CELERY_BROKER_URL.
     urls = dict.fromkeys(["broker_url", "broker_read_url", "broker_write_url"], url)
     return options | urls | {"broker_transport_options": transport}
+
+
+def certificate_fault(broker: str | Path) -> str:
+    """Connect once, and say what to do if Redis's certificate cannot be accepted.
+
+    Celery would take that for an outage and retry for ever. A real outage is no fault here.
+    """
+    if not _uses_tls(broker):
+        return ""
+    options = celery_options(broker)
+    try:
+        connection = Connection(
+            options["broker_url"], transport_options=options["broker_transport_options"]
+        )
+    except KeyError:
+        return "In REDIS_URL, ssl_cert_reqs must be required or none."
+    for name, file in parse_qsl(urlsplit(str(broker)).query):
+        if name in TLS_FILES and not os.access(file, os.R_OK):
+            return f"Cannot read {file}, which REDIS_URL names as {name}."
+    try:
+        with connection:
+            connection.connect()
+    except Exception as error:
+        if refusal := _certificate_error(error):
+            return (
+                f"Redis's certificate is not accepted: {refusal.verify_message.rstrip('.')}. "
+                "Add ?ssl_ca_certs=FILE to REDIS_URL to trust its issuer, "
+                "or ?ssl_cert_reqs=none to connect without the check."
+            )
+    return ""
+
+
+def _uses_tls(broker: str | Path) -> bool:
+    return str(broker).lower().startswith("rediss://")
+
+
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 class FolderChannel(virtual.Channel):
