@@ -19,7 +19,7 @@ from django.conf import settings
 from shunter.cli import children, roles
 from shunter.cli.children import Child
 from shunter.cli.storage import locks, schema
-from shunter.common import home
+from shunter.common import broker, home
 from shunter.common.roles import Role
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
@@ -42,6 +42,7 @@ def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
             from shunter.cli.install import POOL, install
 
             _check_plugins()
+            _check_broker()
             installed = install(machine, with_demo=demo)
             home.write(folder / "url", url)
             # Printed now, since a password that is lost to a later failure is not shown again.
@@ -71,6 +72,7 @@ def serve(wanted: Sequence[Role], *, host: str, port: int) -> None:
             _allow_hosts(listener)
         with _django():
             _check_plugins()
+            _check_broker()
             with schema.database():
                 schema.require_current()
             where = f" at {_local_url(listener)}" if listener else ""
@@ -95,6 +97,11 @@ def _check_plugins() -> None:
         site_plugins.site_plugins()
     except site_plugins.BadPlugin as error:
         raise ShunterError(str(error)) from error
+
+
+def _check_broker() -> None:
+    if fault := broker.certificate_fault(settings.SHUNTER_BROKER):
+        raise ShunterError(fault)
 
 
 def _role_processes(wanted: Iterable[Role], listener: socket.socket | None) -> Iterator[Child]:
