@@ -19,6 +19,7 @@ from profiling.series.summary import ResourceUsage
 from profiling.series.tracks import Track
 from profiling.series.waste import Waste
 from profiling.services.runs import JobStart
+from profiling.stores.base import DAY_S
 
 TAGS = ("cluster", "job", "step", "host", "task")
 
@@ -50,7 +51,9 @@ def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:
         tracks = chain(first, chain.from_iterable(reads))
         names = list(schema.TASK_FIELDS)
     else:
-        found = store.read(run.key, EARLIEST, LATEST, measurement)
+        # Bounded, since InfluxDB 3 Core refuses a query that spans too many of its files.
+        start, end = (run.first_sample or EARLIEST) - DAY_S, (run.last_sample or LATEST) + DAY_S
+        found = store.read(run.key, start, end, measurement)
         tracks, names = chain(found), sorted({name for each in found for name in each.fields})
     rows = chain.from_iterable(_rows(track, names) for track in tracks)
     file_name = f"{run.cluster}-{run.job}-{measurement}.csv"

@@ -1,6 +1,6 @@
 import logging
 import time
-from contextlib import suppress
+from functools import lru_cache
 
 from celery import shared_task
 
@@ -12,14 +12,23 @@ from profiling.services import imports, summaries
 log = logging.getLogger(__name__)
 
 SUMMARISE_FOR_S = 3
+LOG_OUTAGE_EVERY_S = 600
 
 
 @shared_task(name="profiling.summarise")
 def summarise() -> None:
     until = time.monotonic() + SUMMARISE_FOR_S
-    with suppress(stores.Unavailable):  # Writes and pages report the outage already.
+    try:
         while time.monotonic() < until and (due := summaries.due()):
             summaries.refresh(due)
+    except stores.Unavailable as error:
+        _log_outage(str(error), int(time.monotonic() // LOG_OUTAGE_EVERY_S))
+
+
+@lru_cache(maxsize=1)
+def _log_outage(cause: str, period: int) -> None:
+    """Log a cause once in each period, though the timer meets it every few seconds."""
+    log.warning("Summaries wait until the samples can be read. %s", cause)
 
 
 @shared_task(name="profiling.tidy")

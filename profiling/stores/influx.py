@@ -3,11 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 from influxdb_client.client.write.point import Point
 
 from core.batches import batches
+from profiling.series.lines import EARLIEST, LATEST
 from profiling.series.schema import TASK, Batch, JobKey, Series
 from profiling.series.tracks import Track, merge_by_task
 from profiling.stores.influx_server import InfluxServer, NoDatabase
@@ -15,7 +17,7 @@ from profiling.stores.influx_server import InfluxServer, NoDatabase
 log = logging.getLogger(__name__)
 
 POINTS_PER_WRITE = 5000
-NS = 10**9
+IDENTIFIER, STRING = '"', "'"
 TEXT_TAGS = ("step", "host", "task", "sluid", "uid", "user")
 
 
@@ -46,17 +48,20 @@ class InfluxStore:
         return {job: cause for job, points in by_job.items() if (cause := self._send(points))}
 
     def read(self, job: JobKey, start: int, end: int, measurement: str = TASK) -> list[Track]:
+        # Literals, since InfluxDB 3 binds no parameters before 3.7, and no times after.
+        conditions = [f"\"job\" = '{job.job:d}'", f"time >= {_time(start)}", f"time < {_time(end)}"]
+        if job.cluster != self.untagged_cluster:
+            conditions.append(f'"cluster" = {_quoted(job.cluster, STRING)}')
         statement = (
-            f'SELECT * FROM {_quoted(measurement)} WHERE "job" = $job '
-            'AND ("cluster" = $cluster OR "cluster" = $cluster_alias) '
-            "AND time >= $start AND time < $stop GROUP BY *"
+            f"SELECT * FROM {_quoted(measurement)} WHERE {' AND '.join(conditions)} GROUP BY *"
         )
-        cluster_alias = "" if job.cluster == self.untagged_cluster else job.cluster
-        bound: dict[str, str | int] = {"job": str(job.job), "cluster": job.cluster}
-        bound |= {"cluster_alias": cluster_alias, "start": start * NS, "stop": end * NS}
         try:
-            found = self.server.query(statement, **bound)
-            return merge_by_task(_track(job, measurement, each) for each in found)
+            return merge_by_task(
+                _track(job, measurement, each)
+                for each in self.server.query(statement)
+                # Matched here, since an absent tag is empty in 1.x and may be null in 3.x.
+                if (each["tags"].get("cluster") or self.untagged_cluster) == job.cluster
+            )
         except NoDatabase:
             return []
 
@@ -104,6 +109,11 @@ def _track(job: JobKey, measurement: str, found: dict[str, Any]) -> Track:
     )
 
 
-def _quoted(name: str) -> str:
-    """Quote an identifier, since one cannot be a bound parameter before InfluxDB 1.8."""
-    return '"{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
+def _quoted(text: str, quote: str = IDENTIFIER) -> str:
+    escaped = text.replace("\\", "\\\\").replace(quote, f"\\{quote}").replace("\n", "\\n")
+    return f"{quote}{escaped}{quote}"
+
+
+def _time(seconds: int) -> str:
+    moment = datetime.fromtimestamp(min(max(seconds, EARLIEST), LATEST + 1), UTC)
+    return f"'{moment:%Y-%m-%dT%H:%M:%SZ}'"

@@ -21,10 +21,11 @@ from profiling.stores.base import Unavailable
 TIMEOUT_S = 10
 CONNECT_TIMEOUT_S = 3
 POINTS_REFUSED_STATUSES = (400, 422)
+NOT_SPACE = re.compile(r"\S")
 
 
 class NoDatabase(Unavailable):
-    pass
+    """InfluxDB 1.x has no such database, so nothing has been written to it."""
 
 
 class InfluxServer:
@@ -40,9 +41,10 @@ class InfluxServer:
             headers={"Authorization": f"Token {token}"} if token else {},
             timeout=httpx.Timeout(TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
         )
+        self._has_login = bool(login and not token)
         self._v2 = InfluxDBClient(
             self.address,
-            token=token or ":".join(login or ("", "")),  # 1.8 takes a login in this form.
+            token=token or ":",  # The client needs one. To 1.8, this is an empty login.
             org=org or "-",
             timeout=(CONNECT_TIMEOUT_S * 1000, TIMEOUT_S * 1000),
         ).write_api(SYNCHRONOUS)  # The default one batches, and only logs its failures.
@@ -66,7 +68,8 @@ class InfluxServer:
 
     def write(self, points: Sequence[Point]) -> str:
         """Write points, and return the reason if some were refused."""
-        write = self._write_v2 if self.version >= (1, 8) else self._write
+        # The client sends a login as a token, in which InfluxDB allows no space.
+        write = self._write_v2 if self.version >= (1, 8) and not self._has_login else self._write
         with self._circuit_breaker():
             status, body = write(points)
         if status in POINTS_REFUSED_STATUSES:
@@ -75,10 +78,9 @@ class InfluxServer:
             raise self._failure(status, body)
         return ""
 
-    def query(self, statement: str, **bound: str | int) -> Iterator[dict[str, Any]]:
+    def query(self, statement: str) -> Iterator[dict[str, Any]]:
         """Yield each series of the result. It is read in chunks, which no row limit cuts short."""
-        params = {"q": statement, "db": self.database, "params": json.dumps(bound)}
-        params |= {"epoch": "s", "chunked": "true"}
+        params = {"q": statement, "db": self.database, "epoch": "s", "chunked": "true"}
         method = "GET" if statement.startswith(("SELECT", "SHOW")) else "POST"
         with (
             self._circuit_breaker(),
@@ -86,7 +88,7 @@ class InfluxServer:
         ):
             if not response.is_success:
                 raise self._failure(response.status_code, response.read().decode(errors="replace"))
-            for chunk in map(json.loads, filter(None, response.iter_lines())):
+            for chunk in _json_values(response.read().decode(errors="replace")):
                 for result in chunk.get("results", [chunk]):
                     if "error" in result:  # A failed statement still answers 200.
                         raise self._failure(response.status_code, json.dumps(result))
@@ -131,8 +133,22 @@ class InfluxServer:
             raise Unavailable(f"{self.address} does not answer as InfluxDB does.") from error
 
     def _failure(self, status: int, body: str) -> Unavailable:
-        kind = NoDatabase if "database not found" in body else Unavailable
-        return kind(f"InfluxDB at {self.address} answered {status}: {_message(body)}")
+        text = f"InfluxDB at {self.address} answered {status}: {_message(body)}"
+        if "database not found" not in body:
+            return Unavailable(text)
+        if self.version < (2,):
+            return NoDatabase(text)
+        # 2.x says this of a bucket that is full of samples, if no database name is mapped to it.
+        remedy = f"influx v1 dbrp create --db {self.database} --rp autogen --default --bucket-id ID"
+        return Unavailable(f"{text}. On 2.x, map that name to the bucket: {remedy}.")
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """Yield the JSON values that follow each other in a text. InfluxDB 3 puts nothing between."""
+    decoder, end = json.JSONDecoder(), 0
+    while start := NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
 
 
 def _message(body: str) -> str:

@@ -75,7 +75,8 @@ def test_clusters_jobs_and_measurements_never_mix(store):
     assert read_points(store) == {("0", "0", 0): {"RSS": 1}}
     assert read_points(store, JobKey("d", 1)) == {("0", "0", 0): {"RSS": 2}}
     assert read_points(store, measurement="network") == {("0", "", 0): {"InMB": 4}}
-    assert read_points(store, JobKey("c' OR '1'='1", 1)) == {}
+    for cluster in ("c' OR '1'='1", "c\\", "c\n"):
+        assert read_points(store, JobKey(cluster, 1)) == {}
 
 
 def test_a_long_read_is_not_truncated(store):
@@ -214,11 +215,6 @@ def test_from_1_8_points_go_through_the_v2_api(v2, version):
     )
     point = f"task,cluster=c,host=n1,job=1,step=0,task=0 CPUTime=1,RSS=5i {T}".encode()
     assert v2.calls == [({"org": "o", "bucket": "b", "precision": "s"}, "Token t", point)]
-
-
-def test_a_login_becomes_the_token_that_1_8_takes(v2):
-    write_lines(InfluxStore(InfluxServer(f"http://ann:pw@{v2.address}")), line())
-    assert [call[1] for call in v2.calls] == ["Token ann:pw"]
 
 
 @pytest.mark.parametrize("refusal", [(400, "invalid"), (422, "unprocessable entity")])
