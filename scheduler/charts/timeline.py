@@ -93,7 +93,9 @@ def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
             trace("running", "Running, up to its limit", running, 0),
             trace("queued", "Expected", expected, len(running)),
         ],
-        height=90 + 21 * len(bars),
+        height=90 + 21 * max(len(bars), 2),
+        # Plotly keeps 64 px for the bars by default, and then draws the title over the ticks.
+        minreducedheight=21,
         showlegend=True,
         barmode="overlay",
         shapes=[now | {"line": {"color": charts.INK, "width": 1, "dash": "dot"}}],
