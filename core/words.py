@@ -36,10 +36,12 @@ def rounded(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Format a duration in its two largest units, rounded down: `4 d 23 h`."""
+    """Format a duration in its two largest units, rounded down from a minute on: `4 d 23 h`."""
     if seconds < 0.95:
         return f"{max(seconds, 0):.1f} s"
-    minutes, secs = divmod(max(int(seconds), 1), 60)
+    if seconds < 10:
+        return f"{rounded(max(seconds, 1))} s"
+    minutes, secs = divmod(round(seconds) if seconds < 60 else int(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (secs, "s")]
