@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import QuerySet
@@ -32,9 +33,11 @@ def summaries(runs: QuerySet[ProfileRun]) -> StreamingHttpResponse:
         "started_at",
         *ResourceUsage._fields,
         *Waste._fields,
+        *("tries", "elapsed_s", "completeness.figures"),
     ]
     columns = [f"shown_{name}" if name in ("name", "user") else name for name in names]
-    return csv_response("profiles.csv", chain([names], runs.values_list(*columns).iterator()))
+    rows = map(attrgetter(*columns), runs.defer("signs").iterator())
+    return csv_response("profiles.csv", chain([[name.split(".")[-1] for name in names]], rows))
 
 
 def samples(run: ProfileRun, measurement: str) -> StreamingHttpResponse:

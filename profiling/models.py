@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
@@ -6,18 +6,17 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.validators import RegexValidator
 from django.db import models
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.urls import reverse
 from django.utils import timezone
 
 from core.access import is_admin
 from core.models import Run
-from profiling.series import advice
+from profiling import ceilings
+from profiling.series import advice, completeness
+from profiling.series.completeness import SETTLED_AFTER, Completeness, Figures, RunFacts
 from profiling.series.lines import CLUSTER
 from profiling.series.schema import JobKey, step_order
-
-RUNNING = "running"
-SETTLED_AFTER = timedelta(minutes=2)
 
 validate_cluster = RegexValidator(
     rf"^{CLUSTER.pattern}\Z", "A cluster's name has at most 64 letters, digits, '.', '_' and '-'."
@@ -66,7 +65,11 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         return self.annotate(**shown).alias(redacted=Case(When(hidden, True), default=False))
 
     def with_steps_and_gaps(self) -> Self:
-        return self.prefetch_related("steps", "gaps")
+        return self.prefetch_related("steps", "gaps").with_backlog()
+
+    def with_backlog(self) -> Self:
+        """Annotate `has_new_samples`, which each run would otherwise query for."""
+        return self.annotate(has_new_samples=Exists(Arrival.objects.filter(run=OuterRef("pk"))))
 
 
 class ProfileRun(UsageFields):
@@ -89,6 +92,9 @@ class ProfileRun(UsageFields):
     outcome = models.CharField(max_length=15, blank=True, help_text="The job's state, if known.")
     started_at = models.DateTimeField(help_text="Or else the time of its first sample.")
     finished_at = models.DateTimeField(null=True)
+    tries = models.IntegerField(default=1, help_text="Its figures are of all of them.")
+    earlier_tries_s = models.FloatField(default=0, help_text="Time run before `started_at`.")
+    mix_sign = models.CharField(max_length=15, blank=True, help_text="Why it may be several jobs.")
 
     covered_s = models.FloatField(default=0, help_text="Time watched, summed over its nodes.")
     mean_gpu_percent = models.FloatField(null=True, help_text="Summed over its GPUs.")
@@ -160,7 +166,21 @@ class ProfileRun(UsageFields):
     def expects_samples(self) -> bool:
         """Whether more samples are likely, so that its page should keep refreshing."""
         times: list[datetime | None] = [self.summarised_at, self.finished_at, self.started_at]
-        return self.outcome == RUNNING or timezone.now() - max(filter(None, times)) < SETTLED_AFTER
+        is_recent = timezone.now() - max(filter(None, times)) < SETTLED_AFTER
+        return is_recent or self.completeness.figures == Figures.PENDING
+
+    @cached_property
+    def has_new_samples(self) -> bool:
+        """Whether samples wait to be summarised. `with_backlog` overrides this."""
+        return self.arrivals.exists()
+
+    @property
+    def facts(self) -> RunFacts:
+        return RunFacts._make(getattr(self, name) for name in RunFacts._fields)
+
+    @property
+    def completeness(self) -> Completeness:
+        return completeness.of(self.facts, timezone.now())
 
     @property
     def peak_kib(self) -> int | None:
@@ -175,9 +195,13 @@ class ProfileRun(UsageFields):
 
     @property
     def elapsed_s(self) -> float:
-        if self.outcome:
-            return ((self.finished_at or timezone.now()) - self.started_at).total_seconds()
-        return self.span_s
+        return completeness.elapsed_s(self.facts, timezone.now())
+
+    @property
+    def includes_pauses(self) -> bool:
+        """Whether its averages may count time between tries, which Slurm does not mark."""
+        is_mixed = bool(self.mix_sign) or completeness.has_unknown_tries(self.facts, timezone.now())
+        return is_mixed and not self.is_own
 
     @property
     def ordered_steps(self) -> list["StepSummary"]:
@@ -188,7 +212,7 @@ class ProfileRun(UsageFields):
         facts: dict[str, Any] = {
             name: getattr(self, name) for name in advice.AdviceInput.__annotations__
         }
-        return advice.advise(advice.AdviceInput(**facts))
+        return advice.advise(advice.AdviceInput(**facts), lambda: ceilings.of(self.local_job))
 
 
 class PrivateCluster(models.Model):

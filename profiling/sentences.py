@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from core.words import counted, duration, listed, memory, rounded, size
-from profiling.models import RUNNING, ProfileRun
+from profiling.models import ProfileRun
+from profiling.series.completeness import RUNNING
 
 
 def describe_usage(run: ProfileRun) -> str:
     if run.first_sample is None:
         if run.gaps.all():
             return "None of its samples could be kept."
-        if run.outcome == RUNNING or run.expects_samples:
+        if run.has_new_samples:
+            return "Its samples have not been read yet."
+        if run.expects_samples:
             return "No sample has come yet. If the sample store is down, they wait on the node."
         return "No sample of it has come."
 
@@ -23,6 +26,8 @@ def describe_usage(run: ProfileRun) -> str:
         cpus = counted(run.cpus * run.nodes, "CPU")
         worked = f"kept {rounded(run.mean_cores)} of its {cpus} busy"
     span = duration(run.elapsed_s)
+    if run.tries > 1:
+        span = f"{run.tries:,} tries, {span} in all,"
     opening = f"In {span} so far it has" if run.outcome == RUNNING else f"In {span} it"
     return f"{opening} {held}{worked}."
 

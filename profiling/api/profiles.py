@@ -44,13 +44,16 @@ class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
             summaries.catch_up(runs.filter(pk=self.kwargs["pk"]))
         elif self.request.query_params.keys() & {"cluster", "job"}:
             summaries.catch_up(runs)
+        else:
+            summaries.catch_up_lists()
         return runs
 
     @extend_schema(responses=CSV, filters=True)
     @action(["get"], detail=False, content_negotiation_class=AnyAccept)
     def csv(self, request: Request) -> HttpResponseBase:
         """Download the summaries that match the filters, as CSV."""
-        return downloads.summaries(self.filter_queryset(ProfileRun.objects.order_by("-id")))
+        runs = ProfileRun.objects.with_backlog().order_by("-id")
+        return downloads.summaries(self.filter_queryset(runs))
 
     @extend_schema(responses=CSV, parameters=[OpenApiParameter("measurement", enum=MEASUREMENTS)])
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)

@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from core.api.serializers import ListField, RefusesUnknownFields
 from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
+from profiling.series.completeness import Figures
 from profiling.series.summary import ResourceUsage
 from profiling.series.waste import Waste
 from profiling.services.runs import JobStart
@@ -31,6 +32,13 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
     name = serializers.CharField(source="shown_name", read_only=True)
     user = serializers.CharField(source="shown_user", read_only=True)
     local_job = serializers.IntegerField(read_only=True, allow_null=True, help_text="In jobs/.")
+    elapsed_s = serializers.FloatField(read_only=True, help_text="Of all its tries.")
+    figures = serializers.ChoiceField(
+        [each.value for each in Figures], source="completeness.figures", read_only=True
+    )
+    caveat = serializers.CharField(
+        source="completeness.caveat", read_only=True, help_text="Why its figures are not final."
+    )
     steps = StepSerializer(source="ordered_steps", many=True, read_only=True)
     gaps = GapSerializer(many=True, read_only=True)
     advice = AdviceSerializer(many=True, read_only=True)
@@ -48,6 +56,7 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
                 "finished_at",
             ),
             *(*ResourceUsage._fields, *Waste._fields, "steps", "gaps", "advice"),
+            *("tries", "elapsed_s", "figures", "caveat"),
         ]
 
 

@@ -1,8 +1,9 @@
 """What a job should ask for next time, in plain words. docs/profiling.md gives the rules."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from core.words import counted, duration, memory, size
 from profiling.series.summary import MIN_SIGNIFICANT_S, AdviceSignals
@@ -31,6 +32,7 @@ class AdviceInput:
     outcome: str = ""
     elapsed_s: float = 0
     covered_s: float = 0
+    includes_pauses: bool = False
 
     peak_memory_kib: int | None = None
     mean_gpu_percent: float | None = None
@@ -41,7 +43,15 @@ class AdviceInput:
     def shows_real_needs(self) -> bool:
         """Whether it succeeded and was sampled throughout, so that asking for less is safe."""
         unwatched_s = self.elapsed_s - self.covered_s / self.nodes
-        return self.outcome == "succeeded" and unwatched_s <= max(self.elapsed_s / 50, 2)
+        is_whole = unwatched_s <= max(self.elapsed_s / 50, 2) and not self.includes_pauses
+        return self.outcome == "succeeded" and is_whole
+
+
+class Ceiling(NamedTuple):
+    """The most that a job's pool can give it. None where that is unlimited or unknown."""
+
+    memory_mb: int | None = None
+    time_limit_s: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,16 @@ class Advice:
     change: dict[str, int] = field(default_factory=dict)
 
 
-def advise(case: AdviceInput) -> list[Advice]:
-    rules = (_memory, _cpus, _gpus, _time, _straggler, _growth)
-    return [advice for rule in rules for advice in rule(case)]
+def advise(case: AdviceInput, ceiling: Callable[[], Ceiling] = Ceiling) -> list[Advice]:
+    """Apply every rule. `ceiling` costs queries, so it is called only to advise asking for more."""
+    return [
+        *_memory(case, ceiling),
+        *_cpus(case),
+        *_gpus(case),
+        *_time(case, ceiling),
+        *_straggler(case),
+        *_growth(case),
+    ]
 
 
 def better_request(advice: Iterable[Advice]) -> dict[str, int]:
@@ -61,7 +78,7 @@ def better_request(advice: Iterable[Advice]) -> dict[str, int]:
     return {name: value for each in advice for name, value in each.change.items()}
 
 
-def _memory(case: AdviceInput) -> Iterator[Advice]:
+def _memory(case: AdviceInput, ceiling: Callable[[], Ceiling]) -> Iterator[Advice]:
     requested, peak = case.memory_mb, case.peak_memory_kib or 0
     if not requested:
         return
@@ -69,14 +86,25 @@ def _memory(case: AdviceInput) -> Iterator[Advice]:
     if case.outcome == "out_of_memory":
         more = max(enough, _round_memory(requested * 2))
         text = f"It was killed for going over its {memory(requested)}, so its real need is unknown."
-        yield Advice("more_memory", f"{text} Try {memory(more)}.", {"memory_mb": more})
+        yield _more("memory_mb", text, requested, more, ceiling().memory_mb)
     elif peak > requested * 1024:
         text = f"For a moment it held {size(peak)}, over its limit of {memory(requested)}."
-        text += f" Next time that may kill it: ask for {memory(enough)}."
-        yield Advice("more_memory", text, {"memory_mb": enough})
+        text += " Next time that may kill it."
+        yield _more("memory_mb", text, requested, enough, ceiling().memory_mb)
     elif peak and case.shows_real_needs and enough <= min(requested / 2, requested - MIN_SAVING_MB):
         text = f"It asked for {memory(requested)} of memory and held at most {size(peak)},"
         yield Advice("less_memory", f"{text} so {memory(enough)} is enough.", {"memory_mb": enough})
+
+
+def _more(name: str, why: str, requested: int, wanted: int, most: int | None) -> Advice:
+    """Advise raising a field of the request to `wanted`, or as near as the pool allows."""
+    code, words = ("more_memory", memory) if name == "memory_mb" else ("more_time", duration)
+    if most is None or wanted <= most:
+        return Advice(code, f"{why} Try {words(wanted)}.", {name: wanted})
+    if most > requested:
+        text = f"{why} Try {words(most)}, the most that its pool can give it."
+        return Advice(code, text, {name: most})
+    return Advice(code, f"{why} Its pool cannot give it more: split the work, or use another pool.")
 
 
 def _cpus(case: AdviceInput) -> Iterator[Advice]:
@@ -106,7 +134,7 @@ def _gpus(case: AdviceInput) -> Iterator[Advice]:
     if (busy := case.mean_gpu_percent / count) >= IDLE_GPU_PERCENT:
         return
     its, were = ("Its GPU", "was") if count == 1 else (f"Its {count:,} GPUs", "were")
-    if busy or case.peak_gpu_memory_mib:
+    if busy or case.peak_gpu_memory_mib != 0:
         text = f"{its} {were} busy {busy:.1f}% of the time. It may be waiting for its data."
         yield Advice("idle_gpu", text)
     elif case.shows_real_needs:
@@ -115,14 +143,14 @@ def _gpus(case: AdviceInput) -> Iterator[Advice]:
         yield Advice("idle_gpu", f"{its} went unused for {duration(case.covered_s / case.nodes)}.")
 
 
-def _time(case: AdviceInput) -> Iterator[Advice]:
+def _time(case: AdviceInput, ceiling: Callable[[], Ceiling]) -> Iterator[Advice]:
     if not (limit := case.time_limit_s):
         return
     enough = _round_time(max(case.elapsed_s * 2, MIN_TIME_S))
     if case.outcome == "timeout":
         more = min(_round_time(limit * 2), MAX_TIME_S)
-        text = f"It was stopped at its limit of {duration(limit)}. Try {duration(more)}."
-        yield Advice("more_time", text, {"time_limit_s": more})
+        text = f"It was stopped at its limit of {duration(limit)}."
+        yield _more("time_limit_s", text, limit, more, ceiling().time_limit_s)
     elif case.outcome == "succeeded" and enough <= limit / 2:
         text = f"It asked for {duration(limit)} and took {duration(case.elapsed_s)}, so"
         yield Advice("less_time", f"{text} {duration(enough)} is enough.", {"time_limit_s": enough})

@@ -12,6 +12,7 @@ import webencodings
 MAX_LINE_LENGTH = 64 * 1024
 CHUNK_BYTES = 8192
 STATEMENTS = ("CREATE DATABASE ", "CREATE RETENTION POLICY ")
+DATABASE_MARK = "# CONTEXT-DATABASE:"
 GZIP = b"\x1f\x8b"
 OTHER_ARCHIVES = (b"PK\x03\x04", b"\xfd7zX", b"BZh", b"\x28\xb5\x2f\xfd")
 
@@ -36,6 +37,11 @@ def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, str]]:
         raise Unreadable(f"The gzip file is damaged or cut short after line {number:,}.") from error
     except UnicodeError as error:
         raise Unreadable(f"The file's UTF-16 is damaged after line {number:,}.") from error
+
+
+def database_named(line: str) -> str:
+    """Return the database whose lines follow, if this is the comment of an export that says so."""
+    return line.removeprefix(DATABASE_MARK).strip() if line.startswith(DATABASE_MARK) else ""
 
 
 def decode(content: bytes) -> str:

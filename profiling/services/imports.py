@@ -20,7 +20,8 @@ from core.services import runs
 from profiling import stores
 from profiling.models import ProfileImport
 from profiling.series import exports, lines
-from profiling.services import intake, summaries, writers
+from profiling.series.completeness import MixSign
+from profiling.services import intake, shared_ids, summaries, writers
 
 LINES_PER_BATCH = 20_000
 FAULTS_SHOWN = 20
@@ -61,12 +62,14 @@ def perform(run: ProfileImport, progress: runs.Progress) -> dict[str, Any]:
 def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any]:
     """Import an open file, summarise its runs, and return the import's result."""
     size, total = os.fstat(file.fileno()).st_size, intake.WriteResult()
+    origins, mixed = shared_ids.Origins(), []
     try:
-        for chunk in _line_batches(file):
+        for database, chunk in _line_batches(file):
             parsed = lines.parse(
                 chunk, cluster=cluster, precision=None, now=None, kept_from=intake.kept_from()
             )
             result = intake.store(parsed, FileWriter())
+            origins.add(parsed.batch, database)
             total.kept += result.kept
             total.dropped += result.dropped
             total.faults = (total.faults + result.faults)[:FAULTS_SHOWN]
@@ -76,6 +79,7 @@ def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any
             while summaries.refresh(run_ids):
                 done = n * summaries.MAX_RUNS_PER_BATCH / len(total.run_ids)
                 progress(READING_SHARE + (1 - READING_SHARE) * done)
+            mixed += shared_ids.mark(run_ids, origins)
     except (exports.Unreadable, stores.Unavailable) as error:
         kept = f" The {total.kept:,} lines before that are kept." if total.kept else ""
         raise runs.RunFailed(f"{error}{kept}") from error
@@ -88,6 +92,11 @@ def load(file: BinaryIO, cluster: str, progress: runs.Progress) -> dict[str, Any
         "dropped": total.dropped,
         "jobs": len(total.run_ids),
         "faults": faults,
+        "mixed": len(mixed),
+        "warnings": [
+            f"{run.cluster} job {run.job} may be several jobs: {MixSign(run.mix_sign).clause}."
+            for run in mixed[:FAULTS_SHOWN]
+        ],
     }
 
 
@@ -100,19 +109,24 @@ def remove_abandoned_uploads() -> None:
             path.unlink(missing_ok=True)
 
 
-def _line_batches(file: BinaryIO) -> Iterator[list[tuple[int, str]]]:
-    """Yield numbered lines in batches. A damaged file's good lines come before its error."""
-    batch = []
+def _line_batches(file: BinaryIO) -> Iterator[tuple[str, list[tuple[int, str]]]]:
+    """Yield numbered lines in batches, each with the database that it was exported from.
+
+    A damaged file's good lines come before its error.
+    """
+    database = ""
+    batch: list[tuple[int, str]] = []
     try:
         for numbered in exports.numbered_lines(file):
+            named = exports.database_named(numbered[1]) or database
+            if len(batch) == LINES_PER_BATCH or named != database:
+                yield database, batch
+                database, batch = named, []
             batch.append(numbered)
-            if len(batch) == LINES_PER_BATCH:
-                yield batch
-                batch = []
     except exports.Unreadable:
-        yield batch
+        yield database, batch
         raise
-    yield batch
+    yield database, batch
 
 
 def _folder() -> Path:

@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Value
+from django.db.models.functions import Coalesce
 
 from core import sql
 from core.batches import batches
-from profiling.models import RUNNING, Arrival, PrivateCluster, ProfileRun, ProfileRunQuerySet
+from profiling.models import Arrival, PrivateCluster, ProfileRun, ProfileRunQuerySet
+from profiling.series.completeness import RUNNING
 from profiling.series.digests import window_of
 
 
@@ -71,20 +73,41 @@ def begin(
     )
 
 
+def count_ended_tries(job_ids: Collection[int]) -> None:
+    """Add each job's ended try to its run's earlier ones, before `begin` reopens the run."""
+    ended = ProfileRun.objects.filter(cluster=settings.SHUNTER_CLUSTER).exclude(finished_at=None)
+    for batch in batches(job_ids):
+        columns = {
+            run.pk: {
+                "tries": run.tries + 1,
+                "earlier_tries_s": run.earlier_tries_s
+                + max((run.finished_at - run.started_at).total_seconds(), 0),
+            }
+            for run in ended.filter(job__in=batch).defer("signs")
+            if run.finished_at
+        }
+        sql.update(ProfileRun, columns)
+
+
 def record_states(states: Mapping[int, tuple[str, datetime | None]], *, cluster: str = "") -> None:
-    """Store each job's state and `finished_at` on its run, if it has one. The keys are job ids."""
+    """Store each job's state and `finished_at` on its run, if it has one. The keys are job ids.
+
+    A job that is cancelled between two tries keeps the time at which its last try ended.
+    """
     in_cluster = ProfileRun.objects.filter(cluster=cluster or settings.SHUNTER_CLUSTER)
     for job_ids in batches(states):
         runs = in_cluster.filter(job__in=job_ids)
-        columns = {job: _state_columns(*states[job]) for job in job_ids}
         if len(job_ids) == 1:  # The common case, in one query.
-            runs.update(**columns[job_ids[0]])
+            state, at = states[job_ids[0]]
+            runs.update(**_state_columns(state, at, Coalesce("finished_at", Value(at))))
         else:
-            sql.update(ProfileRun, {pk: columns[job] for pk, job in runs.values_list("pk", "job")})
+            stored = runs.values_list("pk", "job", "finished_at")
+            sql.update(ProfileRun, {pk: _state_columns(*states[job], at) for pk, job, at in stored})
 
 
-def _state_columns(state: str, finished_at: datetime | None) -> dict[str, Any]:
-    return {"outcome": str(state), "finished_at": finished_at}
+def _state_columns(state: str, finished_at: datetime | None, try_ended_at: Any) -> dict[str, Any]:
+    kept = try_ended_at if state == "cancelled" else None
+    return {"outcome": str(state), "finished_at": kept or finished_at}
 
 
 @transaction.atomic(savepoint=False)

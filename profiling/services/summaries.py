@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from core.batches import batches
 from profiling import stores
 from profiling.models import Arrival, ProfileRun, StepSummary, Tally, Window
 from profiling.series import digests, waste
+from profiling.series.completeness import RUNNING
 from profiling.series.digests import WINDOW_S, WindowDigest
 from profiling.series.summary import ResourceUsage, Summary, summarise
 from profiling.services.locks import write_locked
@@ -22,7 +22,7 @@ from profiling.services.locks import write_locked
 log = logging.getLogger(__name__)
 
 MIN_INTERVAL = timedelta(seconds=15)
-"""The least time between two of the timer's summaries of one run."""
+"""The least time between two of the timer's summaries of a run that has not ended."""
 MAX_RUNS_PER_BATCH = 100
 MAX_WINDOWS_PER_BATCH = 500
 MAX_WINDOWS_PER_REQUEST = 40
@@ -42,18 +42,28 @@ class PendingUpdate(NamedTuple):
 def due() -> list[int]:
     """Return the ids of the next runs for the timer to refresh."""
     is_due = Q(summarised_at=None) | Q(summarised_at__lt=timezone.now() - MIN_INTERVAL)
-    runs = _with_new_samples(ProfileRun.objects.filter(is_due))
+    runs = _with_new_samples(ProfileRun.objects.filter(is_due | Q(finished_at__isnull=False)))
     stalest_first = runs.order_by(F("summarised_at").asc(nulls_first=True))
     return list(stalest_first.values_list("pk", flat=True)[:MAX_RUNS_PER_BATCH])
 
 
-def catch_up(runs: QuerySet[ProfileRun]) -> None:
-    """Summarise now for a page or an API call. A large backlog is left to the timer."""
-    if behind := list(
-        _with_new_samples(runs).values_list("pk", flat=True)[:MAX_WINDOWS_PER_REQUEST]
-    ):
-        with suppress(stores.Unavailable):
+def catch_up(runs: QuerySet[ProfileRun]) -> str:
+    """Summarise now for a page or an API call, and return the store's fault if it has one.
+
+    A large backlog is left to the timer.
+    """
+    behind = list(_with_new_samples(runs).values_list("pk", flat=True)[:MAX_WINDOWS_PER_REQUEST])
+    try:
+        if behind:
             refresh(behind, MAX_WINDOWS_PER_REQUEST)
+    except stores.Unavailable as error:
+        return str(error)
+    return ""
+
+
+def catch_up_lists() -> str:
+    """Catch up the runs that are not running. Call it before filtering or sorting by a figure."""
+    return catch_up(ProfileRun.objects.exclude(outcome=RUNNING))
 
 
 def refresh(run_ids: Collection[int], max_windows: int = MAX_WINDOWS_PER_BATCH) -> int:

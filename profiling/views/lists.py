@@ -9,6 +9,7 @@ from profiling import ranking
 from profiling.charts.waste import bars
 from profiling.filters import ProfileFilter
 from profiling.models import ProfileRun
+from profiling.services import summaries
 
 ROWS = 50
 TOP_N = 20
@@ -21,9 +22,11 @@ PERIODS = {
 
 
 def listing(request: HttpRequest) -> HttpResponse:
-    runs = ProfileRun.objects.seen_by(user_of(request))
+    store_fault = summaries.catch_up_lists()
+    runs = ProfileRun.objects.seen_by(user_of(request)).with_backlog()
     filters = ProfileFilter(request.GET, runs.defer("signs").order_by("-id"))
     context = {
+        "store_fault": store_fault,
         "filters": filters.form,
         "page": Paginator(filters.qs, ROWS).get_page(request.GET.get("page")),
         "is_filtered": any(request.GET.get(name) for name in filters.filters if name != "sort"),
@@ -35,6 +38,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 def waste(request: HttpRequest) -> HttpResponse:
     days = chosen if (chosen := request.GET.get("days", "")) in PERIODS else "30"
     name = chosen if (chosen := request.GET.get("of", "")) in ranking.RESOURCES else "cpu"
+    store_fault = summaries.catch_up_lists()
     seen = ProfileRun.objects.seen_by(user_of(request))
     runs = ProfileFilter(request.GET.dict() | {"days": days}, seen).qs
     resource = ranking.RESOURCES[name]
@@ -44,6 +48,7 @@ def waste(request: HttpRequest) -> HttpResponse:
         if each[name]
     ]
     context = {
+        "store_fault": store_fault,
         "resources": ranking.RESOURCES,
         "resource": resource,
         "periods": PERIODS,
@@ -52,6 +57,6 @@ def waste(request: HttpRequest) -> HttpResponse:
         "total": sum(each[name] for each in users),
         "users": [each | {"idle": each[name]} for each in users[:TOP_N]],
         "figure": bars([(each["user"], each[name]) for each in users[:10]], resource.unit),
-        "runs": ranking.by_job(runs, name)[:TOP_N],
+        "runs": ranking.by_job(runs.with_backlog(), name)[:TOP_N],
     }
     return render(request, "profiling/waste.html", context)

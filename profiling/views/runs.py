@@ -32,20 +32,20 @@ COMPARED = {
 
 def overview_context(runs: ProfileRunQuerySet) -> dict[str, Any]:
     """Build the context for the overview of a run on its job's page."""
-    summaries.catch_up(runs)
-    if (run := runs.prefetch_related("gaps").first()) is None:
+    store_fault = summaries.catch_up(runs)
+    if (run := runs.prefetch_related("gaps").with_backlog().first()) is None:
         return {}
     if (run.last_sample or 0) - origin(run) < MIN_CHARTED_S:
-        return _summary_context(run)
+        return _summary_context(run, store_fault)
     found = timelines.of(run, "step", "job", max_samples=MAX_OVERVIEW_SAMPLES)
-    return _summary_context(run) | {
+    return _summary_context(run, store_fault) | {
         "charts": RunCharts(run, found.tables, "step"),
         "note": found.note,
     }
 
 
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
-    summaries.catch_up(ProfileRun.objects.filter(pk=pk))
+    store_fault = summaries.catch_up(ProfileRun.objects.filter(pk=pk))
     run = get_object_or_404(
         ProfileRun.objects.seen_by(user_of(request)).with_steps_and_gaps(), pk=pk
     )
@@ -62,14 +62,14 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "note": found.note,
         "steps": Paginator(run.ordered_steps, STEPS_SHOWN).get_page(request.GET.get("page")),
     }
-    return render(request, "profiling/run.html", _summary_context(run) | context)
+    return render(request, "profiling/run.html", _summary_context(run, store_fault) | context)
 
 
 def compare(request: HttpRequest) -> HttpResponse:
     ids = [int(each) for each in request.GET.getlist("run") if each.isdecimal() and len(each) < 19]
     chosen = ProfileRun.objects.seen_by(user_of(request)).filter(pk__in=ids[:SERIES])
     summaries.catch_up(chosen)
-    runs, shown = list(chosen.order_by("pk")), request.GET.get("show", "")
+    runs, shown = list(chosen.with_backlog().order_by("pk")), request.GET.get("show", "")
     label, metric = COMPARED.get(shown, COMPARED["memory"])
     found = {
         run: timelines.of(run, "job", max_samples=timelines.MAX_SAMPLES // len(runs))
@@ -88,10 +88,11 @@ def compare(request: HttpRequest) -> HttpResponse:
     return render(request, "profiling/compare.html", context)
 
 
-def _summary_context(run: ProfileRun) -> dict[str, Any]:
+def _summary_context(run: ProfileRun, store_fault: str) -> dict[str, Any]:
     advice = run.advice
     return {
         "run": run,
+        "store_fault": store_fault,
         "used": sentences.describe_usage(run),
         "advice": advice,
         "better": sentences.request(better_request(advice)) if run.finished_at else "",

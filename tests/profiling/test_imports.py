@@ -99,3 +99,50 @@ def test_the_command_shows_its_progress(home, monkeypatch):
     assert ProfileRun.objects.get().samples == 2000
     with pytest.raises(CommandError, match="No such file"):
         call_command("import_profiles", home / "none.lp", cluster="old")
+
+
+def from_database(name, text):
+    return f"# CONTEXT-DATABASE:{name}\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("files", "sign"),
+    [
+        ([line() + line(at=86_400)], "long pause"),
+        ([own_lines(9), line(at=200) + line(at=201)], "long pause"),
+        ([line(sluid="sA") + line(at=1, sluid="sB")], "SLUIDs or users"),
+        ([line(user="ada"), line(at=1, user="bo")], "SLUIDs or users"),
+        ([line(uid=1) + line(at=1, uid=2)], "SLUIDs or users"),
+        ([from_database("a", line()) + from_database("b", line(host="n2"))], "databases"),
+    ],
+    ids=range(6),
+)
+def test_an_import_warns_of_jobs_that_share_an_id(admin, browse, files, sign):
+    for text in [*files, files[-1]]:
+        result = imported(admin, (text + line(job=2)).encode())["result"]
+    [warning] = result["warnings"]
+    assert (result["mixed"], "old job 1" in warning, sign in warning) == (1, True, True)
+    assert warning in browse(admin).get("/profiles/import/").text
+    run = ProfileRun.objects.get(job=1)
+    assert sign in browse(admin).get(run.get_absolute_url()).text
+    assert Api(admin).get(f"profiles/{run.pk}/").json()["figures"] == "mixed"
+
+
+@pytest.mark.parametrize("capture", sorted(CAPTURES.glob("*.lp")), ids=lambda path: path.name)
+def test_one_clusters_real_jobs_draw_no_warning(admin, capture):
+    assert imported(admin, capture.read_bytes())["result"]["warnings"] == []
+
+
+def test_sparse_samples_draw_no_warning_and_a_filled_pause_ends_one(admin):
+    sparse = "".join(line(at=600 * n, job=2) for n in range(9))
+    assert imported(admin, sparse.encode())["result"]["mixed"] == 0
+    lines = own_lines(900).splitlines(keepends=True)
+    assert imported(admin, "".join(lines[:99] + lines[800:]).encode())["result"]["mixed"] == 1
+    assert imported(admin, "".join(lines).encode())["result"]["mixed"] == 0
+
+
+def test_the_command_warns_of_jobs_that_share_an_id(home):
+    (home / "two.lp").write_text(line() + line(at=86_400))
+    errors = io.StringIO()
+    call_command("import_profiles", home / "two.lp", cluster="old", stderr=errors)
+    assert "old job 1" in errors.getvalue()

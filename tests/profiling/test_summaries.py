@@ -129,6 +129,6 @@ def test_the_efficiency_filter_uses_an_index_and_never_the_store(
 
     monkeypatch.setattr(stores.current(), "read", None)
     api, browser = Api(admin), browse(admin)
-    with django_assert_max_num_queries(14):
+    with django_assert_max_num_queries(16):
         assert api.get("profiles/", query).json()["count"] == 20
         assert "20 jobs match" in browser.get("/profiles/", query).text

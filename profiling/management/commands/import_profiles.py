@@ -30,6 +30,10 @@ class Command(BaseCommand):
             raise CommandError(error_message(error)) from error
         for fault in result["faults"]:
             self.stderr.write("line {line}: {cause}".format(**fault))
+        for warning in result["warnings"]:
+            self.stderr.write(warning)
+        if (more := result["mixed"] - len(result["warnings"])) > 0:
+            self.stderr.write(f"So may {more:,} more.")
         kept, jobs = counted(result["lines"], "line"), counted(result["jobs"], "job")
         self.stdout.write(f"Imported {kept} of {jobs}, and dropped {result['dropped']:,}.")
 

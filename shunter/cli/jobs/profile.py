@@ -30,6 +30,11 @@ def profile(job: options.JobId, as_json: options.Json = False) -> None:
         if rows:
             terminal.show()
             terminal.table(rows)
+    # An older server sends neither.
+    if run.get("tries", 1) > 1:
+        terminal.show(f"These figures are of all {run['tries']:,} tries.")
+    if run["steps"] and run.get("caveat"):
+        terminal.show("Not final. " * (run["figures"] == "pending") + run["caveat"])
     for cause in dict.fromkeys(gap["cause"] for gap in run["gaps"]):
         terminal.warn(f"Some samples are missing: {cause}")
     for advice in run["advice"]:
