@@ -14,9 +14,11 @@ from core.access import is_admin
 from core.models import Run
 from profiling import ceilings
 from profiling.series import advice, completeness
-from profiling.series.completeness import SETTLED_AFTER, Completeness, Figures, RunFacts
+from profiling.series.completeness import SETTLED_AFTER_S, Completeness, Figures, RunFacts
 from profiling.series.lines import CLUSTER
 from profiling.series.schema import JobKey, step_order
+
+NODE_BUFFER_FULL = "its node had no room for more waiting samples; the next one covers their time."
 
 validate_cluster = RegexValidator(
     rf"^{CLUSTER.pattern}\Z", "A cluster's name has at most 64 letters, digits, '.', '_' and '-'."
@@ -65,11 +67,13 @@ class ProfileRunQuerySet(models.QuerySet["ProfileRun"]):
         return self.annotate(**shown).alias(redacted=Case(When(hidden, True), default=False))
 
     def with_steps_and_gaps(self) -> Self:
-        return self.prefetch_related("steps", "gaps").with_backlog()
+        return self.prefetch_related("steps", "gaps").with_completeness()
 
-    def with_backlog(self) -> Self:
-        """Annotate `has_new_samples`, which each run would otherwise query for."""
-        return self.annotate(has_new_samples=Exists(Arrival.objects.filter(run=OuterRef("pk"))))
+    def with_completeness(self) -> Self:
+        """Annotate what `completeness` needs, which each run would otherwise query for."""
+        lost = Gap.objects.filter(run=OuterRef("pk")).exclude(cause=NODE_BUFFER_FULL)
+        new = Arrival.objects.filter(run=OuterRef("pk"))
+        return self.annotate(has_new_samples=Exists(new), has_lost_samples=Exists(lost))
 
 
 class ProfileRun(UsageFields):
@@ -166,21 +170,28 @@ class ProfileRun(UsageFields):
     def expects_samples(self) -> bool:
         """Whether more samples are likely, so that its page should keep refreshing."""
         times: list[datetime | None] = [self.summarised_at, self.finished_at, self.started_at]
-        is_recent = timezone.now() - max(filter(None, times)) < SETTLED_AFTER
+        is_recent = (timezone.now() - max(filter(None, times))).total_seconds() < SETTLED_AFTER_S
         return is_recent or self.completeness.figures == Figures.PENDING
 
     @cached_property
     def has_new_samples(self) -> bool:
-        """Whether samples wait to be summarised. `with_backlog` overrides this."""
+        """Whether samples wait to be summarised. `with_completeness` overrides this."""
         return self.arrivals.exists()
+
+    @cached_property
+    def has_lost_samples(self) -> bool:
+        """Whether it has a gap that its totals miss. `with_completeness` overrides this."""
+        return any(gap.cause != NODE_BUFFER_FULL for gap in self.gaps.all())
 
     @property
     def facts(self) -> RunFacts:
-        return RunFacts._make(getattr(self, name) for name in RunFacts._fields)
+        finished = self.finished_at.timestamp() if self.finished_at else None
+        others = (getattr(self, name) for name in RunFacts._fields[2:])
+        return RunFacts(self.started_at.timestamp(), finished, *others)
 
     @property
     def completeness(self) -> Completeness:
-        return completeness.of(self.facts, timezone.now())
+        return completeness.of(self.facts, timezone.now().timestamp())
 
     @property
     def peak_kib(self) -> int | None:
@@ -195,13 +206,15 @@ class ProfileRun(UsageFields):
 
     @property
     def elapsed_s(self) -> float:
-        return completeness.elapsed_s(self.facts, timezone.now())
+        return completeness.elapsed_s(self.facts, timezone.now().timestamp())
 
     @property
     def includes_pauses(self) -> bool:
         """Whether its averages may count time between tries, which Slurm does not mark."""
-        is_mixed = bool(self.mix_sign) or completeness.has_unknown_tries(self.facts, timezone.now())
-        return is_mixed and not self.is_own
+        now = timezone.now().timestamp()
+        return not self.is_own and bool(
+            self.mix_sign or completeness.has_unknown_tries(self.facts, now)
+        )
 
     @property
     def ordered_steps(self) -> list["StepSummary"]:

@@ -52,7 +52,7 @@ class ProfileViewSet(ReadOnlyModelViewSet[ProfileRun]):
     @action(["get"], detail=False, content_negotiation_class=AnyAccept)
     def csv(self, request: Request) -> HttpResponseBase:
         """Download the summaries that match the filters, as CSV."""
-        runs = ProfileRun.objects.with_backlog().order_by("-id")
+        runs = ProfileRun.objects.with_completeness().order_by("-id")
         return downloads.summaries(self.filter_queryset(runs))
 
     @extend_schema(responses=CSV, parameters=[OpenApiParameter("measurement", enum=MEASUREMENTS)])

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from profiling.series.schema import Series, step_order
 
 FloatArray = NDArray[np.float64]
+DELTAS = ("CPUTime", "ReadMB", "WriteMB", "Interval")
+"""The fields that count from the sample before. The others are levels."""
 
 
 class Track(NamedTuple):
@@ -52,9 +54,14 @@ def _merge(pieces: list[Track]) -> Track:
         return pieces[0]
     times = np.unique(np.concatenate([piece.times for piece in pieces]))
     fields: defaultdict[str, FloatArray] = defaultdict(lambda: np.full(len(times), np.nan))
+    started_as = np.full(len(times), "", dtype=object)
     for piece in pieces:
-        rows = np.searchsorted(times, piece.times)
+        rows, sluid = np.searchsorted(times, piece.times), piece.series.sluid
+        # One try can end in the second that the next is first sampled. Both samples count.
+        is_shared = bool(sluid) & (started_as[rows] != "") & (started_as[rows] != sluid)
+        started_as[rows] = sluid
         for name, values in piece.fields.items():
-            given = ~np.isnan(values)
-            fields[name][rows[given]] = values[given]
+            before, given = fields[name][rows], ~np.isnan(values)
+            both = np.nan_to_num(before) + values if name in DELTAS else np.fmax(before, values)
+            fields[name][rows[given]] = np.where(is_shared, both, values)[given]
     return Track(pieces[-1].series, times, dict(fields))

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from core.batches import batches
 from profiling import stores
-from profiling.models import Arrival, Gap, PrivateCluster, ProfileRun
+from profiling.models import NODE_BUFFER_FULL, Arrival, Gap, PrivateCluster, ProfileRun
 from profiling.series.digests import window_of
 from profiling.series.lines import LineError, ParsedLines
 from profiling.series.schema import Batch, JobKey, Series
@@ -20,7 +20,6 @@ from profiling.services.locks import write_locked
 from profiling.services.writers import SampleWriter
 
 GAP_MERGE_DISTANCE = timedelta(minutes=2)
-NODE_BUFFER_FULL = "its node had no room for more waiting samples; the next one covers their time."
 
 
 @dataclass

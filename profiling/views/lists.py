@@ -23,7 +23,7 @@ PERIODS = {
 
 def listing(request: HttpRequest) -> HttpResponse:
     store_fault = summaries.catch_up_lists()
-    runs = ProfileRun.objects.seen_by(user_of(request)).with_backlog()
+    runs = ProfileRun.objects.seen_by(user_of(request)).with_completeness()
     filters = ProfileFilter(request.GET, runs.defer("signs").order_by("-id"))
     context = {
         "store_fault": store_fault,
@@ -57,6 +57,6 @@ def waste(request: HttpRequest) -> HttpResponse:
         "total": sum(each[name] for each in users),
         "users": [each | {"idle": each[name]} for each in users[:TOP_N]],
         "figure": bars([(each["user"], each[name]) for each in users[:10]], resource.unit),
-        "runs": ranking.by_job(runs.with_backlog(), name)[:TOP_N],
+        "runs": ranking.by_job(runs.with_completeness(), name)[:TOP_N],
     }
     return render(request, "profiling/waste.html", context)

@@ -33,7 +33,7 @@ COMPARED = {
 def overview_context(runs: ProfileRunQuerySet) -> dict[str, Any]:
     """Build the context for the overview of a run on its job's page."""
     store_fault = summaries.catch_up(runs)
-    if (run := runs.prefetch_related("gaps").with_backlog().first()) is None:
+    if (run := runs.prefetch_related("gaps").with_completeness().first()) is None:
         return {}
     if (run.last_sample or 0) - origin(run) < MIN_CHARTED_S:
         return _summary_context(run, store_fault)
@@ -69,7 +69,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     ids = [int(each) for each in request.GET.getlist("run") if each.isdecimal() and len(each) < 19]
     chosen = ProfileRun.objects.seen_by(user_of(request)).filter(pk__in=ids[:SERIES])
     summaries.catch_up(chosen)
-    runs, shown = list(chosen.with_backlog().order_by("pk")), request.GET.get("show", "")
+    runs, shown = list(chosen.with_completeness().order_by("pk")), request.GET.get("show", "")
     label, metric = COMPARED.get(shown, COMPARED["memory"])
     found = {
         run: timelines.of(run, "job", max_samples=timelines.MAX_SAMPLES // len(runs))

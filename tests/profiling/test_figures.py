@@ -1,19 +1,23 @@
 """A run's figures are right, or say that they are not final."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
 
 from core.words import duration
-from profiling import tasks
+from profiling import stores, tasks
 from profiling.models import ProfileRun
+from profiling.series.schema import JobKey
 from profiling.services import intake, runs, summaries, writers
+from shunter.cli.jobs import profile as command
 from tests.profiling.builders import T, line, own_lines, parse, run_with_request
 from tests.profiling.test_pages import rows
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
+SMALL = {"memory_efficiency_below": "0.2"}
 
 
 def late_sample(at=2, job=1):
@@ -43,9 +47,6 @@ def test_every_list_counts_the_last_sample_of_a_job_that_has_just_ended(owner, b
     run_with_request(own_lines(1, mib=lambda at: 1), elapsed_s=2, memory_mb=1024)
     late_sample()
     assert read(Api(owner), browse(owner))
-
-
-SMALL = {"memory_efficiency_below": "0.2"}
 
 
 def test_the_timer_does_not_put_off_a_job_that_has_ended():
@@ -90,6 +91,31 @@ def test_a_requeued_slurm_job_says_that_its_samples_begin_earlier(owner, browse)
     page = browse(owner).get(run.get_absolute_url())
     assert ("an earlier try" in page.text, "In 1 h it" in page.text) == (True, True)
     assert page.context["advice"] == []
+
+
+def test_two_tries_that_are_sampled_in_one_second_both_count():
+    first = line("HWM=600i,CPUTime=1,Interval=1", sluid="sA")
+    run = run_with_request(first + line("HWM=5i,CPUTime=0.25,ReadMB=2,Interval=1", sluid="sB"))
+    assert (run.peak_kib, run.cpu_time_s, run.read_mib) == (600, 1.25, 2)
+
+
+def test_lost_samples_make_figures_partial_but_skipped_ones_do_not(owner, monkeypatch):
+    run_with_request(own_lines(60, more=",Skipped=1i"))
+    assert states(owner) == {"final"}
+    monkeypatch.setattr(stores.current(), "write", lambda batch: {JobKey("c", 1): "Refused."})
+    late_sample()
+    assert states(owner) == {"partial"}
+
+
+def test_the_command_says_that_figures_are_not_final(owner, monkeypatch, capsys):
+    run = run_with_request(own_lines(3), outcome="running")
+    ProfileRun.objects.update(tries=2)
+    answer = Api(owner).get(f"profiles/{run.pk}/").json()
+    client = SimpleNamespace(job=lambda _: {"state": "queued"}, profile=lambda _: answer)
+    monkeypatch.setattr(command, "Client", lambda: client)
+    monkeypatch.setattr(command.wording, "title", lambda _: "Job 1")
+    command.profile("1")
+    assert "of all 2 tries.\nNot final. The job is still running." in capsys.readouterr().out
 
 
 def test_a_gpu_whose_memory_is_unknown_is_not_called_unused():
