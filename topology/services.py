@@ -43,7 +43,10 @@ def import_file(
     filename: str = "",
     check: Mapping[str, Any] | None = None,
 ) -> Revision:
-    """Store the file, as the next revision if the name is taken, and start a route check."""
+    """Store the file, as the next revision if the name is taken, and start a route check.
+
+    Unless `check` has other settings, it is checked for the same cluster as the revision before.
+    """
     limit = settings.SHUNTER_MAX_HOSTLIST
     document = files.read(text, _names(nodes, "nodes"), filename=filename, limit=limit)
     if not document.topologies:
@@ -63,8 +66,13 @@ def import_file(
             by=by,
         )
         if revision.node_count:
-            start_check(revision, by=by, **check or {})
+            start_check(revision, by=by, **check or _last_settings(topology))
     return revision
+
+
+def _last_settings(topology: Topology) -> Mapping[str, Any]:
+    checks = RouteCheck.objects.filter(revision__topology=topology).order_by("-revision", "pk")
+    return checks.values("slurm_version", "tree_width", "route_tree").first() or {}
 
 
 def delete(topology: Topology, *, by: User) -> None:

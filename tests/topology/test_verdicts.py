@@ -71,3 +71,12 @@ def test_a_markdown_fence_is_named(text, line):
     [finding] = document.findings
     assert (document.topologies, finding.line) == ([], line)
     assert "Markdown code fence" in finding.message
+
+
+@pytest.mark.django_db
+def test_a_revision_is_checked_for_the_same_cluster_as_the_one_before(owner):
+    own = {"slurm_version": "22.05.8", "tree_width": 50, "route_tree": False}
+    first = services.import_file(by=owner, name="hall", text=NETWORK, check=own)
+    services.start_check(first, by=owner, tree_width=2)
+    revised = services.import_file(by=owner, name="hall", text=OTHER_NETWORK)
+    assert revised.checks.values(*own).get() == own

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("scheduler", "0015_describe_arrays_and_nodes"),
+        ("scheduler", "0016_job_rerun"),
     ]
 
     operations = [
