@@ -149,8 +149,8 @@ def test_a_dependency_that_can_never_be_met_can_be_taken_away(lab, owner):
     assert job.reason.code == "dependency_never"
     assert post(owner, after=[failed.pk], after_outcome="failure")["id"] == job.pk + 1
     assert Job.objects.last().is_running
-    for circle in (job.pk, job.pk + 1):
-        assert "only for older" in api.patch(f"jobs/{job.pk}/", {"after": [circle]}).text
+    for circle in (job, submit(lab, owner, after=[job.pk])):
+        assert "wait for itself" in api.patch(f"jobs/{job.pk}/", {"after": [circle.pk]}).text
     api.patch(f"jobs/{job.pk}/", {"after": []})
     cycles.run(lab.pk)
     assert fresh(job).is_running
