@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from core.services import pulses
 from scheduler.models import Job
 from scheduler.services import cycles, jobs
 from tests.scheduler.builders import FakeNode, assert_histories_are_whole, fresh, queue, submit
@@ -144,9 +145,11 @@ def test_a_filter_reaches_only_what_it_names_of_the_callers_own(
 
 def test_the_list_asks_first_and_spares_jobs_that_came_since(farm, owner, browse):
     first, client = queue(farm, owner, array="0-1", name="sweep"), browse(owner)
+    pulses.beat(pulses.SCHEDULER)
     assert "/jobs/cancel/?q=swe&amp;state=all" in client.get("/jobs/?q=swe").text
     page = client.get(url := "/jobs/cancel/?q=swe&state=all")
     assert "Cancel 2 jobs?" in page.text
+    assert "They belong to owner.</p>" in page.text
     later = queue(farm, owner, name="sweep")
     client.post(url, {"newest": page.context["newest"]})
     client.post("/jobs/cancel/?priority=high", {"newest": later.pk})
