@@ -131,7 +131,7 @@ def test_the_page_names_the_pools_policy_and_what_it_assumed(lab, owner, browse)
 @pytest.mark.parametrize(
     ("waits", "sentence"),
     [
-        ({"strict": 59.8, "fcfs": 60.1}, "The mean wait is 59 s under each policy."),
+        ({"strict": 59.8, "fcfs": 60.1}, "The mean wait is 1 min under each policy."),
         ({"fcfs": 30, "actual": 5}, "The mean wait is 30 s. As it really ran, it was 5 s."),
         (
             {"strict": 30, "backfill": 30.2, "fcfs": 90},
