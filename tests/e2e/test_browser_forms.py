@@ -36,14 +36,22 @@ def test_a_double_click_submits_and_resubmits_once(page, demo):
     assert count(demo, "twice") == 2
 
 
-def test_a_reload_makes_no_second_token(page):
-    page.goto("/tokens/")
-    page.get_by_label("Name").fill("laptop")
+@pytest.mark.parametrize("path", ["/tokens/", "/profiles/connect/"])
+def test_a_reload_makes_no_second_token_and_it_can_be_revoked_twice(page, path):
+    page.goto(path)
+    page.locator("form.fields").get_by_role("textbox").fill("laptop")
     page.get_by_role("button", name="Make a token").dblclick()
-    expect(page.get_by_text("Copy it now")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"shunter_\w+_[\w-]{20,}"))).to_be_visible()
     page.reload()
     expect(page.get_by_text("not done a second time")).to_be_visible()
-    expect(page.get_by_role("cell", name="laptop")).to_have_count(1)
+    expect(row := page.get_by_role("row", name="laptop")).to_have_count(1)
+
+    button = row.get_by_role("button", name="Revoke")
+    csrf = page.locator("[name=csrfmiddlewaretoken]").first.input_value()
+    from_another_tab = {"form": {"csrfmiddlewaretoken": csrf, "tab": "2"}}
+    assert page.request.post(button.get_attribute("formaction"), **from_another_tab).ok
+    button.click()
+    expect(page.get_by_text("no longer exists")).to_be_visible()
 
 
 def test_change_keeps_what_an_admin_changed_meanwhile(page, demo):
@@ -55,6 +63,52 @@ def test_change_keeps_what_an_admin_changed_meanwhile(page, demo):
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("renamed")
     assert later.items() <= demo.get(f"jobs/{job}/").items()
+
+
+def test_a_pools_settings_and_quota_keep_what_was_not_edited(page, demo):
+    demo.post("pools/", {"name": "kept"})
+    page.goto("/pools/kept/settings/")
+    demo.api.patch("pools/kept/", json={"private": True}).raise_for_status()
+    page.get_by_label("Description").fill("Edited")
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_url("**/pools/kept/")
+    assert {"description": "Edited", "private": True}.items() <= demo.get("pools/kept/").items()
+
+    demo.post("quotas/", {"pool": "kept", "max_cpus": 64, "max_jobs": 5})
+    page.goto("/pools/kept/limits/quota/")
+    page.locator("[name=user]").fill("admin")
+    page.locator("[name=max_gpus]").fill("2")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("admin may now have 5 jobs, 64 CPUs and 2 GPUs")).to_be_visible()
+
+
+def test_a_copy_keeps_its_environment_and_the_preview_counts_an_array(page, demo):
+    env = {"A": '"quoted"', "B": "two\nlines ", "C": "it's"}
+    page.goto(f"/submit/?copy={demo.submit('true', name='copied', env=env, held=True)}")
+    page.get_by_text("More options").click()
+    page.locator("[name=array]").fill("20")
+    expect(page.get_by_text("1 job, with the index 20")).to_be_visible()
+    page.get_by_role("button", name="Submit").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("copied")
+    assert [job["env"] for job in demo.get("jobs/?name=copied")["results"]] == [env, env]
+
+
+def test_a_job_follows_the_rerun_of_one_that_it_needed(page, demo):
+    needed = demo.submit("true", not_before="2040-01-01T00:00:00Z")
+    waiting = demo.submit("true", after=[needed])
+    demo.post(f"jobs/{needed}/cancel/")
+    rerun = demo.post(f"jobs/{needed}/resubmit/")["id"]
+    page.goto(f"/jobs/{waiting}/")
+    page.get_by_role("button", name="Wait for that instead").click()
+    expect(page.get_by_text("Now waits for a rerun")).to_be_visible()
+    assert demo.get(f"jobs/{waiting}/")["after"] == [rerun]
+
+
+def test_a_user_who_has_jobs_is_offered_deactivation(page):
+    page.goto("/admin/auth/user/?is_superuser__exact=0")
+    page.locator("#result_list th a").last.click()
+    page.get_by_role("link", name="Delete").click()
+    expect(page.get_by_text("deactivate them")).to_be_visible()
 
 
 def test_a_script_outlives_the_end_of_its_writers_sign_in(page, demo):

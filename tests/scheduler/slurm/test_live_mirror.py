@@ -1,14 +1,18 @@
 """What is shown of jobs that went straight to a real Slurm, and of the cluster itself."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from scheduler.executors.slurm import clusters, discovery
-from scheduler.models import Cluster, Pool
+from scheduler.models import Cluster, Node, Pool
 from shunter.cli.jobs import wording
 from tests.scheduler.slurm.live import cycle_and_poll, when
 from tests.scheduler.slurm.recorded import job, labels
 from tests.support.api import Api
 from tests.support.slurm import Slurm
+from tests.support.waiting import until
 from topology import tasks
 from topology.models import RouteCheck
 
@@ -101,6 +105,27 @@ def test_nodes_that_are_full_through_another_partition_are_not_called_down(slurm
     for each in found:
         assert each.reason.message == f"it waits for resources that job {job(holder).pk} may free"
         assert "are down" not in browse(admin).get(each.get_absolute_url()).text.lower()
+
+
+def test_a_node_in_three_partitions_is_down_once(slurm, admin, browse):
+    slurm.run("scontrol", "update", "NodeName=node1", "State=DOWN", "Reason=test")
+    try:
+        cycle_and_poll()
+    finally:
+        slurm.run("scontrol", "update", "NodeName=node1", "State=RESUME")
+        until(lambda: slurm.run("sinfo", "-hppair", "-o%T").strip() == "idle", "node1")
+    assert Node.objects.filter(name="node1", state="down").count() == 3
+    assert "Down: 1 node." in browse(admin).get("/status/").text
+
+
+def test_a_controller_that_is_down_is_asked_less_often(slurm, settings):
+    settings.SHUNTER_SLURM_POLL_S, settings.SHUNTER_SLURM_TIMEOUT_S = 5, 1
+    slurm.stop_controller()
+    try:
+        cycle_and_poll(), cycle_and_poll()
+    finally:
+        slurm.start_controller()
+    assert Cluster.objects.get().due_at > timezone.now() + timedelta(seconds=10)
 
 
 def test_a_job_that_names_its_node_is_blocked_only_by_those_there(slurm):
