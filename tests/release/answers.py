@@ -1,5 +1,7 @@
 """Asks a server every GET of the release's API, about every object that it holds."""
 
+import csv
+import io
 import json
 import re
 
@@ -52,6 +54,9 @@ def ask(service, paths, token):
         body = response.text.replace(str(service.home), "HOME")  # A restore may go elsewhere.
         if response.headers["Content-Type"] == "application/json":
             body = json.loads(body, object_hook=_without_the_clock)
+        if response.headers["Content-Type"].startswith("text/csv"):
+            # By position, so that a column may be added only at the end.
+            body = [dict(enumerate(row)) for row in csv.reader(io.StringIO(body))]
         return {"status": response.status_code, "body": body}
 
     return {path: answer(path) for path in paths}
