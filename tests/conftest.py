@@ -56,6 +56,12 @@ def _paths(value, above=()):
 
 
 @pytest.fixture(autouse=True)
+def tokens_that_spell_no_word(monkeypatch):
+    """Tests assert that a page lacks a word such as "bob", which a CSRF token may hold."""
+    monkeypatch.setattr("django.middleware.csrf.CSRF_ALLOWED_CHARS", "JQXZ")
+
+
+@pytest.fixture(autouse=True)
 def empty_shared_cache():
     caches["shared"].clear()
 

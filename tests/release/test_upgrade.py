@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from tests.release.comparison import assert_nothing_lost
-from tests.release.conftest import DATABASES
 from tests.release.processes import run, without_scheduling
 from tests.release.upgrade import record
 from tests.support import servers
@@ -99,11 +98,11 @@ def test_slurm_jobs_that_run_across_the_upgrade_end_rightly_and_none_is_doubled(
     assert len(site.slurm.run("squeue", "-h", "--states=all").splitlines()) == 7
 
 
-@pytest.mark.parametrize("target", DATABASES, ids="into-{}".format)
-def test_the_old_backup_is_restored_whole(upgrade, tmp_path, target):
+def test_the_old_backup_is_restored_whole_into_the_other_database(upgrade, tmp_path):
+    """A backup has one format, so these two cases cover each source and each target."""
     with ExitStack() as stack:
         variables = {}
-        if target == "postgres":
+        if "DATABASE_URL" not in upgrade.site.service.environment:
             variables["DATABASE_URL"] = stack.enter_context(servers.postgres())
         restored = Service(tmp_path, **variables)
         run(WORKING_TREE, restored.environment, "restore", upgrade.backup)

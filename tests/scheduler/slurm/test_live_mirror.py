@@ -100,6 +100,7 @@ def test_nodes_that_are_full_through_another_partition_are_not_called_down(slurm
     holder = slurm.sbatch(SLEEP, "-N2", "--exclusive")
     when(holder, "running")
     first, second = (slurm.sbatch("true", f"-p{name}") for name in ("main", "short"))
+    until(lambda: "DOWN" in slurm.run("squeue", "-h", "-o%r"), "Slurm to call the nodes down")
     found = [when(number, code="resources") for number in (first, second)]
     assert any("DOWN" in each.reason.figures["slurm_reason"] for each in found)
     for each in found:
