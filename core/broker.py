@@ -1,4 +1,5 @@
 import logging
+import threading
 import time
 
 from celery import current_app
@@ -21,3 +22,10 @@ def send(task: str, *args: int, queue: str | None = None) -> None:
         # A broker that is down should slow one request, not each of them.
         _paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_S
         log.warning("Cannot send a wake-up, so a timer will have to do: %s", error)
+
+
+def send_later(delay_s: float, task: str, *args: int) -> None:
+    """Send a wake-up after a delay. Celery's own countdown would run the task in another thread."""
+    timer = threading.Timer(delay_s, send, (task, *args))
+    timer.daemon = True
+    timer.start()

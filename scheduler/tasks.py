@@ -6,27 +6,30 @@ from typing import Any
 from celery import shared_task
 from celery.signals import worker_ready
 
+from core import broker
 from core.services import pulses, runs
 from scheduler import executors
 from scheduler.forecasting import job_forecasts, lookahead, pool_forecasts, replays
 from scheduler.models import JobForecast, Replay
 from scheduler.queries.snapshots import QueueCache
-from scheduler.services import attempts, cycles, retention, wakeups
+from scheduler.services import attempts, cycles, retention, timer, wakeups
+from scheduler.services.turns import Turns
 from shunter.common.roles import Role
 
 log = logging.getLogger(__name__)
 
-CYCLE_DELAY_S = 0.08
-"""A busy pool pauses between cycles, so that a stream of changes is taken in batches."""
-_next_cycle_at: dict[int, float] = {}
 _caches: defaultdict[int, QueueCache] = defaultdict(QueueCache)
+_turns = Turns()
+_site = timer.SiteWatcher()
 
 
 @shared_task(name=wakeups.CYCLE)
 def cycle(pool_id: int) -> None:
-    time.sleep(max(_next_cycle_at.pop(pool_id, 0) - time.monotonic(), 0))
-    if wakeups.take(pool_id) and cycles.run(pool_id, _caches[pool_id]):
-        _next_cycle_at[pool_id] = time.monotonic() + CYCLE_DELAY_S
+    if delay_s := _turns.delay_s(pool_id, began := time.monotonic()):
+        broker.send_later(delay_s, wakeups.CYCLE, pool_id)
+    elif wakeups.take(pool_id):
+        result = cycles.run(pool_id, _caches[pool_id])
+        _turns.record(pool_id, began=began, ended=time.monotonic(), started_jobs=result.started > 0)
 
 
 @shared_task(name="scheduler.tick")
@@ -34,7 +37,8 @@ def tick() -> None:
     """Make up for lost messages, and notice what only time changes."""
     pulses.beat(pulses.SCHEDULER)
     ticks = [executor.tick for executor in executors.registered()]
-    for chore in (*ticks, attempts.finalize_old_losses, wakeups.wake_waiting_pools):
+    waking = (wakeups.send_again, _site.wake_pools_if_changed, timer.wake_due_pools)
+    for chore in (*ticks, attempts.finalize_old_losses, *waking):
         try:
             chore()
         except Exception:

@@ -1,6 +1,7 @@
 """Each pool's forecast, kept fresh by a worker of its own."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
 from scheduler.forecasting.queue_front import front
-from scheduler.models import Event, Forecast, Pool
+from scheduler.models import Event, Forecast, Pool, PoolChange
 from scheduler.models.forecasts import Computed
 from scheduler.services.site_plugins import site_plugins
 
@@ -22,23 +23,35 @@ log = logging.getLogger(__name__)
 TIMEOUT_S = 10
 # Settings, quotas and time itself change without an event.
 STALE_S = 10
+UNCHANGED_FOR_S = 60
 IDLE_PER_REFRESH = 3
 
 
 def refresh_due() -> None:
     # An outside system makes its own estimates.
     ours = [pool for pool in Pool.objects.all() if pool.kind.places_jobs]
-    waiting = [pool for pool in ours if pool.has_a_queue()]
-    Forecast.objects.filter(pool__in=ours).exclude(pool__in=waiting).delete()
+    changed = set(PoolChange.objects.values_list("pool", flat=True).distinct())
     known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
-    for pool in waiting:
-        if pool.pk not in known or is_due(known[pool.pk]):
+    for pool in ours:
+        last = known.get(pool.pk)
+        if pool.pk not in changed and _is_current(pool, last):
+            continue
+        if not pool.has_a_queue():
+            Forecast.objects.filter(pool=pool).delete()
+        elif last is None or not _is_too_soon(last):
             try:
                 refresh(pool)
             except Exception as error:
                 # A broken plugin fails the cycle too, which logs it and shows it on the page.
                 (log.debug if pool.cycle_error else log.exception)("%s: %s", pool, error)
                 Forecast.objects.filter(pool=pool).delete()
+
+
+def _is_current(pool: Pool, last: Forecast | None) -> bool:
+    """Whether no cycle has run since the forecast. Whatever could outdate it also brings one."""
+    if last is None or last.made_at is None:
+        return pool.due_at is None
+    return _age_s(last) < UNCHANGED_FOR_S and (pool.cycled_at or last.made_at) <= last.made_at
 
 
 def refresh(pool: Pool) -> None:
@@ -55,13 +68,19 @@ def simulation(pool: Pool, snapshot: Snapshot) -> Simulation:
 
 
 def is_due(computed: Computed) -> bool:
-    """Whether to compute it again. Slow work waits longer, to leave time for other pools."""
-    if computed.made_at is None:
-        return True
-    age_s = (timezone.now() - computed.made_at).total_seconds()
-    if age_s < (1 + IDLE_PER_REFRESH) * computed.took_s:
+    """Whether to compute a job's forecast again for someone who is looking at it."""
+    if _is_too_soon(computed):
         return False
-    return age_s > STALE_S or computed.last_event != _last_event()
+    return _age_s(computed) > STALE_S or computed.last_event != _last_event()
+
+
+def _is_too_soon(computed: Computed) -> bool:
+    """Slow work waits longer, to leave time for other pools."""
+    return _age_s(computed) < (1 + IDLE_PER_REFRESH) * computed.took_s
+
+
+def _age_s(computed: Computed) -> float:
+    return (timezone.now() - computed.made_at).total_seconds() if computed.made_at else math.inf
 
 
 def start_stamp() -> Callable[[], dict[str, Any]]:

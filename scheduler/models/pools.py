@@ -138,6 +138,9 @@ class Pool(models.Model):
     # Raised by each cycle's commit, so that of two plans made side by side only one commits.
     version = models.BigIntegerField(default=0, editable=False)
     cycled_at = models.DateTimeField(null=True, editable=False)
+    due_at = models.DateTimeField(
+        null=True, editable=False, help_text="When it needs a cycle even if nothing changes."
+    )
     cycle_s = models.FloatField(default=0, editable=False, help_text="How long the last one took.")
     cycle_count = models.BigIntegerField(default=0, editable=False)
     cycle_total_s = models.FloatField(default=0, editable=False)
@@ -214,6 +217,7 @@ class Wakeup(models.Model):
     """The pool is due a cycle. It is a row of its own, since a long commit locks the pool's."""
 
     pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
+    sent_at = models.DateTimeField(default=timezone.now, help_text="When its last message was.")
 
     def __str__(self) -> str:
         return f"Wake-up for pool {self.pool_id}"

@@ -91,7 +91,7 @@ def _cycles(pools: list[Pool]) -> Iterator[Metric]:
         took.add_metric([pool.name], pool.cycle_count, pool.cycle_total_s)
     yield took
     last: Values = {(p,): p.cycled_at.timestamp() for p in pools if p.cycled_at}
-    yield _gauge("last_cycle_timestamp_seconds", "An idle pool has no cycles.", "pool", last)
+    yield _gauge("last_cycle_timestamp_seconds", "A pool cycles only as needed.", "pool", last)
     failing: Values = {(pool,): bool(pool.cycle_error) for pool in pools}
     yield _gauge("cycle_failing", "Whether the last cycle failed.", "pool", failing)
     text = "Cycles whose whole plan was stale by the time that it would have committed."

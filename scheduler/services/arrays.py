@@ -6,7 +6,7 @@ from django.db import transaction
 from core.errors import Conflict
 from scheduler.models import Job, JobArray, Pool
 from scheduler.queries.access import require_changeable
-from scheduler.services import bulk, wakeups
+from scheduler.services import bulk, changes
 from scheduler.services.locks import lock_pools
 
 
@@ -15,7 +15,7 @@ def set_cap(array: JobArray, *, by: User, cap: int | None) -> None:
     """Set how many of its jobs may run at once. Those that are already running go on."""
     pool = _lock_pool(array, by)
     JobArray.objects.filter(pk=array.pk).update(cap=cap)
-    wakeups.wake_pool(pool.pk)
+    changes.request_cycle(pool.pk)
 
 
 @transaction.atomic

@@ -14,7 +14,7 @@ from core.batches import batches
 from core.services import pulses
 from core.words import duration
 from scheduler.models import Attempt, Cause, ExternalJob, Job, JobState, Pool
-from scheduler.services import lifecycle, wakeups
+from scheduler.services import changes, lifecycle
 from scheduler.services.lifecycle import Change, Ending, Move
 from scheduler.services.locks import lock_pools
 
@@ -84,9 +84,9 @@ def settle(changed: Sequence[Attempt]) -> None:
     for move in Move:  # In the table's order, which has a try's ending before its retry.
         lifecycle.apply(move, moves[move])
     _supersede([change.job_id for change in moves[Move.RETRY]])
-    moved = {change.job_id for changes in moves.values() for change in changes}
+    moved = {change.job_id for some in moves.values() for change in some}
     for pool_id in {each.job.pool_id for each in changed if each.job_id not in moved}:
-        wakeups.wake_pool(pool_id)  # A closed attempt frees its node even so.
+        changes.request_cycle(pool_id)  # A closed attempt frees its node even so.
 
 
 def finalize_old_losses() -> None:

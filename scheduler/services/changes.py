@@ -27,13 +27,20 @@ class Changes:
 
 
 def record_jobs(pool_id: int, job_ids: Sequence[int]) -> None:
-    """Record changes of queued jobs, if there are any, and wake the pool.
+    """Record changes of queued jobs, and wake the pool.
 
     Unless the jobs are new, the caller holds the pool's lock.
     """
-    if job_ids:
-        PoolChange.objects.create(pool_id=pool_id, subject=Subject.JOBS, keys=job_ids)
+    PoolChange.objects.create(pool_id=pool_id, subject=Subject.JOBS, keys=job_ids)
     wakeups.wake_pool(pool_id)
+
+
+def request_cycle(pool_id: int) -> None:
+    """Record a change of something that each cycle reads anyway, such as what runs, or a share.
+
+    The entry names nothing. It lets the timer make up for a wake-up that a crash has lost.
+    """
+    record_jobs(pool_id, [])
 
 
 def record_nodes(pool_id: int, names: Iterable[str]) -> None:

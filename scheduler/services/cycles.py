@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import F
@@ -20,7 +22,7 @@ from scheduler.models import Job, Pool
 from scheduler.queries import snapshots
 from scheduler.queries.snapshots import QueueCache, Stored
 from scheduler.queries.valid_starts import valid_starts
-from scheduler.services import changes, reasons, shares, wakeups
+from scheduler.services import changes, reasons, shares, timer, wakeups
 from scheduler.services.site_plugins import site_plugins
 
 log = logging.getLogger(__name__)
@@ -44,29 +46,37 @@ class Plan:
     priorities: Sequence[int]
     """The effective priority of each job in the snapshot's queue."""
     fair_share: FairShareScheduler
+    due_at: datetime | None
 
 
-def run(pool_id: int, cache: QueueCache | None = None) -> int:
-    """Run one cycle, and return how many queued jobs it decided on."""
-    began, decided = time.monotonic(), 0
+class Result(NamedTuple):
+    """How many queued jobs a cycle decided on, and how many of those it started."""
+
+    decided: int = 0
+    started: int = 0
+
+
+def run(pool_id: int, cache: QueueCache | None = None) -> Result:
+    """Run one cycle."""
+    began, result = time.monotonic(), Result()
     row = Pool.objects.filter(pk=pool_id)
     if (pool := row.first()) is None:
-        return 0
+        return result
     try:
-        commit(plan := make_plan(pool, cache))
-        decided = len(plan.snapshot.queue)
+        plan = make_plan(pool, cache)
+        result = Result(len(plan.snapshot.queue), commit(plan))
     except StalePlan as why:
         log.info("%s: a cycle was discarded: %s", pool.name, why)
         row.update(discarded_cycles=F("discarded_cycles") + 1)
         wakeups.wake_pool(pool_id)
     except Exception as error:
         log.exception("%s: the cycle failed", pool.name)
-        row.update(cycle_error=f"{type(error).__name__}: {error}")
+        row.update(cycle_error=f"{type(error).__name__}: {error}", due_at=timezone.now())
     took_s = time.monotonic() - began
     row.update(
         cycle_s=took_s, cycle_count=F("cycle_count") + 1, cycle_total_s=F("cycle_total_s") + took_s
     )
-    return decided
+    return result
 
 
 def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
@@ -86,15 +96,21 @@ def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
     decisions = engine.run_cycle(chain, snapshot)
     reason_rows = reasons.ReasonRows(pool, decisions.waits)
     priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
-    return Plan(pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share)
+    due_at = timer.due_at(pool, snapshot, decisions)
+    return Plan(
+        pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share, due_at
+    )
 
 
-def commit(plan: Plan) -> None:
-    """Store the plan, less what has changed under it since. Raises StalePlan if that is all."""
+def commit(plan: Plan) -> int:
+    """Store the plan, less what has changed under it since, and return how many jobs started.
+
+    Raises StalePlan if none of it holds.
+    """
     pool, now = plan.pool, timezone.now()
     with transaction.atomic():
         as_read = Pool.objects.filter(pk=pool.pk, version=pool.version)
-        cycled = {"cycled_at": now, "cycle_error": plan.decisions.error}
+        cycled = {"cycled_at": now, "cycle_error": plan.decisions.error, "due_at": plan.due_at}
         if not as_read.update(version=F("version") + 1, **cycled):
             raise StalePlan("another cycle committed first")
         # That locked the pool, so the log now holds every change that the plan did not see.
@@ -109,11 +125,12 @@ def commit(plan: Plan) -> None:
             pool.kind.start(pool, starts, now)
         if dropped := len(planned) - len(starts):
             log.info("%s: a change put off %s", pool.name, counted(dropped, "planned start"))
-            wakeups.wake_pool(pool.pk)
+            changes.request_cycle(pool.pk)
         reasons.delete_unused(pool)
         if plan.fair_share.used:
             shares.record(pool, plan.fair_share.used, plan.fair_share.ranks)
     plan.cache.note_commit(written, started=starts)
+    return len(starts)
 
 
 def _store_reasons(plan: Plan, skip: Set[int]) -> dict[int, Stored]:

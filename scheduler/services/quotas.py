@@ -4,7 +4,7 @@ from django.db import transaction
 
 from core.access import require_admin
 from scheduler.models import Pool, Quota
-from scheduler.services import changes, wakeups
+from scheduler.services import changes
 from scheduler.services.locks import lock_pools
 
 LIMITS = ("max_jobs", "max_cpus", "max_gpus")
@@ -49,5 +49,5 @@ def limits_of(pool: Pool, user: User | None, group: Group | None) -> dict[str, i
 @transaction.atomic
 def remove(quota: Quota, *, by: User) -> None:
     require_admin(by, "remove a quota")
-    wakeups.wake_pool(quota.pool_id)
+    changes.request_cycle(quota.pool_id)
     quota.delete()

@@ -17,7 +17,7 @@ from scheduler import engine
 from scheduler.engine.usage import UsageWeights, accrued, decayed
 from scheduler.engine.words import RESOURCES
 from scheduler.models import Attempt, Pool, Share
-from scheduler.services import wakeups
+from scheduler.services import changes
 from scheduler.services.locks import lock_pools
 
 HALF_LIVES_RECOUNTED = 10
@@ -42,7 +42,7 @@ class Use(NamedTuple):
 def put(*, by: User, pool: Pool, user: User, weight: int = 1) -> Share:
     require_admin(by, "set a share")
     lock_pools(pool.pk)
-    wakeups.wake_pool(pool.pk)
+    changes.request_cycle(pool.pk)
     return pool.shares.update_or_create(user=user, defaults={"weight": weight})[0]
 
 

@@ -1,20 +1,19 @@
 """Broker messages. Each is only a wake-up, sent after commit; the tick makes up for lost ones."""
 
 import logging
-import math
+from datetime import timedelta
 from functools import partial
 
+from django.conf import settings
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from core import broker
-from scheduler.models import Pool, Wakeup
+from scheduler.models import Wakeup
 
 log = logging.getLogger(__name__)
 
 CYCLE = "scheduler.cycle"
-IDLE_PER_CYCLE = 10
-"""The timer waits so many times a cycle's length, so that a long queue leaves the worker free."""
 
 
 def wake_pool(pool_id: int) -> None:
@@ -22,15 +21,13 @@ def wake_pool(pool_id: int) -> None:
     transaction.on_commit(partial(_send, pool_id))
 
 
-def wake_waiting_pools() -> None:
-    """Send pending wake-ups again, and wake the pools in which time alone may start a job."""
-    woken = set(Wakeup.objects.values_list("pool", flat=True))
-    for pool in Pool.objects.all():
-        since_s = (timezone.now() - pool.cycled_at).total_seconds() if pool.cycled_at else math.inf
-        is_due = since_s > IDLE_PER_CYCLE * min(pool.cycle_s, 3)
-        if pool.pk in woken or (is_due and (pool.cycle_error or pool.has_a_queue())):
-            Wakeup.objects.get_or_create(pool=pool)
-            broker.send(CYCLE, pool.pk)
+def send_again() -> None:
+    """Repeat the messages of wake-ups that still wait, but not once for each tick in a backlog."""
+    now = timezone.now()
+    old = Wakeup.objects.filter(sent_at__lt=now - timedelta(seconds=settings.SHUNTER_TICK_S))
+    for pool_id in list(old.values_list("pool", flat=True)):
+        if Wakeup.objects.filter(pool=pool_id).update(sent_at=now):
+            broker.send(CYCLE, pool_id)
 
 
 def take(pool_id: int) -> bool:

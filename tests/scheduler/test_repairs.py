@@ -19,7 +19,7 @@ pytestmark = pytest.mark.django_db
 def run_all(node, pool, fails=lambda job: False):
     """Ends jobs as they start, until none does. Returns the most that ran at once."""
     most = 0
-    while cycles.run(pool.pk) and (running := list(pool.jobs.running())):
+    while cycles.run(pool.pk).decided and (running := list(pool.jobs.running())):
         most = max(most, len(running))
         endings = [
             ("failed", 3, b"a\nb\nc\nd\ne\nno such sample\n") if fails(j) else () for j in running

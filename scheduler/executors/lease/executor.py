@@ -63,25 +63,30 @@ class LeaseExecutor(PlacingExecutor):
 
     def tick(self) -> None:
         """End the leases that were not renewed, or that are past their time limit."""
-        now = timezone.now()
-        for pool in Pool.objects.filter(executor=self.name):
-            if pool.lease_ttl_s and (cutoff := pulses.silence_cutoff(pool.lease_ttl_s)):
-                detail = f"its holder did not renew it for {duration(pool.lease_ttl_s)}"
+        now, pools = timezone.now(), Pool.objects.filter(executor=self.name)
+        for ttl_s in set(pools.values_list("lease_ttl_s", flat=True)):
+            if ttl_s and (cutoff := pulses.silence_cutoff(ttl_s)):
+                detail = f"its holder did not renew it for {duration(ttl_s)}"
+                alike = Job.objects.active().filter(pool__in=pools.filter(lease_ttl_s=ttl_s))
                 ending = Ending(JobState.LOST, Cause.NOT_RENEWED, now, detail=detail)
-                _reclaim(pool, pool.jobs.active().filter(renewed_at__lt=cutoff), ending)
-            limited = pool.jobs.running().exclude(time_limit_s=None).defer("after", "env")
-            if overdue := [job.pk for job in limited if job.latest_end and job.latest_end <= now]:
-                ending = Ending(JobState.TIMEOUT, Cause.TIME_LIMIT, now)
-                _reclaim(pool, pool.jobs.running().filter(pk__in=overdue[:10_000]), ending)
+                _reclaim(alike.filter(renewed_at__lt=cutoff), ending)
+        limited = Job.objects.running().filter(pool__in=pools).exclude(time_limit_s=None)
+        if overdue := [
+            pk
+            for pk, started_at, limit_s in limited.values_list("pk", "started_at", "time_limit_s")
+            if started_at and limit_s and (now - started_at).total_seconds() >= limit_s
+        ]:
+            ending = Ending(JobState.TIMEOUT, Cause.TIME_LIMIT, now)
+            _reclaim(Job.objects.running().filter(pk__in=overdue[:10_000]), ending)
 
 
-def _reclaim(pool: Pool, jobs: QuerySet[Job], ending: Ending) -> None:
-    if jobs.exists():
+def _reclaim(jobs: QuerySet[Job], ending: Ending) -> None:
+    for pool_id in set(jobs.values_list("pool", flat=True)):
         with transaction.atomic():
-            lock_pools(pool.pk)
+            lock_pools(pool_id)
             # Renewing takes no pool lock, so each row is locked before it is judged.
-            locked = jobs.select_for_update(no_key=True).values_list("pk", flat=True)
-            attempts.end_at_once(list(locked), ending)
+            locked = jobs.filter(pool=pool_id).select_for_update(no_key=True, of=["self"])
+            attempts.end_at_once(list(locked.values_list("pk", flat=True)), ending)
 
 
 def _already_ended(job: Job) -> Conflict:

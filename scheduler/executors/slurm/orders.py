@@ -19,7 +19,7 @@ from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.executors.slurm.locks import ClusterLock
 from scheduler.models import Attempt, Cause, Delivery, EventKind, ExternalJob, Job, JobState
 from scheduler.queries import access
-from scheduler.services import attempts, events, reasons, wakeups
+from scheduler.services import attempts, changes, events, reasons
 from scheduler.services.lifecycle import Ending
 
 MIN_RETRY_DELAY, MAX_RETRY_DELAY = timedelta(minutes=1), timedelta(hours=1)
@@ -123,7 +123,7 @@ def _refuse(lock: ClusterLock, attempt: Attempt, stage: Delivery, code: str, mes
             reasons.assign(pools[job.pool_id], [job.pk], reason)
             if not job.events.filter(kind=EventKind.REFUSED).exists():
                 events.record([job], EventKind.REFUSED, "Not taken by Slurm")
-            wakeups.wake_pool(job.pool_id)
+            changes.request_cycle(job.pool_id)
     return False
 
 

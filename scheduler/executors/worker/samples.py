@@ -8,7 +8,7 @@ from django.conf import settings
 
 from core.batches import batches
 from profiling.series.schema import Series
-from scheduler.models import Node
+from scheduler.models import Attempt, Node
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,13 @@ class NodeWriter:
         return str(settings.SHUNTER_CLUSTER)
 
     def admit(self, offered: Collection[Series]) -> dict[Series, Series | str]:
-        attempts = self.node.attempts.values_list("job", "sluid", "job__owner__username")
+        # With the node in the query, SQLite would go through all that the node has ever run.
+        attempts = Attempt.objects.values_list("job", "node", "sluid", "job__owner__username")
         tags = {
             job: {"host": self.node.name, "sluid": sluid, "user": user}
             for some in batches({series.job for series in offered})
-            for job, sluid, user in attempts.filter(job__in=some)
+            for job, node_id, sluid, user in attempts.filter(job__in=some)
+            if node_id == self.node.pk
         }
         return {
             series: series._replace(**tags[series.job])  # type: ignore[arg-type]
