@@ -2,13 +2,17 @@
 
 import gc
 import os
+import socket
 import sys
 import warnings
 from importlib import import_module
 from typing import Any
 
 import django
-from celery import current_app
+from celery import Celery
+from celery.apps.beat import Beat
+from celery.apps.worker import Worker
+from celery.beat import Scheduler
 from celery.exceptions import SecurityWarning
 from django.apps import apps as registry
 from django.urls import get_resolver
@@ -69,19 +73,36 @@ def worker(queue: str) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == Role.FORECASTS:
         os.nice(10)  # Where CPUs are few, a cycle goes first.
-    alone = ["--without-gossip", "--without-heartbeat", "--without-mingle"]
-    _celery("worker", "--queues", queue, f"--hostname={queue}@%h", "--pool", "solo", *alone)
+    load(views=False)
+    alone = {"without_gossip": True, "without_heartbeat": True, "without_mingle": True}
+    name = f"{queue}@{socket.gethostname()}"
+    running = Worker(app=_celery(), hostname=name, queues=[queue], pool="solo", quiet=True, **alone)
+    running.start()
+    sys.exit(running.exitcode)
+
+
+class Timers(Scheduler):
+    """Celery's scheduler that remembers nothing between runs, since the schedule is all timers."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        return n  # Celery's own wakes 10 ms early, and spins until the entry is due.
 
 
 def beat() -> None:
-    # The schedule is all timers, so there is nothing to remember between runs.
-    _celery("beat", "--scheduler", "celery.beat:Scheduler")
-
-
-def _celery(*arguments: str) -> None:
-    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `setup` has run them, and they import every view.
     load(views=False)
-    current_app.start(["--quiet", *arguments])
+    Beat(app=_celery(), scheduler_cls=f"{__name__}:Timers", quiet=True).run()
+
+
+def preload() -> None:
+    """Load what all the roles need, so that the processes that are forked next share it."""
+    _celery().loader.import_default_modules()
+    load(views=True)
+
+
+def _celery() -> Celery:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # `setup` has run them, and they import every view.
+    app: Celery = import_module("config.celery").app
+    return app
 
 
 def load(*, views: bool) -> None:

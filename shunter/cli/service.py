@@ -167,7 +167,7 @@ def _supervise(servers: list[Child], node: Child | None = None, url: str = "") -
     # SQLite's connections must not cross a fork, and only a collection closes a dropped one.
     stores.current.cache_clear()
     gc.collect()
-    roles.load(views=True)
+    roles.preload()
     nodes = [node] if node else []
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

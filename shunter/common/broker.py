@@ -1,19 +1,25 @@
 """How the server and its nodes set up Celery, and the folder that stands in for Redis."""
 
 import json
+import math
 import os
 import secrets
 import ssl
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from queue import Empty
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kombu import Connection
 from kombu.transport import virtual
 
+from shunter.common import wake_fifo
+
 WAKE_NODE = "node.wake"
+MAX_WAIT_S = 2
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
@@ -33,7 +39,7 @@ def celery_options(broker: str | Path) -> dict[str, Any]:
     if isinstance(broker, Path):
         url = "folder://localhost"
         options["broker_transport"] = f"{__name__}:FolderTransport"
-        transport: dict[str, Any] = {"folder": str(broker), "polling_interval": 0.02}
+        transport: dict[str, Any] = {"folder": str(broker), "polling_interval": 0.1}
     else:
         address, _, query = broker.partition("?")
         parameters = dict(parse_qsl(query))
@@ -95,6 +101,14 @@ class FolderChannel(virtual.Channel):
     reads it. Here a message appears by rename, and belongs to whoever manages to unlink it.
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.consumed: set[Path] = set()
+
+    def basic_consume(self, queue: str, *args: Any, **kwargs: Any) -> Any:
+        self.consumed.add(self._folder(queue))
+        return super().basic_consume(queue, *args, **kwargs)
+
     def _folder(self, queue: str) -> Path:
         client: Any = self.connection.client
         return Path(client.transport_options["folder"], queue)
@@ -113,6 +127,7 @@ class FolderChannel(virtual.Channel):
             draft.rename(draft.with_suffix(".json"))
         finally:
             draft.unlink(missing_ok=True)  # A full disk would leave one for each message.
+        wake_fifo.wake(draft.parent)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._messages(queue):
@@ -137,3 +152,25 @@ class FolderChannel(virtual.Channel):
 class FolderTransport(virtual.Transport):
     Channel = FolderChannel
     driver_type = driver_name = "folder"
+
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
+        """Deliver one message. It sleeps until a sender wakes it, where kombu would poll."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            with ExitStack() as stack:
+                try:
+                    # Opened before looking, or a message that came in between would wake nobody.
+                    first, *others = (stack.enter_context(closing(f)) for f in self._wake_fifos())
+                except (OSError, ValueError):  # The disk is full, or nothing is consumed yet.
+                    return super().drain_events(connection, timeout)
+                with suppress(TimeoutError):
+                    return super().drain_events(connection, timeout=0)
+                if (left_s := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError
+                first.wait(min(left_s, MAX_WAIT_S), *others)
+
+    def _wake_fifos(self) -> Iterator[wake_fifo.WakeFifo]:
+        channels = cast(list[FolderChannel], self.channels)
+        for folder in {folder for channel in channels for folder in channel.consumed}:
+            folder.mkdir(parents=True, exist_ok=True)
+            yield wake_fifo.WakeFifo(folder)

@@ -17,6 +17,7 @@ PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 HAS_NOT_EXECED = 0x40
 SIZES = re.compile(rb"^(LazyFree|Vm\w+|Rss\w*|Pss\w*):\s+(\d+)", re.MULTILINE)
+HUGE_PAGE_FAULTS = re.compile(rb"\nthp_fault_alloc (\d+)")
 
 
 class Usage(NamedTuple):
@@ -160,7 +161,7 @@ def reap() -> Reaped | None:
 
 def huge_pages_allocated() -> int:
     """Read how much memory the whole machine has faulted in as huge pages, one fault each."""
-    count = re.search(rb"^thp_fault_alloc (\d+)", _read("/proc/vmstat"), re.MULTILINE)
+    count = HUGE_PAGE_FAULTS.search(_read("/proc/vmstat"))
     return int(count[1]) * huge_page_size() if count else 0
 
 

@@ -8,9 +8,9 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 
-from shunter.common import linux
+from shunter.common import linux, wake_fifo
 from shunter.common.node_protocol import Outcome, Spec
-from shunter.node import disk, output, procfs, script, timeouts, wake_fifo
+from shunter.node import disk, output, procfs, script, timeouts
 from shunter.node.accounts import CannotStart
 from shunter.node.memory_limit import MemoryLimit
 from shunter.node.monitor import Monitor
@@ -37,7 +37,7 @@ class Supervisor:
         self.listen_for_signals()
         # Checked at the last moment, since the worker or the launcher may have been suspended.
         if timeouts.now() > launch_by:
-            wake_fifo.wake_worker(self.record.node_folder)  # To ask the server again.
+            wake_fifo.wake(self.record.node_folder)  # To ask the server again.
             return
         if not self.record.claim():
             return
@@ -50,7 +50,7 @@ class Supervisor:
                 return  # The data folder was deleted.
             except OSError:
                 time.sleep(1)  # The disk is full, and nobody else knows the exit status.
-        wake_fifo.wake_worker(self.record.node_folder)
+        wake_fifo.wake(self.record.node_folder)
 
     def listen_for_signals(self) -> None:
         self.signals, signal_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -7,8 +7,9 @@ import socket
 import traceback
 from contextlib import suppress
 
+from shunter.common import wake_fifo
 from shunter.common.node_protocol import Channel, Instruction, SignalTarget
-from shunter.node import commands, gate, processes, steps, wake_fifo
+from shunter.node import commands, gate, processes, steps
 from shunter.node.record import Record
 from shunter.node.script import Script, spawn
 
@@ -45,7 +46,7 @@ class Visitors:
             self._share_allocation()
             if self.gate.port:
                 record.save_step_port(self.gate.port)
-                wake_fifo.wake_worker(record.node_folder)
+                wake_fifo.wake(record.node_folder)
 
     @property
     def sockets(self) -> list[socket.socket]:

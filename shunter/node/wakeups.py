@@ -5,8 +5,8 @@ from pathlib import Path
 
 from celery import Celery
 
+from shunter.common import wake_fifo
 from shunter.common.broker import WAKE_NODE, celery_options
-from shunter.node import wake_fifo
 
 
 def listen(broker: str | Path, queue: str, node_folder: Path) -> None:
@@ -17,7 +17,7 @@ def listen(broker: str | Path, queue: str, node_folder: Path) -> None:
 
     @app.task(name=WAKE_NODE, shared=False)
     def wake() -> None:
-        wake_fifo.wake_worker(node_folder)
+        wake_fifo.wake(node_folder)
 
     worker = app.WorkController(
         hostname=queue,

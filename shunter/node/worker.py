@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from shunter.common.node_protocol import Reply, Report
+from shunter.common.wake_fifo import WakeFifo
 from shunter.errors import ShunterError, Unreachable
 from shunter.node import timeouts, wakeups
 from shunter.node.attempts import Attempts
@@ -19,14 +20,13 @@ from shunter.node.launcher import Launcher
 from shunter.node.retention import Retention
 from shunter.node.server import NotJoined, ServerClient
 from shunter.node.shipper import Shipper
-from shunter.node.wake_fifo import WakeFifo
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 CHECK_RECORDS_EVERY_S = 0.5
 MIN_POLL_S = 0.05
-# After starting or ending a job, so that a stream of short ones is reported in batches.
+# After a start or an ending beside other jobs, so that short ones are reported in batches.
 BATCH_DELAY_S = 0.04
 POLL_WITHOUT_BROKER_S = 1.0
 SHUTDOWN_TIMEOUT_S = 2
@@ -104,7 +104,7 @@ class Worker:
         self.timeouts.record_reply(sent_at, reply.get("heartbeat_timeout_s"))
         launch_by = sent_at + self.timeouts.reply_lifetime_s()
         self.attempts.apply_orders(reply["orders"], reported, launch_by)
-        if ended or any(order["spec"] for order in reply["orders"]):
+        if len(reply["orders"]) > 1 and (ended or any(order["spec"] for order in reply["orders"])):
             self.next_sync_at = time.monotonic() + BATCH_DELAY_S
         # An ending frees capacity, so new work is likely to follow.
         max_poll_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)

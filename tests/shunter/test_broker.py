@@ -1,5 +1,6 @@
 import errno
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from celery import Celery
 from shunter.cli import node
 from shunter.common import broker
 from shunter.common.broker import celery_options
+from shunter.common.wake_fifo import WakeFifo
 from tests.deploy.commands import refusal
 from tests.support import servers
 from tests.support.service import free_port
@@ -32,6 +34,27 @@ def test_racing_writers_and_readers_neither_lose_nor_duplicate_messages(tmp_path
 
     with ThreadPoolExecutor(4) as threads:
         assert sorted(n for taken in threads.map(work, range(4)) for n in taken) == list(range(800))
+
+
+def test_a_sender_wakes_a_consumer_that_sleeps(tmp_path, monkeypatch):
+    sleeping, woken, wait = threading.Event(), [], WakeFifo.wait
+
+    def noted_wait(*args):
+        sleeping.set()
+        woken.append(wait(*args))
+
+    def receive():
+        with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
+            return queue.get(timeout=30).payload
+
+    monkeypatch.setattr(WakeFifo, "wait", noted_wait)
+    monkeypatch.setattr(broker, "MAX_WAIT_S", 20)
+    with ThreadPoolExecutor() as threads:
+        received = threads.submit(receive)
+        assert sleeping.wait(20)
+        with connect(tmp_path) as connection, connection.SimpleQueue("q", no_ack=True) as queue:
+            queue.put("wake up")
+        assert (received.result(), woken) == ("wake up", [True])
 
 
 def test_a_message_that_a_power_cut_emptied_is_skipped(tmp_path):
