@@ -15,9 +15,9 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
-.venv/clients/installed: requirements-clients.txt
-	$(PYTHON) -m venv .venv/clients
-	.venv/clients/bin/pip install --quiet -r requirements-clients.txt
+.venv/%/installed: requirements-%.txt
+	$(PYTHON) -m venv .venv/$*
+	.venv/$*/bin/pip install --quiet -r $<
 	touch $@
 
 demo: install
@@ -41,7 +41,7 @@ lint: install
 	$(BIN)/lint-imports
 	$(CHECK) $(BIN)/python manage.py makemigrations --check --dry-run
 
-bench: install
+bench: install .venv/peers/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 drill: install
@@ -53,3 +53,4 @@ pins:
 	$(PIN) pyproject.toml -o requirements.txt
 	$(PIN) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt
 	$(PIN) --group clients -o requirements-clients.txt
+	$(PIN) --group peers -o requirements-peers.txt

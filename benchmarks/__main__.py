@@ -15,6 +15,9 @@ from tests.support import revisions
 
 PARTS = (
     "scheduling",
+    "short_jobs",
+    "neighbours",
+    "idle",
     "scale",
     "load",
     "replay",

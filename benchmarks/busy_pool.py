@@ -84,7 +84,7 @@ class BusyPool:
         return list(self.pool.jobs.in_line().in_queue_order(self.pool).values_list("pk", flat=True))
 
     def cycle(self) -> None:
-        assert cycles.run(self.pool.pk, self.cache)
+        assert cycles.run(self.pool.pk, self.cache).decided
 
     def submit(self, count: int) -> None:
         for done in range(0, count, 100):

@@ -68,6 +68,9 @@ def keeps_up(revision: str, parts: Sequence[str], rounds: int) -> bool:
 
 
 def _compare_part(old: Installation, part: str, rounds: int) -> bool:
+    if not (old.source / "benchmarks" / f"{part}.py").exists():
+        print(f"[{part}] is newer than that commit, so it is not compared", flush=True)
+        return True
     began = time.monotonic()
     runs: dict[Installation, list[Run]] = {old: [], WORKING_TREE: []}
     try:
