@@ -1,9 +1,6 @@
-import math
-
 import pytest
 
 from scheduler.services.timer import SiteWatcher
-from scheduler.services.turns import Turns
 from tests.scheduler.builders import FakeNode, lease_pool, worker_pool
 
 
@@ -11,8 +8,7 @@ from tests.scheduler.builders import FakeNode, lease_pool, worker_pool
 def new_cycles_worker(monkeypatch):
     """The tasks remember nothing of other tests, and no cycle is put off on a busy machine."""
     monkeypatch.setattr("scheduler.tasks._site", SiteWatcher())
-    monkeypatch.setattr("scheduler.tasks._turns", Turns())
-    monkeypatch.setattr("scheduler.services.turns.SLOW_CYCLE_S", math.inf)
+    monkeypatch.setattr("scheduler.tasks._turns.record", lambda *args, **kwargs: None)
 
 
 @pytest.fixture
