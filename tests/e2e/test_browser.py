@@ -137,6 +137,16 @@ def test_a_click_drills_down_into_ten_thousand_nodes(page, demo):
     expect(page.locator("#trail")).to_contain_text("Controller › cn0000")
 
 
+def test_no_sentence_about_a_waiting_job_has_a_fields_or_a_plugins_name(page, demo):
+    queued = demo.get("jobs/?state=queued")["results"]
+    by_reason = {job["reason"]["code"]: job for job in queued if job["reason"]}
+    assert "priority" in by_reason
+    for path in ["/jobs/", *(f"/jobs/{job['id']}/" for job in by_reason.values())]:
+        page.goto(path)
+        text = page.locator("main").inner_text()
+        assert re.findall(r"\w+Scheduler:|\b[a-z_]+_(?:s|mb|id|before)\b", text) == [], path
+
+
 def test_a_click_applies_a_suggestion_and_the_job_starts_in_the_gap(page):
     page.goto("/pools/training/")
     timeline = page.locator("#timeline + .chart")

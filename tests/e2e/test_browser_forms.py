@@ -166,3 +166,12 @@ def test_the_list_holds_all_that_match(page, demo):
     page.get_by_role("link", name="Hold…").click()
     page.get_by_role("button", name="Hold them").click()
     expect(page.get_by_text("Held 3 jobs.")).to_be_visible()
+
+
+def test_a_misspelt_unix_account_is_questioned(page):
+    page.goto("/admin/scheduler/unixaccount/add/")
+    page.locator(".field-user .select2").click()
+    page.get_by_role("option", name="admin").click()
+    page.locator("[name=name]").fill("deamon")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("Did you mean daemon?")).to_be_visible()

@@ -6,6 +6,9 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.waiting import until
+from tests.topology.recorded import DATA
+
 pytestmark = pytest.mark.xdist_group("browser")
 
 GOOD = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=top Switches=a,b\n"
@@ -106,3 +109,38 @@ def test_the_replay_charts_ticks_stay_level_and_apart_on_a_phone(page):
     assert len(boxes) >= 3
     assert all(box["height"] < 20 for box in boxes)
     assert all(left["x"] + left["width"] + 8 < right["x"] for left, right in pairwise(boxes))
+
+
+def test_a_log_that_shows_the_fix_missing_is_not_headed_passed(page, demo):
+    network = (DATA / "slurmctld-route.topology.yaml").read_text()
+    demo.post("topologies/", {"name": "logged", "text": network})
+    page.goto("/topologies/logged/")
+    page.get_by_role("link", name="New route check").click()
+    page.locator("textarea[name=log]").fill((DATA / "slurmctld-route-legacy.log").read_text())
+    press(page, "Check")
+    expect(page.locator(".heading .badge").first).to_have_text("Did not pass")
+    expect(page.locator(".lead")).to_contain_text("The log shows")
+
+
+def test_speed_over_time_draws_every_setting(page, demo):
+    page.goto("/register-dataset/")
+    page.get_by_label("Name", exact=True).fill("swept")
+    upload(page, "File", random.Random(0).randbytes(20_000))
+    press(page, "Register")
+    sweep = {"seq_len": [16, 32, 64], "batch_size": [1, 2, 4]}
+    until(
+        lambda: demo.api.post("dataset-benchmarks/", json=sweep | {"dataset": "swept"}).is_success,
+        "its survey",
+    )
+    expect(page.locator("#history + .chart .legendtext")).to_have_count(9, timeout=90_000)
+
+
+def test_a_replay_names_no_winner_among_equals_and_says_what_it_assumed(page, demo):
+    demo.post("pools/", {"name": "calm", "executor": "lease"})
+    demo.post("nodes/", {"pool": "calm", "name": "rig", "cpus": 1})
+    demo.wait_for(lease := demo.post("jobs/", {"pool": "calm"})["id"], "running")
+    demo.post(f"jobs/{lease}/finish/")
+    page.goto(f"/replays/{demo.post('replays/', {'pool': 'calm'})['id']}/")
+    expect(page.locator("main")).to_contain_text("under each policy")
+    expect(page.locator("main")).to_contain_text("The policy of calm is strict priority")
+    expect(page.locator("main")).to_contain_text("nodes and quotas that the pool had on the day")

@@ -75,7 +75,7 @@ class Slurm:
     """Runs the cluster for the length of a `with` block.
 
     `more_lines` go into slurm.conf. `profiles_to` is a URL and a token for its InfluxDB plugin.
-    `topology` is the text of topology.conf.
+    `topology` is the text of topology.conf, and `cgroup` that of cgroup.conf.
     """
 
     def __init__(
@@ -83,8 +83,9 @@ class Slurm:
         *more_lines: str,
         profiles_to: tuple[str, str] | None = None,
         topology: str = OTHER_FILES["topology.conf"],
+        cgroup: str = OTHER_FILES["cgroup.conf"],
     ) -> None:
-        self.files = OTHER_FILES | {"topology.conf": topology}
+        self.files = OTHER_FILES | {"topology.conf": topology, "cgroup.conf": cgroup}
         self.more_lines, self.profiles_to = list(more_lines), profiles_to
         self.stack, self.controller = ExitStack(), ExitStack()
 

@@ -149,6 +149,13 @@ def test_a_partition_with_no_visible_node_has_a_pool_with_its_jobs(slurm, admin,
     assert ("1 is waiting" in page, "no job can start" in page) == (True, False)
 
 
+def test_the_admin_site_refuses_a_second_pool_for_a_partition(slurm, admin, browse):
+    form = browse(admin).get(path := "/admin/scheduler/pool/add/").context["adminform"].form
+    data = {field.name: field.value() for field in form if field.value() is not None}
+    data |= {"name": "again", "executor": "slurm", "partition": "pair"}
+    assert "That partition already has a pool." in browse(admin).post(path, data).text
+
+
 def test_the_topology_is_checked_with_the_clusters_own_settings(slurm, admin):
     tasks.check(RouteCheck.objects.get().pk)
     check = RouteCheck.objects.get()
