@@ -4,12 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
 from core.batches import batches
 from scheduler import engine
 from scheduler.models import Attempt, Job, Pool
 from scheduler.queries import accounts
 from scheduler.queries.snapshots import pools
-from scheduler.queries.snapshots.jobs import JobReader, JobRow, read_queued_rows, read_rows
+from scheduler.queries.snapshots.jobs import (
+    JobReader,
+    JobRow,
+    json_list,
+    read_queued_rows,
+    read_rows,
+)
 
 Stored = tuple[int | None, int]
 """A job's reason and effective priority, as its row has them."""
@@ -76,12 +85,13 @@ class QueueCache:
     def _read_running(
         self, attempt_ids: Mapping[int, tuple[int, ...]]
     ) -> dict[tuple[int, ...], engine.Running]:
-        columns = ("pk", "node_name", "gpus", "job__started_at", "job__final")
-        rows = Attempt.objects.filter(job__in=list(attempt_ids)).values_list(*columns, named=True)
+        columns = ("pk", "node_name", "gpu_list", "job__started_at", "job__final")
+        with_text = Attempt.objects.annotate(gpu_list=Cast("gpus", TextField()))
+        rows = with_text.filter(job__in=list(attempt_ids)).values_list(*columns, named=True)
         attempts, found = {row.pk: row for row in rows}, {}
         for job in self._reader.convert(read_rows(Job.objects.filter(pk__in=list(attempt_ids)))):
             if parts := [attempts[pk] for pk in attempt_ids[job.id] if pk in attempts]:
-                placements = [engine.Placement(each.node_name, tuple(each.gpus)) for each in parts]
+                placements = [engine.Placement(p.node_name, json_list(p.gpu_list)) for p in parts]
                 # Without a start, it adds nothing to fair share. That is right for a job that waits
                 # in an outside system, and for one that turned up after it was charged for good.
                 started_at = None if parts[0].job__final else parts[0].job__started_at

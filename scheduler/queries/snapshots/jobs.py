@@ -1,9 +1,9 @@
 """Jobs, as the engine sees them."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -59,7 +59,9 @@ class JobReader:
         self.owners: dict[int, accounts.Submitter] = {}
         self._requests: dict[engine.Request, engine.Request] = {}
 
-    def convert(self, rows: Iterable[JobRow]) -> list[engine.Job]:
+    def convert(self, rows: Sequence[JobRow]) -> list[engine.Job]:
+        owner_ids = filter(None, {row.owner_id for row in rows} - self.owners.keys())
+        self.owners |= accounts.submitters(owner_ids)
         shape_of, after_of, timestamp = cache(self._shape), cache(_after), cache(_timestamp)
         jobs, with_choice = [], cache(_with_choice)
         for row in rows:
@@ -96,10 +98,8 @@ class JobReader:
         gpus: int,
         labels: str,
     ) -> tuple[str, engine.Request]:
-        if owner_id and owner_id not in self.owners:
-            self.owners |= accounts.submitters([owner_id])
         owner = self.owners.get(owner_id or 0, accounts.NOBODY)
-        wanted = tuple(json.loads(labels))
+        wanted = json_list(labels)
         request = engine.Request(nodes, cpus, memory or 0, gpus, owner.standing, wanted)
         return owner.name, self._requests.setdefault(request, request)
 
@@ -118,7 +118,7 @@ def read_queued_rows(pool: Pool, job_ids: Collection[int]) -> Iterator[JobRow]:
 
 
 def still_queued(pool: Pool, job_ids: Collection[int]) -> dict[int, engine.Job]:
-    return {job.id: job for job in JobReader().convert(read_queued_rows(pool, job_ids))}
+    return {job.id: job for job in JobReader().convert([*read_queued_rows(pool, job_ids)])}
 
 
 def of_rows(jobs: QuerySet[Job]) -> list[engine.Job]:
@@ -128,7 +128,12 @@ def of_rows(jobs: QuerySet[Job]) -> list[engine.Job]:
 def of_jobs(jobs: Sequence[Job]) -> list[engine.Job]:
     """Convert model instances, saved or not."""
     values, texts = attrgetter(*JobRow._fields[: -len(AS_TEXT)]), attrgetter(*AS_TEXT)
-    return JobReader().convert(JobRow(*values(j), *map(_as_text, texts(j))) for j in jobs)
+    return JobReader().convert([JobRow(*values(j), *map(_as_text, texts(j))) for j in jobs])
+
+
+@lru_cache(maxsize=1024)
+def json_list(text: str) -> tuple[Any, ...]:
+    return tuple(json.loads(text))
 
 
 def _as_text(value: object) -> Any:
