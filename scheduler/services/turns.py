@@ -1,17 +1,26 @@
-"""Shares a cycles worker between pools. A cycle cannot be interrupted, so a slow pool waits."""
+"""When each pool may have its next cycle, so that one worker serves them all."""
 
+import math
+
+BACK_TO_BACK_S = 0.015
+BATCH_DELAY_S = 0.08
+"""A pool whose cycles come back to back waits this long, so that its changes share a cycle."""
 SLOW_CYCLE_S = 0.05
 DELAY_PER_CYCLE = 3
-"""While other pools are in use, a slow pool waits so many times its cycle's length."""
+"""A cycle cannot be interrupted, so while others are in use a slow pool waits so many lengths."""
 IN_USE_FOR_S = 10
 
 
 class Turns:
     def __init__(self) -> None:
         self._ready_at: dict[int, float] = {}
+        self._ended_at: dict[int, float] = {}
         self._started_jobs_at: dict[int, float] = {}
 
     def record(self, pool_id: int, *, began: float, ended: float, started_jobs: bool) -> None:
+        if began - self._ended_at.get(pool_id, -math.inf) < BACK_TO_BACK_S:
+            self._ready_at[pool_id] = ended + BATCH_DELAY_S
+        self._ended_at[pool_id] = ended
         if started_jobs:
             self._started_jobs_at[pool_id] = ended
         others = (at for other, at in self._started_jobs_at.items() if other != pool_id)

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.services.turns import Turns
+from scheduler.services.turns import BATCH_DELAY_S, Turns
 
 SLOW, OTHER = 1, 2
 
@@ -15,3 +15,11 @@ def test_a_slow_pool_waits_only_while_another_starts_jobs(other_started_jobs_at,
     turns.record(SLOW, began=100, ended=100 + took_s, started_jobs=True)
     assert turns.delay_s(SLOW, now=100 + took_s) == delay_s
     assert turns.delay_s(SLOW, now=104) == turns.delay_s(OTHER, now=101) == 0
+
+
+@pytest.mark.parametrize(("gap_s", "delay_s"), [(0.001, BATCH_DELAY_S), (0.03, 0)])
+def test_only_cycles_that_come_back_to_back_are_put_off(gap_s, delay_s):
+    turns = Turns()
+    turns.record(OTHER, began=99.99, ended=100, started_jobs=True)
+    turns.record(OTHER, began=100 + gap_s, ended=100.04, started_jobs=True)
+    assert turns.delay_s(OTHER, now=100.04) == pytest.approx(delay_s)
