@@ -65,6 +65,8 @@ class Findings:
 
     def expand(self, text: str, line: int, what: str) -> tuple[str, ...]:
         """Return a hostlist's distinct names, within the limit for `nodes` or `children`."""
+        if not text:
+            return ()
         try:
             names = hostlist.expand(text, limit=self.limit - self._names[what])
         except hostlist.TooManyNames:
@@ -82,7 +84,8 @@ class Findings:
         return tuple(dict.fromkeys(names))
 
     def count_names(self, count: int, line: int, what: str) -> None:
-        self._names.update({what: count, "file": count})
+        self._names[what] += count
+        self._names["file"] += count
         if self._names[what] > self.limit:
             raise self._too_large(line, what)
         if self._names["file"] > (maximum := self.limit * MAX_FULL_TOPOLOGIES):

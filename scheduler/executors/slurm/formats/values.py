@@ -54,6 +54,7 @@ def gpus(value: str) -> int:
     return sum(number for _, number in counts)
 
 
+@lru_cache(maxsize=4096)
 def features(value: str) -> tuple[str, ...]:
     """Read the features that each of a job's nodes must have. Of choices, it gives none."""
     names = re.split("[&,]", text(value))
