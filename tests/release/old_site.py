@@ -80,7 +80,8 @@ class Site:
         submit, service = self.submit, self.service
         submit("succeeded", "echo naïve; sleep 2", env={"A": "b"}, memory_mb=256, gpus=1)
         submit("failed", "echo oops >&2; exit 3")
-        submit("retried", "echo try $SHUNTER_TRY; [ $SHUNTER_TRY = 2 ]", retries=1)
+        # The release dropped a try's sample if the next had one in that second. Today both count.
+        submit("retried", "echo try $SHUNTER_TRY; [ $SHUNTER_TRY = 2 ] && sleep 1.2", retries=1)
         submit("array", "echo $SHUNTER_ARRAY_INDEX", array="0-2%2")
         submit("timed out", "sleep 600", time_limit_s=1, reaches="timeout")
         service.post(f"jobs/{submit('cancelled while queued', 'true', held=True)}/cancel/")
