@@ -1,5 +1,7 @@
 """Compares what the release said, as JSON, with what today's code says."""
 
+import math
+
 REQUIRED = "(required)"
 """The key of a list of inputs that a caller must give. It may shrink, but not grow."""
 
@@ -11,6 +13,9 @@ def losses(old, new, where=""):
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         pairs = enumerate(zip(old, new, strict=True))
         return [loss for n, pair in pairs for loss in losses(*pair, f"{where}[{n}]")]
+    # SQLite and PostgreSQL add up in different orders, which can change a sum's last digit.
+    if isinstance(old, float) and isinstance(new, float) and math.isclose(old, new, rel_tol=1e-12):
+        return []
     return [] if old == new else [f"{where} was {old!r:.300}, and is {new!r:.300}"]
 
 
