@@ -18,7 +18,7 @@ from topology.models import Revision
 MAX_IDLE_S = 600
 """A pool with a queue cycles at least this often, in case its rows were edited by hand."""
 IDLE_PER_CYCLE = 10
-"""The timer waits so many times a cycle's length, so that a long queue leaves the worker free."""
+"""The timer waits this many times the last cycle's length, so that the worker has time left."""
 SHARE_OF_TICK = 0.25
 """How much of the worker's time the timer may ask for. Pools beyond it wait for the next tick."""
 

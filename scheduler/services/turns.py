@@ -7,11 +7,14 @@ BATCH_DELAY_S = 0.08
 """A pool whose cycles come back to back waits this long, so that its changes share a cycle."""
 SLOW_CYCLE_S = 0.05
 DELAY_PER_CYCLE = 3
-"""A cycle cannot be interrupted, so while others are in use a slow pool waits so many lengths."""
+"""After a slow cycle, a pool waits this many times as long, if another pool is in use."""
 IN_USE_FOR_S = 10
+"""A pool counts as in use for this long after it has started a job."""
 
 
 class Turns:
+    """Delays busy pools' cycles. A cycle cannot be interrupted, so one pool could stall all."""
+
     def __init__(self) -> None:
         self._ready_at: dict[int, float] = {}
         self._ended_at: dict[int, float] = {}

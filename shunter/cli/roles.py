@@ -81,7 +81,7 @@ def worker(queue: str) -> None:
     sys.exit(running.exitcode)
 
 
-class Timers(Scheduler):
+class IntervalScheduler(Scheduler):
     """Celery's scheduler that remembers nothing between runs, since the schedule is all timers."""
 
     def adjust(self, n: float, drift: float = 0) -> float:
@@ -90,7 +90,7 @@ class Timers(Scheduler):
 
 def beat() -> None:
     load(views=False)
-    Beat(app=_celery(), scheduler_cls=f"{__name__}:Timers", quiet=True).run()
+    Beat(app=_celery(), scheduler_cls=f"{__name__}:IntervalScheduler", quiet=True).run()
 
 
 def preload() -> None:
