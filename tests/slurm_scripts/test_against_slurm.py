@@ -19,7 +19,7 @@ from tests.support.slurm import Slurm
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("slurm scripts")
-SCRIPTS = sorted(Path(__file__).with_name("scripts").iterdir())
+SCRIPTS = sorted(Path(__file__).with_name("scripts").glob("*.*"))
 MANUAL = Path(__file__).parents[2] / "docs/coming-from-slurm.md"
 
 ABSENT = [
