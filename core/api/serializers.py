@@ -18,6 +18,7 @@ RUN_FIELDS = ("id", "state", "progress", "result", "error")
 PLAIN_COLUMNS = (
     models.BooleanField,
     models.CharField,
+    models.FloatField,
     models.IntegerField,
     models.JSONField,
     models.TextField,
@@ -121,7 +122,9 @@ class BulkModelSerializer(serializers.ModelSerializer[Any]):
         columns = {column.attname: column for column in model._meta.concrete_fields}
         outputs: dict[str, Callable[[Any], Any]] = {}
         for name, field in self.fields.items():
-            if not field.write_only:
+            if isinstance(field, serializers.SerializerMethodField):
+                outputs[name] = getattr(self, str(field.method_name))
+            elif not field.write_only:
                 column = columns.get(name) if field.source == name else None
                 get = attrgetter(name) if column else field.get_attribute
                 is_plain = isinstance(column, PLAIN_COLUMNS)

@@ -1,8 +1,9 @@
+from datetime import UTC
 from typing import Any
 
 from rest_framework import serializers
 
-from core.api.serializers import ListField, RefusesUnknownFields
+from core.api.serializers import BulkModelSerializer, ListField, RefusesUnknownFields
 from profiling.models import Gap, ProfileImport, ProfileRun, StepSummary, WriteToken
 from profiling.series.completeness import Figures
 from profiling.series.summary import ResourceUsage
@@ -10,7 +11,7 @@ from profiling.series.waste import Waste
 from profiling.services.runs import JobStart
 
 
-class StepSerializer(serializers.ModelSerializer[StepSummary]):
+class StepSerializer(BulkModelSerializer):
     class Meta:
         model = StepSummary
         fields = ["step", *ResourceUsage._fields]
@@ -28,7 +29,7 @@ class AdviceSerializer(serializers.Serializer[Any]):
     change = serializers.DictField(child=serializers.IntegerField(), help_text="To the request.")
 
 
-class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
+class ProfileSerializer(BulkModelSerializer):
     name = serializers.CharField(source="shown_name", read_only=True)
     user = serializers.CharField(source="shown_user", read_only=True)
     local_job = serializers.IntegerField(read_only=True, allow_null=True, help_text="In jobs/.")
@@ -58,6 +59,7 @@ class ProfileSerializer(serializers.ModelSerializer[ProfileRun]):
             *(*ResourceUsage._fields, *Waste._fields, "steps", "gaps", "advice"),
             *("tries", "elapsed_s", "figures", "caveat"),
         ]
+        extra_kwargs = {name: {"default_timezone": UTC} for name in ("started_at", "finished_at")}
 
 
 class UserWasteSerializer(serializers.Serializer[Any]):

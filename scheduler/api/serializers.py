@@ -43,7 +43,7 @@ def one_line(text: str) -> None:
     validate_one_line(text)
 
 
-class ReasonSerializer(serializers.ModelSerializer[Reason]):
+class ReasonSerializer(BulkModelSerializer):
     blocked_by = serializers.ListField(child=serializers.IntegerField(), help_text="At most 100.")
     figures = serializers.DictField()
     label = serializers.CharField(source="meaning.label")  # type: ignore[assignment]

@@ -127,6 +127,17 @@ class JobArray(models.Model):
         return reverse("array", args=[self.pk])
 
 
+NOT_DESCRIBED = (
+    *(f"reason__{name}" for name in Reason.LONG_FIELDS),
+    *(f"owner__{name}" for name in ("password", "last_login", "date_joined")),
+)
+NOT_LISTED = (
+    *("command", "env", "workdir", "umask", "rlimits", "sbatch", "labels", "nodelist", "exclude"),
+    *("after", "conditions", "retry_on", "detail", "edited_at", "renewed_at", "not_before"),
+    *("pool__cycled_at", "pool__due_at", "reason__figures"),
+)
+
+
 class JobQuerySet(models.QuerySet["Job"]):
     def queued(self) -> Self:
         return self.filter(state=JobState.QUEUED)
@@ -158,8 +169,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def described(self) -> Self:
         """Load all that is shown beside a job, except the long lists of blockers."""
-        long_lists = (f"reason__{name}" for name in Reason.LONG_FIELDS)
-        return self.select_related("pool", "owner", "reason", "external").defer(*long_lists)
+        return self.select_related("pool", "owner", "reason", "external").defer(*NOT_DESCRIBED)
 
     def in_order_of(self, ids: Sequence[int]) -> list["Job"]:
         found = {job.pk: job for batch in batches(ids) for job in self.filter(pk__in=batch)}
@@ -167,7 +177,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def listed(self) -> Self:
         """Load what a row of a table shows."""
-        return self.described().defer("command", "env", "after", "conditions", "rlimits", "sbatch")
+        return self.described().defer(*NOT_LISTED)
 
 
 class Job(models.Model):

@@ -1,5 +1,6 @@
 """Who blocks whom, read from the reasons that the last cycle stored."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
@@ -146,4 +147,4 @@ def _blockers(reason_ids: Sequence[int], *fields: str) -> list[int]:
         for row in Reason.objects.filter(pk__in=some).order_by("pk").values_list(*fields)
         for ids in row
     )
-    return list(dict.fromkeys(job_id for ids in lists for job_id in ids))
+    return list(dict.fromkeys(itertools.chain.from_iterable(lists)))
