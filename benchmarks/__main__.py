@@ -17,6 +17,7 @@ PARTS = (
     "scheduling",
     "short_jobs",
     "neighbours",
+    "dashboards",
     "idle",
     "scale",
     "load",

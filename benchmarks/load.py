@@ -9,12 +9,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import httpx
-
 from benchmarks.django_setup import set_up_django
 from benchmarks.figure import Figure
 from benchmarks.scheduling import submit_to_start
-from benchmarks.traffic import HARDWARE, Traffic
+from benchmarks.traffic import HARDWARE, Dashboard, Traffic
 from tests.support import servers
 from tests.support.service import Service
 
@@ -65,7 +63,7 @@ def measure() -> Iterator[Figure]:
 def page_times(service: Service) -> Iterator[Figure]:
     ids, times, sizes = _ids(service), {}, []
     for name, paths in (("user0", PATHS), ("admin", ADMIN_PATHS)):
-        browser = _signed_in(service, name)
+        browser = service.sign_in(name, PASSWORD)
         for path in paths:
             answers = [browser.get(path.format(**ids)) for _ in range(LOADS + 4)][4:]
             times[path] = [each.raise_for_status().elapsed.total_seconds() for each in answers]
@@ -85,17 +83,15 @@ def starts_under_traffic(service: Service) -> Iterator[Figure]:
     service.post("pools/", {"name": "idle"})
     joining = ({"pool": "idle", "name": f"n{n}", "hardware": HARDWARE} for n in range(IDLE_NODES))
     tokens = [service.post("node/join/", each)["token"] for each in joining]
-    browsers = (_signed_in(service, f"user{n}") for n in range(DASHBOARDS))
-    cookies = [f"shunter_session={browser.cookies['shunter_session']}" for browser in browsers]
+    browsers = (service.sign_in(f"user{n}", PASSWORD) for n in range(DASHBOARDS))
+    sessions = [browser.cookies["shunter_session"] for browser in browsers]
     live_pages = [path.format(**_ids(service)) for path in LIVE_PAGES]
-    open_pages = list(zip(itertools.cycle(live_pages), cookies))
+    open_pages = list(map(Dashboard, itertools.cycle(live_pages), sessions))
 
     quiet = [submit_to_start(service) for _ in range(STARTS)]
-    with Traffic(service.port, open_pages, tokens) as traffic:
+    with Traffic(service.port, open_pages, tokens):
         time.sleep(SETTLE_S)
-        began = time.monotonic()
         busy = [submit_to_start(service) for _ in range(STARTS)]
-        rate = sum(at > began for at in traffic.refreshes) / (time.monotonic() - began)
         assert service.get("nodes/?pool=idle&state=up")["count"] == IDLE_NODES
     quiet_s, busy_s = statistics.median(quiet), statistics.median(busy)
     yield Figure("Submit to start, median", quiet_s)
@@ -103,7 +99,6 @@ def starts_under_traffic(service: Service) -> Iterator[Figure]:
     yield Figure(f"With {DASHBOARDS} dashboards and {IDLE_NODES} idle nodes, median", busy_s)
     yield Figure("  95th percentile", _p95(busy))
     yield Figure("  the median, against that without them", busy_s / quiet_s, "×", at_most=2)
-    yield Figure("  from one refresh of a dashboard to the next", DASHBOARDS / rate)
 
 
 def bulk_submission(service: Service) -> Iterator[Figure]:
@@ -131,14 +126,6 @@ def _ids(service: Service) -> dict[str, int]:
         state: service.get(f"jobs/?pool=large&state={state}&page_size=1")["results"][0]["id"]
         for state in ("queued", "running")
     }
-
-
-def _signed_in(service: Service, name: str) -> httpx.Client:
-    browser = httpx.Client(base_url=service.url, timeout=120, trust_env=False)
-    form = {"csrfmiddlewaretoken": browser.get("/login/").cookies["shunter_csrf"]}
-    answer = browser.post("/login/", data=form | {"username": name, "password": PASSWORD})
-    assert answer.is_redirect, answer.status_code
-    return browser
 
 
 def _p95(seconds: list[float]) -> float:

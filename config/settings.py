@@ -207,14 +207,6 @@ TEMPLATES = [
         },
     },
 ]
-CACHES = {
-    "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
-    # Never Redis: nodes may write there, and loading a pickle runs its code.
-    "shared": {
-        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
-        "LOCATION": SHUNTER_HOME / "cache",
-    },
-}
 USE_I18N = False
 TIME_ZONE = "UTC"
 

@@ -1,4 +1,4 @@
-"""Live pages refresh less often when many are open, so that watching never slows the work."""
+"""Holds live pages back where many watch a busy site, so that watching never slows the work."""
 
 import multiprocessing
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
-DEFAULT_S, MAX_INTERVAL_S = 2, 60
+MIN_INTERVAL_S, MAX_INTERVAL_S = 1, 60
 CPU_SHARE = min(0.25 * (os.cpu_count() or 1), 2)
 """How many CPUs all refreshes together may use."""
 BURST_S = 10
@@ -22,17 +22,13 @@ class RefreshBudget:
         self._paid_at = multiprocessing.RawValue("d")
 
     def spend(self, took_s: float, now: float) -> float:
-        """Charge for a refresh, and return the seconds until that page's next one."""
+        """Charge for a refresh, and return the seconds that the page must wait for its next."""
         paid_at = max(self._paid_at.value, now - BURST_S) + took_s / CPU_SHARE
         self._paid_at.value = paid_at = min(paid_at, now + MAX_INTERVAL_S)
-        return max(float(paid_at) - now, DEFAULT_S)
+        return max(float(paid_at) - now, MIN_INTERVAL_S)
 
 
 BUDGET = RefreshBudget()
-
-
-def is_refresh(request: HttpRequest) -> bool:
-    return request.method == "GET" and "HX-Request" in request.headers
 
 
 class RefreshPacing:
@@ -41,7 +37,7 @@ class RefreshPacing:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         began, response = time.monotonic(), self.get_response(request)
-        if is_refresh(request):
+        if request.method == "GET" and "HX-Request" in request.headers:
             now = time.monotonic()
             response[HEADER] = f"{BUDGET.spend(now - began, now):.1f}"
         return response

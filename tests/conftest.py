@@ -4,7 +4,6 @@ import shutil
 import hypothesis
 import plotly.graph_objects as go
 import pytest
-from django.core.cache import caches
 from django.db import connection
 
 from core import charts
@@ -59,11 +58,6 @@ def _paths(value, above=()):
 def tokens_that_spell_no_word(monkeypatch):
     """Tests assert that a page lacks a word such as "bob", which a CSRF token may hold."""
     monkeypatch.setattr("django.middleware.csrf.CSRF_ALLOWED_CHARS", "JQXZ")
-
-
-@pytest.fixture(autouse=True)
-def empty_shared_cache():
-    caches["shared"].clear()
 
 
 @pytest.fixture

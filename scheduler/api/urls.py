@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, bulk, events, forecasts, jobs, limits, me, pools
+from scheduler.api import arrays, bulk, changes, events, forecasts, jobs, limits, me, pools
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
@@ -16,6 +16,9 @@ router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
 urlpatterns = [
     path("me/", me.Me.as_view(), name="api-me"),
+    path("changes/", changes.PoolChanges.as_view(), name="api-changes"),
+    path("changes/pools/<name>/", changes.PoolChanges.as_view(), name="api-changes"),
+    path("changes/jobs/<int:pk>/", changes.JobChanges.as_view(), name="api-job-changes"),
     path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
     path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),
     path("jobs/cancel/", bulk.BulkViewSet.as_view({"post": "cancel"}), name="api-jobs-cancel"),

@@ -133,7 +133,7 @@ NOT_DESCRIBED = (
 )
 NOT_LISTED = (
     *("command", "env", "workdir", "umask", "rlimits", "sbatch", "labels", "nodelist", "exclude"),
-    *("after", "conditions", "retry_on", "detail", "edited_at", "renewed_at", "not_before"),
+    *("after", "conditions", "retry_on", "edited_at", "renewed_at", "not_before"),
     *("pool__cycled_at", "pool__due_at", "reason__figures"),
 )
 

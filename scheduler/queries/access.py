@@ -56,14 +56,6 @@ def shares_open_to(user: User) -> Q:
     return Q() if is_admin(user) else Q(pool__private=False) | Q(user=user)
 
 
-def audience(user: User) -> tuple[int, ...]:
-    """Return a cache key that is the same for all users from whom the same jobs are redacted."""
-    private = (
-        [] if is_admin(user) else Pool.objects.filter(private=True).values_list("pk", flat=True)
-    )
-    return (user.pk, *private) if private else ()
-
-
 def may_manage(user: User, job: Job) -> bool:
     """Whether they may change the job, and see its command, environment and output."""
     return job.owner_id == user.pk or is_admin(user)

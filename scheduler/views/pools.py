@@ -15,7 +15,6 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, posted_data, public_url, refusals_as_messages
-from core.sharing import shared
 from core.words import counted
 from scheduler import executors
 from scheduler.charts.blocked_by import blocked_by
@@ -25,7 +24,7 @@ from scheduler.charts.timeline import timeline
 from scheduler.forms.pools import LabelsForm, NodesForm, PoolForm
 from scheduler.models import Job, Node, Pool
 from scheduler.queries import load, queue_counts
-from scheduler.queries.access import audience, pools_open_to
+from scheduler.queries.access import pools_open_to
 from scheduler.services import nodes, pools
 from scheduler.views import sentences
 from scheduler.views.table import job_table
@@ -35,7 +34,7 @@ RECENT_JOBS = 12
 
 
 def overview(request: HttpRequest) -> HttpResponse:
-    loads = shared(request, ("loads",), load.of_all_pools)
+    loads = load.of_all_pools()
     running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
     context = {
         "loads": loads,
@@ -49,7 +48,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool, user = get_object_or_404(Pool, name=name), user_of(request)
-    summary = shared(request, ("pool", pool.pk, audience(user)), partial(_summary, pool, user))
+    summary = _summary(pool, user)
     troubled_first = pool.nodes.order_by("state", "-drained", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {

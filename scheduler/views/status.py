@@ -6,7 +6,6 @@ from rest_framework.views import APIView
 
 from core import parts
 from core.api.views import AnyAccept
-from core.sharing import shared
 from scheduler.queries import load, status
 from scheduler.queries.metrics import Metrics
 from scheduler.views import sentences
@@ -14,9 +13,9 @@ from scheduler.views import sentences
 
 def page(request: HttpRequest) -> HttpResponse:
     backends, workers = status.backends(), list(parts.status_by_role().values())
-    loads = shared(request, ("loads",), load.of_all_pools)
+    loads = load.of_all_pools()
     context = {"backends": backends, "parts": workers, "loads": loads}
-    nodes_down = shared(request, ("nodes down",), load.count_down_nodes)
+    nodes_down = load.count_down_nodes()
     headline = sentences.how_the_service_stands(backends, workers, loads, nodes_down)
     return render(request, "scheduler/status.html", context | {"headline": headline})
 

@@ -2,13 +2,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, QueryDict
-from django.template.loader import render_to_string
 
 from core.access import user_of
 from core.paging import Paginator
-from core.sharing import shared
 from scheduler.models import ACTIVE, Job, Pool
-from scheduler.queries.access import audience
 from scheduler.queries.filters import JobFilter
 
 ROWS = 50
@@ -33,22 +30,14 @@ def job_table(
         else jobs.order_by("-id")
     )
     filters = JobFilter(query, jobs.listed().seen_by(viewer))
-
-    def read() -> tuple[int, str]:
-        paginator = Paginator(filters.qs, ROWS)
-        if default_count is not None and not request.GET:
-            paginator.count = default_count
-        context = {"jobs": paginator.get_page(query.get("page")), "pool": pool}
-        return paginator.count, render_to_string("scheduler/_job_rows.html", context)
-
-    count, rows = shared(request, ("jobs", pool, query.urlencode(), audience(viewer)), read)
-    page = Paginator(range(count), ROWS).get_page(query.get("page"))
+    paginator = Paginator(filters.qs, ROWS)
+    if default_count is not None and not request.GET:
+        paginator.count = default_count
     is_narrowed = any(query.get(name) for name in filters.filters.keys() - {"state", "sort"})
     return {
         "filters": filters.form,
         "rare_filters": RARE_FILTERS,
-        "page": page,
-        "rows": rows,
+        "page": paginator.get_page(query.get("page")),
         "is_narrowed": is_narrowed,
         "selection": _selection(query, pool),
     }

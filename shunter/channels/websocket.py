@@ -16,6 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 from shunter.client.address import is_loopback
 from shunter.errors import Unreachable
 
+RELAY = "relay/"
 CHUNK_BYTES = 1 << 16
 CLOSE_TIMEOUT_S, PING_TIMEOUT_S = 2, 60
 
@@ -23,21 +24,22 @@ CLOSE_TIMEOUT_S, PING_TIMEOUT_S = 2, 60
 def open_socket(url: str, ticket: str) -> socket.socket:
     """Call the server's relay, and return a socket that leads through it."""
     ours, theirs = socket.socketpair()
-    threading.Thread(target=_join, args=[_call(url, ticket), theirs], daemon=True).start()
+    threading.Thread(target=_join, args=[call(url, RELAY, ticket), theirs], daemon=True).start()
     return ours
 
 
-def _call(url: str, ticket: str) -> ClientConnection:
+def call(url: str, path: str, token: str) -> ClientConnection:
+    """Open a WebSocket to a route of the API. The caller closes it."""
     try:
         connecting = connect(
-            f"ws{url.removeprefix('http')}/api/v1/relay/",
-            additional_headers={"Authorization": f"Bearer {ticket}"},
+            f"ws{url.removeprefix('http')}/api/v1/{path}",
+            additional_headers={"Authorization": f"Bearer {token}"},
             proxy=None if is_loopback(url) else True,
             compression=None,
             ping_timeout=PING_TIMEOUT_S,
             close_timeout=CLOSE_TIMEOUT_S,
         )
-        return connecting.__enter__()  # `_join` closes it.
+        return connecting.__enter__()
     except InvalidStatus as refusal:
         status, said = refusal.response.status_code, bytes(refusal.response.body or b"")[:200]
         raise Unreachable(f"{url} refused a WebSocket: {status} {said!r}") from None
@@ -64,6 +66,6 @@ def _join(websocket: ClientConnection, local: socket.socket) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It carries the last words of a stopped job.
     try:
-        _join(_call(os.environ["URL"], os.environ["TICKET"]), socket.socket(fileno=0))
+        _join(call(os.environ["URL"], RELAY, os.environ["TICKET"]), socket.socket(fileno=0))
     except Unreachable as error:
         sys.exit(str(error))

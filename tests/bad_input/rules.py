@@ -116,6 +116,9 @@ quotas/{quota}/                             GET=users DELETE=admins
 shares/{share}/                             GET=users
 clusters|events|me/                         GET=users
 relay/                                      GET=none
+changes/                                    GET=users
+changes/pools/farm/                         GET=users
+changes/jobs/{job}/                         GET=managers
 clusters/lab/                               GET=users
 discoveries/                                POST=admins
 discoveries/{discovery}/                    GET=admins

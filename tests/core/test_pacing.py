@@ -2,7 +2,7 @@ import heapq
 
 import pytest
 
-from core.pacing import CPU_SHARE, DEFAULT_S, HEADER, RefreshBudget
+from core.pacing import CPU_SHARE, HEADER, MIN_INTERVAL_S, RefreshBudget
 
 
 def watched_for_an_hour(pages, took_s):
@@ -15,7 +15,7 @@ def watched_for_an_hour(pages, took_s):
 
 
 def test_a_few_pages_refresh_at_the_shortest_interval():
-    assert set(watched_for_an_hour(3, CPU_SHARE / 2)) == {DEFAULT_S}
+    assert set(watched_for_an_hour(3, CPU_SHARE / 4)) == {MIN_INTERVAL_S}
 
 
 def test_many_pages_together_keep_to_their_share():
@@ -25,4 +25,4 @@ def test_many_pages_together_keep_to_their_share():
 @pytest.mark.django_db
 def test_only_a_refresh_is_paced(owner, browse):
     assert HEADER not in browse(owner).get("/").headers
-    assert float(browse(owner).get("/", headers={"HX-Request": "true"})[HEADER]) >= DEFAULT_S
+    assert float(browse(owner).get("/", headers={"HX-Request": "true"})[HEADER]) >= MIN_INTERVAL_S

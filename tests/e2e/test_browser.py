@@ -6,13 +6,15 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.waiting import until
+
 pytestmark = pytest.mark.xdist_group("browser")
 
 
 def wait_for_a_refresh(page):
     for _ in range(2):
         with page.expect_request_finished(lambda request: "hx-request" in request.headers):
-            pass
+            page.evaluate("htmx.trigger(poller, 'refresh')")
 
 
 def test_submit_see_it_blocked_cancel_the_blocker_and_see_it_run(page, demo):
@@ -75,6 +77,46 @@ def test_a_live_refresh_keeps_filters_focus_scroll_and_zoom(page, demo):
     expect(lanes).to_contain_text("13 jobs")
     expect(link).to_be_focused()
     assert lanes.evaluate(view) == before
+
+
+def open_with_the_clock_stopped(page, demo, pool):
+    """Returns the page's refreshes, to which more are added only as the test runs its clock."""
+    demo.post("pools/", {"name": pool, "executor": "lease"})
+    refreshes = []
+    page.on("request", lambda request: "hx-request" in request.headers and refreshes.append(1))
+    page.clock.install(time=0)
+    page.clock.pause_at(1)
+    page.goto(f"/pools/{pool}/")
+    return refreshes
+
+
+def run_clock(page, seconds):
+    for _ in range(seconds):
+        page.clock.run_for(1000)
+        page.wait_for_timeout(300)
+
+
+def test_a_page_asks_again_only_when_it_is_told_of_a_change(page, demo):
+    with page.expect_websocket() as opened:
+        refreshes = open_with_the_clock_stopped(page, demo, "told")
+    run_clock(page, 4)
+    refreshes.clear()
+    run_clock(page, 5)
+    assert refreshes == []
+    with opened.value.expect_event("framereceived"):
+        demo.submit("", pool="told", name="news", held=True)
+    run_clock(page, 3)
+    expect(page.locator("#job-table")).to_contain_text("news")
+
+
+def test_a_page_polls_where_websockets_do_not_pass(page, demo):
+    page.route_web_socket("**/changes/**", lambda socket: socket.close())
+    refreshes = open_with_the_clock_stopped(page, demo, "polled")
+    run_clock(page, 2)
+    demo.submit("", pool="polled", name="news", held=True)
+    until(lambda: run_clock(page, 1) or "news" in page.inner_text("#job-table"), "the job")
+    assert page.evaluate("Date.now()") < 15_000
+    assert refreshes
 
 
 def test_live_output_follows_its_end_until_the_reader_scrolls_up(page, demo):

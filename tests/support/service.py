@@ -126,6 +126,13 @@ class Service:
         self.process.send_signal(signal.SIGKILL)
         self.process.wait()
 
+    def sign_in(self, name: str, password: str) -> httpx.Client:
+        browser = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        form = {"csrfmiddlewaretoken": browser.get("/login/").cookies["shunter_csrf"]}
+        answer = browser.post("/login/", data=form | {"username": name, "password": password})
+        assert answer.is_redirect, answer.status_code
+        return browser
+
     def post(self, path: str, body: object = None) -> Any:
         response = self.api.post(path, json=body)
         assert response.is_success, response.text

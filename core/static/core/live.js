@@ -1,19 +1,54 @@
 // Keeps a page fresh: htmx fetches its URL again, and swaps in the parts marked data-live.
+// It does so when the server tells it of a change. Where the server cannot, it polls.
 (() => {
   const poller = document.getElementById("poller");
   if (!poller) return;
 
-  const VISIBLE_MS = 2000;
+  const POLL_MS = 2000;
+  const QUIET_MS = 15000; // Durations grow without any change.
   const HIDDEN_MS = 30000;
+  const SPREAD_MS = 500; // Or all the pages that are told at once would come at once.
+  const RECONNECT_MS = 5000;
   const FOCUSABLE = "a, button, input, [tabindex]";
   const lastHtml = new Map();
   const restorers = new Map();
   let timer;
+  let socket;
+  let isLoading = false;
+  let hasChanged = false;
+  let isBehind = false; // The last refresh failed, or left out a part that was in use.
+  let loadedAt = 0;
+  let minDelayMs = 0;
   let pointerIsDown = false;
 
   function refreshIn(ms) {
     clearTimeout(timer);
     timer = setTimeout(() => htmx.trigger(poller, "refresh"), ms);
+  }
+
+  function scheduleRefresh() {
+    // A page that waited for background work stops asking once that has come.
+    if (isLoading || !document.querySelector(poller.dataset.while)) return;
+    const isTold = socket?.readyState === WebSocket.OPEN && !document.querySelector("[data-unfinished]");
+    const isFresh = isTold && !isBehind;
+    const wantedMs = document.hidden ? HIDDEN_MS : hasChanged ? 0 : isFresh ? QUIET_MS : POLL_MS;
+    const dueInMs = loadedAt + Math.max(wantedMs, minDelayMs) - performance.now();
+    refreshIn(Math.max(dueInMs, Math.random() * SPREAD_MS));
+  }
+
+  function listen() {
+    if (socket || document.hidden || !poller.dataset.changes) return;
+    socket = new WebSocket(location.origin.replace("http", "ws") + poller.dataset.changes);
+    socket.onmessage = () => {
+      if (hasChanged) return;
+      hasChanged = true;
+      scheduleRefresh();
+    };
+    socket.onclose = () => {
+      socket = undefined;
+      scheduleRefresh();
+      setTimeout(listen, RECONNECT_MS);
+    };
   }
 
   function isInUse(part) {
@@ -50,12 +85,17 @@
   poller.addEventListener("htmx:configRequest", ({ detail }) => {
     detail.path = location.pathname + location.search;
   });
+  poller.addEventListener("htmx:beforeSend", () => {
+    isLoading = true;
+    hasChanged = isBehind = false;
+  });
   poller.addEventListener("htmx:afterRequest", ({ detail }) => {
-    // A page that waited for background work stops asking once that has come.
-    const askedMs = 1000 * detail.xhr.getResponseHeader("Shunter-Refresh-S");
-    const defaultMs = document.hidden ? HIDDEN_MS : VISIBLE_MS;
-    if (document.querySelector(poller.dataset.while)) refreshIn(Math.max(defaultMs, askedMs));
+    isLoading = false;
+    loadedAt = performance.now();
+    minDelayMs = 1000 * detail.xhr.getResponseHeader("Shunter-Refresh-S");
     if (detail.successful) document.getElementById("offline").hidden = true;
+    else isBehind = true;
+    scheduleRefresh();
   });
   for (const failure of ["htmx:sendError", "htmx:responseError", "htmx:timeout"]) {
     poller.addEventListener(failure, () => (document.getElementById("offline").hidden = false));
@@ -64,7 +104,9 @@
   document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
     const { target: part, fragment } = detail;
     const html = fragment.innerHTML;
-    detail.shouldSwap = html !== lastHtml.get(part.id) && !isInUse(part);
+    const differs = html !== lastHtml.get(part.id);
+    detail.shouldSwap = differs && !isInUse(part);
+    isBehind ||= differs && !detail.shouldSwap;
     if (detail.shouldSwap) {
       lastHtml.set(part.id, html);
       restorers.set(part.id, remember(part));
@@ -80,6 +122,7 @@
     form.addEventListener("input", () => {
       const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
       history.replaceState(null, "", `?${query}`);
+      hasChanged = true;
       refreshIn(150);
     });
   }
@@ -88,9 +131,16 @@
   for (const end of ["pointerup", "pointercancel"]) {
     document.addEventListener(end, () => (pointerIsDown = false));
   }
-  document.addEventListener("visibilitychange", () => document.hidden || refreshIn(0));
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return socket?.close();
+    listen();
+    refreshIn(0);
+  });
   document.querySelectorAll("[data-live]").forEach((part) => lastHtml.set(part.id, part.innerHTML));
   document.querySelectorAll(".output").forEach((box) => (box.scrollTop = box.scrollHeight));
   // htmx listens only from then on, and Plotly can hold that up for seconds.
-  document.addEventListener("DOMContentLoaded", () => refreshIn(VISIBLE_MS / 4));
+  document.addEventListener("DOMContentLoaded", () => {
+    listen();
+    refreshIn(POLL_MS / 4);
+  });
 })();

@@ -4,9 +4,11 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 
 from shunter.cli import terminal
 from shunter.cli.jobs import wording
+from shunter.cli.jobs.listener import Listener
 from shunter.cli.jobs.outages import OutageReporter
 from shunter.cli.jobs.output import Output
 from shunter.client import Client
@@ -29,20 +31,26 @@ def follow(client: Client, job_id: int, sink: Sink) -> Job:
     offsets: Counter[int] = Counter()
     outages, delay_s = OutageReporter(), MIN_POLL_INTERVAL_S
     previous: Job | None = None
-    while True:
-        with outages.tolerate():
-            # The state is read first: once it has ended, the stored output is complete.
-            job = client.job(job_id)
-            _report_change(previous, job)
-            previous = job
-            for attempt in client.attempts(job_id):
-                if attempt["output_size"] > offsets[key := attempt["id"]]:
-                    data, offsets[key] = client.log_from(job_id, key, offsets[key])
-                    sink(job, attempt, data)
-                    delay_s = MIN_POLL_INTERVAL_S
-            if is_final(job):
-                return job
-        time.sleep(delay_s := min(delay_s * 1.2, MAX_POLL_INTERVAL_S))
+    sizes: dict[int, int] | None = None
+    with closing(Listener(client, job_id)) as listener:
+        while True:
+            with outages.tolerate():
+                if sizes is None:
+                    # The state is read first: once it has ended, the stored output is complete.
+                    job = client.job(job_id)
+                    _report_change(previous, job)
+                    previous, attempts = job, list(client.attempts(job_id))
+                    sizes = {attempt["id"]: attempt["output_size"] for attempt in attempts}
+                for attempt in attempts:
+                    if sizes.get(key := attempt["id"], 0) > offsets[key]:
+                        data, offsets[key] = client.log_from(job_id, key, offsets[key])
+                        sink(job, attempt, data)
+                        delay_s = MIN_POLL_INTERVAL_S
+                if is_final(job):
+                    return job
+            if outages.cause:
+                listener.close()  # What was missed must be read again, changed or not.
+            sizes = listener.wait(delay_s := min(delay_s * 1.2, MAX_POLL_INTERVAL_S))
 
 
 def stream(client: Client, job_id: int, output: Output) -> Job:
