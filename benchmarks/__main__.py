@@ -20,6 +20,7 @@ PARTS = (
     "dashboards",
     "idle",
     "scale",
+    "million",
     "load",
     "replay",
     "slurm",

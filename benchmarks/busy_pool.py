@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from typing import Self
 
 from django.contrib.auth.models import User
 from django.core.management import call_command
@@ -13,7 +14,7 @@ from django.utils import timezone
 
 from benchmarks.figure import Figure
 from scheduler.forecasting import pool_forecasts
-from scheduler.models import Attempt, Forecast, Job, Reason
+from scheduler.models import Attempt, Forecast, Job, Pool, Reason
 from scheduler.queries import snapshots
 from scheduler.services import cycles, nodes, pools, quotas, submissions
 from scheduler.services import jobs as job_services
@@ -29,32 +30,46 @@ SHAPES = [
 
 
 class BusyPool:
-    def __init__(self, jobs: int, node_count: int) -> None:
-        call_command("migrate", verbosity=0)
+    def __init__(self) -> None:
+        """Takes up the pool that `create` has made, with an empty cache."""
         self.rng, self.cache = random.Random(0), snapshots.QueueCache()
-        self.admin = User.objects.create_superuser("admin")
-        self.users = [User.objects.create_user(f"user{n}") for n in range(USERS)]
-        self.pool = pools.create(
-            by=self.admin, name="large", executor="lease", lease_ttl_s=None, max_priority=9
+        self.admin, *self.users = User.objects.order_by("pk")
+        self.pool = Pool.objects.get(name="large")
+
+    @classmethod
+    def create(cls, jobs: int, node_count: int) -> Self:
+        call_command("migrate", verbosity=0)
+        admin = User.objects.create_superuser("admin")
+        for number in range(USERS):
+            User.objects.create_user(f"user{number}")
+        pool = pools.create(
+            by=admin, name="large", executor="lease", lease_ttl_s=None, max_priority=9
         )
         with_gpus = node_count // 5
         for name, size in (
             (f"cpu[1-{node_count - with_gpus}]", {"memory_mb": 256 << 10}),
             (f"gpu[1-{with_gpus}]", {"memory_mb": 512 << 10, "gpus": 8}),
         ):
-            nodes.add(by=self.admin, pool=self.pool, name=name, cpus=64, **size)
-        self._fill(node_count)
-        self.submit(jobs - self.pool.jobs.queued().count())
-        self.size = f"{jobs:,} queued, {node_count:,} nodes"
+            nodes.add(by=admin, pool=pool, name=name, cpus=64, **size)
+        (busy := cls())._fill(node_count)
+        busy.submit(jobs - pool.jobs.queued().count())
+        return busy
+
+    @property
+    def size(self) -> str:
+        return f"{self.pool.jobs.queued().count():,} queued, {self.pool.nodes.count():,} nodes"
+
+    def turn_over(self, policy: str, at_most: float | None) -> Figure:
+        self.pool = pools.change(self.pool, by=self.admin, policy=policy)
+        self.cycle()
+        took = self._median(self._turn_over, self.cycle)
+        return Figure(f"  {policy}: a cycle after an end and an arrival", took, at_most=at_most)
 
     def figures(self, *, has_targets: bool) -> Iterator[Figure]:
-        one, all_new, ahead = (1, 3, 5) if has_targets else (None, None, None)
+        one, all_new, ahead = (0.05, 3, 5) if has_targets else (None, None, None)
         yield Figure(f"{self.size}; jobs running", self.pool.jobs.running().count(), "")
         for policy in ("strict", "fcfs", "backfill"):
-            self.pool = pools.change(self.pool, by=self.admin, policy=policy)
-            self.cycle()
-            took = self._median(self._turn_over, self.cycle)
-            yield Figure(f"  {policy}: a cycle after an end and an arrival", took, at_most=one)
+            yield self.turn_over(policy, at_most=one)
             took = self._median(self._forget_reasons, self.cycle, rounds=3)
             yield Figure(f"  {policy}: every reason new", took, at_most=all_new)
             took = self._median(self._restart, self.cycle, rounds=3)
@@ -118,6 +133,7 @@ class BusyPool:
 
     def _forget_reasons(self) -> None:
         self.cache.stored = {pk: (None, level) for pk, (_, level) in self.cache.stored.items()}
+        self.cache.unchecked = set(self.cache.stored)
         Job.objects.update(reason=None)
         Reason.objects.all().delete()
 

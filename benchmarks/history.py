@@ -20,7 +20,7 @@ def fill(finished: int, queued: int, password: str) -> None:
     """Each finished job has an attempt, three events and a profile run."""
     call_command("migrate", verbosity=0)
     _run(f"SELECT setval(pg_get_serial_sequence('scheduler_job', 'id'), {finished})")
-    busy = BusyPool(queued, NODES)
+    busy = BusyPool.create(queued, NODES)
     pools.change(busy.pool, by=busy.admin, policy="strict")
     User.objects.update(password=make_password(password))
 
@@ -51,6 +51,19 @@ def fill(finished: int, queued: int, password: str) -> None:
         run[figure] = "random()"
     _insert(ProfileRun, finished, told | run)
     busy.cycle()
+    _run("VACUUM ANALYZE")
+
+
+def multiply_queue(times: int) -> None:
+    """Copy each queued job's row, a little later each time, until there are so many of it."""
+    columns = [str(field.column) for field in Job._meta.concrete_fields if not field.primary_key]
+    later = {name: f"{name} + n * interval '1 ms'" for name in ("submitted_at", "queued_since")}
+    quote = connection.ops.quote_name
+    _run(
+        f"INSERT INTO scheduler_job ({', '.join(map(quote, columns))}) "
+        f"SELECT {', '.join(later.get(name) or quote(name) for name in columns)} "
+        f"FROM scheduler_job, generate_series(1, {times - 1}) AS n WHERE state = 'queued'"
+    )
     _run("VACUUM ANALYZE")
 
 

@@ -34,7 +34,7 @@ def _time_cycles(home: Path, jobs: int, nodes: int) -> tuple[list[Figure], list[
     set_up_django(home)
     from benchmarks.busy_pool import BusyPool
 
-    pool = BusyPool(jobs, nodes)
+    pool = BusyPool.create(jobs, nodes)
     return list(pool.figures(has_targets=jobs == JOBS)), pool.line()
 
 

@@ -14,6 +14,7 @@ from scheduler.queries.access import require_manager
 
 
 class PoolChanges(APIView):
+    http_method_names = ["get"]
     schema = None
     feed = Feed(stamps.of_pools)
 
@@ -24,6 +25,7 @@ class PoolChanges(APIView):
 
 class JobChanges(APIView):
     authentication_classes = ALSO_JOBS
+    http_method_names = ["get"]
     schema = None
     feed = Feed(stamps.of_jobs)
 

@@ -1,11 +1,12 @@
 """One cycle over one pool: which jobs start, and why each of the others waits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 from scheduler.engine import order
 from scheduler.engine.chain import Chain, PluginError
+from scheduler.engine.classes import ClassedQueue, Distinctions, Front
 from scheduler.engine.offers import Offers
 from scheduler.engine.policies import PolicyChain
 from scheduler.engine.policies.base import QueuePass, Reasons, Stop
@@ -17,7 +18,7 @@ NEXT_CYCLE = Reason("Scheduler", "turn", "the next cycle will decide on it", in_
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    """A cycle's result. Every queued job is in `starts` or in `waits`, by its id."""
+    """A cycle's result. Every job that it looked at is in `starts` or in `waits`, by its id."""
 
     starts: dict[int, Sequence[Placement]] = field(default_factory=dict)
     waits: dict[int, Reason] = field(default_factory=dict)
@@ -29,30 +30,39 @@ def run_cycle(chain: Chain, snapshot: Snapshot) -> Decisions:
     """Decide on every queued job. A plugin's error that is not about one job starts nothing."""
     if not isinstance(chain, PolicyChain):
         return _run_without_policy(chain, snapshot)
+    queue = ClassedQueue()
+    queue.add(snapshot.queue)
+    queue.classify(snapshot, Distinctions(identity=True))
+    return run_by_class(chain, snapshot, Front(queue))
 
+
+def run_by_class(chain: PolicyChain, snapshot: Snapshot, front: Front) -> Decisions:
+    """Run a cycle that decides only on the jobs that `front` uncovers. They stand for the rest."""
     # Each start would outdate the reasons so far, so none is worded until all starts are made.
     offers = Offers(chain, replace(snapshot, explain=False))
     try:
         # 1. Let each plugin read the snapshot.
         chain.refresh(snapshot)
         # 2. Put the queue in order.
-        queue = order.sort(snapshot.queue, snapshot.pool, snapshot.now, chain.fair_share.ranks)
+        front.begin(snapshot, chain.fair_share.ranks, started=offers.starts)
         # 3. Start what the policy allows.
-        stop = decide(chain, offers, queue, {job.request for job in queue})
+        requests = {job.request for job in front.jobs}
+        if stop := decide(chain, offers, front, requests):
+            front.uncover_after(stop.job)  # Its reason is its own.
         # 4. Give every other job a reason.
-        waits = explain(chain, snapshot, queue, offers, stop)
+        waits = explain(chain, snapshot, front.jobs, offers, stop)
     except PluginError as error:
-        return _abandon(offers, snapshot, error)
+        return _abandon(offers, front.jobs, error)
     return Decisions(offers.placements(), waits)
 
 
 def decide(
-    chain: PolicyChain, offers: Offers, queue: Sequence[Job], requests: Collection[Request]
+    chain: PolicyChain, offers: Offers, queue: Iterable[Job], requests: Collection[Request]
 ) -> Stop | None:
     """Make the starts, in `offers`, and return where the policy stopped.
 
-    This is all of a cycle that a simulation needs. `queue` is in order, and `requests` holds
-    its distinct requests.
+    This is all of a cycle that a simulation needs. `queue` is in order and can be gone through
+    again, and `requests` holds its distinct requests.
     """
     if chain.has_filter:
         return _decide_with_filters(chain, offers)
@@ -125,11 +135,11 @@ def _run_without_policy(chain: Chain, snapshot: Snapshot) -> Decisions:
                 return Decisions(offers.placements(), offers.waits)
             jobs = left
     except PluginError as error:
-        return _abandon(offers, snapshot, error)
+        return _abandon(offers, snapshot.queue, error)
 
 
-def _abandon(offers: Offers, snapshot: Snapshot, error: PluginError) -> Decisions:
+def _abandon(offers: Offers, jobs: Sequence[Job], error: PluginError) -> Decisions:
     offers.undo_starts()
-    error.log(snapshot.pool.name, "the cycle ended")
-    waits = dict.fromkeys((job.id for job in snapshot.queue), error.reason())
+    error.log(offers.snapshot.pool.name, "the cycle ended")
+    waits = dict.fromkeys((job.id for job in jobs), error.reason())
     return Decisions(waits=waits, error=str(error))

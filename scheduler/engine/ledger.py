@@ -2,8 +2,9 @@
 
 import copy
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress, islice
+from operator import is_not
 from typing import Any, Self
 
 from scheduler.engine.claims import FixedClaim, FixedClaims, LedgerClaim
@@ -17,25 +18,42 @@ class Ledger:
     """The capacity of a snapshot's available nodes, indexed so that placing a job scans few."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.now, self.switches = snapshot.now, snapshot.switches
-        self.free = free = {
+        self.free = {
             node.name: FreeCapacity.of_idle(node, position)
             for position, node in enumerate(snapshot.nodes)
             if node.available
         }
-        for each in snapshot.running:
-            for name, gpus in each.placements:
-                if name in free:
-                    free[name] = free[name].minus(each.job.request, gpus)
+        _subtract(self.free, snapshot.running)
         self.running = {each.job.id: each for each in snapshot.running}
         self.ends = sorted((each.latest_end, each.job.id) for each in snapshot.running)
         """When each running job reaches its limit, and its id."""
+        self._best_fit = sorted(each for each in self.free.values() if each.cpus > 0)
+        self._begin(snapshot)
+
+    def _begin(self, snapshot: Snapshot) -> None:
+        self.now, self.switches = snapshot.now, snapshot.switches
         self.set_fixed_claims(snapshot.claims)
-        self._best_fit = sorted(each for each in free.values() if each.cpus > 0)
         self._found: dict[tuple[Request, Claims], list[FreeCapacity] | None] = {}
         """Answers that are good until anything changes."""
         self._too_large: set[Request] = set()
         """Requests that cannot fit until a job ends."""
+
+    def move_on_to(self, snapshot: Snapshot) -> None:
+        """Become the ledger of another snapshot of the same nodes, at the cost of what differs."""
+        before, self.running = self.running, {each.job.id: each for each in snapshot.running}
+        ended, started = differences(before, self.running)
+        for each in ended:
+            del self.ends[bisect_left(self.ends, (each.latest_end, each.job.id))]
+        for each in started:
+            insort(self.ends, (each.latest_end, each.job.id))
+        # These are counted afresh: a job that was lost and found may share a GPU with another.
+        touched = {name for each in (*ended, *started) for name, _ in each.placements}
+        old = (self.free[name] for name in touched if name in self.free)
+        free = {each.node.name: FreeCapacity.of_idle(each.node, each.position) for each in old}
+        _subtract(free, snapshot.running if free else ())
+        for capacity in free.values():
+            self._update(capacity)
+        self._begin(snapshot)
 
     def copy(self) -> Self:
         """Return a ledger that changes independently, without the policy's claims."""
@@ -145,3 +163,21 @@ class Ledger:
             insort(self._best_fit, free)
         self.free[free.node.name] = free
         self._found.clear()
+
+
+def differences(
+    before: Mapping[int, Running], after: Mapping[int, Running]
+) -> tuple[list[Running], list[Running]]:
+    """Return what has gone, and what has come. A job that was read again is in both."""
+
+    def only_in(one: Mapping[int, Running], other: Mapping[int, Running]) -> list[Running]:
+        return list(compress(one.values(), map(is_not, one.values(), map(other.get, one))))
+
+    return only_in(before, after), only_in(after, before)
+
+
+def _subtract(free: dict[str, FreeCapacity], running: Iterable[Running]) -> None:
+    for each in running:
+        for place in each.placements:
+            if place.node in free:
+                free[place.node] = free[place.node].minus(each.job.request, place.gpus)

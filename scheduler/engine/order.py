@@ -18,6 +18,11 @@ def sort_key(job: Job, pool: Pool, now: float, ranks: Ranks) -> SortKey:
     return priority, rank, submitted_at, job_id
 
 
+def key_within_tier(job: Job, ranks: Ranks) -> tuple[int, float, int]:
+    """Return the key without the priority, which is quicker where all jobs have the same."""
+    return ranks.get(job.owner, 0), job.submitted_at or 0, job.id
+
+
 def sort_keys(jobs: Sequence[Job], pool: Pool, now: float, ranks: Ranks) -> list[SortKey]:
     return list(zip(*_key_columns(jobs, pool, now, ranks), strict=True))
 

@@ -1,17 +1,18 @@
 """Why a request does not fit: what is short, where, and who holds it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
+from operator import attrgetter
 from typing import TypedDict
 
 from core.words import counted, listed
 from scheduler.engine.claims import FixedClaims, claimed_nodes
 from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger
+from scheduler.engine.occupancy import Occupancy
 from scheduler.engine.protocol import Reason
-from scheduler.engine.snapshot import Job, Request, node_kind
+from scheduler.engine.snapshot import Job, Request
 from scheduler.engine.words import RESOURCES, amount, figure
 
 # These keep the reasons for a large pool with a varied queue from costing more than its cycle.
@@ -29,11 +30,10 @@ class Shortage(TypedDict):
 class ShortageReasons:
     """Words the reasons for jobs that do not fit. It is good until the ledger changes."""
 
-    def __init__(self, ledger: Ledger, scheduler: str) -> None:
-        self.ledger, self.scheduler = ledger, scheduler
+    def __init__(self, ledger: Ledger, occupancy: Occupancy, scheduler: str) -> None:
+        self.ledger, self.scheduler, self._occupancy = ledger, scheduler, occupancy
         self._reasons: dict[tuple[Request, FixedClaims], Reason | None] = {}
         self._detailed_count = 0
-        self._holdings: dict[tuple[str, str], dict[int, int]] = {}
 
     def reason(self, job: Job) -> Reason | None:
         """Return why the job does not fit, or None if it does."""
@@ -47,6 +47,8 @@ class ShortageReasons:
     def _word(self, request: Request, claims: FixedClaims) -> Reason:
         if self._detailed_count == MAX_REQUESTS_DETAILED:
             return self._brief
+        if not self._detailed_count:
+            self._occupancy.catch_up(self.ledger)
         self._detailed_count += 1
         return self._detailed(request, claims)
 
@@ -57,11 +59,10 @@ class ShortageReasons:
 
     def _detailed(self, request: Request, claims: FixedClaims) -> Reason:
         claimed = claimed_nodes(claims)
-        busy = list(islice(self._busy(request, claimed), max(MAX_NODES_BLAMED, request.nodes)))
-        blockers: dict[int, int] = {}
-        for free, shortages in busy:
-            for each in shortages:
-                blockers |= self._held(free.node.name, each["resource"])
+        busy, blockers = list(self._busy(request, claimed)), dict[int, None]()
+        for nodes, shortages in busy:
+            resources = tuple(each["resource"] for each in shortages)
+            blockers |= dict.fromkeys(self._occupancy.holders(nodes, resources))
 
         fitting = [free.node.name for free in self.ledger.fitting(request)]
         usable = [name for name in fitting if name not in claimed]
@@ -77,9 +78,10 @@ class ShortageReasons:
         elif request.nodes > 1 or not busy:
             clauses.append(f"{len(usable):,} of {request.nodes:,} nodes could be placed")
         if busy and code == "resources":
-            nearest, shortages = busy[0]
-            clauses.append(self._describe(nearest.node.name, shortages, has_others=len(busy) > 1))
-            figures |= {"node": nearest.node.name, "shortages": shortages}
+            (nearest, *others), shortages = busy[0]
+            has_others = bool(others) or len(busy) > 1
+            clauses.append(self._describe(nearest, shortages, has_others=has_others))
+            figures |= {"node": nearest, "shortages": shortages}
         if kept := claimed.intersection(fitting):
             purposes = {each.claim.purpose: None for each in claims if each.claim.nodes & kept}
             clauses.append(
@@ -91,41 +93,23 @@ class ShortageReasons:
 
     def _busy(
         self, request: Request, claimed: frozenset[str]
-    ) -> Iterator[tuple[FreeCapacity, list[Shortage]]]:
+    ) -> Iterator[tuple[list[str], list[Shortage]]]:
         """Yield the nodes that would do if they were idle, the nearest to fitting first."""
-        # Nodes that are alike may differ in name, for which a choice can ask.
-        alike = [[free] for free in self.ledger.free.values()] if request.choice else self._alike
+        alike = self._occupancy.alike()
+        if request.choice:  # Nodes that are alike may differ in name, for which a choice can ask.
+            alike = [[free] for free in self.ledger.free.values()]
         groups = [
             (shortfall, group[0].position, group)
             for group in alike
             if (shortfall := group[0].shortfall(request)) and group[0].node.suits(request)
         ]
+        left = max(MAX_NODES_BLAMED, request.nodes)
         for _, _, group in sorted(groups):
-            shortages = _shortages(group[0], request)
-            yield from ((free, shortages) for free in group if free.node.name not in claimed)
-
-    @cached_property
-    def _alike(self) -> list[list[FreeCapacity]]:
-        """The nodes, in groups of one kind with the same amounts free."""
-        groups: defaultdict[object, list[FreeCapacity]] = defaultdict(list)
-        for free in self.ledger.free.values():
-            groups[free.cpus, free.memory_mb, free.gpus, node_kind(free.node)].append(free)
-        return list(groups.values())
-
-    @cached_property
-    def _jobs_by_node(self) -> dict[str, list[Job]]:
-        jobs = defaultdict(list)
-        for each in self.ledger.running.values():
-            for placement in each.placements:
-                jobs[placement.node].append(each.job)
-        return jobs
-
-    def _held(self, node: str, resource: str) -> dict[int, int]:
-        """Return how much of the resource each job holds on the node, largest first."""
-        if (node, resource) not in self._holdings:
-            held = sorted((-getattr(j.request, resource), j.id) for j in self._jobs_by_node[node])
-            self._holdings[node, resource] = {n: -negated for negated, n in held if negated}
-        return self._holdings[node, resource]
+            unclaimed = filterfalse(claimed.__contains__, map(attrgetter("node.name"), group))
+            if nodes := list(islice(unclaimed, left)):
+                yield nodes, _shortages(group[0], request)
+            if not (left := left - len(nodes)):
+                return
 
     def _describe(self, node: str, shortages: Sequence[Shortage], *, has_others: bool) -> str:
         worst, *rest = shortages
@@ -134,7 +118,7 @@ class ShortageReasons:
         where = f"{node}, the nearest fit" if has_others else node
         holders = [
             f"job {job_id} holds {figure(resource, held)}"
-            for job_id, held in self._held(node, resource).items()
+            for job_id, held in self._occupancy.held(node, resource).items()
         ]
         also = listed([amount(each["resource"], each["short"]) for each in rest])
         return (

@@ -1,18 +1,15 @@
 """A pool's chain, run forward in simulated time. Forecasts, suggestions and replays all use it."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Mapping
 
 from scheduler.engine.cycle import decide
+from scheduler.engine.lazy import LazyList
 from scheduler.engine.offers import Offers
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.policies.base import Stop
 from scheduler.engine.snapshot import NEVER, Awaited, Job, Running, Snapshot
 from scheduler.engine.sorted_queue import SortedQueue
-
-T = TypeVar("T")
 
 OVERDUE_S = 1
 """A job that is past its limit is being stopped, and is taken to end this soon."""
@@ -95,8 +92,8 @@ class Simulation:
             now=self.now,
             pool=initial.pool,
             nodes=initial.nodes,
-            running=_LazyList(self.running.values),
-            queue=_LazyList(self.queue.oldest_first),
+            running=LazyList(self.running.values),
+            queue=LazyList(self.queue.oldest_first),
             dataset_problems=initial.dataset_problems,
             awaited=self._awaited,
             array_caps=initial.array_caps,
@@ -155,23 +152,3 @@ class Simulation:
 def _awaited_to_start(job: Job) -> list[int]:
     conditions = job.after.conditions if job.after else ()
     return [job_id for each in conditions if each.outcome == "start" for job_id in each.jobs]
-
-
-class _LazyList(Sequence[T]):
-    """A list that is made when first read. Our plugins follow the changes, and never read it."""
-
-    def __init__(self, make: Callable[[], Iterable[T]]) -> None:
-        self._make = make
-
-    @cached_property
-    def _items(self) -> list[T]:
-        return list(self._make())
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._items[index]
-
-    def __iter__(self) -> Iterator[T]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)

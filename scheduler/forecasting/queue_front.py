@@ -13,8 +13,8 @@ from scheduler import engine
 from scheduler.engine.snapshot import NEVER
 from scheduler.models import Forecast, Job, Pool
 from scheduler.queries.snapshots import of_rows
-from scheduler.queries.snapshots.cache import QueueCache
 from scheduler.queries.snapshots.pools import build_snapshot
+from scheduler.queries.snapshots.running import RunningCache
 
 
 class Front(NamedTuple):
@@ -32,7 +32,7 @@ def front(pool: Pool, now: datetime, also: engine.Job | None = None) -> Front:
         {also.id: also} if also else {}
     )
     queue = sorted(jobs.values(), key=lambda job: (job.submitted_at, job.id))
-    running = QueueCache().running(pool)
+    running = RunningCache().read(pool)
     # A cycle may have started some since the queue was read.
     started = {each.job.id for each in running}
     snapshot = build_snapshot(pool, now, [job for job in queue if job.id not in started], running)

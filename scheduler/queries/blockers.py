@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 from django.contrib.auth.models import User
 from django.db.models import Q
@@ -12,7 +12,8 @@ from django.db.models import Q
 from core.batches import batches
 from scheduler import executors
 from scheduler.engine import codes
-from scheduler.models import Job, Reason
+from scheduler.engine.policies.strict import is_behind_a_tier
+from scheduler.models import Job, Pool, Reason
 from scheduler.models.jobs import queue_order
 
 
@@ -43,6 +44,10 @@ class _Link(NamedTuple):
     behind: list[str]
     blocked_by_count: int
 
+    @classmethod
+    def of(cls, reason: Reason) -> Self:
+        return cls._make(getattr(reason, name) for name in cls._fields)
+
     @property
     def has_mixed_blockers(self) -> bool:
         """Whether `running_blockers` may hold queued jobs, which its writer could not see."""
@@ -68,7 +73,7 @@ def position(job: Job) -> int | None:
 
 
 def blocker_ids(job: Job) -> list[int]:
-    return _blockers([job.reason_id] if job.reason_id else [], *Reason.LONG_FIELDS)
+    return _all_blockers([_Link.of(job.reason)]) if job.reason else []
 
 
 def root_blockers(job: Job) -> list[int]:
@@ -114,7 +119,7 @@ def _levels(job: Job) -> Iterator[list[_Link]]:
         rows = Reason.objects.filter(pool=pool_id).values_list(*_Link._fields)
         return {link.key: link for link in map(_Link._make, rows)}
 
-    level = [_Link._make(getattr(job.reason, name) for name in _Link._fields)] if job.reason else []
+    level = [_Link.of(job.reason)] if job.reason else []
     seen = {link.pk for link in level}
     while level:
         yield level
@@ -136,8 +141,20 @@ def _heads(level: Sequence[_Link], but: Set[int]) -> tuple[list[int], int]:
     if len(level) == 1:
         return _blockers([level[0].pk], "blocked_by"), level[0].blocked_by_count
     # In an outside system's queue each job is behind all before it, so most would be named again.
-    ids = [n for n in _blockers([link.pk for link in level], *Reason.LONG_FIELDS) if n not in but]
+    ids = [n for n in _all_blockers(level) if n not in but]
     return ids, len(ids)
+
+
+def _all_blockers(links: Sequence[_Link]) -> list[int]:
+    ids = dict.fromkeys(_blockers([link.pk for link in links], *Reason.LONG_FIELDS))
+    # A large tier is not listed in the row of those behind it, which each arrival would rewrite.
+    behind_tiers = (link for link in links if is_behind_a_tier(link.scheduler, link.code))
+    large = (link for link in behind_tiers if link.blocked_by_count > Reason.SHOWN)
+    for pool_id, priority in {(link.pool_id, link.figures["tier_above"]): None for link in large}:
+        pool = Pool.objects.get(pk=pool_id)
+        tier = pool.jobs.in_line().filter(effective_priority=cast(int, priority))
+        ids |= dict.fromkeys(tier.in_queue_order(pool).values_list("pk", flat=True))
+    return list(ids)
 
 
 def _blockers(reason_ids: Sequence[int], *fields: str) -> list[int]:

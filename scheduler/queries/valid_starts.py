@@ -1,7 +1,7 @@
 """Which of a plan's starts still hold when it commits. Only what they use is checked."""
 
 import math
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 
 from core.batches import batches
 from scheduler import engine
@@ -14,6 +14,7 @@ from scheduler.queries import access, snapshots
 def valid_starts(
     pool: Pool,
     snapshot: engine.Snapshot,
+    queue: Mapping[int, engine.Job],
     planned: Starts,
     changed_jobs: Set[int],
     changed_nodes: Set[str],
@@ -25,7 +26,7 @@ def valid_starts(
     """
     if not planned:
         return {}
-    jobs = {job.id: job for job in snapshot.queue if job.id in planned}
+    jobs = {job_id: queue[job_id] for job_id in planned}
     edited = snapshots.still_queued(pool, changed_jobs & jobs.keys())
     barred = access.barred(pool, {job.owner for job in jobs.values()})
     caps = snapshots.array_caps(jobs.values())

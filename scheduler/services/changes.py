@@ -1,6 +1,6 @@
 """Each pool's change log: what a cycle must read again, and what its commit must check.
 
-Whatever changes a queued job, a node or a pool's rules, other than a cycle, records it here in the
+Whatever changes a job, a node or a pool's rules, other than a cycle, records it here in the
 same transaction. A commit deletes the entries that its cycle read. There is no cursor, because on
 PostgreSQL ids do not commit in order.
 """
@@ -24,10 +24,12 @@ class Changes:
     job_ids: set[int] = field(default_factory=set)
     node_names: set[str] = field(default_factory=set)
     settings: bool = False
+    unnamed: bool = False
+    """Whether an entry names nothing, and so may be about any running job."""
 
 
 def record_jobs(pool_id: int, job_ids: Sequence[int]) -> None:
-    """Record changes of queued jobs, and wake the pool.
+    """Record changes of jobs, and wake the pool.
 
     Unless the jobs are new, the caller holds the pool's lock.
     """
@@ -36,9 +38,9 @@ def record_jobs(pool_id: int, job_ids: Sequence[int]) -> None:
 
 
 def request_cycle(pool_id: int) -> None:
-    """Record a change of something that each cycle reads anyway, such as what runs, or a share.
+    """Record a change that names no job, such as of a share, or the end of part of a job.
 
-    The entry names nothing. It lets the timer make up for a wake-up that a crash has lost.
+    The next cycle reads all that runs. The entry lets the timer make up for a wake-up that a crash has lost.
     """
     record_jobs(pool_id, [])
 
@@ -60,6 +62,7 @@ def read(pool: Pool) -> Changes:
         match subject:
             case Subject.JOBS:
                 changes.job_ids.update(keys)
+                changes.unnamed |= not keys
             case Subject.NODES:
                 changes.node_names.update(keys)
             case Subject.SETTINGS:

@@ -2,8 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -12,23 +10,19 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from core import sql
-from core.batches import batches
 from core.words import counted
 from scheduler import engine
-from scheduler.engine.aging import effective_priorities
+from scheduler.engine.classes import Front
+from scheduler.engine.cycle import run_by_class
 from scheduler.engine.plugins.fair_share import FairShareScheduler
-from scheduler.models import Job, Pool
-from scheduler.queries import snapshots
-from scheduler.queries.snapshots import QueueCache, Stored
+from scheduler.models import Pool
+from scheduler.queries.snapshots import QueueCache
 from scheduler.queries.valid_starts import valid_starts
 from scheduler.services import changes, reasons, shares, timer, wakeups
 from scheduler.services.site_plugins import site_plugins
+from scheduler.services.waits import Waits
 
 log = logging.getLogger(__name__)
-
-ROWS_PER_BATCH = 5000
-"""Jobs are written in runs of neighbours, so that each page of the table is visited once."""
 
 
 class StalePlan(Exception):
@@ -42,9 +36,7 @@ class Plan:
     seen: changes.Changes
     snapshot: engine.Snapshot
     decisions: engine.Decisions
-    reason_rows: reasons.ReasonRows
-    priorities: Sequence[int]
-    """The effective priority of each job in the snapshot's queue."""
+    waits: Waits
     fair_share: FairShareScheduler
     due_at: datetime | None
 
@@ -64,7 +56,7 @@ def run(pool_id: int, cache: QueueCache | None = None) -> Result:
         return result
     try:
         plan = make_plan(pool, cache)
-        result = Result(len(plan.snapshot.queue), commit(plan))
+        result = Result(len(plan.cache.queue.jobs), commit(plan))
     except StalePlan as why:
         log.info("%s: a cycle was discarded: %s", pool.name, why)
         row.update(discarded_cycles=F("discarded_cycles") + 1)
@@ -87,19 +79,18 @@ def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
         version = pool.version
         pool.refresh_from_db()
         pool.version = version
-    cache.refresh(pool, seen.job_ids, reread_nodes=seen.settings or bool(seen.node_names))
-    queue = cache.queue()
-    snapshot = snapshots.build_snapshot(
-        pool, timezone.now(), queue, cache.running(pool), cache.nodes
+    cache.refresh(
+        pool,
+        seen.job_ids,
+        reread_nodes=seen.settings or bool(seen.node_names),
+        reread_running=seen.unnamed or not seen.entry_ids,
     )
-    chain = pool.kind.chain(pool, site_plugins())
-    decisions = engine.run_cycle(chain, snapshot)
-    reason_rows = reasons.ReasonRows(pool, decisions.waits)
-    priorities = effective_priorities(queue, snapshot.pool, snapshot.now)
-    due_at = timer.due_at(pool, snapshot, decisions)
-    return Plan(
-        pool, cache, seen, snapshot, decisions, reason_rows, priorities, chain.fair_share, due_at
-    )
+    snapshot, chain = cache.snapshot(pool, timezone.now()), cache.chain(pool, site_plugins())
+    cache.unchecked.update(cache.queue.classify(snapshot, chain.distinctions(snapshot)))
+    decisions = run_by_class(chain, snapshot, front := Front(cache.queue))
+    waits = Waits(pool, cache, front, decisions.waits)
+    due_at = timer.due_at(pool, snapshot, front, decisions)
+    return Plan(pool, cache, seen, snapshot, decisions, waits, chain.fair_share, due_at)
 
 
 def commit(plan: Plan) -> int:
@@ -118,9 +109,11 @@ def commit(plan: Plan) -> int:
         if (late := changes.read(pool)).settings:
             raise StalePlan("the pool's settings or quotas changed while it planned")
 
-        written = _store_reasons(plan, skip=late.job_ids)
+        written = plan.waits.store(skip=late.job_ids)
         planned = plan.decisions.starts
-        starts = valid_starts(pool, plan.snapshot, planned, late.job_ids, late.node_names)
+        starts = valid_starts(
+            pool, plan.snapshot, plan.cache.queue.jobs, planned, late.job_ids, late.node_names
+        )
         if starts:
             pool.kind.start(pool, starts, now)
         if dropped := len(planned) - len(starts):
@@ -129,27 +122,5 @@ def commit(plan: Plan) -> int:
         reasons.delete_unused(pool)
         if plan.fair_share.used:
             shares.record(pool, plan.fair_share.used, plan.fair_share.ranks)
-    plan.cache.note_commit(written, started=starts)
+    plan.cache.note_commit(*written, started=starts)
     return len(starts)
-
-
-def _store_reasons(plan: Plan, skip: Set[int]) -> dict[int, Stored]:
-    """Write to the jobs whose reason or effective priority has changed, and return those."""
-    reason_ids, stored = plan.reason_rows.save(), plan.cache.stored
-    job_ids = [job.id for job in plan.snapshot.queue]
-    wanted = zip(map(reason_ids.get, job_ids), plan.priorities, strict=True)
-    changed = {
-        job_id: values
-        for job_id, values in zip(job_ids, wanted, strict=True)
-        if values != stored[job_id] and job_id not in skip
-    }
-    for neighbours in batches(changed, ROWS_PER_BATCH):
-        alike: defaultdict[tuple[int | None, int | None], list[int]] = defaultdict(list)
-        for job_id in neighbours:
-            (reason_id, priority), (_, old_priority) = changed[job_id], stored[job_id]
-            # Setting the priority rewrites index entries, even if it is the same.
-            alike[reason_id, None if priority == old_priority else priority].append(job_id)
-        for (reason_id, new_priority), some in alike.items():
-            columns = {} if new_priority is None else {"effective_priority": new_priority}
-            sql.update_all(Job, some, reason_id=reason_id, **columns)
-    return changed

@@ -4,7 +4,7 @@ Nothing else writes a job's state. The caller holds the locks of the jobs' pools
 """
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, auto
@@ -195,13 +195,12 @@ def _update_profiles(move: Move, jobs: Iterable[JobStatus], columns: Mapping[int
 
 
 def _tell_pools(move: Move, jobs: Collection[JobStatus]) -> None:
-    """Wake the pools, and log the jobs that have joined or left their queues."""
+    """Wake the pools, and add the jobs to their change logs."""
     if move is Move.START:
         return  # It frees nothing, and the cycle that let the job go knows of it.
-    by_pool: dict[int, list[int]] = {job.pool_id: [] for job in jobs}
+    by_pool: defaultdict[int, list[int]] = defaultdict(list)
     for job in jobs:
-        if QUEUED in (job.phase, move.target):
-            by_pool[job.pool_id].append(job.id)
+        by_pool[job.pool_id].append(job.id)
     for pool_id, job_ids in by_pool.items():
         changes.record_jobs(pool_id, job_ids)
 

@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from itertools import filterfalse
+from typing import Any, NamedTuple, Self
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
@@ -24,22 +25,44 @@ CONTENT = (
 )
 
 
+class Blockers(NamedTuple):
+    first: Sequence[int]
+    total: int
+    queued: Sequence[int]
+    running: Sequence[int]
+    behind: Collection[str]
+    """The keys of the queued ones' reasons."""
+
+    @classmethod
+    def of(cls, ids: Sequence[int], key_of_job: Mapping[int, str]) -> Self:
+        queued = list(filter(key_of_job.__contains__, ids)) if key_of_job else []
+        running = list(filterfalse(key_of_job.__contains__, ids) if queued else ids)
+        behind = set(map(key_of_job.__getitem__, queued))
+        return cls(ids[: Reason.SHOWN], len(ids), queued, running, behind)
+
+
 class ReasonRows:
     """The rows for a set of waiting jobs, worked out before any lock is taken."""
 
-    def __init__(self, pool: Pool, waits: Mapping[int, engine.Reason]) -> None:
-        self.pool = pool
-        self.key_of_job: dict[int, str] = {}
-        shared: dict[str, engine.Reason] = {}
+    def __init__(
+        self, pool: Pool, waits: Mapping[int, engine.Reason], keys: Mapping[int, str] = {}
+    ) -> None:
+        """A row's key comes from what it says, unless `keys` has one for the job."""
+        self.pool, self.key_of_job = pool, dict(keys)
+        shared = {key: waits[job_id] for job_id, key in keys.items()}
         known: dict[int, str] = {}
         for job_id, reason in waits.items():
+            if job_id in keys:
+                continue
             if (key := known.get(id(reason))) is None:
-                key = _digest([reason.scheduler, reason.code, reason.topic or reason.message])
+                key = digest([reason.scheduler, reason.code, reason.topic or reason.message])
                 if shared.get(key, reason) != reason:
-                    key = _digest(repr(reason))
+                    key = digest(repr(reason))
                 shared[key], known[id(reason)] = reason, key
             self.key_of_job[job_id] = key
-        self.rows = [self._row(key, reason) for key, reason in shared.items()]
+        distinct = {id(reason): reason for reason in shared.values()}
+        contents = {identity: self._content(reason) for identity, reason in distinct.items()}
+        self.rows = [Reason(pool=pool, key=k, **contents[id(why)]) for k, why in shared.items()]
 
     def save(self) -> dict[int, int]:
         """Write the rows that differ. Returns the id of each job's row."""
@@ -62,29 +85,24 @@ class ReasonRows:
         ids, rows = self.save(), {row.pk: row for row in self.rows}
         return {job_id: rows[pk] for job_id, pk in ids.items()}
 
-    def _row(self, key: str, reason: engine.Reason) -> Reason:
-        blockers, waiting = list(reason.blocked_by), self.key_of_job
-        behind = set(map(waiting.get, blockers))
-        queued, others = (blockers, []) if None not in behind else ([], blockers)
-        if None in behind and len(behind) > 1:
-            queued = [job_id for job_id in blockers if job_id in waiting]
-            others = [job_id for job_id in blockers if job_id not in waiting]
-        row = Reason(
-            pool=self.pool,
-            key=key,
-            scheduler=reason.scheduler,
-            code=reason.code,
-            message=reason.message,
-            figures=dict(reason.figures),
-            in_line=reason.in_line,
-            blocked_by=blockers[: Reason.SHOWN],
-            blocked_by_count=len(blockers),
-            queued_blockers=queued,
-            running_blockers=others,
-            behind=sorted(filter(None, behind)),
-        )
-        row.fingerprint = _digest([getattr(row, name) for name in CONTENT])
-        return row
+    def _blockers(self, reason: engine.Reason) -> Blockers:
+        return Blockers.of(reason.blocked_by, self.key_of_job)
+
+    def _content(self, reason: engine.Reason) -> dict[str, Any]:
+        blockers = self._blockers(reason)
+        content = {
+            "scheduler": reason.scheduler,
+            "code": reason.code,
+            "message": reason.message,
+            "figures": dict(reason.figures),
+            "in_line": reason.in_line,
+            "behind": sorted(blockers.behind),
+            "blocked_by": list(blockers.first),
+            "blocked_by_count": blockers.total,
+            "queued_blockers": blockers.queued,
+            "running_blockers": blockers.running,
+        }
+        return content | {"fingerprint": digest([content[name] for name in CONTENT])}
 
 
 def immediate(pool: Pool, jobs: Sequence[Job]) -> ReasonRows:
@@ -119,5 +137,5 @@ def delete_unused(pool: Pool) -> None:
     pool.reasons.exclude(Exists(Job.objects.filter(reason=OuterRef("pk")))).delete()
 
 
-def _digest(content: Any) -> str:
+def digest(content: Any) -> str:
     return hashlib.blake2b(json.dumps(content).encode(), digest_size=16).hexdigest()

@@ -44,7 +44,7 @@ class Candidates:
         if len(shapes := list(sizes.shapes(MAX_NODES))) == 1:
             return shapes[0]
         if sizes.wants_most_nodes and self.pool.kind.places_jobs:
-            running = snapshots.QueueCache().running(self.pool)
+            running = snapshots.RunningCache().read(self.pool)
             rules, now = snapshots.rules(self.pool), timezone.now().timestamp()
             ledger = Ledger(engine.Snapshot(now, rules, self.in_pool, running))
             for shape in reversed(shapes):

@@ -1,6 +1,7 @@
 """Wakes the pools that no change will wake, so that one in which nothing happens costs nothing."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from scheduler import engine
+from scheduler.engine.classes import Front
 from scheduler.engine.conditions import ACTIVE
 from scheduler.engine.due import next_due
 from scheduler.models import Job, Pool, PoolChange
@@ -23,30 +25,32 @@ SHARE_OF_TICK = 0.25
 """How much of the worker's time the timer may ask for. Pools beyond it wait for the next tick."""
 
 
-def due_at(pool: Pool, snapshot: engine.Snapshot, decisions: engine.Decisions) -> datetime | None:
+def due_at(
+    pool: Pool, snapshot: engine.Snapshot, front: Front, decisions: engine.Decisions
+) -> datetime | None:
     """Return when the pool needs its next cycle if nothing is added to its change log."""
     if not (decisions.waits or decisions.error):
         return None
     # A job may wait for just the start of another, and this cycle read the states before it.
     started_awaited = not snapshot.awaited.keys().isdisjoint(decisions.starts)
-    is_soon = decisions.error or started_awaited or _must_be_polled(pool, snapshot)
-    wait_s = 0 if is_soon else next_due(snapshot) - snapshot.now
+    is_soon = decisions.error or started_awaited or _must_be_polled(pool, snapshot, front)
+    # The oldest job of each class is the next of them to age.
+    wait_s = 0 if is_soon else next_due(replace(snapshot, queue=front.jobs)) - snapshot.now
     return datetime.fromtimestamp(snapshot.now + min(wait_s, MAX_IDLE_S), UTC)
 
 
-def _must_be_polled(pool: Pool, snapshot: engine.Snapshot) -> bool:
+def _must_be_polled(pool: Pool, snapshot: engine.Snapshot, front: Front) -> bool:
     """Whether its decisions rest on something that changes without a word to the pool.
 
     That is an outside system, a site's plugin, a dataset's file, or a job in another pool.
     """
     if not pool.kind.places_jobs or settings.SHUNTER_PLUGINS:
         return True
-    if any(job.dataset for job in snapshot.queue):
+    if any(job.dataset for job in front.jobs):
         return True
     if not (awaited := {pk for pk, each in snapshot.awaited.items() if each.state in ACTIVE}):
         return False
-    own = [*snapshot.queue, *(each.job for each in snapshot.running)]
-    return bool(awaited.difference(job.id for job in own))
+    return bool(awaited - front.queue.jobs.keys() - {each.job.id for each in snapshot.running})
 
 
 def wake_due_pools() -> None:

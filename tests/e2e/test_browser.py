@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("browser")
 def wait_for_a_refresh(page):
     for _ in range(2):
         with page.expect_request_finished(lambda request: "hx-request" in request.headers):
-            page.evaluate("htmx.trigger(poller, 'refresh')")
+            pass
 
 
 def test_submit_see_it_blocked_cancel_the_blocker_and_see_it_run(page, demo):
@@ -141,7 +141,9 @@ def test_the_pools_page_gives_the_command_that_joins_a_machine(page, demo):
     page.goto("/pools/default/")
     page.get_by_role("button", name="Add a machine").click()
     line = rf"SHUNTER_URL={demo.url} SHUNTER_JOIN_TOKEN=\w+ shunter worker --pool default"
-    wait_for_a_refresh(page)
+    job_id = demo.submit("true", name="seen-after-a-refresh", held=True)
+    expect(page.locator("#job-table")).to_contain_text("seen-after-a-refresh")
+    demo.post(f"jobs/{job_id}/cancel/")
     expect(page.locator("#join-line pre")).to_have_text(re.compile(line))
 
 

@@ -106,12 +106,30 @@ STEPS = st.lists(st.tuples(st.sampled_from(NAMES), st.integers(0, 63)), min_size
 
 def check_the_cache_against_a_cold_one(world):
     def contents(cache):
-        cache.refresh(pool, seen.job_ids, reread_nodes=seen.settings or bool(seen.node_names))
-        return cache.queue(), cache.running(pool), cache.nodes, cache.stored
+        cache.refresh(
+            pool,
+            seen.job_ids,
+            reread_nodes=seen.settings or bool(seen.node_names),
+            reread_running=seen.unnamed,
+        )
+        return cache.queue.oldest_first(), cache.running, cache.nodes, cache.stored
 
     pool = fresh(world.pool)
     seen = changes.read(pool)
     assert contents(copy.deepcopy(world.cache)) == contents(snapshots.QueueCache())
+
+
+def check_what_is_stored_against_a_cold_cycle(world):
+    def stored_after_a_cycle(cache):
+        with transaction.atomic():
+            cycles.commit(cycles.make_plan(fresh(world.pool), cache))
+            said = ("message", "blocked_by", "queued_blockers", "running_blockers")
+            columns = ("state", "effective_priority", *(f"reason__{name}" for name in said))
+            found = list(Job.objects.order_by("pk").values_list(*columns))
+            transaction.set_rollback(True)
+        return found
+
+    assert stored_after_a_cycle(copy.deepcopy(world.cache)) == stored_after_a_cycle(None)
 
 
 def check_dependants_started_after_final_endings():
@@ -155,6 +173,7 @@ def test_promises_hold_through_any_history(farm, admin, owner, outsider, policy,
             if not world.plan:
                 check_the_cache_against_a_cold_one(world)
         world.commit(0)
+        check_what_is_stored_against_a_cold_cycle(world)
         held = Attempt.objects.open().current().values("node").annotate(cpus=Sum("job__cpus"))
         assert all(each["cpus"] <= 2 for each in held)
         assert_histories_are_whole()

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from scheduler.engine.ledger import Ledger
+from scheduler.engine.occupancy import Occupancy
 from scheduler.engine.protocol import NO_REASON, Reason, Reservation
 from scheduler.engine.shortage import ShortageReasons
 from scheduler.engine.snapshot import Job, Request, Running, Snapshot
@@ -16,9 +17,11 @@ class CapacityScheduler:
         self._reasons: ShortageReasons | None = None
 
     def refresh(self, snapshot: Snapshot) -> None:
-        # The search for suggestions comes back to one snapshot dozens of times.
-        if snapshot is not self._snapshot:
-            self._snapshot, self._initial_ledger = snapshot, Ledger(snapshot)
+        if self._snapshot is None or snapshot.nodes is not self._snapshot.nodes:
+            self._initial_ledger, self._occupancy = Ledger(snapshot), Occupancy()
+        elif snapshot is not self._snapshot:  # The search for suggestions comes back to one.
+            self._initial_ledger.move_on_to(snapshot)
+        self._snapshot = snapshot
         self.ledger, self._reasons = self._initial_ledger.copy(), None
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
@@ -49,5 +52,5 @@ class CapacityScheduler:
 
     def refusal(self, job: Job) -> Reason | None:
         if self._reasons is None:
-            self._reasons = ShortageReasons(self.ledger, self.name)
+            self._reasons = ShortageReasons(self.ledger, self._occupancy, self.name)
         return self._reasons.reason(job)

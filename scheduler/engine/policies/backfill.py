@@ -13,6 +13,7 @@ class BackfillScheduler(Policy):
 
     name = "BackfillScheduler"
     held_back_code = "reservation"
+    reserves_ahead = True
     placer: CapacityScheduler
 
     def refresh(self, snapshot: Snapshot) -> None:

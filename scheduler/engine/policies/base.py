@@ -52,6 +52,8 @@ class Policy(ABC):
     name: str
     held_back_code: str
     """The reason code of the jobs that this policy keeps behind another."""
+    reserves_ahead = False
+    """Whether a job's time limit can decide if it starts."""
 
     def __init__(self, placer: Placer, limits: Sequence[Limit]) -> None:
         self.placer, self._limits = placer, limits

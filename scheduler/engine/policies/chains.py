@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from scheduler.engine.chain import Chain
+from scheduler.engine.classes import Distinctions
 from scheduler.engine.plugins.access import AccessScheduler
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.begin import BeginScheduler
@@ -51,12 +52,21 @@ class PolicyChain(Chain):
         site, limits = list(site), (ArrayScheduler(), QuotaScheduler())
         self.fair_share = FairShareScheduler()
         self.policy = policy(placer, limits)
+        self._has_site_plugins = bool(site)
         self.has_filter = Chain(site).has_phase("filter")
         self.site_reserves = Chain(site).has_phase("reserve")
         rules = [*before_site, DependencyScheduler(), *limits, *site, *after_site]
         self.rules = Chain(rules, name)
         """The chain without its placer, which can be asked about a job without placing it."""
         super().__init__([*rules, self.fair_share, placer, self.policy], name)
+
+    def distinctions(self, snapshot: Snapshot) -> Distinctions:
+        """Return what this chain would tell the snapshot's jobs apart by."""
+        return Distinctions(
+            owner=bool(snapshot.quotas or snapshot.barred or snapshot.pool.fair_share),
+            time_limit=self.policy.reserves_ahead or bool(snapshot.claims),
+            identity=self._has_site_plugins or any(claim.job_id for claim in snapshot.claims),
+        )
 
     def refresh(self, snapshot: Snapshot) -> None:
         super().refresh(snapshot)

@@ -46,6 +46,11 @@ class PriorityScheduler(Policy):
         return Reason(self.name, "priority", message, ids_above, figures, in_line=True)
 
 
+def is_behind_a_tier(scheduler: str, code: str) -> bool:
+    """Return whether such a reason's blockers are all the jobs in line at its `tier_above`."""
+    return (scheduler, code) == (PriorityScheduler.name, "priority")
+
+
 def _tiers(snapshot: Snapshot, jobs: Sequence[Job]) -> dict[int, list[Job]]:
     """Cut jobs that are in order into runs of one effective priority."""
     sizes, rest = Counter(effective_priorities(jobs, snapshot.pool, snapshot.now)), iter(jobs)

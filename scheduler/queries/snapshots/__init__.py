@@ -9,9 +9,11 @@ from scheduler.queries.snapshots.pools import (
     nodes,
     rules,
 )
+from scheduler.queries.snapshots.running import RunningCache
 
 __all__ = [
     "QueueCache",
+    "RunningCache",
     "Stored",
     "array_caps",
     "build_snapshot",

@@ -105,8 +105,15 @@ class JobReader:
 
 
 def read_rows(jobs: QuerySet[Job]) -> list[JobRow]:
-    columns = (Cast(name, TextField()) if name in AS_TEXT else name for name in JobRow._fields)
-    return list(map(JobRow._make, jobs.values_list(*columns)))
+    return list(map(JobRow._make, jobs.values_list(*_columns())))
+
+
+def stream_rows(jobs: QuerySet[Job], rows_at_once: int) -> Iterator[JobRow]:
+    return map(JobRow._make, jobs.values_list(*_columns()).iterator(rows_at_once))
+
+
+def _columns() -> list[str | Cast]:
+    return [Cast(name, TextField()) if name in AS_TEXT else name for name in JobRow._fields]
 
 
 def read_queued_rows(pool: Pool, job_ids: Collection[int]) -> Iterator[JobRow]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import cache
 
@@ -26,20 +26,26 @@ def build_snapshot(
     queue: Sequence[engine.Job],
     running: Sequence[engine.Running] = (),
     known_nodes: Sequence[engine.Node] = (),
+    *,
+    samples: Sequence[engine.Job] | None = None,
+    owners: Collection[str] | None = None,
 ) -> engine.Snapshot:
+    """Read what the queue refers to. Given its `samples` and `owners`, it is not gone through."""
+    samples = queue if samples is None else samples
+    owners = {job.owner for job in queue} if owners is None else owners
     return engine.Snapshot(
         now=now.timestamp(),
         pool=rules(pool),
         nodes=known_nodes or nodes(pool),
         running=running,
         queue=queue,
-        dataset_problems=dataset_problems(queue),
-        awaited=awaited(queue),
-        array_caps=array_caps(queue),
+        dataset_problems=dataset_problems(samples),
+        awaited=awaited(samples),
+        array_caps=array_caps(samples),
         quotas=quotas(pool),
         shares=shares(pool, now),
         switches=switches_of(pool),
-        barred=access.barred(pool, {job.owner for job in queue}),
+        barred=access.barred(pool, owners),
     )
 
 
