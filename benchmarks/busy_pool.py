@@ -51,7 +51,7 @@ class BusyPool:
             (f"gpu[1-{with_gpus}]", {"memory_mb": 512 << 10, "gpus": 8}),
         ):
             nodes.add(by=admin, pool=pool, name=name, cpus=64, **size)
-        (busy := cls())._fill(node_count)
+        (busy := cls()).fill(node_count)
         busy.submit(jobs - pool.jobs.queued().count())
         return busy
 
@@ -114,7 +114,7 @@ class BusyPool:
             **self.rng.choice(SHAPES),  # type: ignore[arg-type]
         )
 
-    def _fill(self, node_count: int) -> None:
+    def fill(self, node_count: int) -> None:
         """Each running job is then put at a random point in the first nine tenths of its limit."""
         self.pool = pools.change(self.pool, by=self.admin, policy="backfill")
         self.submit(5 * node_count)

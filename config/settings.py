@@ -98,7 +98,8 @@ _sqlite = {
     "OPTIONS": {
         # A deferred transaction fails at once, without waiting, when it turns out to write.
         "transaction_mode": "IMMEDIATE",
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536; "
+        "PRAGMA journal_size_limit=67108864",
         "timeout": 30,
     },
 }

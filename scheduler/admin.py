@@ -116,6 +116,11 @@ class JobArrayAdmin(ServiceAdmin):
     ]
 
 
+@admin.register(models.Script)
+class ScriptAdmin(ServiceAdmin):
+    deferred_fields = ("command", "env")
+
+
 @admin.register(models.Quota)
 class QuotaAdmin(ServiceAdmin):
     list_display = ["__str__", "pool", *quotas.LIMITS]

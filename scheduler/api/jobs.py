@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db.models import prefetch_related_objects
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import status
@@ -16,11 +16,13 @@ from core.access import user_of
 from core.api.serializers import one_or_many
 from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
+from scheduler.api import job_lists
 from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job, require_own_pool
 from scheduler.api.serializers import (
     ChannelSerializer,
     FinishSerializer,
     JobSerializer,
+    ListQuerySerializer,
     LogQuerySerializer,
     ResubmitSerializer,
     SignalSerializer,
@@ -58,6 +60,19 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         if pool_id := pool_of_calling_job(self.request):
             queryset = queryset.filter(pool=pool_id)
         return super().filter_queryset(queryset.seen_by(user_of(self.request)))
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        context = dict(super().get_serializer_context())
+        if self.action in ("list", "blockers"):
+            asked = ListQuerySerializer(data=self.request.query_params)
+            asked.is_valid(raise_exception=True)
+            context |= asked.validated_data
+        return context
+
+    @extend_schema(parameters=[ListQuerySerializer])
+    def list(self, request: Request) -> Any:
+        page = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        return job_lists.respond(self, page or [])
 
     @extend_schema(
         parameters=[IDEMPOTENCY_KEY],
@@ -149,14 +164,15 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         given.is_valid(raise_exception=True)
         return self.act(jobs.finish, **given.validated_data)
 
-    @extend_schema(responses=JobSerializer(many=True), filters=False)
+    @extend_schema(
+        responses=JobSerializer(many=True), parameters=[ListQuerySerializer], filters=False
+    )
     @action(["get"], detail=True)
-    def blockers(self, request: Request, pk: str) -> Response:
+    def blockers(self, request: Request, pk: str) -> HttpResponseBase:
         """Every job that blocks this one."""
         ids: Any = blockers.blocker_ids(self.get_object())
         page: Any = self.paginate_queryset(ids)
-        found = self.queryset.in_order_of(page)
-        return self.get_paginated_response(self.get_serializer(found, many=True).data)
+        return job_lists.respond(self, self.queryset.in_order_of(page))
 
     @extend_schema(responses=WhySerializer)
     @action(["get"], detail=True)

@@ -196,6 +196,9 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         instance.redacted = instance.pool.private and not manages
         shown = super().to_representation(instance)
         shown |= {"dataset": instance.dataset or None, "cause": instance.cause or None}
+        if self.context.get("brief"):
+            own = {name: to for name, to in instance.env.items() if name.startswith("SHUNTER_")}
+            shown |= {"command": None, "env": own}
         shown |= {} if manages else dict.fromkeys(self.PRIVATE)
         return shown | {"name": "", "owner": None} if instance.redacted else shown
 
@@ -217,6 +220,12 @@ class WhySerializer(ExpectationSerializer):
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)
     root_blockers = serializers.ListField(child=serializers.IntegerField())
+
+
+class ListQuerySerializer(serializers.Serializer[Any]):
+    brief = serializers.BooleanField(
+        default=False, help_text="Leave out `command`, and from `env` all but SHUNTER_ variables."
+    )
 
 
 class LogQuerySerializer(serializers.Serializer[Any]):

@@ -9,6 +9,7 @@ from scheduler.models.limits import Quota, Share
 from scheduler.models.nodes import Node, NodeState
 from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
 from scheduler.models.reasons import Reason
+from scheduler.models.scripts import Script
 from scheduler.models.states import ACTIVE, Cause, JobState
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Quota",
     "Reason",
     "Replay",
+    "Script",
     "Share",
     "Submission",
     "UnixAccount",

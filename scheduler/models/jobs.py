@@ -17,6 +17,7 @@ from core.batches import batches
 from core.validators import between
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
+from scheduler.models.scripts import CommandField, EnvField, Script
 from scheduler.models.states import ACTIVE, Cause, JobState
 from scheduler.models.validators import (
     MAX_GPUS,
@@ -187,7 +188,7 @@ class Job(models.Model):
     # None for a job that was mirrored from an outside system, whose account maps to no user.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=200, blank=True, validators=[validate_one_line])
-    command = models.TextField(blank=True, help_text="A script, run by its shebang or else bash.")
+    command = CommandField(blank=True, help_text="A script, run by its shebang or else bash.")
     workdir = models.CharField(
         "working folder",
         max_length=4095,
@@ -195,8 +196,9 @@ class Job(models.Model):
         validators=[validate_absolute],
         help_text="On the node. By default, the account's home.",
     )
-    env = models.JSONField(
-        "environment", default=dict, blank=True, validators=[validate_environment]
+    env = EnvField("environment", default=dict, blank=True, validators=[validate_environment])
+    script = models.ForeignKey(
+        Script, models.PROTECT, null=True, editable=False, related_name="+", db_index=False
     )
     launch = models.CharField(max_length=10, choices=Launch, default=Launch.EACH_NODE)
     umask = models.IntegerField(null=True, blank=True, validators=between(0, 0o777))
@@ -304,6 +306,7 @@ class Job(models.Model):
             ),
             models.Index(name="job_reason", fields=["reason"], condition=Q(reason__isnull=False)),
             models.Index(name="job_array", fields=["array"], condition=Q(array__isnull=False)),
+            models.Index(name="job_script", fields=["script"], condition=Q(script__isnull=False)),
             models.Index(name="job_state", fields=["state", "id"]),
             models.Index(
                 name="job_finished", fields=["finished_at"], condition=Q(finished_at__isnull=False)

@@ -40,7 +40,7 @@ def record_jobs(pool_id: int, job_ids: Sequence[int]) -> None:
 def request_cycle(pool_id: int) -> None:
     """Record a change that names no job, such as of a share, or the end of part of a job.
 
-    The next cycle reads all that runs. The entry lets the timer make up for a wake-up that a crash has lost.
+    The next cycle reads all that runs. The entry also lets the timer make up for a lost wake-up.
     """
     record_jobs(pool_id, [])
 

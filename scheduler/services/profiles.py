@@ -6,6 +6,7 @@ from itertools import islice
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import Q
 
 from core.batches import batches
 from profiling import ceilings
@@ -78,5 +79,6 @@ def advised_for_similar(job: Job) -> dict[str, int]:
     """Return the advice for its owner's last recent job with the same name and command."""
     ended = Job.objects.filter(owner=job.owner_id, state=JobState.SUCCEEDED)
     recent = ended.order_by("-id").values("pk")[:RECENT_JOBS]
-    alike = Job.objects.filter(pk__in=recent, name=job.name, command=job.command)
+    same_command = Q(script=None, command=job.command) | Q(script__command=job.command)
+    alike = Job.objects.filter(same_command, pk__in=recent, name=job.name)
     return advised_request(last) if (last := alike.order_by("id").last()) else {}

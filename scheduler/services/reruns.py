@@ -9,6 +9,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 
 from core import sql
 from core.errors import Conflict
@@ -49,6 +50,7 @@ def rerun_failed(array: JobArray, *, by: User) -> list[Job]:
     failed = array.jobs.filter(final=True).exclude(state=JobState.SUCCEEDED)
     if not (jobs := list(failed.select_related("pool").order_by("array_index"))):
         raise Conflict(f"No job of array {array.pk} has failed.")
+    prefetch_related_objects(jobs, "script")
     return _rerun(jobs, by, {}, with_dependants=True)
 
 

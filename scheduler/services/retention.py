@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Submission
+from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Script, Submission
 
 BATCH_SIZE = 500
 DELAY_S = 0.02
@@ -36,6 +36,7 @@ def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
         awaited = _awaited() if ids else set()
         yield Job.objects.filter(finished_at__lt=cutoff), [n for n in ids if n not in awaited]
         yield _listed(JobArray.objects.exclude(Exists(Job.objects.filter(array=OuterRef("pk")))))
+        yield _listed(Script.objects.exclude(Exists(Job.objects.filter(script=OuterRef("pk")))))
     if cutoff := _ago(settings.SHUNTER_OUTPUT_DAYS):
         yield _listed(OutputChunk.objects.filter(attempt__job__finished_at__lt=cutoff))
     if cutoff := _ago(settings.SHUNTER_EVENT_DAYS):

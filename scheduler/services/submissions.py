@@ -26,11 +26,11 @@ from scheduler.services import (
     lifecycle,
     reasons,
     rules,
+    scripts,
     shapes,
 )
 from scheduler.services.locks import lock_pools
 
-MAX_COPIED_MB = 1024
 MAX_DEPENDENCIES = 1_000_000
 """The limit for one submission, counting each job of an array."""
 
@@ -124,9 +124,8 @@ class Drafts(NamedTuple):
 
 def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> Drafts:
     firsts, indexes = _checked_jobs(specs, by, now), _indexes(specs)
-    sizes = [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(specs))]
+    sizes = _sizes(firsts, indexes)
     _check_dependencies(sum(len(j.after) * size for j, size in zip(firsts, sizes, strict=True)))
-    _check_copies(sum(_length(firsts[n]) * sizes[n] for n in indexes))
     rules.check_queued_limit(by, sum(sizes))
     own_dependencies = {
         n: awaited_jobs.add_same_index(n, firsts[n], spec.after_same_index, indexes.get(n))
@@ -134,6 +133,10 @@ def drafts(specs: Sequence[JobSpec], by: User, now: datetime) -> Drafts:
         if spec.after_same_index
     }
     return Drafts(firsts, indexes, own_dependencies)
+
+
+def _sizes(firsts: Sequence[Job], indexes: Mapping[int, array_indexes.Indexes]) -> list[int]:
+    return [len(indexes[n].numbers) if n in indexes else 1 for n in range(len(firsts))]
 
 
 def _checked_jobs(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
@@ -173,6 +176,7 @@ def _queue(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job]:
             index_step=array.step,
         )
         firsts[number].array_index = array.numbers[0]
+    scripts.store_large_ones(firsts, _sizes(firsts, indexes))
     _announce(_insert(*checked), by, now)
     return firsts
 
@@ -212,11 +216,11 @@ def _announce(pools: Mapping[int, Pool], by: User, now: datetime) -> None:
 
 
 def _columns(job: Job) -> dict[str, Any]:
-    return {field.attname: getattr(job, field.attname) for field in Job._meta.concrete_fields}
+    return {field.attname: vars(job)[field.attname] for field in Job._meta.concrete_fields}
 
 
 def _draft(number: int, spec: JobSpec, blank: sql.Row, by: User) -> Job:
-    job = Job(*blank.values())  # By position, which is five times as quick as by keyword.
+    job = Job(*blank.values())  # type: ignore[misc]  # Five times as quick as by keyword.
     job.owner = by
     for name in STORED:
         setattr(job, name, getattr(spec, name))
@@ -253,18 +257,6 @@ def _indexes(specs: Sequence[JobSpec]) -> dict[int, array_indexes.Indexes]:
         elif spec.array_cap:
             raise ItemErrors({number: {"array_cap": "Only an array has a cap. Give `array` too."}})
     return found
-
-
-def _length(job: Job) -> int:
-    return len(job.command) + len(json.dumps(job.env))
-
-
-def _check_copies(length: int) -> None:
-    if length > MAX_COPIED_MB << 20:
-        raise ValidationError(
-            f"Each job of an array has its own copy of the script and environment, and these are "
-            f"over the limit of {MAX_COPIED_MB:,} MB in all. Let a short script call the long one."
-        )
 
 
 def _check_dependencies(count: int) -> None:

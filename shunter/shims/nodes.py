@@ -63,7 +63,7 @@ class NodeUse(NamedTuple):
 
 def partitions(site: Site) -> list[Partition]:
     used: dict[tuple[str, str], Counter[str]] = {}
-    for job in site.client.jobs(state="running"):
+    for job in site.client.jobs(state="running", brief=True):
         size = Counter(cpus=job["cpus"], memory_mb=job["memory_mb"] or 0, gpus=job["gpus"])
         for name in selection.hosts(wording.node_list(job)):
             used.setdefault((job["pool"], name), Counter()).update(size)

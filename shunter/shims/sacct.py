@@ -177,7 +177,11 @@ def _jobs(site: Site, options: Options) -> list[Job]:
     filters["active_since"] = _moment(start).isoformat() if start else None
     if len(names := listed(options.get("name"))) == 1:
         filters["name"] = names[0]
-    jobs = site.jobs_named(ids, **filters) if ids else site.client.jobs(sort="id", **filters)
+    jobs = (
+        site.jobs_named(ids, **filters)
+        if ids
+        else site.client.jobs(sort="id", brief=True, **filters)
+    )
     states = wording.states_named(listed(options.get("state")))
     # "now" is left out, since the server's clock may be ahead of this one.
     end = _moment(options["endtime"]) if options.get("endtime", "now") != "now" else None

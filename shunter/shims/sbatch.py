@@ -103,7 +103,7 @@ def _test(site: Site, batch: Batch, fields: JobFields) -> int:
 
 def _wait(site: Site, first: Job) -> int:
     """Return the highest exit code of the job or its array. An ending without one counts as 1."""
-    jobs = site.client.jobs(array=first["array_id"]) if first["array_id"] else [first]
+    jobs = site.client.jobs(array=first["array_id"], brief=True) if first["array_id"] else [first]
     ended = [site.client.wait(job_id) for job_id in [job["id"] for job in jobs]]
     return max(
         int(job["state"] != "succeeded")

@@ -75,6 +75,7 @@ class Site:
 
     def unfinished_jobs(self, **filters: Any) -> list[Job]:
         """Return those that wait, in their order, and then those that run or may yet be found."""
+        filters["brief"] = True
         # In this order, so that a job that moves on between two calls is not missed.
         jobs = [
             *self.client.jobs(state="queued", sort="turn", **filters),

@@ -184,7 +184,9 @@ def _jobs(site: Site, options: Options) -> list[Job] | None:
         jobs.sort(key=lambda job: job["state"] != "queued")
     elif states - {"PENDING", "RUNNING", "COMPLETING"}:
         since = amounts.past_moment(f"{RECENT_S}s")
-        jobs = list(site.client.jobs(active_since=since, sort="id", **site.owner_filter(users)))
+        jobs = list(
+            site.client.jobs(active_since=since, sort="id", brief=True, **site.owner_filter(users))
+        )
     else:
         jobs = site.unfinished_jobs(**site.owner_filter(users))
     chosen = selection.matching(site, jobs, options)

@@ -52,12 +52,6 @@ def cases(admin, owner, browse):
         ("from 1 to 10,000 jobs", api.post, "jobs/", JOB | {"array": 10**6}),
         ("at most 10,000 jobs", api.post, "jobs/", JOB | {"array": "1-1000000"}),
         ("at most 10,000 jobs", pages.post, "/submit/", JOB | form | {"array": "1-1000000"}),
-        (
-            "limit of 1,024 MB",
-            api.post,
-            "jobs/",
-            JOB | {"array": 9999, "env": {"A": "x" * 120_000}},
-        ),
         ("at most 10,000 ids", api.post, "jobs/", JOB | {"after": [0] * 10_001}),
         ("up to 10,000 job ids", pages.post, "/submit/", JOB | form | {"after": "1-1000000"}),
         ("the limit is 3", Api(owner).post, "jobs/", JOB | {"array": 3}),

@@ -91,7 +91,7 @@ def jobs_of(client: Client, named: Id) -> list[Job]:
     """Return the job, or an array's jobs by index. A wrong id is an error."""
     if not named.is_array:
         return [client.job(named.number)]
-    jobs = client.jobs(array=client.array(named.number)["id"], sort="id")
+    jobs = client.jobs(array=client.array(named.number)["id"], sort="id", brief=True)
     return sorted(jobs, key=lambda job: job["array_index"] or 0)
 
 
@@ -112,7 +112,9 @@ def _ids_of(client: Client, submitted: Job) -> list[int]:
     outages = OutageReporter()
     while submitted["array_id"]:
         with outages.tolerate():
-            return [job["id"] for job in client.jobs(array=submitted["array_id"], sort="id")]
+            return [
+                job["id"] for job in client.jobs(array=submitted["array_id"], sort="id", brief=True)
+            ]
         time.sleep(MAX_POLL_INTERVAL_S)
     return [submitted["id"]]
 

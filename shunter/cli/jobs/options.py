@@ -41,7 +41,10 @@ def _pool_names() -> list[str]:
 
 def _job_ids() -> list[str]:
     with suppress(ShunterError):
-        return [str(job["id"]) for job in Client(timeout_s=COMPLETION_TIMEOUT_S).jobs(limit=50)]
+        return [
+            str(job["id"])
+            for job in Client(timeout_s=COMPLETION_TIMEOUT_S).jobs(limit=50, brief=True)
+        ]
     return []
 
 

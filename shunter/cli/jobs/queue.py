@@ -42,7 +42,11 @@ def queue(
     for each in ACTIVE if state == "active" else [state]:
         sort = {"queued": "turn", "running": "id"}.get(each)
         with options.errors_named_by_option():
-            some = list(client.jobs(limit=limit or None, state=each, sort=sort, **filters))
+            some = list(
+                client.jobs(
+                    limit=limit or None, state=each, sort=sort, brief=not as_json, **filters
+                )
+            )
         found |= {job["id"]: job for job in some}
         if limit and len(some) == limit:
             left_out += max(client.count(state=each, **filters) - limit, 0)
