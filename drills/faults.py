@@ -124,7 +124,8 @@ class FaultInjector:
 
     def _kill_a_supervisor(self) -> bool:
         for record in self.deployment.active_records():
-            if (supervisor := record.supervisor()) and supervisor.is_alive() and record.script():
+            is_running = record.script() and not record.ending()
+            if is_running and (supervisor := record.supervisor()) and supervisor.is_alive():
                 supervisor.signal(signal.SIGKILL)
                 return True
         return False

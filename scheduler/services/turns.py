@@ -4,7 +4,7 @@ import math
 
 BACK_TO_BACK_S = 0.015
 BATCH_DELAY_S = 0.08
-"""A pool whose cycles come back to back waits this long, so that its changes share a cycle."""
+"""A pool whose cycles come back to back, and start nothing, waits this long to gather changes."""
 SLOW_CYCLE_S = 0.05
 DELAY_PER_CYCLE = 3
 """After a slow cycle, a pool waits this many times as long, if another pool is in use."""
@@ -21,7 +21,7 @@ class Turns:
         self._started_jobs_at: dict[int, float] = {}
 
     def record(self, pool_id: int, *, began: float, ended: float, started_jobs: bool) -> None:
-        if began - self._ended_at.get(pool_id, -math.inf) < BACK_TO_BACK_S:
+        if not started_jobs and began - self._ended_at.get(pool_id, -math.inf) < BACK_TO_BACK_S:
             self._ready_at[pool_id] = ended + BATCH_DELAY_S
         self._ended_at[pool_id] = ended
         if started_jobs:

@@ -46,6 +46,9 @@ class Attempts:
             for record in Record.active(self.node_folder)
         )
 
+    def unended(self, attempt_ids: list[str]) -> list[str]:
+        return [each for each in attempt_ids if not self._record(each).ending()]
+
     def report(self) -> list[AttemptReport]:
         with suppress(OSError, ShunterError):
             Record.clean_up_incomplete(self.node_folder)

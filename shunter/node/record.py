@@ -110,7 +110,8 @@ class Record:
     def ask_to_stop(self) -> None:
         # The file first: a supervisor that is only starting looks for it after its claim.
         (self.folder / "stop").touch()
-        self._signal_supervisor(signal.SIGTERM)
+        if not self.ending():  # Its supervisor may have gone on to another.
+            self._signal_supervisor(signal.SIGTERM)
 
     def asked_to_stop(self) -> bool:
         return (self.folder / "stop").exists()

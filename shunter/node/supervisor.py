@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+import threading
 import time
 from contextlib import ExitStack, suppress
 
@@ -20,21 +21,32 @@ from shunter.node.visitors import Visitors
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
 LINGER_S = 0.5
+MAX_SHORT_S = 1
 PIPE_READ = 1 << 20
 LAST_OUTPUT_TIMEOUT_S = 10
 MAX_LATE_WARNING_S = 30
 STOPS = {"timeout": "DUE TO TIME LIMIT", "out_of_memory": "DUE TO ITS MEMORY LIMIT"}
 
 
-class Supervisor:
-    def __init__(self, record: Record) -> None:
-        self.record = record
+class Signals:
+    """Makes each signal wake this process's `select`. Only SIGTERM is remembered."""
+
+    def __init__(self) -> None:
         self.got_sigterm = False
+        self.pipe, pipe_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(pipe_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "got_sigterm", True))
+
+
+class Supervisor:
+    def __init__(self, record: Record, signals: Signals | None = None) -> None:
+        self.record, self.signals = record, signals or Signals()
         self.status: int | None = None
+        self.was_plain = False
 
     def run(self, launch_by: float = math.inf) -> None:
         """Run the attempt, unless another supervisor has it or the order to launch has expired."""
-        self.listen_for_signals()
         # Checked at the last moment, since the worker or the launcher may have been suspended.
         if timeouts.now() > launch_by:
             wake_fifo.wake(self.record.node_folder)  # To ask the server again.
@@ -52,11 +64,15 @@ class Supervisor:
                 time.sleep(1)  # The disk is full, and nobody else knows the exit status.
         wake_fifo.wake(self.record.node_folder)
 
-    def listen_for_signals(self) -> None:
-        self.signals, signal_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(signal_end, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "got_sigterm", True))
+    def make_ready_for_another(self) -> bool:
+        """Close what is left of the attempt, and return whether this process may run another."""
+        # The worker signals only an attempt that has a stop file, and then no ending. In this
+        # order, no signal that was meant for this attempt can reach the next.
+        if not self.was_plain or self.record.asked_to_stop() or self.signals.got_sigterm:
+            return False
+        self.log.file.close()
+        os.close(self.script.streams.pipe)
+        return True
 
     def run_script(self) -> tuple[Outcome, str]:
         spec = self.record.spec()
@@ -72,7 +88,7 @@ class Supervisor:
                         self.script.start()
                 except (CannotStart, OSError, ValueError) as error:
                     is_disk_full = getattr(error, "errno", None) in disk.NO_SPACE_ERRORS
-                    if not is_disk_full or self.got_sigterm:
+                    if not is_disk_full or self.signals.got_sigterm:
                         return "failed", f"could not start: {error}"
                 else:
                     return self.supervise(spec)
@@ -80,7 +96,7 @@ class Supervisor:
         return "cancelled", ""
 
     def supervise(self, spec: Spec) -> tuple[Outcome, str]:
-        self.sources = [self.signals, self.script.streams.pipe]
+        self.sources = [self.signals.pipe, self.script.streams.pipe]
         self.memory_limit = MemoryLimit(spec.get("memory_mb"))
         self.monitor = Monitor(self.record, self.script, self.memory_limit, self.visitors)
         if self.script.pid:
@@ -93,9 +109,19 @@ class Supervisor:
         self.terminate_tree(linger_s=0 if stop_reason else LINGER_S, grace_s=spec["grace_s"])
         self.read_last_output()
         self.monitor.finish()
+        self.was_plain = not stop_reason and self.is_short_and_plain()
         exited: Outcome = "succeeded" if self.status == 0 else "failed"
         outcome, detail = stop_reason or (exited, self.log.loss_notice)
         return outcome, "; ".join(filter(None, [detail, self.memory_limit.warning]))
+
+    def is_short_and_plain(self) -> bool:
+        """Return whether the job needed nothing that leaves threads or open files behind."""
+        return (
+            time.monotonic() - self.script.started_at < MAX_SHORT_S
+            and not ("allocation" in self.script.spec or "files" in self.script.spec)
+            and not (self.visitors.followed or self.monitor.step_server.connections)
+            and threading.active_count() == 1
+        )
 
     def watch(self, spec: Spec) -> tuple[Outcome, str] | None:
         """Wait until the script exits (None) or must be stopped (the outcome and detail)."""
@@ -105,9 +131,9 @@ class Supervisor:
             self.reap()
             if self.status is not None:
                 return None
-            if self.got_sigterm and self.record.asked_to_stop():
+            if self.signals.got_sigterm and self.record.asked_to_stop():
                 return "cancelled", ""
-            if self.got_sigterm:
+            if self.signals.got_sigterm:
                 return "lost", "its supervisor was told to stop, as when the machine shuts down"
             if time.monotonic() >= deadline:
                 return "timeout", ""

@@ -26,8 +26,8 @@ T = TypeVar("T")
 
 CHECK_RECORDS_EVERY_S = 0.5
 MIN_POLL_S = 0.05
-# After a start or an ending beside other jobs, so that short ones are reported in batches.
-BATCH_DELAY_S = 0.04
+MAX_BATCH_DELAY_S = 0.04
+"""Jobs that start together get this long to end, so that short ones are reported together."""
 POLL_WITHOUT_BROKER_S = 1.0
 SHUTDOWN_TIMEOUT_S = 2
 
@@ -55,7 +55,7 @@ class Worker:
         self.run_id = secrets.token_hex(8)
         self.sequence = itertools.count(1)
         self.poll_s = MIN_POLL_S
-        self.next_sync_at = 0.0
+        self.batch: list[str] = []
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
         self.retention.start_pruning(self.server.node_folder)
@@ -104,21 +104,28 @@ class Worker:
         self.timeouts.record_reply(sent_at, reply.get("heartbeat_timeout_s"))
         launch_by = sent_at + self.timeouts.reply_lifetime_s()
         self.attempts.apply_orders(reply["orders"], reported, launch_by)
-        if len(reply["orders"]) > 1 and (ended or any(order["spec"] for order in reply["orders"])):
-            self.next_sync_at = time.monotonic() + BATCH_DELAY_S
+        started = [order["id"] for order in reply["orders"] if order["spec"]]
+        self.batch = started if len(started) > 1 else []
         # An ending frees capacity, so new work is likely to follow.
         max_poll_s = reply.get("poll_s", POLL_WITHOUT_BROKER_S)
         self.poll_s = MIN_POLL_S if ended else min(self.poll_s * 2, max_poll_s)
         return reply
 
     def wait(self, interval_s: float) -> None:
-        if self.attempts.has_withheld_ending:
+        if self.attempts.has_withheld_ending or self._wait_for_batch():
             return
-        time.sleep(max(self.next_sync_at - time.monotonic(), 0))
         due = time.monotonic() + (interval_s if self.broker else min(interval_s, self.poll_s))
         while (left := due - time.monotonic()) > 0:
             if self.wake_fifo.wait(min(left, CHECK_RECORDS_EVERY_S)) or self.attempts.has_updates():
                 return
+
+    def _wait_for_batch(self) -> bool:
+        """Wait briefly for the jobs that have just started. Return whether anything woke it."""
+        due, was_woken = time.monotonic() + MAX_BATCH_DELAY_S, False
+        while self.batch and (left := due - time.monotonic()) > 0:
+            was_woken |= self.wake_fifo.wait(left)
+            self.batch = self.attempts.unended(self.batch)
+        return was_woken
 
 
 def _retry(call: Callable[[], T], retry_on: type[Exception] = Unreachable) -> T:

@@ -17,9 +17,12 @@ def test_a_slow_pool_waits_only_while_another_starts_jobs(other_started_jobs_at,
     assert turns.delay_s(SLOW, now=104) == turns.delay_s(OTHER, now=101) == 0
 
 
-@pytest.mark.parametrize(("gap_s", "delay_s"), [(0.001, BATCH_DELAY_S), (0.03, 0)])
-def test_only_cycles_that_come_back_to_back_are_put_off(gap_s, delay_s):
+@pytest.mark.parametrize(
+    ("gap_s", "started", "delay_s"),
+    [(0.001, False, BATCH_DELAY_S), (0.001, True, 0), (0.03, False, 0)],
+)
+def test_only_cycles_that_come_back_to_back_and_start_nothing_are_put_off(gap_s, started, delay_s):
     turns = Turns()
     turns.record(OTHER, began=99.99, ended=100, started_jobs=True)
-    turns.record(OTHER, began=100 + gap_s, ended=100.04, started_jobs=True)
+    turns.record(OTHER, began=100 + gap_s, ended=100.04, started_jobs=started)
     assert turns.delay_s(OTHER, now=100.04) == pytest.approx(delay_s)

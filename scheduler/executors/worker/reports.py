@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.core.cache import cache
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
@@ -79,8 +79,9 @@ def _lock_attempts(node: Node, reports: Reports) -> list[Attempt]:
     deadlock with a holder of the pool's lock.
     """
     unsettled = node.attempts.unsettled()
-    if not (found := list(unsettled.all())):
-        return []
+    found = list(unsettled.all())
+    if not found or not connection.features.has_select_for_update:
+        return found  # SQLite has one writer at a time, and this transaction is it.
     if not any(_needs_pool_lock(each, reports) for each in found):
         with transaction.atomic():
             own = unsettled.filter(pk__in=[each.pk for each in found])
