@@ -12,6 +12,8 @@ MIN_INTERVAL_S, MAX_INTERVAL_S = 1, 60
 CPU_SHARE = min(0.25 * (os.cpu_count() or 1), 2)
 """How many CPUs all refreshes together may use."""
 BURST_S = 10
+MAX_S_PER_CPU_S = 2.5
+"""The rest is about what a database needs. Any more was spent waiting for other requests."""
 
 
 class RefreshBudget:
@@ -36,8 +38,10 @@ class RefreshPacing:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        began, response = time.monotonic(), self.get_response(request)
+        began, cpu_before = time.monotonic(), time.thread_time()
+        response = self.get_response(request)
         if request.method == "GET" and "HX-Request" in request.headers:
             now = time.monotonic()
-            response[HEADER] = f"{BUDGET.spend(now - began, now):.1f}"
+            took_s = min(now - began, MAX_S_PER_CPU_S * (time.thread_time() - cpu_before))
+            response[HEADER] = f"{BUDGET.spend(took_s, now):.1f}"
         return response

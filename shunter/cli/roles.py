@@ -22,6 +22,11 @@ from shunter import apps
 from shunter.common import linux
 from shunter.common.roles import Role
 
+LOADED_BY_EACH_WORKER = (
+    *("celery.app.control", "celery.app.log", "celery.concurrency.solo"),
+    *("celery.worker.autoscale", "celery.worker.components", "celery.worker.consumer"),
+)
+
 
 class Web(BaseApplication):  # type: ignore[misc]
     def __init__(self, listener: int) -> None:
@@ -96,6 +101,9 @@ def beat() -> None:
 def preload() -> None:
     """Load what all the roles need, so that the processes that are forked next share it."""
     _celery().loader.import_default_modules()
+    _celery().finalize()
+    for name in LOADED_BY_EACH_WORKER:
+        import_module(name)
     load(views=True)
 
 
