@@ -49,7 +49,9 @@ class Dashboard:
         if self._socket is None:
             [path] = re.findall(rb'data-changes="(.*?)"', self.html)
             url = f"ws://127.0.0.1:{port}{path.decode()}"
-            self._socket = connect(url, additional_headers=self._headers, proxy=None).__enter__()
+            self._socket = connect(
+                url, additional_headers=self._headers, proxy=None, max_queue=None
+            ).__enter__()
         try:
             with suppress(TimeoutError):
                 self._socket.recv(POLL_S if b" data-unfinished" in self.html else QUIET_S)

@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse
 
 HEADER = "Shunter-Refresh-S"
 MIN_INTERVAL_S, MAX_INTERVAL_S = 1, 60
-CPU_SHARE = min(0.25 * (os.cpu_count() or 1), 2)
+CPU_SHARE = min(0.2 * (os.cpu_count() or 1), 2)
 """How many CPUs all refreshes together may use."""
-BURST_S = 10
+BURST_S = 15
 MAX_S_PER_CPU_S = 2.5
 """The rest is about what a database needs. Any more was spent waiting for other requests."""
 

@@ -124,7 +124,12 @@ def _prepare_columns(model: Model, rows: Sequence[Row]) -> dict[str, list[Any]]:
         prepare = partial(field.get_db_prep_save, connection=database)
         if isinstance(field, models.DateTimeField):
             values = list(map(cache(prepare), values))
-        elif isinstance(field, models.JSONField | models.UUIDField):
+        elif isinstance(field, models.JSONField):
+            # Most rows have the same few values, which are quicker to tell apart than to encode.
+            keys = list(map(repr, values))
+            distinct = dict(zip(keys, values, strict=True))
+            values = list(map({key: prepare(each) for key, each in distinct.items()}.get, keys))
+        elif isinstance(field, models.UUIDField):
             values = list(map(prepare, values))
         columns[_column(model, name)] = values
     return columns

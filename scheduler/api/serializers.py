@@ -36,6 +36,7 @@ from shunter.common import amounts
 from shunter.common.node_protocol import ChannelTarget, SignalTarget
 
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
+MOMENT = serializers.DateTimeField(default_timezone=UTC)
 
 
 def one_line(text: str) -> None:
@@ -181,7 +182,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     @extend_schema_field(serializers.DateTimeField(allow_null=True))
     def get_lease_expires_at(self, job: Job) -> str | None:
         when = job.pool.kind.expires_at(job)
-        return serializers.DateTimeField().to_representation(when) if when else None
+        return MOMENT.to_representation(when) if when else None
 
     def get_array_job_id(self, job: Job) -> int | None:
         return job.array.first_job if job.array_id and job.array else None

@@ -35,9 +35,14 @@ class Distinctions(NamedTuple):
     def key(self, job: Job, effective_priority: int) -> Hashable:
         """Return all that a built-in plugin or policy may base an answer on."""
         return (
-            *(job.request, effective_priority, job.priority == DEFAULT_PRIORITY, job.held),
-            # An array's jobs share one After, which may be long to hash.
-            *(job.dataset, id(job.after), job.not_before, job.array),
+            job.request,
+            effective_priority,
+            job.priority == DEFAULT_PRIORITY,
+            job.held,
+            job.dataset,
+            id(job.after),  # An array's jobs share one After, which may be long to hash.
+            job.not_before,
+            job.array,
             self.owner and job.owner,
             self.time_limit and job.time_limit_s,
             self.identity and job.id,
@@ -118,8 +123,7 @@ class ClassedQueue:
             if (joined := self.classes.get(key)) is None:
                 joined = self.classes[key] = JobClass(key, priority, [])
             joined.add(some)
-            for job in some:
-                self.class_of[job.id] = joined
+            self.class_of |= dict.fromkeys(map(attrgetter("id"), some), joined)
         return [job.id for job in jobs]
 
     def _aged(self, snapshot: Snapshot) -> Iterator[Job]:

@@ -1,6 +1,5 @@
 """Storing a submission's large scripts and environments once."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,11 +14,11 @@ MIN_BYTES_IN_ALL = 16 * 1024
 def store_large_ones(jobs: Sequence[Job], copies: Sequence[int]) -> None:
     """Give a Script to each unsaved job that needs one. `copies` is how many rows each becomes."""
     # The jobs of a rerun array share one dict, which may be long to encode.
-    distinct = {id(job.env): job.env for job in jobs if job.env}
-    encoded = {identity: json.dumps(env) for identity, env in distinct.items()}
+    distinct = {id(job.env): job.env for job in jobs}
+    encoded = {identity: repr(env) for identity, env in distinct.items()}
     alike: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for number, job in enumerate(jobs):
-        command, env = job.command, encoded.get(id(job.env), "{}")
+        command, env = job.command, encoded[id(job.env)]
         if len(command) + len(env) >= MIN_BYTES:
             alike[command, env].append(number)
 

@@ -10,7 +10,7 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.engine.classes import Front, JobClass
 from scheduler.engine.policies.strict import is_behind_a_tier
-from scheduler.models import Job, Pool, Reason
+from scheduler.models import Job, Policy, Pool, Reason
 from scheduler.queries.snapshots import QueueCache, Stored
 from scheduler.services.reasons import Blockers, ReasonRows, digest
 
@@ -35,7 +35,9 @@ class Waits(ReasonRows):
     ) -> None:
         self._cache, self._front, self._waits = cache, front, waits
         self._classes = front.representatives()
-        super().__init__(pool, waits, self._own_keys(by_priority=pool.is_strict))
+        # Under fcfs, all but the first have one reason anyway.
+        keys = {} if pool.policy == Policy.FCFS else self._own_keys(by_priority=pool.is_strict)
+        super().__init__(pool, waits, keys)
 
     def store(self, skip: Set[int]) -> Written:
         """Write the reasons, and to the jobs whose reason or effective priority has changed."""

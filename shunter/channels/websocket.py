@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 from contextlib import closing, suppress
+from typing import Any
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -28,7 +29,7 @@ def open_socket(url: str, ticket: str) -> socket.socket:
     return ours
 
 
-def call(url: str, path: str, token: str) -> ClientConnection:
+def call(url: str, path: str, token: str, **options: Any) -> ClientConnection:
     """Open a WebSocket to a route of the API. The caller closes it."""
     try:
         connecting = connect(
@@ -38,6 +39,7 @@ def call(url: str, path: str, token: str) -> ClientConnection:
             compression=None,
             ping_timeout=PING_TIMEOUT_S,
             close_timeout=CLOSE_TIMEOUT_S,
+            **options,
         )
         return connecting.__enter__()
     except InvalidStatus as refusal:

@@ -60,7 +60,7 @@ class Launcher:
                 [sys.executable, "-P", "-m", "shunter.node.launcher"],
                 env=inherited_environment() | {"PYTHONPATH": python_path},
                 cwd="/",
-                stdin=requests,
+                stdin=requests.fileno(),
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

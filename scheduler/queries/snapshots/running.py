@@ -29,7 +29,7 @@ class RunningCache:
             self._attempt_ids, self._running, changed = {}, {}, None
         if changed is None:
             found = _attempt_ids([holders])
-            self._update(self._running.keys() | found.keys(), found)
+            self._update({**self._attempt_ids, **found}, found)
         else:
             self._update(changed, _attempt_ids(holders.filter(job__in=n) for n in batches(changed)))
         return list(map(self._running.__getitem__, sorted(self._running)))
@@ -39,7 +39,7 @@ class RunningCache:
         for job_id in differing:
             if self._running.pop(job_id, None):
                 del self._attempt_ids[job_id]
-        for some in batches(found.keys() & differing):
+        for some in batches(filter(found.__contains__, differing)):
             for each in self._read_jobs({job_id: found[job_id] for job_id in some}):
                 self._running[each.job.id] = each
                 self._attempt_ids[each.job.id] = found[each.job.id]

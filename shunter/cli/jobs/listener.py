@@ -16,6 +16,7 @@ CONNECT_AFTER_S = 1
 """A short job is over by then, sooner than a WebSocket would tell."""
 MAX_RECONNECT_DELAY_S = 60
 MAX_SILENCE_S = 30
+"""It then connects anew, in case the connection has died without a word."""
 
 
 class Listener:
@@ -51,10 +52,17 @@ class Listener:
         from shunter.channels.websocket import call
 
         with suppress(Unreachable, OSError, WebSocketException, ValueError):
-            self._socket = self._socket or call(self._address.url, self._path, self._address.token)
-            self._reconnect_delay_s = CONNECT_AFTER_S
+            if self._socket is None:
+                # A follower may stand still for long, as before a pager. Pings would then time out.
+                url, token = self._address.url, self._address.token
+                self._socket = call(url, self._path, token, ping_interval=None, max_queue=None)
+                self._reconnect_delay_s = CONNECT_AFTER_S
+            latest = "null"
             with suppress(TimeoutError):
-                return cast(JobStamp | None, json.loads(self._socket.recv(MAX_SILENCE_S)))
-            return None
+                latest = self._socket.recv(MAX_SILENCE_S, decode=True)
+                while True:
+                    latest = self._socket.recv(0, decode=True)
+            if stamp := json.loads(latest):
+                return cast(JobStamp, stamp)
         self.close()
         return None
