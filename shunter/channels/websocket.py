@@ -9,7 +9,7 @@ import socket
 import sys
 import threading
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, cast
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -41,7 +41,7 @@ def call(url: str, path: str, token: str, **options: Any) -> ClientConnection:
             close_timeout=CLOSE_TIMEOUT_S,
             **options,
         )
-        return connecting.__enter__()
+        return cast(ClientConnection, connecting.__enter__())
     except InvalidStatus as refusal:
         status, said = refusal.response.status_code, bytes(refusal.response.body or b"")[:200]
         raise Unreachable(f"{url} refused a WebSocket: {status} {said!r}") from None

@@ -112,7 +112,8 @@ class World:
         nodes[0].sync(nodes[0].ended(ended, "failed", None, detail=f"hush-detail{ANYTHING}"))
         running = submit(farm, self.owner, nodes=2, cpus=2, time_limit_s=60, **secrets)
         nodes[0].sync(nodes[0].runs(running, f"hush-output{ANYTHING}".encode()))
-        spec = JobSpec(pool=farm, array="0-1", cpus=2, **secrets)
+        large = {"env": secrets["env"] | {"LONG": "x" * 9000}}  # So that it is stored apart.
+        spec = JobSpec(pool=farm, array="0-1", cpus=2, **secrets | large)
         [queued] = submissions.submit([spec], by=self.owner, idempotency_key=ANYTHING)
         cycles.run(farm.pk)
         pool_forecasts.refresh_due()
