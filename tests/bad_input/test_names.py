@@ -74,7 +74,7 @@ def test_they_steer_no_terminal_and_run_in_no_spreadsheet(world, monkeypatch):
     def send(_, method, path, body=None, headers=None):
         answer = api.generic(method, path)
         assert answer.status_code == 200, path
-        return answer.content, answer.headers
+        return answer.getvalue(), answer.headers
 
     monkeypatch.setattr(Connection, "send", send)
     monkeypatch.setattr("shunter.client.time.sleep", lambda _: None)
