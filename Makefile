@@ -31,8 +31,8 @@ test: install
 	$(BIN)/pytest -n 3 --dist loadgroup -m "not full"
 
 test-all: test .venv/clients/installed
-	$(BIN)/pytest -n 3 --dist loadgroup -m full
-	$(BIN)/pytest -n 2 --postgres -m django_db
+	$(BIN)/pytest -n 3 --dist loadgroup -m "full and not postgres_only"
+	$(BIN)/pytest -n 3 --dist loadgroup --postgres -m django_db
 
 lint: install
 	$(BIN)/ruff check .

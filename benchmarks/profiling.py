@@ -104,7 +104,7 @@ def _week_page(service: Service) -> Iterator[Figure]:
 
     url = f"{service.url}/profiles/{until(whole_week, 'the summary', timeout_s=300)}/"
     with sync_playwright() as playwright:
-        chromium = servers.program("chromium")
+        chromium = servers.chromium()
         page = playwright.chromium.launch(
             executable_path=chromium, args=servers.CHROMIUM_OPTIONS
         ).new_page()

@@ -53,7 +53,7 @@ def test_plotly_draws_them_as_they_are(world, browse):
     assert len(figures) > 10
 
     plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    chromium = servers.program("chromium")
+    chromium = servers.chromium()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(
             executable_path=chromium, args=servers.CHROMIUM_OPTIONS

@@ -44,7 +44,7 @@ def service(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = servers.program("chromium")
+    chromium = servers.chromium()
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=servers.CHROMIUM_OPTIONS)

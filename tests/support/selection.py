@@ -26,8 +26,18 @@ FULL_PATHS = (
     "tests/slurm_scripts/",
     "tests/topology/test_pages.py",
 )
+POSTGRES_ONLY_PATHS = (
+    "tests/scheduler/slurm/test_handover.py",
+    "tests/scheduler/slurm/test_live_",
+    "tests/scheduler/slurm/test_privacy.py",
+    "tests/topology/test_pages.py",
+)
+"""Slow, and not about the database, so `make test-all` runs them only on the stricter one."""
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
-SERVER_HELPERS = {"InfluxDB", "PostgreSQL", "Redis", "Slurm", "postgres", "program", "redis"}
+SERVER_HELPERS = {
+    *("InfluxDB", "PostgreSQL", "Redis", "Slurm"),
+    *("chromium", "postgres", "program", "redis"),
+}
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
@@ -40,6 +50,8 @@ def pytest_collection_modifyitems(items):
             or any(skip.args[0] for skip in item.iter_markers("skipif"))
         ):
             item.add_marker("full")
+        if item.nodeid.startswith(POSTGRES_ONLY_PATHS) and item.get_closest_marker("django_db"):
+            item.add_marker("postgres_only")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before any fixture is set up.

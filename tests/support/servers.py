@@ -37,6 +37,12 @@ def program(name: str, *more_folders: object) -> str:
     return shutil.which(name, path=path) or skip_outside_ci(f"{name} is not installed")
 
 
+def chromium() -> str:
+    """Finds Chromium. Its headless shell is preferred, since that takes far less CPU time."""
+    shell = "chromium-headless-shell"
+    return program(shell if shutil.which(shell) else "chromium")
+
+
 def skip_outside_ci(reason: str) -> NoReturn:
     """Skips the test. In CI it fails instead, since a skip there would pass unseen."""
     if os.environ.get("CI") == "true":
