@@ -1,10 +1,13 @@
 """The server's own heartbeats. A node's silence counts only while the server could hear it."""
 
 import logging
+import multiprocessing
 import socket
 import threading
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.conf import settings
 from django.db import Error, connection
@@ -24,7 +27,10 @@ SEPARATOR = "@"
 
 MAX_GAP = timedelta(seconds=3)
 WORKER_BEAT_S = 5
+MIN_WEB_INTERVAL_S = 0.5
 RETENTION = timedelta(days=1)
+
+_web_beat_at = multiprocessing.RawValue("d")  # Processes that are forked after this share it.
 
 
 def beat(name: str, *, reset: bool = False) -> None:
@@ -36,12 +42,21 @@ def beat(name: str, *, reset: bool = False) -> None:
         Pulse.objects.get_or_create(name=name, defaults={"since": now, "last": now})
 
 
-def keep_beating(name: str, every_s: float = 1) -> None:
+def beat_for_the_web(*, reset: bool = False) -> None:
+    """Beat, unless another process of this web server just has. One write speaks for them all."""
+    if reset or time.monotonic() - _web_beat_at.value > MIN_WEB_INTERVAL_S:
+        beat(WEB, reset=reset)
+        _web_beat_at.value = time.monotonic()
+
+
+def keep_beating(one_beat: Callable[..., None], every_s: float = 1) -> None:
+    """Beat from a thread. The first beat, and the first after a failure, begin a new stretch."""
+
     def forever() -> None:
         reset = True
         while True:
             try:
-                beat(name, reset=reset)
+                one_beat(reset=reset)
                 reset = False
             except Error as error:
                 if not reset:
@@ -54,7 +69,7 @@ def keep_beating(name: str, every_s: float = 1) -> None:
 
 
 def keep_beating_as(role: str) -> None:
-    keep_beating(f"{role}{SEPARATOR}{host()}", WORKER_BEAT_S)
+    keep_beating(partial(beat, f"{role}{SEPARATOR}{host()}"), WORKER_BEAT_S)
 
 
 def host() -> str:

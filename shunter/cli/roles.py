@@ -67,7 +67,8 @@ def run(role: Role, listener: int | None) -> None:
 
 def web(listener: int) -> None:
     load(views=True)  # Once, before the workers are forked.
-    import_module("core.pacing")  # So that they share its budget.
+    for name in ("core.pacing", "core.services.pulses"):  # Each has a value that they must share.
+        import_module(name)
     # Beside a page that is being drawn, each query of a quick call waits this long for the GIL.
     sys.setswitchinterval(0.0005)
     Web(listener).run()

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
@@ -27,6 +28,16 @@ def test_a_host_whose_clock_is_behind_does_not_turn_the_pulse_back():
     ahead = pulse(pulses.WEB, 1000, -5).last
     pulses.beat(pulses.WEB)
     assert Pulse.objects.get().last == ahead
+
+
+def test_the_web_servers_processes_share_one_beat_but_a_new_one_always_beats(monkeypatch):
+    monkeypatch.setattr(pulses.time, "monotonic", lambda: now_s)
+    monkeypatch.setattr(pulses, "_web_beat_at", SimpleNamespace(value=0))
+    beats = []
+    for now_s, reset in ((10, False), (10.2, False), (10.3, True), (10.7, False), (11, False)):
+        pulses.beat_for_the_web(reset=reset)
+        beats += [now_s] * Pulse.objects.all().delete()[0]
+    assert beats == [10, 10.3, 11]
 
 
 def test_silence_stops_counting_while_the_web_server_is_down():
