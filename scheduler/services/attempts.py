@@ -1,7 +1,7 @@
 """Ending attempts, and moving each job as its attempts say. The caller holds the pools' locks."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
+from core import sql
 from core.batches import batches
 from core.services import pulses
 from core.words import duration
@@ -38,6 +39,16 @@ def cause_of(outcome: str, exit_code: int | None, stop_cause: str = "", *, lost:
 def close(attempt: Attempt, ending: Ending, *, presumed_lost: bool = False, **more: Any) -> None:
     """Store an attempt's ending, which frees its resources. Call `settle` next."""
     update(attempt, **_columns(ending), presumed_lost=presumed_lost, **more)
+
+
+def close_all(endings: Mapping[Attempt, Ending], **more: Any) -> None:
+    """Store many attempts' known endings in one statement. Call `settle` next."""
+    rows = {}
+    for attempt, ending in endings.items():
+        rows[attempt.pk] = _columns(ending) | {"presumed_lost": False} | more
+        for name, value in rows[attempt.pk].items():
+            setattr(attempt, name, value)
+    sql.update(Attempt, rows)
 
 
 def reopen(attempt: Attempt) -> None:

@@ -67,7 +67,7 @@ def test_a_report_of_running_jobs(node, running):
 
 def test_a_report_of_endings(node, running):
     reports = [node.ended(job) for job in running]
-    assert queries(lambda: node.sync(*reports)) <= 14 + len(running)  # Each attempt is saved.
+    assert queries(lambda: node.sync(*reports)) <= 15
     assert not Job.objects.active().exists()
 
 

@@ -35,8 +35,9 @@ def sync(node: Node, report: Report) -> Reply:
         _record_heartbeat(node, report)
         unsettled = _lock_attempts(node, reports)
         prefetch_related_objects(unsettled, "job")  # Only now are they sure to be current.
-        now = report["now"]
-        attempts.settle([a for a in unsettled if _update(node, a, reports.get(a.key.hex), now)])
+        changed = [each for each in unsettled if _update(node, each, reports.get(each.key.hex))]
+        _store_endings(changed, reports, node_now=report["now"])
+        attempts.settle(changed)
         running = [each for each in unsettled if each.is_open]
         _set_delivery([each for each in running if each.key.hex in reports], Delivery.RECEIVED)
         orders = _orders(node, running)
@@ -101,16 +102,15 @@ def _needs_pool_lock(attempt: Attempt, reports: Reports) -> bool:
     return bool(attempt.stop_cause) or attempt.delivery == Delivery.RECEIVED
 
 
-def _update(node: Node, attempt: Attempt, report: AttemptReport | None, node_now: float) -> bool:
-    """Apply what the node says of an attempt, and return whether its job must be settled."""
+def _update(node: Node, attempt: Attempt, report: AttemptReport | None) -> bool:
+    """Apply what the node says, short of an ending. Return whether the job must be settled."""
     if report is None:
         return _update_absent(attempt)
     output.append(attempt, report["output_offset"], base64.b64decode(report["output"]))
     instructions.acknowledge(attempt, report)
     if instructions.has_new_port(attempt, report):
         instructions.record_port(attempt, report)
-    if reported := report["ending"]:
-        _end(attempt, reported, seconds_ago=node_now - reported["at"])
+    if report["ending"]:
         return True
     if attempt.presumed_lost:
         attempts.reopen(attempt)
@@ -134,7 +134,20 @@ def _update_absent(attempt: Attempt) -> bool:
     return True
 
 
-def _end(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -> None:
+def _store_endings(some: Sequence[Attempt], reports: Reports, node_now: float) -> None:
+    endings = {
+        each: _ending(each, reported, seconds_ago=node_now - reported["at"])
+        for each in some
+        if (report := reports.get(each.key.hex)) and (reported := report["ending"])
+    }
+    attempts.close_all(endings, delivery=Delivery.RECEIVED)
+    for each, ending in endings.items():
+        if each.job.final and not each.superseded and ending.state != JobState.CANCELLED:
+            text = f"{each.node_name} reported too late to change its ending: {str(ending).lower()}"
+            events.record([each.job], EventKind.REPORTED_LATE, text)
+
+
+def _ending(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -> Ending:
     # Only the difference between two readings of a node's clock is trusted.
     now, state, exit_code = timezone.now(), JobState(reported["outcome"]), reported["exit_code"]
     ran_s = (now - attempt.started_at).total_seconds()
@@ -142,11 +155,7 @@ def _end(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float) -
     if state == JobState.LOST and attempt.ended_at:
         at = min(at, attempt.ended_at)  # A node that has restarted knows only when it noticed.
     cause = attempts.cause_of(state, exit_code, attempt.stop_cause, lost=Cause.PROCESS_LOST)
-    ending = Ending(state, cause, at, exit_code, reported["signal"], reported["detail"])
-    attempts.close(attempt, ending, delivery=Delivery.RECEIVED)
-    if attempt.job.final and not attempt.superseded and state != JobState.CANCELLED:
-        text = f"{attempt.node_name} reported too late to change its ending: {str(ending).lower()}"
-        events.record([attempt.job], EventKind.REPORTED_LATE, text)
+    return Ending(state, cause, at, exit_code, reported["signal"], reported["detail"])
 
 
 def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
