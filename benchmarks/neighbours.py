@@ -81,3 +81,5 @@ def _followers(service: Service) -> Iterator[None]:
             stack.callback(follower.terminate)
             assert follower.stdout and follower.stdout.readline()  # noqa: PT018
         yield
+    service.post(f"jobs/{job_id}/cancel/")  # Or it would still write as its folder is deleted.
+    service.wait_for(job_id, "cancelled")
