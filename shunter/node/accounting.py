@@ -1,5 +1,6 @@
 """Which task each of a job's processes belongs to, and what each task has used so far."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -41,8 +42,10 @@ class Step:
 
 
 class TaskAccounting:
-    def __init__(self, batch: Task) -> None:
+    def __init__(self, batch: Task, runners: Container[int] = ()) -> None:
         self.batch = batch
+        self.runners = runners
+        """The live set of runners. They belong to no task, even before their step has begun."""
         self.tasks = [batch]
         self.steps: dict[int, Step] = {}
         self.owners: dict[int, Task] = {}
@@ -80,7 +83,7 @@ class TaskAccounting:
                 owners[pid] = self.owners.get(pid, step.tasks[0])
             else:  # An orphan stays with the task that it was last seen in.
                 owners[pid] = owners.get(each.parent) or self.owners.get(pid, self.batch)
-            if pid not in self.steps:
+            if pid not in self.steps and pid not in self.runners:
                 owners[pid].processes.append(each)
         self.owners, self.processes = owners, processes
 

@@ -44,7 +44,7 @@ class Monitor:
     @cached_property
     def sampler(self) -> Sampler:
         """Use it only within `_sampling`, since building it may fail too."""
-        return Sampler(self.record, self.spec, self.script, self.visitors.step_numbers)
+        return Sampler(self.record, self.spec, self.script, self.visitors)
 
     @property
     def due_at(self) -> float:

@@ -14,20 +14,21 @@ from shunter.node.procfs import Reaped
 from shunter.node.record import Record
 from shunter.node.script import Script
 from shunter.node.spool import Spool
+from shunter.node.visitors import Visitors
 
 FLOAT_FIELDS = {"CPUTime", "CPUUtilization", "GPUUtilization", "ReadMB", "WriteMB", "Interval"}
 
 
 class Sampler:
-    def __init__(self, record: Record, spec: Spec, script: Script, numbers: steps.Numbers) -> None:
+    def __init__(self, record: Record, spec: Spec, script: Script, visitors: Visitors) -> None:
         self.is_profiled = bool(spec.get("profile_interval_s"))
-        self.has_script, self.step_numbers = not spec.get("only_holds"), numbers
+        self.has_script, self.step_numbers = not spec.get("only_holds"), visitors.step_numbers
         self.tags = f"job={spec['job']},uid={script.account.entry.pw_uid}"
         self.spool = Spool(record, spec.get("sample_backlog", 0))
 
         rank = int(spec["env"].get("SHUNTER_NODE_RANK", 0))
         own_hwm = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        self.accounting = TaskAccounting(Task("batch", rank, own_hwm))
+        self.accounting = TaskAccounting(Task("batch", rank, own_hwm), visitors.runners)
         gpus = spec["env"].get("CUDA_VISIBLE_DEVICES", "") if self.is_profiled else ""
         self.metrics = TaskMetrics(self.accounting, gpus.replace(",", " ").split())
 

@@ -6,11 +6,12 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
 from shunter import Client
+from shunter.errors import Refused
 from shunter.node.commands import SLURM_COMMANDS
 from tests.support.servers import Daemon
 from tests.support.service import SHUNTER, Service, clean_environment
@@ -81,7 +82,8 @@ class Lab:
 
     def cancel_all(self):
         for job in self.client.jobs(state="active"):
-            self.client.call("POST", f"jobs/{job['id']}/cancel/")
+            with suppress(Refused):  # It has just ended.
+                self.client.call("POST", f"jobs/{job['id']}/cancel/")
         until(lambda: not self.client.count(state="active"), "an empty queue")
 
     def _number_jobs_from(self, first):

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -22,6 +24,19 @@ def pids_in(output):
 def supervisor_on(lab, node):
     [record] = Record.active(lab.service.home / "nodes/main" / node)
     return psutil.Process(record.supervisor().pid)
+
+
+def tasks_by_step(lab, job):
+    return {each["step"]: each["tasks"] for each in lab.client.profile(job)["steps"]}
+
+
+def peak_megabytes_by_step(lab, job):
+    steps = lab.client.profile(job)["steps"]
+    return {each["step"]: (each["peak_memory_kib"] or 0) >> 10 for each in steps}
+
+
+def has_reached(lab, job, step, megabytes):
+    return peak_megabytes_by_step(lab, job).get(step, 0) > megabytes
 
 
 def test_a_cancel_leaves_no_process_of_any_step_on_any_node(lab, work):
@@ -131,18 +146,38 @@ def test_steps_go_on_and_new_ones_start_while_the_server_is_down(lab, work):
 
 
 def test_steps_are_profiled_by_task_and_the_script_only_where_it_runs(lab, work):
-    holds = "python3 -c 'import time; x = b\"x\" * (60 << 20); time.sleep(1.5)'"
-    job = lab.sbatch(f"srun {holds}; shunter step -n2 -w node2 {holds}", "-N2", "-n4", cwd=work)
+    (work / "hold.py").write_text(
+        "import os, sys, time\n"
+        "held = b'x' * (60 << 20)\n"
+        "while not os.path.exists(sys.argv[1]):\n"
+        "    time.sleep(0.1)\n"
+    )
+    script = "srun python3 hold.py 0; shunter step -n2 -w node2 python3 hold.py 1"
+    job = lab.sbatch(script, "-N2", "-n4", cwd=work)
+    lab.service.wait_for(job, "running")
+    for step, tasks in {"0": 4, "1": 2}.items():
+        until(partial(has_reached, lab, job, step, 60 * tasks), f"step {step}'s memory")
+        (work / step).touch()
     assert lab.wait(job)["state"] == "succeeded", lab.output(job)
 
-    def steps():
-        found = {each["step"]: each for each in lab.client.profile(job)["steps"]}
-        return found if [each["tasks"] for each in found.values()] == [1, 4, 2] else None
+    assert list(tasks_by_step(lab, job).items()) == [("batch", 1), ("0", 4), ("1", 2)]
+    peaks = peak_megabytes_by_step(lab, job)
+    assert [peaks["batch"] < 30, peaks["0"] < 300, peaks["1"] < 150] == [True] * 3, peaks
 
-    found = until(steps, "every task's samples")
-    assert list(found) == ["batch", "0", "1"]
-    megabytes = [each["peak_memory_kib"] >> 10 for each in found.values()]
-    assert megabytes[0] < 30 and 240 < megabytes[1] < 300 and 120 < megabytes[2] < 150  # noqa: PT018
+
+def test_a_runner_that_is_slow_to_start_is_not_profiled_as_a_script(lab, work):
+    (work / "dawdle.py").write_text(
+        "import time\n"
+        "from shunter.steps.launching import ThisJob\n"
+        "job = ThisJob.find()\n"
+        "job.wait_for_peers('test')\n"
+        "runners = job.reach({'node2': {}})\n"
+        "time.sleep(2.5)\n"
+    )
+    job = lab.sbatch(f"{sys.executable} dawdle.py; srun -N1 -n1 -w node2 true", "-N2", cwd=work)
+    assert lab.wait(job)["state"] == "succeeded", lab.output(job)
+    until(lambda: tasks_by_step(lab, job).keys() == {"batch", "0"}, "both nodes' samples")
+    assert tasks_by_step(lab, job) == {"batch": 1, "0": 1}
 
 
 def test_the_memory_limit_holds_on_a_node_that_runs_only_steps(lab, work):
