@@ -8,6 +8,8 @@ from tests.support.service import Service
 
 HEARTBEAT_TIMEOUT_S = 5
 SET_UPS = ("embedded", "cluster")
+ABORTED_REQUEST = ("htmx:afterRequest", "htmx:sendAbort")
+"""What htmx logs when a newer request or page replaces a request. A failure has its own words."""
 
 
 @contextmanager
@@ -71,4 +73,4 @@ def page(browser, demo):
     expect(page.get_by_role("heading", level=1)).to_have_text("Pools")
     yield page
     page.close()
-    assert errors == []
+    assert [each for each in errors if not str(each).startswith(ABORTED_REQUEST)] == []

@@ -94,6 +94,7 @@ def run_clock(page, seconds):
     for _ in range(seconds):
         page.clock.run_for(1000)
         page.wait_for_timeout(300)
+        expect(page.locator("#poller.htmx-request")).to_have_count(0)
 
 
 def test_a_page_asks_again_only_when_it_is_told_of_a_change(page, demo):

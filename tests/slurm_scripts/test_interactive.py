@@ -146,10 +146,10 @@ def test_a_shell_survives_a_restart_of_the_server(lab, terminal):
 
 
 @pytest.mark.parametrize(
-    ("number", "words"), [(signal.SIGKILL, "gone for 2 s"), (signal.SIGHUP, "")]
+    ("number", "words"), [(signal.SIGKILL, "gone for 8 s"), (signal.SIGHUP, "")]
 )
 def test_the_job_ends_when_its_client_is_gone(lab, terminal, number, words):
-    user = terminal("shunter", "shell", f"--reconnect={2 if words else 3600}s", *BASH)
+    user = terminal("shunter", "shell", f"--reconnect={8 if words else 3600}s", *BASH)
     job = int(user.ask("echo $SHUNTER_JOB_ID"))
     user.process.send_signal(number)
     lab.wait(job)

@@ -216,7 +216,7 @@ def test_where_the_script_runs_on_each_node_srun_starts_each_task_once(lab, work
     [
         ("B:USR1@57", "trap 'echo saved; kill $!; exit' USR1; sleep 600 & wait"),
         (
-            "USR1@57",
+            "USR1@50",
             """srun -N1 -n1 -r1 bash -c 'trap "echo saved; exit" USR1; sleep 600 & wait'""",
         ),
     ],

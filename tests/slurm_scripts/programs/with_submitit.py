@@ -31,10 +31,12 @@ class Training(submitit.helpers.Checkpointable):
 
 
 executor = submitit.AutoExecutor(folder="logs")
-executor.update_parameters(timeout_min=1, slurm_signal_delay_s=55, slurm_array_parallelism=2)
-training, failing = executor.submit(Training()), executor.submit(fail)
+executor.update_parameters(timeout_min=1, slurm_signal_delay_s=45)  # It has 15 s to start.
+training = executor.submit(Training())
+executor.update_parameters(timeout_min=10, slurm_array_parallelism=2)
+failing = executor.submit(fail)
 squares = executor.map_array(square, range(4))
-executor.update_parameters(nodes=2, tasks_per_node=2, slurm_signal_delay_s=5)
+executor.update_parameters(nodes=2, tasks_per_node=2)
 spread = executor.submit(where)
 found = {
     "cluster": executor.cluster,
