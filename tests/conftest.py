@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import hypothesis
 import plotly.graph_objects as go
@@ -12,6 +13,12 @@ from tests.support.service import migrated_database
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """A shell's background job ignores these signals, and so would each process that we start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

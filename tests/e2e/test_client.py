@@ -63,15 +63,10 @@ class Shell:
     def on_a_terminal(self, *words, press_on="", **variables):
         """Runs a command on a terminal, and presses Ctrl-C once `press_on` has appeared."""
         ours, theirs = pty.openpty()
-
-        def log_in():
-            os.login_tty(theirs)
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A run in the background ignores it.
-
         process = subprocess.Popen(
             [*SHUNTER, *map(str, words)],
             env=self.variables | {"TERM": "xterm", "NO_COLOR": ""} | variables,
-            preexec_fn=log_in,
+            preexec_fn=lambda: os.login_tty(theirs),
         )
         self.started.append(process)
         os.close(theirs)

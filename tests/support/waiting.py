@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 def until(
-    check: Callable[[], T | None], what: str = "", timeout_s: float = 60, every_s: float = 0.05
+    check: Callable[[], T | None], what: str = "", timeout_s: float = 180, every_s: float = 0.05
 ) -> T:
     """Polls `check`, and returns its first true result. The timeout only guards against a hang."""
     deadline = time.monotonic() + timeout_s

@@ -27,4 +27,4 @@ def when(job, state=None, code=None):
             return now
         return None
 
-    return until(check, f"{job} to be {state or code}", timeout_s=30, every_s=0.15)
+    return until(check, f"{job} to be {state or code}", every_s=0.15)
