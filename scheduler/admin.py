@@ -135,6 +135,12 @@ class ShareAdmin(ServiceAdmin):
     list_filter = ["pool"]
 
 
+@admin.register(models.MaintenanceWindow)
+class MaintenanceWindowAdmin(ServiceAdmin):
+    list_display = ["reason", "pool", "nodes", "starts_at", "ends_at", "stop_jobs"]
+    list_filter = ["pool"]
+
+
 @admin.register(models.Forecast)
 class ForecastAdmin(ServiceAdmin):
     list_display = ["pool", "made_at", "took_s", "is_cut"]

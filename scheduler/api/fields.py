@@ -3,15 +3,18 @@ from typing import Any
 from django.conf import settings
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
+from rest_framework.fields import empty
 
 from core.api.serializers import ListField
 from scheduler.models.validators import (
     MAX_LABELS,
     validate_environment,
     validate_labels,
+    validate_pairs,
     validate_rlimits,
     validate_sbatch,
 )
+from shunter.common import amounts
 
 MAX_ID = 2**62
 
@@ -38,6 +41,27 @@ class SbatchField(serializers.JSONField):
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "integer"}})
 class RlimitsField(serializers.JSONField):
     default_validators = [validate_rlimits]
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
+class PairsField(serializers.JSONField):
+    default_validators = [validate_pairs]
+
+
+@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "integer"}]})
+class SignalField(serializers.CharField):
+    """A signal, given by name or by number, and shown by number."""
+
+    def run_validation(self, data: Any = empty) -> Any:
+        if (name := super().run_validation(data)) is None:
+            return None
+        try:
+            return amounts.signal_number(name)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def to_representation(self, value: Any) -> Any:
+        return value
 
 
 class IdsField(ListField):

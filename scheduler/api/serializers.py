@@ -22,8 +22,10 @@ from scheduler.api.fields import (
     IndexesField,
     LabelsField,
     OptionalChoiceField,
+    PairsField,
     RlimitsField,
     SbatchField,
+    SignalField,
 )
 from scheduler.models import Attempt, Cause, ExternalJob, Job, Pool, Reason
 from scheduler.models.states import RETRYABLE
@@ -32,7 +34,6 @@ from scheduler.models.validators import (
 )
 from scheduler.queries.access import may_manage
 from scheduler.services.submissions import JobSpec
-from shunter.common import amounts
 from shunter.common.node_protocol import ChannelTarget, SignalTarget
 
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
@@ -115,6 +116,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     """`command`, `workdir`, `env`, `sbatch` and `detail` are null but to the owner and admins."""
 
     PRIVATE = ("command", "workdir", "env", "sbatch", "detail")
+    REDACTED = {"name": "", "owner": None, "link": "", "metadata": None}
 
     pool = ByName(queryset=Pool.objects.all())
     dataset = serializers.CharField(
@@ -128,6 +130,9 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         help_text="Options of sbatch. With it, even as {}, the script's #SBATCH lines are read.",
     )
     rlimits = RlimitsField(required=False, allow_null=True)
+    warning_signal = SignalField(required=False, allow_null=True, max_length=20)
+    checkpoint_signal = SignalField(required=False, allow_null=True, max_length=20)
+    metadata = PairsField(required=False, allow_null=True)
     after = IdsField(required=False)
     conditions = ConditionsSerializer(read_only=True, allow_null=True)
     retry_on = ListField(child=ChoiceField(RETRYABLE), required=False, max_length=4)
@@ -201,7 +206,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
             own = {name: to for name, to in instance.env.items() if name.startswith("SHUNTER_")}
             shown |= {"command": None, "env": own}
         shown |= {} if manages else dict.fromkeys(self.PRIVATE)
-        return shown | {"name": "", "owner": None} if instance.redacted else shown
+        return shown | self.REDACTED if instance.redacted else shown
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
@@ -253,14 +258,8 @@ class FinishSerializer(RefusesUnknownFields):
 
 
 class SignalSerializer(RefusesUnknownFields):
-    signal = serializers.CharField(max_length=20, help_text="Such as USR1, or 10.")
+    signal = SignalField(max_length=20, help_text="Such as USR1, or 10.")
     to = ChoiceField(get_args(SignalTarget), default="all")
-
-    def validate_signal(self, name: str) -> int:
-        try:
-            return amounts.signal_number(name)
-        except ValueError as error:
-            raise serializers.ValidationError(str(error)) from None
 
 
 class ChannelSerializer(RefusesUnknownFields):

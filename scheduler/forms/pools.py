@@ -8,13 +8,26 @@ from scheduler import executors
 from scheduler.forecasting import replays
 from scheduler.forms.fields import LabelsField
 from scheduler.models import Node, Policy, Pool, Quota, Share
-from scheduler.models.pools import BY_KIND, FIXED, SETTINGS
+from scheduler.models.pools import BY_KIND, CONTROL, FIXED, SETTINGS
 from scheduler.services import quotas
 
 LABELS_HELP = "For jobs to require, such as a100, infiniband."
 
 
-class PoolForm(ChangesOnly, forms.ModelForm[Pool]):
+class PoolAdminForm(ChangesOnly, forms.ModelForm[Pool]):
+    folded: tuple[str, ...] = CONTROL
+    """A request that lacks one of these numbers leaves it as it is."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in self.folded if self.is_bound else ():
+            if self.fields[name].required and name not in self.data:
+                self.fields[name].disabled = True
+
+
+class PoolForm(PoolAdminForm):
+    folded_summary = "Preemption, confinement, quarantine and resets"
+
     class Meta:
         model = Pool
         fields = SETTINGS
@@ -37,6 +50,12 @@ class PoolForm(ChangesOnly, forms.ModelForm[Pool]):
         kinds = [self.instance.kind] if self.instance.pk else placing
         for name in set(BY_KIND).difference(*(kind.settings for kind in kinds)):
             del self.fields[name]
+        self.folded = tuple(name for name in self.folded if name in self.fields)
+
+    @property
+    def is_unfolded(self) -> bool:
+        pool = self.instance
+        return bool(self.errors or pool.preemption or pool.quarantine or pool.reset_s)
 
 
 class NodesForm(forms.ModelForm[Node]):
@@ -91,10 +110,6 @@ class QuotaForm(ChangesOnly, forms.ModelForm[Quota]):
         filled_in = {name: to for name, to in self.cleaned_data.items() if to is not None}
         limits = self.changes if is_the_one_shown else filled_in
         return whose | {name: limits[name] for name in quotas.LIMITS if name in limits}
-
-
-class PoolAdminForm(ChangesOnly, forms.ModelForm[Pool]):
-    pass
 
 
 class ShareForm(forms.ModelForm[Share]):

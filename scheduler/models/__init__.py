@@ -6,7 +6,8 @@ from scheduler.models.external_jobs import ExternalJob
 from scheduler.models.forecasts import Forecast, JobForecast, Replay
 from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
 from scheduler.models.limits import Quota, Share
-from scheduler.models.nodes import Node, NodeState
+from scheduler.models.maintenance import MaintenanceWindow
+from scheduler.models.nodes import Confinement, Node, NodeState
 from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import Script
@@ -17,6 +18,7 @@ __all__ = [
     "Attempt",
     "Cause",
     "Cluster",
+    "Confinement",
     "Delivery",
     "Discovery",
     "Event",
@@ -29,6 +31,7 @@ __all__ = [
     "JobState",
     "JoinToken",
     "Launch",
+    "MaintenanceWindow",
     "MoveCount",
     "Node",
     "NodeState",

@@ -48,6 +48,11 @@ class Attempt(models.Model):
     stop_cause = models.CharField(
         max_length=15, choices=Cause, blank=True, help_text="Why it was told to stop, if it was."
     )
+    stop_by = models.DateTimeField(null=True, help_text="When its grace ends, once told to stop.")
+    preempted_for = models.BigIntegerField(null=True, help_text="The job that took its place.")
+    adjustable = models.BooleanField(
+        default=False, help_text="Its supervisor takes a new time limit."
+    )
     output_size = models.BigIntegerField(default=0)
     step_port = models.IntegerField(null=True, help_text="Where it takes its job's steps.")
     instructions = models.JSONField(null=True, help_text="Those that its node has yet to get.")

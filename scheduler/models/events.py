@@ -24,6 +24,7 @@ class EventKind(models.TextChoices):
     SIGNALLED = "signalled"
     CONNECTED = "connected"
     WARNED = "warned"
+    PREEMPTING = "preempting"
     STOPPING = "stopping"
     ENDED = "ended"
     FOUND = "found"
@@ -34,6 +35,7 @@ class EventKind(models.TextChoices):
     NODE_CHANGED = "node_changed"
     NODE_DRAINED = "node_drained"
     NODE_RESUMED = "node_resumed"
+    MAINTENANCE = "maintenance"
 
     def sentence(self, details: str = "") -> str:
         """Return the kind in words, with any details after it."""

@@ -20,13 +20,16 @@ from scheduler.models.reasons import Reason
 from scheduler.models.scripts import CommandField, EnvField, Script
 from scheduler.models.states import ACTIVE, Cause, JobState
 from scheduler.models.validators import (
+    DAY_S,
     MAX_GPUS,
     TEN_YEARS_S,
     validate_absolute,
     validate_environment,
     validate_hostlist,
     validate_labels,
+    validate_link,
     validate_one_line,
+    validate_pairs,
     validate_rlimits,
     validate_sbatch,
 )
@@ -35,6 +38,8 @@ from topology.fabric import hostlist
 if TYPE_CHECKING:
     from scheduler.models.attempts import Attempt
     from scheduler.models.external_jobs import ExternalJob
+
+SIGNALS = between(1, 64)
 
 
 class Outcome(models.TextChoices):
@@ -135,6 +140,7 @@ NOT_DESCRIBED = (
 NOT_LISTED = (
     *("command", "env", "workdir", "umask", "rlimits", "sbatch", "labels", "nodelist", "exclude"),
     *("after", "conditions", "retry_on", "edited_at", "renewed_at", "not_before"),
+    *("link", "metadata", "promise"),
     *("pool__cycled_at", "pool__due_at", "reason__figures"),
 )
 
@@ -239,6 +245,38 @@ class Job(models.Model):
     time_limit_s = models.IntegerField(
         "time limit (seconds)", null=True, blank=True, validators=between(1, TEN_YEARS_S)
     )
+    warning_signal = models.IntegerField(
+        null=True, blank=True, validators=SIGNALS, help_text="Sent ahead of its time limit."
+    )
+    warning_before_s = models.IntegerField(
+        "warning (seconds before the limit)",
+        null=True,
+        blank=True,
+        validators=between(1, TEN_YEARS_S),
+        help_text="By default, 60.",
+    )
+    grace_s = models.IntegerField(
+        "grace (seconds)",
+        null=True,
+        blank=True,
+        validators=between(0, DAY_S),
+        help_text="From SIGTERM to SIGKILL, at its limit or when it is cancelled.",
+    )
+    preemptible = models.BooleanField(
+        default=False, help_text="A job of higher priority may send it back to the queue."
+    )
+    checkpoint_signal = models.IntegerField(
+        null=True,
+        blank=True,
+        validators=SIGNALS,
+        help_text="Sent in place of SIGTERM when it must go back to the queue.",
+    )
+    link = models.CharField(
+        max_length=2000, blank=True, validators=[validate_link], help_text="To its pipeline's run."
+    )
+    metadata = models.JSONField(
+        null=True, blank=True, validators=[validate_pairs], help_text="A few keys, each with text."
+    )
     # By name, so that a job's history outlives the dataset.
     dataset = models.CharField(
         max_length=64, blank=True, help_text="It waits until this has passed a check."
@@ -277,6 +315,9 @@ class Job(models.Model):
     cause = models.CharField(max_length=15, choices=Cause, blank=True, help_text="Why it stopped.")
     held = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
+    promise = models.JSONField(
+        null=True, editable=False, help_text="Where it starts once those in its way have stopped."
+    )
     effective_priority = models.IntegerField(default=0, help_text="As of the last cycle.")
     # Only unused reasons are deleted, and the database's own constraint makes sure of it.
     reason = models.ForeignKey(

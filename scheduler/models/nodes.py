@@ -3,12 +3,20 @@ from django.db.models import Q
 
 from core.validators import between, validate_name
 from scheduler.models.pools import Pool
-from scheduler.models.validators import MAX_GPUS, validate_labels
+from scheduler.models.validators import MAX_GPUS, validate_labels, validate_pairs
 
 
 class NodeState(models.TextChoices):
     UP = "up"
     DOWN = "down"
+
+
+class Confinement(models.TextChoices):
+    """How a worker can keep a job to its share. A worker that is too old reports none of these."""
+
+    CGROUP = "cgroup", "A cgroup for each job"
+    AFFINITY = "affinity", "Pinned to cores"
+    NONE = "none", "None: it declares more CPUs than it has"
 
 
 class Node(models.Model):
@@ -28,6 +36,18 @@ class Node(models.Model):
         max_length=10, choices=NodeState, default=NodeState.DOWN, editable=False
     )
     drained = models.BooleanField(default=False, editable=False)
+    drain_reason = models.TextField(blank=True, editable=False)
+    resumed_at = models.DateTimeField(null=True, editable=False)
+    suspect = models.BooleanField(
+        default=False, editable=False, help_text="Jobs keep failing on it, so it is chosen last."
+    )
+    quarantined = models.BooleanField(
+        default=False, editable=False, help_text="It was drained for its jobs' failures."
+    )
+    resetting_until = models.DateTimeField(null=True, editable=False)
+    attributes = models.JSONField(
+        default=dict, blank=True, validators=[validate_pairs], help_text="Its holder receives them."
+    )
 
     # What an outside system has allocated, to any job. Elsewhere, open attempts tell this.
     taken_cpus = models.IntegerField(default=0, editable=False)
@@ -38,6 +58,12 @@ class Node(models.Model):
     is_root = models.BooleanField("worker is root", default=False, editable=False)
     outdated = models.BooleanField(
         default=False, editable=False, help_text="Its worker is too old for steps and terminals."
+    )
+    confinement = models.CharField(
+        max_length=10, choices=Confinement, blank=True, editable=False, help_text="By its worker."
+    )
+    foreign_gpus = models.JSONField(
+        default=list, editable=False, help_text="Those in use by a process outside their job."
     )
     listens = models.BooleanField("takes wake-ups", default=False, editable=False)
     fault = models.TextField(blank=True, editable=False, help_text="Why it cannot start jobs.")

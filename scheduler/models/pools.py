@@ -12,19 +12,26 @@ from scheduler import executors
 from scheduler.executors.protocol import Executor
 from scheduler.models.clusters import Cluster
 from scheduler.models.states import JobState
-from scheduler.models.validators import TEN_YEARS_S
+from scheduler.models.validators import DAY_S, TEN_YEARS_S
 from topology.models import Topology
 
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
+PREEMPTION = ("preemption", "preempt_min_runtime_s", "preempt_grace_s", "preemptible_beyond_quota")
+QUARANTINE = ("quarantine", "quarantine_after", "quarantine_max_percent")
+CONTROL = (*PREEMPTION, "max_grace_s", "confinement", *QUARANTINE, "reset_s")
 SETTINGS = (
     *("name", "description", "executor", "policy", "topology"),
     *("aging_step_s", "aging_cap", "max_priority"),
     *("default_memory_mb", "default_time_limit_s", "max_time_limit_s"),
     *("fair_share", "fair_share_half_life_s", "lease_ttl_s", "groups", "trusted", "private"),
     *("cluster", "partition", "read_only", "max_pending"),
+    *CONTROL,
 )
 """The fields of a pool that an admin sets."""
-BY_KIND = ("policy", "trusted", "lease_ttl_s", "cluster", "partition", "read_only", "max_pending")
+BY_KIND = (
+    *("policy", "trusted", "lease_ttl_s", "cluster", "partition", "read_only", "max_pending"),
+    *CONTROL,
+)
 """The settings that only some kinds of pool use. Each executor names its own."""
 FIXED = ("name", "executor", "cluster", "partition")
 """These cannot change. Nodes' folders go by the name, and jobs were checked against the rest."""
@@ -133,6 +140,56 @@ class Pool(models.Model):
         validators=between(1, 100_000),
         help_text="Of Shunter's own. The rest wait here, where priority and aging order them.",
     )
+    preemption = models.BooleanField(
+        default=False,
+        help_text="A job that does not fit may stop preemptible jobs of lower priority.",
+    )
+    preempt_min_runtime_s = models.IntegerField(
+        "safe from preemption for (seconds)",
+        default=600,
+        validators=between(0, TEN_YEARS_S),
+        help_text="From a preemptible job's start.",
+    )
+    preempt_grace_s = models.IntegerField(
+        "time to save (seconds)",
+        default=120,
+        validators=between(0, DAY_S),
+        help_text="From the signal to the kill, for a job that is preempted or makes way for "
+        "maintenance.",
+    )
+    preemptible_beyond_quota = models.BooleanField(
+        "preemptible jobs may exceed quotas",
+        default=False,
+        help_text="With preemption on. Those beyond a quota are the first to be stopped.",
+    )
+    max_grace_s = models.IntegerField(
+        "longest grace (seconds)",
+        default=600,
+        validators=between(0, DAY_S),
+        help_text="The most that a job may ask for between SIGTERM and SIGKILL.",
+    )
+    confinement = models.BooleanField(
+        default=True,
+        help_text="Keep each job to the CPUs that it asked for, and give out no GPU that another "
+        "process is using.",
+    )
+    quarantine = models.BooleanField(
+        default=False,
+        help_text="Drain a node on which jobs keep failing while the same kinds succeed elsewhere.",
+    )
+    quarantine_after = models.IntegerField(
+        "quarantine after (failures)", default=3, validators=between(2, 20), help_text="In a row."
+    )
+    quarantine_max_percent = models.IntegerField(
+        "most nodes in quarantine (%)", default=50, validators=between(1, 99)
+    )
+    reset_s = models.IntegerField(
+        "reset between holders (seconds)",
+        null=True,
+        blank=True,
+        validators=between(1, TEN_YEARS_S),
+        help_text="After a lease, its rigs wait this long, or until they are reported as ready.",
+    )
     is_demo = models.BooleanField(default=False, editable=False)
 
     # Raised by each cycle's commit, so that of two plans made side by side only one commits.
@@ -174,7 +231,7 @@ class Pool(models.Model):
         if not self.kind.places_jobs and not self.is_strict:
             message = f"{self.kind.system} places these jobs, so this must be strict."
             raise ValidationError({"policy": message})
-        for name in ("cluster", "partition", "read_only"):
+        for name in ("cluster", "partition", "read_only", "preemption", "quarantine", "reset_s"):
             if getattr(self, name) and name not in self.kind.settings:
                 raise ValidationError({name: f"A {self.executor} pool has no such setting."})
         if not self.pk and "partition" in self.kind.settings:

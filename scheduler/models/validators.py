@@ -1,16 +1,18 @@
 import re
 
 from django.core.exceptions import ValidationError
-from django.core.validators import RegexValidator
+from django.core.validators import RegexValidator, URLValidator
 
 from scheduler.sbatch import values
 from scheduler.sbatch.options import SYNTAX
 from shunter.common import process_limits
 
 MAX_OPTION_LENGTH = 30_000
-TEN_YEARS_S = 10 * 365 * 86_400
+DAY_S = 86_400
+TEN_YEARS_S = 10 * 365 * DAY_S
 MAX_GPUS = 1024
 MAX_LABELS = 32
+MAX_PAIRS, MAX_VALUE_LENGTH = 20, 500
 LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
@@ -19,6 +21,26 @@ validate_one_line = RegexValidator(
     r"[\x00-\x1f\x7f-\x9f]", "Use one line, without control characters.", inverse_match=True
 )
 validate_absolute = RegexValidator(r"^/", "Give a path that starts with /.")
+
+
+def validate_link(url: str) -> None:
+    """Allow what a browser opens as a page. A CI server's name often has no dot."""
+    plain = re.fullmatch(r"https?://[\w-]+(:[0-9]+)?([/?#][!-~]*)?", url, re.ASCII)
+    if not plain:
+        URLValidator(["http", "https"], message="Give an http:// or https:// address.")(url)
+
+
+def validate_pairs(pairs: object) -> None:
+    """Check a job's metadata or a node's attributes."""
+    if not isinstance(pairs, dict) or len(pairs) > MAX_PAIRS:
+        raise ValidationError(f"Give an object that maps at most {MAX_PAIRS} keys to text.")
+    for key, value in pairs.items():
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", key):
+            raise ValidationError(f"{key[:70]!a} is no key. Use up to 64 letters, digits and _.")
+        if not (isinstance(value, str) and value.isprintable() and len(value) <= MAX_VALUE_LENGTH):
+            raise ValidationError(
+                f"The value of {key} must be one line of at most {MAX_VALUE_LENGTH} characters."
+            )
 
 
 def validate_environment(variables: object) -> None:

@@ -61,6 +61,12 @@ def resume(node: Node, *, by: User) -> None:
     _set_drained(node, False, EventKind.NODE_RESUMED, by)
 
 
+def take_out(node: Node, reason: str, *, by: User | None = None, **fields: Any) -> None:
+    """Drain a locked node for a fault. One that is already drained keeps its first reason."""
+    if not node.drained:
+        record(node, EventKind.NODE_DRAINED, by=by, drained=True, drain_reason=reason, **fields)
+
+
 def remove(node: Node, *, by: User) -> None:
     """Delete the node, which revokes its token. Its past jobs keep their placement."""
     _require_control(by, node.pool, "remove a node")
@@ -83,7 +89,7 @@ def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any
         setattr(node, name, value)
     node.save(update_fields=list(fields))
     text = ", ".join(amount(name, fields[name]) for name in RESOURCES if name in fields)
-    text = kind.sentence(text or fields.get("fault", ""))
+    text = kind.sentence(text or fields.get("fault") or fields.get("drain_reason", ""))
     Event.objects.create(node=node, pool_id=node.pool_id, kind=kind, by=by, text=text)
 
 

@@ -58,6 +58,13 @@ class JobSpec:
     exclude: str = ""
     exclusive: bool = False
     time_limit_s: int | None = None
+    warning_signal: int | None = None
+    warning_before_s: int | None = None
+    grace_s: int | None = None
+    preemptible: bool = False
+    checkpoint_signal: int | None = None
+    link: str = ""
+    metadata: dict[str, str] | None = None
     profile_interval_s: int | None = 1
     dataset: str = ""
     held: bool = False

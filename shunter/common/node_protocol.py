@@ -29,6 +29,7 @@ UnixTime = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
 SignalTarget = Literal["steps", "script", "all"]
 ChannelTarget = Literal["session", "terminal", "port"]
+Confinement = Literal["cgroup", "affinity", "none"]
 Outcome = Literal["succeeded", "failed", "cancelled", "timeout", "out_of_memory", "lost"]
 
 
@@ -123,6 +124,8 @@ class Spec(TypedDict):
     files: NotRequired[Files]
     warning_signal: NotRequired[WarningSignal]
     allocation: NotRequired[Allocation]
+    confine_to_cpus: NotRequired[Count]
+    """If given, the job is kept to this many CPUs, and to its memory, as well as the node can."""
 
 
 class Channel(TypedDict):
@@ -143,6 +146,8 @@ class Instruction(TypedDict):
     peers: NotRequired[list[tuple[str, int]]]
     signal: NotRequired[tuple[int, SignalTarget]]
     channel: NotRequired[Channel]
+    time_limit_s: NotRequired[int | None]
+    """Takes the place of the spec's, and counts from the same start."""
 
 
 class Ending(TypedDict):
@@ -152,6 +157,10 @@ class Ending(TypedDict):
     detail: Message
     at: UnixTime
     """When it ended, by the node's clock."""
+    node_fault: NotRequired[Message]
+    """How the health check before the job, or the clean-up after it, failed."""
+    never_ran: NotRequired[bool]
+    """The script was not started, because of that fault."""
 
 
 class AttemptReport(TypedDict):
@@ -180,11 +189,25 @@ class Report(TypedDict):
     attempts: list[AttemptReport]
     runs_steps: NotRequired[bool]
     """Whether it knows the keys of a spec from `only_holds` on, and takes instructions."""
+    confinement: NotRequired[Confinement]
+    """How it confines jobs. A worker that sends this also takes new limits, and `stop_with`."""
+    foreign_gpus: NotRequired[list[Annotated[int, Meta(ge=0, lt=1024)]]]
+    """The GPUs on which a process computes that is not of the job which holds that GPU."""
+    health_fault: NotRequired[Message]
+    """How the health check on the timer failed. It is sent until a report with it is answered."""
+
+
+class StopWith(TypedDict):
+    """How a job that will run again is stopped, in place of SIGTERM and its own grace."""
+
+    signal: int
+    grace_s: int
 
 
 class Order(TypedDict):
     id: Id
     stop: bool
+    stop_with: NotRequired[StopWith]
     output_size: Count
     """How many bytes of the attempt's output the server has."""
     spec: Spec | None

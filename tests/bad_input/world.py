@@ -3,10 +3,12 @@
 import re
 import time
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.contrib.auth.models import Group, User
 from django.core.files.base import ContentFile
 from django.db import transaction
+from django.utils import timezone
 
 from core.models import SentForm
 from core.services import pulses, tokens
@@ -128,6 +130,11 @@ class World:
         self._note(job=queued, array=queued.array, running=running, ended=ended, preview=preview)
         self._note(lease=submit(lab, self.owner, name=ONE_LINE), node=lab.nodes.get())
         self._note(quota=quotas.put(by=self.admin, pool=farm, group=group, max_jobs=9))
+        soon = timezone.now() + timedelta(days=30)
+        window = farm.maintenance_windows.create(
+            starts_at=soon, ends_at=soon + timedelta(hours=1), reason=ONE_LINE, nodes="n1"
+        )
+        self._note(window=window)
         self._note(share=shares.put(by=self.admin, pool=farm, user=self.owner, weight=2))
 
     def _private_pool(self):

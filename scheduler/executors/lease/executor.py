@@ -12,6 +12,7 @@ from core.words import duration
 from scheduler import executors
 from scheduler.executors.placing import PlacingExecutor
 from scheduler.models import Cause, Job, JobState, Pool
+from scheduler.models.pools import QUARANTINE
 from scheduler.services import attempts
 from scheduler.services.lifecycle import Ending
 from scheduler.services.locks import lock_pools, locked_job
@@ -21,7 +22,7 @@ class LeaseExecutor(PlacingExecutor):
     name = "lease"
     label = "Leases"
     summary = "it admits an outside holder, and runs nothing"
-    settings = ("policy", "lease_ttl_s")
+    settings = ("policy", "lease_ttl_s", *QUARANTINE, "reset_s")
     runs_commands = False
     is_renewed = True
     start_verb = "Granted"

@@ -7,6 +7,7 @@ from scheduler.engine import Standing
 from scheduler.executors.placing import PlacingExecutor
 from scheduler.executors.worker import instructions, wakeups
 from scheduler.models import Attempt, Node, Pool
+from scheduler.models.pools import PREEMPTION, QUARANTINE
 from scheduler.queries import accounts
 from scheduler.services import membership
 
@@ -15,7 +16,7 @@ class WorkerExecutor(PlacingExecutor):
     name = "worker"
     label = "Workers"
     summary = "its nodes run the jobs"
-    settings = ("policy", "trusted")
+    settings = ("policy", "trusted", *PREEMPTION, "max_grace_s", "confinement", *QUARANTINE)
     nodes_join = True
     controls_processes = True
 
