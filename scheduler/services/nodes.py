@@ -1,11 +1,14 @@
 """Adding, changing and removing a pool's nodes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from core import sql
 from core.access import require_admin
@@ -16,6 +19,22 @@ from scheduler.models import Event, EventKind, Node, NodeState, Pool
 from scheduler.services import attempts, changes
 from scheduler.services.locks import lock_pools, locked_node
 from topology.fabric import hostlist
+
+MAX_REASON_LENGTH = 2000
+
+
+@contextmanager
+def locked(node: Node) -> Iterator[Node]:
+    """Open a transaction in which nobody else changes the node, and yield it as it now stands.
+
+    A worker's node is locked before its pool. A rig is locked after it, because the end of a
+    lease writes to its rigs while it holds the pool's lock.
+    """
+    with transaction.atomic():
+        if not node.pool.kind.nodes_join:
+            lock_pools(node.pool_id)
+        with locked_node(node) as current:
+            yield current
 
 
 def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
@@ -33,7 +52,7 @@ def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
 
 def resize(node: Node, *, by: User, **size: int) -> None:
     _require_control(by, node.pool, "change a node")
-    with locked_node(node) as node:
+    with locked(node) as node:
         if not (edits := {name: to for name, to in size.items() if to != getattr(node, name)}):
             return
         if node.token_digest:
@@ -47,18 +66,34 @@ def resize(node: Node, *, by: User, **size: int) -> None:
 def label(node: Node, *, by: User, labels: list[str]) -> None:
     """Set the labels that admins give it. Those that its worker reports stay."""
     _require_control(by, node.pool, "change a node")
-    with locked_node(node) as node:
+    with locked(node) as node:
         if (labels := sorted(set(labels))) != node.labels:
             record(node, EventKind.NODE_CHANGED, by=by, labels=labels)
 
 
-def drain(node: Node, *, by: User) -> None:
-    """Give the node no more jobs. Those that it has run on."""
-    _set_drained(node, True, EventKind.NODE_DRAINED, by)
+def set_attributes(node: Node, *, by: User, attributes: dict[str, str]) -> None:
+    """Set what a rig's holder receives. The event leaves the values out, since anyone reads it."""
+    _require_control(by, node.pool, "change a node")
+    with locked(node) as node:
+        if attributes != node.attributes:
+            record(node, EventKind.NODE_CHANGED, by=by, why="its attributes", attributes=attributes)
+
+
+def drain(node: Node, *, by: User, reason: str = "") -> None:
+    """Give the node no more jobs. Those that it has run on. A new reason replaces the old."""
+    _require_control(by, node.pool, "drain or resume a node")
+    with locked(node) as node:
+        if not node.drained or reason not in ("", node.drain_reason):
+            record(node, EventKind.NODE_DRAINED, by=by, drained=True, drain_reason=reason)
 
 
 def resume(node: Node, *, by: User) -> None:
-    _set_drained(node, False, EventKind.NODE_RESUMED, by)
+    """Give the node jobs again. Its failures so far no longer count towards quarantine."""
+    _require_control(by, node.pool, "drain or resume a node")
+    cleared = {"drained": False, "drain_reason": "", "quarantined": False, "suspect": False}
+    with locked(node) as node:
+        if node.drained or node.suspect:
+            record(node, EventKind.NODE_RESUMED, by=by, resumed_at=timezone.now(), **cleared)
 
 
 def take_out(node: Node, reason: str, *, by: User | None = None, **fields: Any) -> None:
@@ -70,7 +105,7 @@ def take_out(node: Node, reason: str, *, by: User | None = None, **fields: Any) 
 def remove(node: Node, *, by: User) -> None:
     """Delete the node, which revokes its token. Its past jobs keep their placement."""
     _require_control(by, node.pool, "remove a node")
-    with locked_node(node) as node:
+    with locked(node) as node:
         changes.record_nodes(node.pool_id, [node.name])
         if node.attempts.open().exists():
             raise Conflict(f"{node.name} still has jobs. Drain it, and remove it when they end.")
@@ -82,14 +117,16 @@ def remove(node: Node, *, by: User) -> None:
         node.delete()
 
 
-def record(node: Node, kind: EventKind, *, by: User | None = None, **fields: Any) -> None:
+def record(
+    node: Node, kind: EventKind, *, by: User | None = None, why: str = "", **fields: Any
+) -> None:
     """Store a change of a locked node that the scheduler has to hear of."""
     changes.record_nodes(node.pool_id, [node.name])
     for name, value in fields.items():
         setattr(node, name, value)
     node.save(update_fields=list(fields))
     text = ", ".join(amount(name, fields[name]) for name in RESOURCES if name in fields)
-    text = kind.sentence(text or fields.get("fault") or fields.get("drain_reason", ""))
+    text = kind.sentence(why or text or fields.get("fault") or fields.get("drain_reason", ""))
     Event.objects.create(node=node, pool_id=node.pool_id, kind=kind, by=by, text=text)
 
 
@@ -99,13 +136,6 @@ def _require_control(by: User, pool: Pool, to: str) -> None:
         raise Conflict(
             f"The nodes of {pool} are {pool.kind.system}'s. Change them there, and these follow."
         )
-
-
-def _set_drained(node: Node, drained: bool, kind: EventKind, by: User) -> None:
-    _require_control(by, node.pool, "drain or resume a node")
-    with locked_node(node) as node:
-        if node.drained != drained:
-            record(node, kind, by=by, drained=drained)
 
 
 def _names(text: str) -> list[str]:
