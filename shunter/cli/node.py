@@ -14,6 +14,7 @@ from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention
 from shunter.node.server import ServerClient
+from shunter.node.settings import NodeSettings
 from shunter.node.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -47,10 +48,12 @@ def run(*, url: str, pool: str, name: str | None, broker: str | None, machine: M
         signal.signal(number, lambda *_: sys.exit())
 
     name, retention = name or host_name(), Retention.from_environment()
+    settings = NodeSettings.from_environment()
     folder = node_folder(pool, name)
     join_token = os.environ.get("SHUNTER_JOIN_TOKEN") or os.environ.get("SHUNTER_TOKEN")
     with home.locked(folder, "worker"):
-        worker = Worker(ServerClient(url, folder), machine, usable_broker(broker), retention)
+        server = ServerClient(url, folder)
+        worker = Worker(server, machine, usable_broker(broker), retention, settings)
         try:
             worker.run(pool=pool, name=name, join_token=join_token)
         except SystemExit:

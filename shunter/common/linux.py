@@ -23,6 +23,10 @@ def adopt_orphans() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
+def stop_adopting_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 0)
+
+
 def rename(name: str) -> None:
     """Set the name that `ps -e` and `top` show. A fork's arguments stay its parent's."""
     buffer = ctypes.create_string_buffer(name.encode())

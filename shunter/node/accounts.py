@@ -42,6 +42,13 @@ class Account(NamedTuple):
             return {}
         return {"user": self.entry.pw_uid, "group": self.entry.pw_gid, "extra_groups": self.groups}
 
+    def switch(self) -> None:
+        """Become this account for good, as `popen_options` would have a child do."""
+        if self.groups is not None:
+            os.setgroups(self.groups)
+            os.setgid(self.entry.pw_gid)
+            os.setuid(self.entry.pw_uid)
+
     def hand_over(self, *files: os.PathLike[str] | int) -> None:
         for file in () if self.is_own else files:
             os.chown(file, self.entry.pw_uid, self.entry.pw_gid)

@@ -4,18 +4,17 @@ import base64
 import logging
 import math
 import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 
-from shunter.common.node_protocol import AttemptReport, Instruction, Order
+from shunter.common.node_protocol import AttemptReport, Instruction, Order, StopWith
 from shunter.errors import ShunterError
-from shunter.node import output, processes
+from shunter.node import output
 from shunter.node.hardware import Machine
-from shunter.node.job_folder import remove_leftovers
 from shunter.node.launcher import Launcher
+from shunter.node.orphans import Orphans
 from shunter.node.record import Record
-from shunter.node.script import ATTEMPT_VARIABLE
+from shunter.node.settings import NodeSettings, StoredSpec
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +24,21 @@ NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "
 
 class Attempts:
     def __init__(
-        self, node_folder: Path, machine: Machine, launcher: Launcher, url: str, output_mb: int = 0
+        self,
+        node_folder: Path,
+        machine: Machine,
+        launcher: Launcher,
+        url: str,
+        output_mb: int = 0,
+        settings: NodeSettings | None = None,
     ) -> None:
         self.node_folder = node_folder
         self.machine = machine
         self.launcher = launcher
         self.url = url
         self.output_mb = output_mb
+        self.settings = settings or NodeSettings()
+        self.orphans = Orphans(self.settings)
         self.instructed: dict[str, list[str]] = {}
         """The instructions of the last reply that are stored, by attempt."""
         self.received: dict[str, int] = {}
@@ -42,7 +49,7 @@ class Attempts:
     def has_updates(self) -> bool:
         return any(
             record.output_size() > self.received.get(record.id, record.output_size())
-            or _is_orphaned(record)
+            or self.orphans.includes(record)
             for record in Record.active(self.node_folder)
         )
 
@@ -53,9 +60,8 @@ class Attempts:
         with suppress(OSError, ShunterError):
             Record.clean_up_incomplete(self.node_folder)
         records = Record.active(self.node_folder)
-        for record in filter(_is_orphaned, records):
-            with suppress(OSError):  # A full disk must not silence the node.
-                _clean_up_orphan(record)
+        for record in filter(self.orphans.includes, records):
+            self.orphans.clean_up(record)
         unsent = sum(each.output_size() > self.received.get(each.id, 0) for each in records)
         self.has_withheld_ending = False
         return [self._describe(record, OUTPUT_PER_REPORT // max(unsent, 1)) for record in records]
@@ -114,13 +120,14 @@ class Attempts:
             spec["whole_output_limit"] = self.output_mb << 20
             if "allocation" in spec:
                 spec["allocation"]["url"] = self.url
-            record = Record.create(self.node_folder, order["id"], spec)
+            stored = StoredSpec(**spec, node_settings=vars(self.settings))
+            record = Record.create(self.node_folder, order["id"], stored)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
                 record.end("failed", "could not start: the node no longer has its GPUs")
         for instruction in order.get("instructions", []):
             self._instruct(record, instruction)
         if order["stop"]:
-            self._stop(record)
+            self._stop(record, order.get("stop_with"))
         else:
             self._launch(record, launch_by)
 
@@ -141,29 +148,10 @@ class Attempts:
         else:
             self._stop(record)
 
-    def _stop(self, record: Record) -> None:
-        record.ask_to_stop()
+    def _stop(self, record: Record, stop_with: StopWith | None = None) -> None:
+        record.ask_to_stop(stop_with)
         self._launch(record, math.inf)  # If it never started, a supervisor records the ending.
 
     def _launch(self, record: Record, launch_by: float) -> None:
         if record.supervisor() is None and record.ending() is None:
             self.launcher.launch(record, launch_by)
-
-
-def _is_orphaned(record: Record) -> bool:
-    supervisor = record.supervisor()
-    # In this order, or a supervisor that ends between the two checks would seem to have died.
-    return supervisor is not None and not supervisor.is_alive() and record.ending() is None
-
-
-def _clean_up_orphan(record: Record) -> None:
-    """Kill what a dead supervisor left running, and record the attempt as lost."""
-    supervisor, why = record.supervisor(), "its machine restarted"
-    if supervisor and supervisor.boot_id == processes.boot_id():
-        why = "its supervisor was killed"
-        # A few rounds, for whatever was being forked during the last one.
-        for _ in range(3):
-            leftovers = processes.leftover_processes(record.script(), ATTEMPT_VARIABLE, record.id)
-            processes.signal_all(leftovers, signal.SIGKILL)
-    remove_leftovers(record.id)
-    record.end("lost", why)

@@ -7,6 +7,8 @@
     allocation    what its commands know of it, in JSON
     slurm.conf    stops a real Slurm's commands, which would take the job's id for one of theirs
     dataset       a copy of its dataset, if that is in the data folder
+    deadline      when its time limit passes, in Unix seconds; empty if it has none
+    saving        exists once it has been sent its checkpoint signal
     run/          the only part that the job may write to
 
 The data folder is closed to other accounts, so none of this can be kept there.
@@ -60,6 +62,10 @@ class JobFolder:
     @property
     def run(self) -> Path:
         return self.path / "run"
+
+    @property
+    def saving(self) -> Path:
+        return self.path / "saving"
 
     def allocation(self) -> Allocation | None:
         try:

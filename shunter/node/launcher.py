@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from shunter.common.unix_accounts import bash, own_account
-from shunter.node import procfs
+from shunter.node import cpu_layout, procfs
 from shunter.node.processes import boot_id
 from shunter.node.record import Record
 from shunter.node.script import inherited_environment
@@ -119,7 +119,8 @@ def serve() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the supervisors.
     # What is done here is not done again in each supervisor.
-    for cached in (boot_id, own_account, bash, procfs.nominal_frequency, procfs.huge_page_size):
+    of_the_machine = (boot_id, cpu_layout.own, procfs.nominal_frequency, procfs.huge_page_size)
+    for cached in (own_account, bash, *of_the_machine):
         cached()
     gc.freeze()
     supervisors = Supervisors()

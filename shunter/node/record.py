@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from shunter.common import home
-from shunter.common.node_protocol import Ending, Instruction, Outcome, Spec
+from shunter.common.node_protocol import Ending, Instruction, Outcome, Spec, StopWith
 from shunter.node import output
 from shunter.node.processes import ProcessIdentity
+from shunter.node.settings import StoredSpec
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class Record:
     def output_size(self) -> int:
         return output.size(self.folder)
 
-    def spec(self) -> Spec:
-        spec: Spec = json.loads((self.folder / "spec").read_text())
+    def spec(self) -> StoredSpec:
+        spec: StoredSpec = json.loads((self.folder / "spec").read_text())
         return spec
 
     def claim(self) -> bool:
@@ -88,6 +89,10 @@ class Record:
         except ValueError:  # This file alone is not synced, so a power cut can garble it.
             return None
 
+    def save_cpus(self, cpus: list[int]) -> None:
+        """Note the CPUs that it is pinned to, in the form that `taskset -c` takes."""
+        (self.folder / "cpus").write_text(",".join(map(str, cpus)))
+
     def save_step_port(self, port: int) -> None:
         home.write(self.folder / "step_port", str(port))
 
@@ -107,16 +112,35 @@ class Record:
         stored = (json.loads(file.read_text()) for file in files)
         return [instruction for _, instruction in sorted(stored, key=lambda each: each[0])]
 
-    def ask_to_stop(self) -> None:
+    def ask_to_stop(self, stop_with: StopWith | None = None) -> None:
+        """Have the job stopped. A plain stop replaces a checkpoint stop, and never the reverse."""
         # The file first: a supervisor that is only starting looks for it after its claim.
-        (self.folder / "stop").touch()
+        if not stop_with:
+            (self.folder / "stop").write_text("")
+        elif not self.asked_to_stop():
+            home.write_once(self.folder / "stop", json.dumps(stop_with))
         if not self.ending():  # Its supervisor may have gone on to another.
             self._signal_supervisor(signal.SIGTERM)
 
     def asked_to_stop(self) -> bool:
         return (self.folder / "stop").exists()
 
-    def end(self, outcome: Outcome, detail: str = "", status: int | None = None) -> None:
+    def stop_with(self) -> StopWith | None:
+        """Return the checkpoint signal and its grace. The file of a plain stop is empty."""
+        with suppress(ValueError):
+            stop_with: StopWith | None = self._read("stop")
+            return stop_with
+        return None
+
+    def end(
+        self,
+        outcome: Outcome,
+        detail: str = "",
+        status: int | None = None,
+        *,
+        node_fault: str = "",
+        never_ran: bool = False,
+    ) -> None:
         """Record the ending. A negative status is a signal, which exits as it does in a shell."""
         signal_number = -status if status is not None and status < 0 else None
         exit_code = 128 + signal_number if signal_number else status
@@ -127,6 +151,10 @@ class Record:
             detail=detail[:1000],
             at=time.time(),
         )
+        if node_fault:
+            ending["node_fault"] = node_fault
+        if never_ran:
+            ending["never_ran"] = True
         home.write_once(self.folder / "ended", json.dumps(ending))
 
     def ending(self) -> Ending | None:

@@ -1,7 +1,6 @@
 """How much of its jobs' records a node keeps, and for how long."""
 
 import logging
-import os
 import shutil
 import threading
 import time
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from shunter.errors import ShunterError
+from shunter.node.settings import whole_number
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +25,8 @@ class Retention:
 
     @classmethod
     def from_environment(cls) -> Self:
-        days = _number("SHUNTER_NODE_KEEP_DAYS", cls.days)
-        return cls(days, _number("SHUNTER_NODE_OUTPUT_MB", cls.output_mb))
+        days = whole_number("SHUNTER_NODE_KEEP_DAYS", cls.days)
+        return cls(days, whole_number("SHUNTER_NODE_OUTPUT_MB", cls.output_mb))
 
     def prune(self, node_folder: Path) -> None:
         """Delete old records. A record's folder last changed when it was archived."""
@@ -47,10 +46,3 @@ class Retention:
                 time.sleep(PRUNE_EVERY_S)
 
         threading.Thread(target=forever, name="retention", daemon=True).start()
-
-
-def _number(name: str, default: int) -> int:
-    text = os.environ.get(name) or str(default)
-    if not text.strip().isdecimal():
-        raise ShunterError(f"{name} must be a whole number, 0 or more; it is {text!r}.")
-    return int(text)

@@ -6,8 +6,9 @@ import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from shunter.common.node_protocol import Spec
 from shunter.common.unix_accounts import SYSTEM_PATH, bash, identity
 from shunter.node import commands, job_folder, steps, uploads
 from shunter.node.accounts import Account, CannotStart
+from shunter.node.confinement import JobConfinement
 from shunter.node.job_folder import JobFolder
 from shunter.node.streams import Streams
+from shunter.node.time_limit import DEADLINE_FILE_VARIABLE, DEADLINE_VARIABLE, TimeLimit
 
 ATTEMPT_VARIABLE = "SHUNTER_ATTEMPT"
 LOGIN_SHELL = re.compile(r"\S*\b(ba|da|k|z)?sh (-[a-z]*l[a-z]*|--login)")
@@ -42,8 +45,15 @@ def inherited_environment() -> dict[str, str]:
 class Script:
     """A job's part on this node. Where the node is only held for the job, it has no process."""
 
-    def __init__(self, attempt_id: str, spec: Spec, account: Account, folder: JobFolder) -> None:
-        self.spec, self.account, self.folder = spec, account, folder
+    def __init__(
+        self,
+        attempt_id: str,
+        spec: Spec,
+        account: Account,
+        folder: JobFolder,
+        confinement: JobConfinement,
+    ) -> None:
+        self.spec, self.account, self.folder, self.confinement = spec, account, folder, confinement
         home = account.entry.pw_dir
         self.workdir = spec["workdir"] or (home if Path(home).is_dir() else "/tmp")
         self.environment = self._environment() | {ATTEMPT_VARIABLE: attempt_id}
@@ -57,7 +67,10 @@ class Script:
         return "allocation" in self.spec and bool(self.spec["allocation"]["token"])
 
     def start(self) -> None:
-        """Start the script in a session of its own. The caller reaps it."""
+        """Start the clock and any script, in a session of its own. The caller reaps it."""
+        if self.spec.get("only_holds"):
+            self._start_clock()
+            return
         file = self.folder.write("script", self.spec["script"], self.account, 0o700)
         command = self._command(file)
         if upload := self.spec.get("private_upload"):
@@ -69,7 +82,7 @@ class Script:
                 self.streams.open_files(files, self.workdir, values)
         # Popen's own `cwd` is entered while it is still root, but is several times faster.
         is_plain = self.account.is_own and "rlimits" not in self.spec
-        self.started_at = time.monotonic()
+        self._start_clock()
         try:
             self.pid = self.spawn(
                 command,
@@ -91,13 +104,47 @@ class Script:
     def spawn(self, command: Sequence[str], **options: Any) -> int:
         """Start a process as the job, and return its PID."""
         usual = {"env": self.environment, "umask": self.spec.get("umask", -1)}
-        return spawn(command, **usual | self.account.popen_options() | options)
+        if self.confinement.cgroup:
+            # Popen would switch accounts first, and the job's may not enter the cgroup.
+            options["preexec_fn"] = partial(self._enter_cgroup, options.get("preexec_fn"))
+        else:
+            options |= self.account.popen_options()
+        with self.confinement.pinning_children():
+            return spawn(command, **usual | options)
 
     def spawn_helper(self, module: str, connection: socket.socket) -> int:
         """Start one of Shunter's own programs as the job, with a socket for its standard input."""
         pipe, environment = self.streams.pipe_end, self.environment | {"PWD": self.workdir}
         command = commands.python(module)
         return self.spawn(command, env=environment, stdin=connection, stdout=pipe, stderr=pipe)
+
+    def change_time_limit(self, limit_s: int | None) -> None:
+        self.time_limit.change(limit_s)
+        self._share_deadline()
+
+    def _start_clock(self) -> None:
+        self.time_limit = TimeLimit(self.spec)
+        self.started_at = self.time_limit.started_at
+        self._share_deadline()
+
+    def _share_deadline(self) -> None:
+        """Put the deadline in its file, and in the environment of processes yet to start."""
+        self.environment.pop(DEADLINE_VARIABLE, None)  # It may be that of the submitting job.
+        if deadline := self.time_limit.deadline():
+            self.environment[DEADLINE_VARIABLE] = str(deadline)
+        file = self.folder.write("deadline", f"{deadline}\n" if deadline else "", self.account)
+        self.environment[DEADLINE_FILE_VARIABLE] = str(file)
+
+    def _enter_cgroup(self, then: Callable[[], None] | None) -> None:
+        """Run in a new child. One that cannot enter is still pinned, and has its memory polled."""
+        assert self.confinement.cgroup
+        try:
+            self.confinement.cgroup.add_this_process()
+        except OSError as error:
+            os.write(2, f"shunter: warning: cannot enter its cgroup: {error.strerror}\n".encode())
+        self.account.switch()
+        if then:
+            then()
 
     def _enter(self) -> None:
         os.chdir(self.workdir)
@@ -107,7 +154,7 @@ class Script:
         found, entry = inherited_environment(), self.account.entry
         if not self.account.is_own or "PATH" not in found:
             found["PATH"] = SYSTEM_PATH
-        found |= identity(entry) | self.spec["env"]
+        found |= identity(entry) | self.confinement.default_variables | self.spec["env"]
         found[steps.SOCKET_VARIABLE] = str(self.folder.path / "steps")
         if not self.has_slurms_commands:
             return found | {"PATH": f"{found['PATH']}:{self.folder.bin}"}
@@ -135,13 +182,13 @@ class Script:
 
 
 @contextmanager
-def prepared(attempt_id: str, spec: Spec) -> Iterator[Script]:
+def prepared(attempt_id: str, spec: Spec, confinement: JobConfinement) -> Iterator[Script]:
     """Make the job's folder for as long as its script needs it."""
     if refusal := spec.get("refusal"):
         raise CannotStart(refusal)
     account = Account.for_job(spec)
     with JobFolder.create(attempt_id, account) as folder:
-        script = Script(attempt_id, spec, account, folder)
+        script = Script(attempt_id, spec, account, folder, confinement)
         with script.steps:
             commands.write(folder.bin, ["shunter"])
             if script.has_slurms_commands:

@@ -10,13 +10,15 @@ import time
 from contextlib import ExitStack, suppress
 
 from shunter.common import linux, wake_fifo
-from shunter.common.node_protocol import Outcome, Spec
-from shunter.node import disk, output, procfs, script, timeouts
+from shunter.common.node_protocol import Outcome, Spec, StopWith
+from shunter.node import disk, hooks, output, procfs, script, timeouts
 from shunter.node.accounts import CannotStart
+from shunter.node.confinement import JobConfinement
 from shunter.node.memory_limit import MemoryLimit
 from shunter.node.monitor import Monitor
 from shunter.node.processes import descendants, signal_all
 from shunter.node.record import Record
+from shunter.node.settings import NodeSettings
 from shunter.node.visitors import Visitors
 
 # What a finished script leaves behind, such as the tee of `exec > >(tee log)`, may need a moment.
@@ -24,7 +26,11 @@ LINGER_S = 0.5
 MAX_SHORT_S = 1
 PIPE_READ = 1 << 20
 LAST_OUTPUT_TIMEOUT_S = 10
-MAX_LATE_WARNING_S = 30
+CANCELLED: tuple[Outcome, str] = ("cancelled", "")
+SHUT_DOWN: tuple[Outcome, str] = (
+    "lost",
+    "its supervisor was told to stop, as when the machine shuts down",
+)
 STOPS = {"timeout": "DUE TO TIME LIMIT", "out_of_memory": "DUE TO ITS MEMORY LIMIT"}
 
 
@@ -43,7 +49,8 @@ class Supervisor:
     def __init__(self, record: Record, signals: Signals | None = None) -> None:
         self.record, self.signals = record, signals or Signals()
         self.status: int | None = None
-        self.was_plain = False
+        self.was_plain = self.has_started = False
+        self.node_fault = ""
 
     def run(self, launch_by: float = math.inf) -> None:
         """Run the attempt, unless another supervisor has it or the order to launch has expired."""
@@ -53,10 +60,13 @@ class Supervisor:
             return
         if not self.record.claim():
             return
-        outcome, detail = self.run_script()
+        outcome, detail = self.run_between_hooks()
+        never_ran = bool(self.node_fault) and not self.has_started
         while True:
             try:
-                self.record.end(outcome, detail, self.status)
+                self.record.end(
+                    outcome, detail, self.status, node_fault=self.node_fault, never_ran=never_ran
+                )
                 break
             except FileNotFoundError:
                 return  # The data folder was deleted.
@@ -74,18 +84,38 @@ class Supervisor:
         os.close(self.script.streams.pipe)
         return True
 
-    def run_script(self) -> tuple[Outcome, str]:
+    def run_between_hooks(self) -> tuple[Outcome, str]:
+        """Run the site's health check, the job, and the site's clean-up."""
         spec = self.record.spec()
+        settings = NodeSettings.stored_in(spec)
+        if settings.health_check and not self.record.asked_to_stop():
+            linux.stop_adopting_orphans()  # A daemon that the site starts is not the job's.
+            fault = hooks.check_health(settings, hooks.job_variables(self.record, spec))
+            if self.signals.got_sigterm and not self.record.asked_to_stop():
+                return SHUT_DOWN  # That may have killed the check too.
+            if fault:
+                self.node_fault = fault
+                return "failed", "could not start: the node failed its health check"
+        with JobConfinement(self.record, spec, settings) as self.confinement:
+            outcome, detail = self.run_script(spec)
+        if settings.cleanup and self.has_started:
+            linux.stop_adopting_orphans()
+            variables = hooks.job_variables(self.record, spec)
+            self.node_fault = hooks.clean_up(settings, variables, outcome)
+            self.was_plain &= not self.node_fault  # It may have left a child that cannot die.
+        return outcome, detail
+
+    def run_script(self, spec: Spec) -> tuple[Outcome, str]:
         limits = {"min_bytes": spec["output_limit"], "max_bytes": spec.get("whole_output_limit", 0)}
         while not self.record.asked_to_stop():
             with ExitStack() as stack:
                 try:
                     linux.adopt_orphans()
                     self.log = output.OutputWriter(self.record.folder, **limits)
-                    self.script = stack.enter_context(script.prepared(self.record.id, spec))
+                    prepared = script.prepared(self.record.id, spec, self.confinement)
+                    self.script = stack.enter_context(prepared)
                     self.visitors = Visitors(self.record, self.script)
-                    if not spec.get("only_holds"):
-                        self.script.start()
+                    self.script.start()
                 except (CannotStart, OSError, ValueError) as error:
                     is_disk_full = getattr(error, "errno", None) in disk.NO_SPACE_ERRORS
                     if not is_disk_full or self.signals.got_sigterm:
@@ -93,26 +123,32 @@ class Supervisor:
                 else:
                     return self.supervise(spec)
             time.sleep(1)  # The disk is full, which is not this job's fault.
-        return "cancelled", ""
+        return CANCELLED
 
     def supervise(self, spec: Spec) -> tuple[Outcome, str]:
+        self.has_started = True
         self.sources = [self.signals.pipe, self.script.streams.pipe]
         self.memory_limit = MemoryLimit(spec.get("memory_mb"))
         self.monitor = Monitor(self.record, self.script, self.memory_limit, self.visitors)
         if self.script.pid:
             with suppress(OSError):
                 self.record.save_script_pid(self.script.pid)
-        stop_reason = self.watch(spec)
+        stop_reason = self.watch()
         self.visitors.close()
         if stop_reason:
             self.script.streams.note(_stop_notice(spec["job"], stop_reason[0]))
-        self.terminate_tree(linger_s=0 if stop_reason else LINGER_S, grace_s=spec["grace_s"])
+        if stop_reason == CANCELLED and (stop_with := self.record.stop_with()):
+            self.let_tree_save(stop_with, spec["grace_s"])
+        elif not self.all_exit_within(0 if stop_reason else LINGER_S):
+            self.terminate_tree(spec["grace_s"])
+        self.kill_tree()
         self.read_last_output()
         self.monitor.finish()
         self.was_plain = not stop_reason and self.is_short_and_plain()
         exited: Outcome = "succeeded" if self.status == 0 else "failed"
         outcome, detail = stop_reason or (exited, self.log.loss_notice)
-        return outcome, "; ".join(filter(None, [detail, self.memory_limit.warning]))
+        notes = [detail, self.memory_limit.warning, self.confinement.warning()]
+        return outcome, "; ".join(filter(None, notes))
 
     def is_short_and_plain(self) -> bool:
         """Return whether the job needed nothing that leaves threads or open files behind."""
@@ -123,36 +159,48 @@ class Supervisor:
             and threading.active_count() == 1
         )
 
-    def watch(self, spec: Spec) -> tuple[Outcome, str] | None:
+    def watch(self) -> tuple[Outcome, str] | None:
         """Wait until the script exits (None) or must be stopped (the outcome and detail)."""
-        deadline = time.monotonic() + (spec["time_limit_s"] or math.inf)
-        warn_at = time.monotonic() + _warning_delay_s(spec)
+        limit = self.script.time_limit
         while True:
             self.reap()
+            if stop_reason := self.confinement.out_of_memory():
+                return stop_reason
             if self.status is not None:
                 return None
-            if self.signals.got_sigterm and self.record.asked_to_stop():
-                return "cancelled", ""
             if self.signals.got_sigterm:
-                return "lost", "its supervisor was told to stop, as when the machine shuts down"
-            if time.monotonic() >= deadline:
+                return CANCELLED if self.record.asked_to_stop() else SHUT_DOWN
+            self.visitors.follow_instructions()  # First, since one may extend the limit.
+            if limit.has_passed:
                 return "timeout", ""
             if stop_reason := self.memory_limit.stop_reason:
                 return stop_reason
-            if time.monotonic() >= warn_at:
-                warn_at, warning = math.inf, spec["warning_signal"]
+            if warning := limit.take_due_warning():
                 self.visitors.send_signal(warning["number"], warning["to"])
-            self.visitors.follow_instructions()
-            self.wait(min(deadline, warn_at) - time.monotonic())
+            self.confinement.allow_for_helpers(len(self.visitors.own_processes))
+            self.wait(limit.due_at - time.monotonic())
 
-    def terminate_tree(self, *, linger_s: float, grace_s: float) -> None:
-        if self.all_exit_within(linger_s):
-            return
-        self.visitors.terminate()
-        # A job that is over its memory would go on growing through any grace.
-        deadline = time.monotonic() + grace_s
-        while self.reap() and not self.memory_limit.stop_reason and time.monotonic() < deadline:
+    def let_tree_save(self, stop_with: StopWith, own_grace_s: float) -> None:
+        """Send the checkpoint signal and wait, unless the job is cancelled meanwhile."""
+        self.visitors.ask_to_save(stop_with["signal"])
+        deadline = time.monotonic() + stop_with["grace_s"]
+        while self.is_in_grace(deadline):
+            if not self.record.stop_with():
+                self.terminate_tree(min(own_grace_s, deadline - time.monotonic()))
+                return
             self.wait(deadline - time.monotonic())
+
+    def terminate_tree(self, grace_s: float) -> None:
+        self.visitors.terminate()
+        deadline = time.monotonic() + grace_s
+        while self.is_in_grace(deadline):
+            self.wait(deadline - time.monotonic())
+
+    def is_in_grace(self, deadline: float) -> bool:
+        # A job that is over its memory would go on growing through any grace.
+        return self.reap() and not self.memory_limit.stop_reason and time.monotonic() < deadline
+
+    def kill_tree(self) -> None:
         while self.reap():
             signal_all(descendants(os.getpid()), signal.SIGKILL)
             self.all_exit_within(0.1)
@@ -202,15 +250,6 @@ class Supervisor:
                 self.log.write(data)
         self.log.write(b"")
         self.monitor.poll_if_due()
-
-
-def _warning_delay_s(spec: Spec) -> float:
-    """Say how long after its start the job gets the signal that warns it of its limit."""
-    if not ("warning_signal" in spec and (limit_s := spec["time_limit_s"])):
-        return math.inf
-    delay_s = limit_s - spec["warning_signal"]["before_s"]
-    # Sent at once, it would kill the job before its handler is set. Slurm's comes as late.
-    return delay_s if delay_s > 0 else min(MAX_LATE_WARNING_S, limit_s / 2)
 
 
 def _stop_notice(job: int, outcome: Outcome) -> str:

@@ -7,6 +7,8 @@ import socket
 import traceback
 from contextlib import suppress
 
+import psutil
+
 from shunter.common import wake_fifo
 from shunter.common.node_protocol import Channel, Instruction, SignalTarget
 from shunter.node import commands, gate, processes, steps
@@ -19,6 +21,11 @@ JOB_VARIABLES = (
     *("SLURM_CPUS_ON_NODE", "SLURM_CONF", "SLURM_SUBMIT_DIR", "SLURM_CLUSTER_NAME"),
 )
 """A step's tasks get these even if the script has unset them."""
+MPI_LAUNCHERS = {
+    *("mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"),
+    *("hydra_pmi_proxy", "hydra_bstrap_proxy"),
+}
+"""These would pass a checkpoint signal on a second time, or kill their ranks within seconds."""
 
 
 class Visitors:
@@ -31,7 +38,8 @@ class Visitors:
         self.local_steps: set[int] = set()
         """Each `shunter step` that runs its tasks itself."""
         self.helpers: set[int] = set()
-        """Shunter's other processes in the job: each `srun`, and the ends of channels."""
+        """Each `srun`, and each `shunter step` that has runners."""
+        self.channel_ends: set[int] = set()
         self.followed: set[str] = set()
         self.gate: gate.Gate | None = None
         if allocation := script.spec.get("allocation"):
@@ -55,7 +63,7 @@ class Visitors:
     @property
     def own_processes(self) -> set[int]:
         """Those that are Shunter's overhead, whose memory is not charged to the job."""
-        return self.runners | self.local_steps | self.helpers
+        return self.runners | self.local_steps | self.helpers | self.channel_ends
 
     def receive(self, ready: socket.socket) -> None:
         """Handle what has arrived on one of the gate's sockets."""
@@ -63,12 +71,12 @@ class Visitors:
             return
         # A caller that gets no answer says so itself.
         with call.connection as connection, suppress(OSError):
-            if call.request is gate.Request.RUNNER:
-                self.runners.add(self.script.spawn_helper("shunter.steps.runner", connection))
-                return
             if connection.family == socket.AF_UNIX:
                 self.helpers.add(steps.peer_pid(connection))
-            connection.send(b"%d" % self.step_numbers.take())
+            if call.request is gate.Request.RUNNER:
+                self.runners.add(self.script.spawn_helper("shunter.steps.runner", connection))
+            else:
+                connection.send(b"%d" % self.step_numbers.take())
 
     def follow_instructions(self) -> None:
         for instruction in self.record.instructions(but=self.followed):
@@ -79,7 +87,7 @@ class Visitors:
                 traceback.print_exc()
 
     def forget(self, gone: set[int]) -> None:
-        for pids in (self.runners, self.local_steps, self.helpers):
+        for pids in (self.runners, self.local_steps, self.helpers, self.channel_ends):
             pids -= gone
 
     def send_signal(self, number: int, to: SignalTarget) -> None:
@@ -102,6 +110,19 @@ class Visitors:
         others = (each for each in processes.descendants(os.getpid()) if each not in theirs)
         processes.signal_all(others, signal.SIGTERM, signal.SIGCONT)
 
+    def ask_to_save(self, number: int) -> None:
+        """Send the checkpoint signal to each of the job's own processes, and close its channels.
+
+        Whatever starts tasks is spared, so that it carries their output until they have saved.
+        """
+        with suppress(OSError):
+            self.script.folder.saving.touch()
+        own, everything = self.own_processes, processes.descendants(os.getpid())
+        saving = [each for each in everything if not (each.pid in own or _is_mpi_launcher(each))]
+        processes.signal_all(saving, number, signal.SIGCONT)
+        channel_ends = (each for each in everything if each.pid in self.channel_ends)
+        processes.signal_all(channel_ends, signal.SIGTERM)
+
     def close(self) -> None:
         if self.gate:
             self.gate.close()
@@ -114,6 +135,8 @@ class Visitors:
             self.send_signal(*instruction["signal"])
         if "channel" in instruction:
             self._open(instruction["channel"])
+        if "time_limit_s" in instruction:
+            self.script.change_time_limit(instruction["time_limit_s"])
 
     def _share_allocation(self) -> None:
         script = self.script
@@ -130,5 +153,12 @@ class Visitors:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             calling = commands.python("shunter.channels.websocket")
-            self.helpers.add(spawn(calling, env=variables, stdin=ours))
-            self.helpers.add(self.script.spawn_helper(module, theirs))
+            self.channel_ends.add(spawn(calling, env=variables, stdin=ours))
+            self.channel_ends.add(self.script.spawn_helper(module, theirs))
+
+
+def _is_mpi_launcher(process: psutil.Process) -> bool:
+    try:
+        return process.name().partition(".")[0] in MPI_LAUNCHERS  # As in mpiexec.hydra.
+    except psutil.Error:
+        return False

@@ -12,13 +12,16 @@ from typing import NoReturn, TypeVar
 from shunter.common.node_protocol import Reply, Report
 from shunter.common.wake_fifo import WakeFifo
 from shunter.errors import ShunterError, Unreachable
-from shunter.node import timeouts, wakeups
+from shunter.node import confinement, timeouts, wakeups
 from shunter.node.attempts import Attempts
 from shunter.node.disk import DiskReserve
+from shunter.node.foreign_gpus import ForeignGpus
 from shunter.node.hardware import Machine
+from shunter.node.health_timer import HealthTimer
 from shunter.node.launcher import Launcher
 from shunter.node.retention import Retention
 from shunter.node.server import NotJoined, ServerClient
+from shunter.node.settings import NodeSettings
 from shunter.node.shipper import Shipper
 
 log = logging.getLogger(__name__)
@@ -39,6 +42,7 @@ class Worker:
         machine: Machine,
         broker: str | Path | None,
         retention: Retention,
+        settings: NodeSettings | None = None,
     ) -> None:
         self.server = server
         self.machine = machine
@@ -46,9 +50,12 @@ class Worker:
         self.wake_fifo = WakeFifo(server.node_folder)
         self.retention = retention
         self.reserve = DiskReserve(server.node_folder)
+        self.settings = confinement.usable(settings or NodeSettings(), machine.cpus)
+        self.health = HealthTimer(server.node_folder, self.settings)
+        self.foreign_gpus = ForeignGpus(server.node_folder, machine.gpus)
         launcher = Launcher(server.node_folder)
         self.attempts = Attempts(
-            server.node_folder, machine, launcher, server.url, retention.output_mb
+            server.node_folder, machine, launcher, server.url, retention.output_mb, self.settings
         )
         self.shipper = Shipper(server.node_folder, server.write)
         self.timeouts = timeouts.SyncTimeouts()
@@ -59,6 +66,8 @@ class Worker:
 
     def run(self, *, pool: str, name: str, join_token: str | None) -> NoReturn:
         self.retention.start_pruning(self.server.node_folder)
+        self.health.start()
+        self.foreign_gpus.start(self.settings.gpu_check_every_s)
         try:
             reply = _retry(self.sync)
         except NotJoined:
@@ -98,9 +107,14 @@ class Worker:
             fault=fault or shortage or self.attempts.fault,
             attempts=reported,
             runs_steps=True,
+            confinement=confinement.kind(self.settings),
+            foreign_gpus=self.foreign_gpus.numbers,
         )
+        if health_fault := self.health.fault_to_report():
+            report["health_fault"] = health_fault
         sent_at = timeouts.now()
         reply = self.server.sync(report, timeout_s or self.timeouts.request_timeout_s())
+        self.health.report_was_answered()
         self.timeouts.record_reply(sent_at, reply.get("heartbeat_timeout_s"))
         launch_by = sent_at + self.timeouts.reply_lifetime_s()
         self.attempts.apply_orders(reply["orders"], reported, launch_by)

@@ -20,6 +20,7 @@ from contextlib import suppress
 from shunter.common import linux
 from shunter.errors import ShunterError
 from shunter.node import procfs
+from shunter.node.job_folder import JobFolder
 from shunter.steps import tasks
 from shunter.steps.reporting import Reporter, exit_code
 from shunter.steps.tasks import Task
@@ -47,7 +48,7 @@ class Runner:
         threading.Thread(target=self._feed, daemon=True).start()
         (listening := threading.Thread(target=self._obey, daemon=True)).start()
         self._reap()
-        while self.running:
+        while self.running or _has_leftovers_that_save():
             ready = [key for key, _ in self.selector.select()]
             for key in ready:
                 if key.data:
@@ -181,6 +182,12 @@ class Runner:
 
 def _descendants() -> list[int]:
     return list(procfs.descendants(os.getpid()))
+
+
+def _has_leftovers_that_save() -> bool:
+    """Return whether a task's child may be saving a checkpoint. The supervisor times its grace."""
+    folder = JobFolder.of_this_job()
+    return bool(folder and folder.saving.exists() and _descendants())
 
 
 def _signal(pids: list[int], *numbers: int) -> None:

@@ -120,6 +120,7 @@ def _for_this_node(order: Order) -> dict[str, str]:
     if (theirs := JobFolder.of_this_job(found)) and (ours := JobFolder.of_this_job()):
         found = {k: v.replace(str(theirs.path), str(ours.path)) for k, v in found.items()}
     own = order.get("from_node", [])
+    found = {name: value for name, value in found.items() if name not in own}
     return found | {name: os.environ[name] for name in own if name in os.environ}
 
 

@@ -12,7 +12,7 @@ from topology.fabric.hostlist import fold
 
 OF_THE_NODE = (
     *("SHUNTER_ATTEMPT", "SHUNTER_NODE", "SHUNTER_NODE_RANK", "SHUNTER_STEP_SOCKET"),
-    "SLURMD_NODENAME",
+    *("SHUNTER_DEADLINE", "SHUNTER_DEADLINE_FILE", "SLURMD_NODENAME"),
 )
 
 

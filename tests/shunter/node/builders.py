@@ -1,5 +1,8 @@
 import math
 import os
+import shlex
+import sys
+import textwrap
 import uuid
 
 import httpx
@@ -9,6 +12,7 @@ from shunter.node.attempts import Attempts
 from shunter.node.hardware import Machine
 from shunter.node.launcher import Launcher
 from shunter.node.record import Record
+from shunter.node.settings import NodeSettings
 from tests.support.waiting import until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
@@ -17,7 +21,13 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch acc
 class LocalNode:
     def __init__(self, folder):
         self.folder, self.launcher = folder, Launcher(folder)
-        self.attempts = Attempts(folder, Machine(4, 1024, ["4", "GPU-b", "6"]), self.launcher, "")
+        self.restart()
+
+    def restart(self, **settings):
+        """Act as a new worker, which shares its CPUs with no other test."""
+        machine = Machine(4, 1024, ["4", "GPU-b", "6"])
+        settings = NodeSettings(**{"cpu_lock_dir": str(self.folder)} | settings)
+        self.attempts = Attempts(self.folder, machine, self.launcher, "", settings=settings)
 
     def order(self, script, stop=False, **fields):
         spec = {"job": 1, "script": script, "workdir": "", "env": {}, "gpus": [], "grace_s": 30}
@@ -33,6 +43,10 @@ class LocalNode:
         self.apply([order], [])
         return Record(self.folder / "active" / order["id"])
 
+    def send(self, record, **fields):
+        """Apply a later order for an attempt."""
+        self.apply([{"id": record.id, "stop": False, "output_size": 0, "spec": None} | fields], [])
+
     def run(self, script, **fields):
         record = self.start(script, **fields)
         return until(record.ending), printed(record)
@@ -40,6 +54,21 @@ class LocalNode:
 
 def printed(record):
     return record.output.read_text() if record.output.exists() else ""
+
+
+def wait_for_output(record, text, times=1):
+    until(lambda: printed(record).count(text) >= times or record.ending())
+    assert printed(record).count(text) >= times, (record.ending(), printed(record))
+
+
+def python(code):
+    return shlex.join([sys.executable, "-S", "-c", "import os, time\n" + textwrap.dedent(code)])
+
+
+def with_steps(cpus=2):
+    """The fields of a job that can call srun."""
+    allocation = {"job": 1, "nodes": ["n1"], "rank": 0, "cpus": cpus, "gpus": 0, "runs_once": True}
+    return {"allocation": allocation | {"grace_s": 0, "secret": "secret", "token": "token"}}
 
 
 PROXY_ANSWERS = [

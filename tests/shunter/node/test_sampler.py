@@ -1,7 +1,6 @@
 """Real jobs under real supervisors. The tests check the line protocol on the node's disk."""
 
 import shlex
-import sys
 import textwrap
 
 import pytest
@@ -9,13 +8,9 @@ import pytest
 from profiling.series import lines
 from shunter.node import spool
 from shunter.node.record import Record
-from tests.shunter.node.builders import LocalNode, as_root
+from tests.shunter.node.builders import LocalNode, as_root, python
 
 MIB = 1024
-
-
-def python(code):
-    return shlex.join([sys.executable, "-S", "-c", "import os, time\n" + textwrap.dedent(code)])
 
 
 def burn(seconds):

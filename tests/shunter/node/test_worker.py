@@ -24,8 +24,8 @@ def start_worker(relay, join_token, tmp_path):
     """Runs `shunter worker`."""
     started = []
 
-    def start():
-        variables = {"SHUNTER_URL": relay.url, "SHUNTER_JOIN_TOKEN": join_token}
+    def start(**variables):
+        variables |= {"SHUNTER_URL": relay.url, "SHUNTER_JOIN_TOKEN": join_token}
         environment = clean_environment() | variables | {"SHUNTER_HOME": str(tmp_path / "node")}
         command = [*SHUNTER, "worker", "--pool=farm", "--node=n1"]
         started.append(subprocess.Popen(command, env=environment))
@@ -88,6 +88,11 @@ def test_a_hung_request_is_given_up_by_the_servers_heartbeat_timeout(
     until(lambda: pool.nodes.filter(report_sequence__gt=1).exists())
     relay.fault = "hang"
     until(lambda: len(relay.failed) >= 2, "a second request", timeout_s=20)
+
+
+def test_a_malformed_setting_stops_it(start_worker, capfd):
+    assert start_worker(SHUNTER_HEALTH_CHECK_EVERY_S="often").wait(60) != 0
+    assert "SHUNTER_HEALTH_CHECK_EVERY_S must be a whole number" in capfd.readouterr().err
 
 
 def test_a_job_cancelled_while_its_reply_was_delayed_never_starts(
