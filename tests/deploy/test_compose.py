@@ -104,6 +104,7 @@ def unit_command(variables):
     # The test signals the worker alone, which is what systemd does only in this mode.
     assert service["KillMode"] == "process"
     variables = dict(each.split("=") for each in service["Environment"].split()) | variables
+    variables["SHUNTER_CGROUP"] = ""  # This machine may have a real worker, whose subtree that is.
     return Template(service["ExecStart"]).substitute(variables).split()[1:], variables
 
 

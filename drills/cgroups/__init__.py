@@ -1,0 +1,1 @@
+"""Tries the shipped systemd units and cgroup v2 in a QEMU guest. See docs/workers.md."""
