@@ -17,7 +17,7 @@ from scheduler.forecasting import replays
 from scheduler.forms.accounts import UnixAccountForm
 from scheduler.forms.pools import PoolAdminForm
 from scheduler.models.pools import FIXED, SETTINGS
-from scheduler.services import arrays, jobs, nodes, pools, quotas, reruns, running_jobs
+from scheduler.services import arrays, jobs, nodes, pools, quotas, reruns, rigs, running_jobs
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -57,13 +57,18 @@ class PoolAdmin(ServiceAdmin):
 @admin.register(models.Node)
 class NodeAdmin(ServiceAdmin):
     list_display = ["name", "pool", "state", "drained", "cpus", "memory_mb", "gpus", "last_seen_at"]
-    readonly_fields = ["state", "drained", "is_root", "outdated", "listens", "last_seen_at"]
-    list_filter = ["state", "drained", "pool"]
+    readonly_fields = [
+        *("state", "drained", "drain_reason", "resumed_at", "suspect", "quarantined"),
+        *("resetting_until", "confinement", "foreign_gpus"),
+        *("is_root", "outdated", "listens", "last_seen_at"),
+    ]
+    list_filter = ["state", "drained", "quarantined", "suspect", "pool"]
     search_fields = ["name"]
     inlines = [EventInline]
     actions = [
         service_action(nodes.drain, "Drain"),
         service_action(nodes.resume, "Resume"),
+        service_action(rigs.end_reset, "Report as ready"),
         service_action(nodes.remove, "Remove, and revoke its token"),
     ]
 

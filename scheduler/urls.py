@@ -3,8 +3,19 @@ from django.urls import include, path, re_path
 from core.validators import NAME_PATTERN
 from scheduler.services import jobs as job_services
 from scheduler.services import nodes as node_services
-from scheduler.services import reruns, running_jobs
-from scheduler.views import arrays, bulk, events, jobs, limits, pools, replays, status, submitting
+from scheduler.services import reruns, rigs, running_jobs
+from scheduler.views import (
+    arrays,
+    bulk,
+    events,
+    jobs,
+    limits,
+    nodes,
+    pools,
+    replays,
+    status,
+    submitting,
+)
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -15,15 +26,19 @@ urlpatterns = [
     path("new-pool/", pools.create, name="pool-create"),
     re_path(POOL + "$", pools.detail, name="pool"),
     re_path(POOL + "settings/$", pools.change, name="pool-change"),
-    re_path(POOL + "add-nodes/$", pools.add_nodes, name="pool-add-nodes"),
+    re_path(POOL + "add-nodes/$", nodes.add, name="pool-add-nodes"),
+    re_path(POOL + "map/$", nodes.pool_map, name="pool-map"),
     re_path(POOL + "join/$", pools.join_line, name="pool-join"),
     re_path(POOL + "limits/$", limits.detail, name="pool-limits"),
     re_path(POOL + "limits/quota/$", limits.set_quota, name="pool-set-quota"),
     re_path(POOL + "limits/share/$", limits.set_share, name="pool-set-share"),
     path("quotas/<int:pk>/remove/", limits.remove_quota, name="quota-remove"),
-    path("nodes/<int:pk>/labels/", pools.label_node, name="node-labels"),
-    path("nodes/<int:pk>/drain/", pools.act, {"service": node_services.drain}, "node-drain"),
-    path("nodes/<int:pk>/resume/", pools.act, {"service": node_services.resume}, "node-resume"),
+    path("nodes/<int:pk>/", nodes.detail, name="node"),
+    path("nodes/<int:pk>/change/", nodes.change, name="node-change"),
+    path("nodes/<int:pk>/labels/", nodes.label, name="node-labels"),
+    path("nodes/<int:pk>/drain/", nodes.drain, name="node-drain"),
+    path("nodes/<int:pk>/resume/", nodes.act, {"service": node_services.resume}, "node-resume"),
+    path("nodes/<int:pk>/ready/", nodes.act, {"service": rigs.end_reset}, "node-ready"),
     path("", include("scheduler.executors.urls")),
     path("events/", events.listing, name="events"),
     path("submit/", submitting.submit, name="submit"),
@@ -49,6 +64,7 @@ urlpatterns = [
     path("jobs/<int:pk>/requeue/", jobs.act, {"service": running_jobs.requeue}, "job-requeue"),
     path("jobs/<int:pk>/renew/", jobs.act, {"service": job_services.renew}, "job-renew"),
     path("jobs/<int:pk>/finish/", jobs.act, {"service": job_services.finish}, "job-finish"),
+    path("jobs/<int:pk>/broken/", nodes.report_broken, name="job-broken"),
     path("jobs/<int:pk>/follow/", jobs.act, {"service": reruns.follow_reruns}, "job-follow"),
     path("arrays/<int:pk>/", arrays.detail, name="array"),
     path("arrays/<int:pk>/hold/", arrays.act, {"action": "hold"}, "array-hold"),

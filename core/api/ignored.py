@@ -48,8 +48,8 @@ class WarnOfIgnored:
         request.GET = query = WatchedQuery(request.META.get("QUERY_STRING", ""))  # type: ignore[assignment]
         response = self.get_response(request)
         if response.status_code < 300:
-            _warn_of(response, "parameter", query.keys() - query.asked)
-            _warn_of(response, "field", _unread_fields(request))
+            warn_of(response, "parameter", query.keys() - query.asked)
+            warn_of(response, "field", _unread_fields(request))
         return response
 
 
@@ -64,6 +64,6 @@ def _unread_fields(request: HttpRequest) -> Iterable[str]:
     return []
 
 
-def _warn_of(response: HttpResponse, kind: str, names: Iterable[str]) -> None:
+def warn_of(response: HttpResponse, kind: str, names: Iterable[str]) -> None:
     if found := [name[:50] for name in sorted(names)[:MAX_NAMES]]:
         warn(response, f"Ignored the unknown {kind}{'s' * (len(found) > 1)}: {' '.join(found)}")

@@ -19,6 +19,7 @@ from profiling.api.serializers import ProfileSerializer
 from scheduler.api import job_lists
 from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job, require_own_pool
 from scheduler.api.serializers import (
+    BrokenSerializer,
     ChannelSerializer,
     FinishSerializer,
     JobSerializer,
@@ -36,7 +37,16 @@ from scheduler.models.jobs import JobQuerySet
 from scheduler.queries import blockers, logs
 from scheduler.queries.access import require_manager
 from scheduler.queries.filters import JobFilter
-from scheduler.services import jobs, profiles, reruns, rules, running_jobs, sbatch_jobs, submissions
+from scheduler.services import (
+    jobs,
+    profiles,
+    reruns,
+    rigs,
+    rules,
+    running_jobs,
+    sbatch_jobs,
+    submissions,
+)
 
 TEXT = "text/plain; charset=utf-8"
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -66,7 +76,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         if self.action in ("list", "blockers"):
             asked = ListQuerySerializer(data=self.request.query_params)
             asked.is_valid(raise_exception=True)
-            context |= asked.validated_data
+            context |= asked.validated_data | {"is_list": True}
         return context
 
     @extend_schema(parameters=[ListQuerySerializer])
@@ -163,6 +173,14 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         given = FinishSerializer(data=request.data)
         given.is_valid(raise_exception=True)
         return self.act(jobs.finish, **given.validated_data)
+
+    @extend_schema(request=BrokenSerializer)
+    @action(["post"], detail=True)
+    def broken(self, request: Request, pk: str) -> Response:
+        """Drain a rig that the lease holds, or has just held. The lease itself goes on."""
+        given = BrokenSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        return self.act(rigs.report_broken, **given.validated_data)
 
     @extend_schema(
         responses=JobSerializer(many=True), parameters=[ListQuerySerializer], filters=False

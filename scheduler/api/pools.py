@@ -4,21 +4,18 @@ from django.contrib.auth.models import Group
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
-from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ModelViewSet
 
 from core.access import user_of
-from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields, one_or_many
+from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.authentication import ALSO_JOBS
-from scheduler.api.fields import LabelsField
-from scheduler.models import Cluster, Node, Pool
+from scheduler.models import Cluster, Pool
 from scheduler.models.pools import SETTINGS
-from scheduler.queries.filters import NodeFilter
-from scheduler.services import nodes, pools
+from scheduler.services import pools
 from topology.models import Topology
 
 
@@ -47,21 +44,6 @@ class JoinTokenSerializer(serializers.Serializer[Any]):
     expires_at = serializers.DateTimeField()
 
 
-class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
-    pool = ByName(queryset=Pool.objects.all())
-    name = serializers.CharField(help_text="On creation, a hostlist makes many nodes.")
-    labels = LabelsField(required=False)
-    reported_labels = LabelsField(read_only=True, help_text="Those that its worker was given.")
-
-    class Meta:
-        model = Node
-        fields = [
-            *("id", "pool", "name", "cpus", "memory_mb", "gpus", "labels", "reported_labels"),
-            *("address", "state", "drained", "fault", "outdated", "last_seen_at"),
-        ]
-        validators: list[Any] = []
-
-
 class PoolViewSet(ModelViewSet[Pool]):
     queryset = Pool.objects.select_related("topology", "cluster").prefetch_related("groups")
     serializer_class = PoolSerializer
@@ -88,49 +70,3 @@ class PoolViewSet(ModelViewSet[Pool]):
         token, secret = pools.issue_join_token(self.get_object(), by=user_of(request))
         shown = JoinTokenSerializer({"token": secret, "expires_at": token.expires_at})
         return Response(shown.data, status.HTTP_201_CREATED)
-
-
-class NodeViewSet(ModelViewSet[Node]):
-    queryset = Node.objects.select_related("pool")
-    serializer_class = NodeSerializer
-    authentication_classes = ALSO_JOBS
-    permission_classes = [AdminsWrite]
-    http_method_names = METHODS
-    filterset_class = NodeFilter
-
-    @extend_schema(responses={201: one_or_many(NodeSerializer)})
-    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        """The answer to a plain name is the node, and to any other hostlist a list of nodes."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        added = nodes.add(by=user_of(request), **given.validated_data)
-        plain = added[0].name == given.validated_data["name"]
-        shown = self.get_serializer(added[0] if plain else added, many=not plain)
-        return Response(shown.data, status.HTTP_201_CREATED)
-
-    def perform_update(self, serializer: serializers.BaseSerializer[Node]) -> None:
-        node, size = self.get_object(), dict(serializer.validated_data)
-        for name in ("pool", "name"):
-            if size.pop(name, getattr(node, name)) != getattr(node, name):
-                raise ValidationError({name: ["This cannot change. Add another node."]})
-        labels = size.pop("labels", node.labels)
-        nodes.resize(node, by=user_of(self.request), **size)
-        nodes.label(node, by=user_of(self.request), labels=labels)
-        serializer.instance = self.get_object()
-
-    def perform_destroy(self, instance: Node) -> None:
-        nodes.remove(instance, by=user_of(self.request))
-
-    @extend_schema(request=None)
-    @action(["post"], detail=True)
-    def drain(self, request: Request, pk: str) -> Response:
-        """Let its jobs finish, and give it no more."""
-        nodes.drain(self.get_object(), by=user_of(request))
-        return self.retrieve(request)
-
-    @extend_schema(request=None)
-    @action(["post"], detail=True)
-    def resume(self, request: Request, pk: str) -> Response:
-        """Give it jobs again."""
-        nodes.resume(self.get_object(), by=user_of(request))
-        return self.retrieve(request)

@@ -32,7 +32,9 @@ from scheduler.models.states import RETRYABLE
 from scheduler.models.validators import (
     validate_one_line,
 )
+from scheduler.queries import attributes
 from scheduler.queries.access import may_manage
+from scheduler.services.nodes import MAX_REASON_LENGTH
 from scheduler.services.submissions import JobSpec
 from shunter.common.node_protocol import ChannelTarget, SignalTarget
 
@@ -154,6 +156,9 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     cause = OptionalChoiceField(Cause.choices, help_text="Why it stopped. Null while it is active.")
     placement = PlacementSerializer(many=True, read_only=True)
     lease_expires_at = serializers.SerializerMethodField()
+    node_attributes = serializers.SerializerMethodField(
+        help_text="Of each rig, while a lease is granted. Null in lists."
+    )
 
     class Meta:
         model = Job
@@ -165,7 +170,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
             *("array_id", "cause", "reason", "placement", "lease_expires_at", "slurm"),
-            *("array_job_id", "warnings"),
+            *("array_job_id", "warnings", "node_attributes"),
         ]
         extra_kwargs = {
             "command": {
@@ -189,6 +194,10 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         when = job.pool.kind.expires_at(job)
         return MOMENT.to_representation(when) if when else None
 
+    def get_node_attributes(self, job: Job) -> dict[str, dict[str, str]] | None:
+        is_shown = job.is_running and not self.context.get("is_list") and self._manages(job)
+        return attributes.of_lease(job) if is_shown else None
+
     def get_array_job_id(self, job: Job) -> int | None:
         return job.array.first_job if job.array_id and job.array else None
 
@@ -196,9 +205,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         return list(self.context.get("warnings", {}).get(job.pk, ()))
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
-        request = self.context["request"]
-        is_in_reach = pool_of_calling_job(request) in (None, instance.pool_id)
-        manages = is_in_reach and may_manage(request.user, instance)
+        manages = self._manages(instance)
         instance.redacted = instance.pool.private and not manages
         shown = super().to_representation(instance)
         shown |= {"dataset": instance.dataset or None, "cause": instance.cause or None}
@@ -207,6 +214,10 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
             shown |= {"command": None, "env": own}
         shown |= {} if manages else dict.fromkeys(self.PRIVATE)
         return shown | self.REDACTED if instance.redacted else shown
+
+    def _manages(self, job: Job) -> bool:
+        request = self.context["request"]
+        return pool_of_calling_job(request) in (None, job.pool_id) and may_manage(request.user, job)
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
@@ -255,6 +266,17 @@ class ResubmitSerializer(RefusesUnknownFields):
 
 class FinishSerializer(RefusesUnknownFields):
     exit_code = serializers.IntegerField(default=0, min_value=0, max_value=255)
+
+
+class BrokenSerializer(RefusesUnknownFields):
+    reason = serializers.CharField(max_length=MAX_REASON_LENGTH, help_text="Anyone sees it.")
+    nodes = ListField(
+        child=serializers.CharField(max_length=128),
+        source="names",
+        required=False,
+        max_length=1000,
+        help_text="The broken rigs' names. A lease with one rig need not give it.",
+    )
 
 
 class SignalSerializer(RefusesUnknownFields):

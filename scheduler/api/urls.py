@@ -1,11 +1,23 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from scheduler.api import arrays, bulk, changes, events, forecasts, jobs, limits, me, pools
+from scheduler.api import (
+    arrays,
+    bulk,
+    changes,
+    events,
+    forecasts,
+    jobs,
+    limits,
+    me,
+    node_map,
+    nodes,
+    pools,
+)
 
 router = SimpleRouter()
 router.register("pools", pools.PoolViewSet, "api-pool")
-router.register("nodes", pools.NodeViewSet, "api-node")
+router.register("nodes", nodes.NodeViewSet, "api-node")
 router.register("events", events.EventViewSet, "api-event")
 router.register("jobs", jobs.JobViewSet, "api-job")
 router.register("arrays", arrays.ArrayViewSet, "api-array")
@@ -19,6 +31,7 @@ urlpatterns = [
     path("changes/", changes.PoolChanges.as_view(), name="api-changes"),
     path("changes/pools/<name>/", changes.PoolChanges.as_view(), name="api-changes"),
     path("changes/jobs/<int:pk>/", changes.JobChanges.as_view(), name="api-job-changes"),
+    path("pools/<name>/map/", node_map.PoolMap.as_view(), name="api-pool-map"),
     path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
     path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),
     path("jobs/cancel/", bulk.BulkViewSet.as_view({"post": "cancel"}), name="api-jobs-cancel"),

@@ -16,10 +16,14 @@ LEASE_POOL = "gpu-testbed"
 
 # Name, owner, hours since submission, priority, CPUs, GPUs, and anything else.
 Lease = tuple[str, str, float, int, int, int, dict[str, Any]]
+FROM_CI = {
+    "link": "https://ci.example.com/evals/runs/4127",
+    "metadata": {"pipeline": "nightly-evals", "run": "4127", "branch": "main"},
+}
 GRANTED: list[Lease] = [
     ("pretrain-1b", "demo-research", 30, 0, 48, 8, {"nodes": 2}),
     ("rlhf-rollouts", "demo-research", 9, 5, 32, 6, {}),
-    ("nightly-evals", "demo-ci", 3, 5, 16, 4, {}),
+    ("nightly-evals", "demo-ci", 3, 5, 16, 4, FROM_CI),
     ("notebook", "demo-student", 1, 0, 4, 1, {}),
 ]
 WAITING: list[Lease] = [
@@ -102,7 +106,11 @@ def create_testbed(admin: User, name: str, description: str, **settings: Any) ->
 @transaction.atomic
 def seed_leases(admin: User) -> None:
     pool = create_testbed(admin, LEASE_POOL, "Its leases never expire.")
-    nodes.add(by=admin, pool=pool, name="rig[1-4]", cpus=64, memory_mb=512 * 1024, gpus=8)
+    rigs = nodes.add(by=admin, pool=pool, name="rig[1-5]", cpus=64, memory_mb=512 * 1024, gpus=8)
+    for number, rig in enumerate(rigs, start=1):
+        attributes = {"address": f"192.0.2.{number}", "console": f"{rig}-bmc.example.com"}
+        nodes.set_attributes(rig, by=admin, attributes=attributes)
+    nodes.drain(rigs[-1], by=admin, reason="GPU 3 has fallen off the bus. A new riser is on order.")
     for leases in (GRANTED, WAITING):
         for name, owner, hours, priority, cpus, gpus, rest in sorted(leases, key=lambda x: -x[2]):
             size = {"cpus": cpus, "gpus": gpus, "memory_mb": cpus * 4096, **rest}

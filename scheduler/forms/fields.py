@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils.text import capfirst
 
 from scheduler.models import Job
-from scheduler.models.validators import validate_labels
+from scheduler.models.validators import validate_labels, validate_pairs
 from scheduler.sbatch import options
 from scheduler.services import array_indexes
 
@@ -47,6 +47,16 @@ def _unquoted(text: str) -> str:
         with suppress(UnicodeError):
             return text[2:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+class PairsField(EnvironmentField):
+    """A `key=value` on each line."""
+
+    widget = forms.Textarea(attrs={"rows": 3, "spellcheck": "false", "placeholder": "key=value"})
+
+    def clean(self, value: Any) -> dict[str, str]:
+        validate_pairs(pairs := super().clean(value))
+        return pairs
 
 
 class MomentField(forms.DateTimeField):

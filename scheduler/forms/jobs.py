@@ -13,6 +13,7 @@ from scheduler.forms.fields import (
     JobIdsField,
     LabelsField,
     MomentField,
+    PairsField,
     SbatchOptionsField,
 )
 from scheduler.models import Job, JobArray, Launch, Pool
@@ -27,6 +28,7 @@ REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 WAITS = ("not_before", "after", "after_outcome")
 WHERE = ("labels", "nodelist", "exclude", "exclusive")
 RUNS = ("profile_interval_s", "retries", "retry_on")
+ORIGIN = ("link", "metadata")
 
 
 class JobForm(forms.ModelForm[Job]):
@@ -52,7 +54,7 @@ class JobForm(forms.ModelForm[Job]):
 
     needs_no_command = False
     """If so, only the pools that run no commands are offered."""
-    folded = (*WHERE, *WAITS, "array", "array_cap", *RUNS, "launch", "sbatch")
+    folded = (*WHERE, *WAITS, "array", "array_cap", *RUNS, "launch", "sbatch", *ORIGIN)
     """Shown under “More options”. A request that lacks one leaves it as it is."""
 
     class Meta:
@@ -97,7 +99,16 @@ class JobForm(forms.ModelForm[Job]):
 
     @property
     def is_unfolded(self) -> bool:
-        in_use = ("labels", "nodelist", "exclude", "not_before", "after", "array", "sbatch")
+        in_use: tuple[str, ...] = (
+            "labels",
+            "nodelist",
+            "exclude",
+            "not_before",
+            "after",
+            "array",
+            "sbatch",
+        )
+        in_use += ORIGIN
         has_errors = bool(self.errors.keys() & self.folded)
         return has_errors or any(self[name].value() for name in in_use if name in self.fields)
 
@@ -106,16 +117,23 @@ class ChangeForm(ChangesOnly, JobForm):
     pass
 
 
-class NoCommandForm(JobForm):
+class NewJobForm(JobForm):
+    metadata = PairsField(required=False, help_text="Shown on its page, and can be searched for.")
+
+    def clean_metadata(self) -> dict[str, str] | None:
+        return self.cleaned_data["metadata"] or None
+
+
+class NoCommandForm(NewJobForm):
     """Submits to a pool that only hands out resources."""
 
     needs_no_command = True
 
     class Meta(JobForm.Meta):
-        fields = [name for name in JobForm.Meta.fields if name not in RUNS]
+        fields = [*(name for name in JobForm.Meta.fields if name not in RUNS), *ORIGIN]
 
 
-class SubmitForm(JobForm):
+class SubmitForm(NewJobForm):
     command = forms.CharField(
         required=False,
         strip=False,
@@ -142,7 +160,7 @@ class SubmitForm(JobForm):
     )
 
     class Meta(JobForm.Meta):
-        fields = ["pool", "name", "command", *JobForm.Meta.fields[2:], "workdir", "env"]
+        fields = ["pool", "name", "command", *JobForm.Meta.fields[2:], "workdir", "env", *ORIGIN]
 
     def given(self) -> dict[str, Any]:
         """Return what was asked. A field that is left at its default yields to the script."""

@@ -6,12 +6,9 @@ from django.contrib.auth.models import Group, User
 from core.forms import ChangesOnly
 from scheduler import executors
 from scheduler.forecasting import replays
-from scheduler.forms.fields import LabelsField
-from scheduler.models import Node, Policy, Pool, Quota, Share
+from scheduler.models import Policy, Pool, Quota, Share
 from scheduler.models.pools import BY_KIND, CONTROL, FIXED, SETTINGS
 from scheduler.services import quotas
-
-LABELS_HELP = "For jobs to require, such as a100, infiniband."
 
 
 class PoolAdminForm(ChangesOnly, forms.ModelForm[Pool]):
@@ -56,20 +53,6 @@ class PoolForm(PoolAdminForm):
     def is_unfolded(self) -> bool:
         pool = self.instance
         return bool(self.errors or pool.preemption or pool.quarantine or pool.reset_s)
-
-
-class NodesForm(forms.ModelForm[Node]):
-    name = forms.CharField(label="Names", help_text="One name, or a hostlist such as rig[01-16].")
-    labels = LabelsField(required=False, help_text=LABELS_HELP)
-    field_order = ["name"]
-
-    class Meta:
-        model = Node
-        fields = ["cpus", "memory_mb", "gpus"]
-
-
-class LabelsForm(forms.Form):
-    labels = LabelsField(required=False, help_text=LABELS_HELP)
 
 
 def _user_field(**options: Any) -> "forms.ModelChoiceField[User]":

@@ -1,5 +1,7 @@
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
 
 from core.validators import between, validate_name
 from scheduler.models.pools import Pool
@@ -83,6 +85,13 @@ class Node(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("node", args=[self.pk])
+
+    @property
+    def is_resetting(self) -> bool:
+        return bool(self.resetting_until and self.resetting_until > timezone.now())
 
     @property
     def is_up(self) -> bool:

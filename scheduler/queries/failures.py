@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Max, Q, QuerySet, TextField
+from django.db.models import Count, Max, Q, QuerySet, TextField
 from django.db.models.functions import MD5, Coalesce
 
 from scheduler.models import Attempt, Cause, JobState, Node, Pool
@@ -18,6 +18,7 @@ FAILED = Q(stop_cause="") & (
 SUCCEEDED = Q(outcome=JobState.SUCCEEDED)
 
 MAX_ON_NODE, MAX_ELSEWHERE, MAX_SEARCHED = 100, 1000, 50_000
+MAX_COMPARED = 10_000
 WITNESS_MAX_AGE = timedelta(days=1)
 SIMULTANEOUS = timedelta(seconds=5)
 OUTLIVED_FACTOR, OUTLIVED_MIN = 4, timedelta(seconds=10)
@@ -58,6 +59,20 @@ class Verdict:
     """The jobs of the same kinds that did well elsewhere."""
 
 
+class Rate(NamedTuple):
+    failed: int
+    ended: int
+
+    @property
+    def percent(self) -> int:
+        return round(100 * self.failed / self.ended)
+
+
+class Rates(NamedTuple):
+    here: Rate
+    elsewhere: Rate
+
+
 def judge(node: Node, pool: Pool, now: datetime) -> Verdict:
     """Say whether the node is in the clear, suspect or broken."""
     since_resumed = Q(started_at__gte=node.resumed_at) if node.resumed_at else Q()
@@ -93,6 +108,20 @@ def judge(node: Node, pool: Pool, now: datetime) -> Verdict:
     if len(_job_ids(failed)) < pool.quarantine_after:
         return Verdict(in_a_row)
     return Verdict(in_a_row, _job_ids(failed), _job_ids(witnesses))
+
+
+def rates(node: Node) -> Rates:
+    """Compare the node's latest tries with those elsewhere in its pool around the same time."""
+    ended = Attempt.objects.filter(FAILED | SUCCEEDED)
+    own = list(ended.filter(node=node).order_by("-pk").values_list("pk", "outcome")[:MAX_ON_NODE])
+    if not own:
+        return Rates(Rate(0, 0), Rate(0, 0))
+    around = ended.filter(pk__range=(own[0][0] - MAX_COMPARED, own[0][0] + MAX_COMPARED))
+    others = around.filter(node__pool=node.pool_id).exclude(node=node)
+    return Rates(
+        Rate(sum(outcome != JobState.SUCCEEDED for _, outcome in own), len(own)),
+        Rate(**others.aggregate(failed=Count("pk", filter=FAILED), ended=Count("pk"))),
+    )
 
 
 def _streak(tries: Sequence[Try]) -> list[Try]:

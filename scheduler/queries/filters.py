@@ -8,13 +8,17 @@ import django_filters
 from django import forms
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Cast
+from django.db.models.lookups import Exact
 
 from core.filters import IntegerFilter, SortFilter
 from core.paging import searched
 from scheduler.forms.fields import MomentField
 from scheduler.models import ACTIVE, Attempt, EventKind, ExternalJob, JobState, Node, Pool
 from scheduler.models.jobs import JobQuerySet, expand_hostlist
+from scheduler.models.validators import validate_pairs
 from scheduler.queries import job_ids
 from scheduler.sbatch.dependencies import JobId, job_id
 
@@ -51,6 +55,28 @@ class JobIdsFilter(django_filters.CharFilter):  # type: ignore[misc]
         return jobs.filter(job_ids.condition(ids)) if ids else jobs
 
 
+class PairField(forms.CharField):
+    def clean(self, value: Any) -> tuple[str, str] | None:
+        if not (text := super().clean(value)):
+            return None
+        key, equals, wanted = text.partition("=")
+        if not equals:
+            raise ValidationError("Write it as KEY=VALUE.")
+        validate_pairs({key: wanted})
+        return key, wanted
+
+
+class MetadataFilter(django_filters.CharFilter):  # type: ignore[misc]
+    field_class = PairField
+
+    def filter(self, jobs: QuerySet[Any], pair: tuple[str, str] | None) -> QuerySet[Any]:
+        if not pair:
+            return jobs
+        # Without the cast, SQLite would read a value such as 12 as a number, and match nothing.
+        value = Cast(KeyTextTransform(pair[0], "metadata"), TextField())
+        return jobs.filter(Exact(value, pair[1]), metadata__isnull=False, redacted=False)
+
+
 class JobSort(SortFilter):
     extra_orders = ("turn",)
 
@@ -77,6 +103,7 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     array = IntegerFilter("array_id", help_text="An array's id.")
     ids = JobIdsFilter(help_text="Such as 12,14_3. The id of an array's first job names all of it.")
     name = django_filters.CharFilter(method="by_name", help_text="A whole name.")
+    meta = MetadataFilter(help_text="A pair in its metadata, such as branch=main.")
     active_since = MomentFilter(method="by_activity", help_text="It had not ended by this time.")
     node = django_filters.CharFilter(method="by_node", help_text="It runs there, or a try did.")
     since = MomentFilter("submitted_at", "gte", help_text="It was submitted then or later.")
@@ -143,7 +170,7 @@ class PoolFilter(django_filters.FilterSet):  # type: ignore[misc]
 class NodeFilter(PoolFilter):
     class Meta:
         model = Node
-        fields = ["name", "state", "drained"]
+        fields = ["name", "state", "drained", "quarantined", "suspect"]
 
 
 class EventFilter(django_filters.FilterSet):  # type: ignore[misc]

@@ -37,7 +37,7 @@ def locked(node: Node) -> Iterator[Node]:
             yield current
 
 
-def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
+def add(*, by: User, pool: Pool, name: str, **fields: Any) -> list[Node]:
     """Add a node for each name in a hostlist. Where machines join, each is down until one has."""
     _require_control(by, pool, "add nodes")
     names = _names(name)
@@ -46,8 +46,26 @@ def add(*, by: User, pool: Pool, name: str, **size: Any) -> list[Node]:
         changes.record_nodes(pool.pk, names)
         if taken := sorted(set(names).intersection(pool.nodes.values_list("name", flat=True))):
             raise ValidationError({"name": f"{pool.name} already has {listed(taken)}."})
-        sql.insert_instances(added := [Node(pool=pool, name=n, state=state, **size) for n in names])
+        added = [Node(pool=pool, name=each, state=state, **fields) for each in names]
+        sql.insert_instances(added)
         return added
+
+
+@transaction.atomic
+def change(
+    node: Node,
+    *,
+    by: User,
+    labels: list[str] | None = None,
+    attributes: dict[str, str] | None = None,
+    **size: int,
+) -> None:
+    """Make all of the changes that are given, or none."""
+    resize(node, by=by, **size)
+    if labels is not None:
+        label(node, by=by, labels=labels)
+    if attributes is not None:
+        set_attributes(node, by=by, attributes=attributes)
 
 
 def resize(node: Node, *, by: User, **size: int) -> None:
@@ -76,15 +94,17 @@ def set_attributes(node: Node, *, by: User, attributes: dict[str, str]) -> None:
     _require_control(by, node.pool, "change a node")
     with locked(node) as node:
         if attributes != node.attributes:
-            record(node, EventKind.NODE_CHANGED, by=by, why="its attributes", attributes=attributes)
+            record(node, EventKind.NODE_CHANGED, "its attributes", by=by, attributes=attributes)
 
 
 def drain(node: Node, *, by: User, reason: str = "") -> None:
     """Give the node no more jobs. Those that it has run on. A new reason replaces the old."""
     _require_control(by, node.pool, "drain or resume a node")
     with locked(node) as node:
-        if not node.drained or reason not in ("", node.drain_reason):
-            record(node, EventKind.NODE_DRAINED, by=by, drained=True, drain_reason=reason)
+        if not node.drained:
+            take_out(node, reason, by=by)
+        elif reason not in ("", node.drain_reason):
+            record(node, EventKind.NODE_CHANGED, by=by, drain_reason=reason)
 
 
 def resume(node: Node, *, by: User) -> None:
@@ -118,9 +138,9 @@ def remove(node: Node, *, by: User) -> None:
 
 
 def record(
-    node: Node, kind: EventKind, *, by: User | None = None, why: str = "", **fields: Any
+    node: Node, kind: EventKind, why: str = "", /, *, by: User | None = None, **fields: Any
 ) -> None:
-    """Store a change of a locked node that the scheduler has to hear of."""
+    """Store a change of a locked node that the scheduler has to hear of. `why` is for the event."""
     changes.record_nodes(node.pool_id, [node.name])
     for name, value in fields.items():
         setattr(node, name, value)

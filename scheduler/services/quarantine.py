@@ -1,6 +1,6 @@
 """Draining the nodes on which jobs keep failing while the same kinds succeed elsewhere."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from contextlib import suppress
 
 from django.db import transaction
@@ -24,15 +24,28 @@ def review_after_commit(pool: Pool, ended: Sequence[Attempt]) -> None:
     Call it before the pool is woken, so that the next cycle finds the outcome. The review has
     transactions of its own, because it locks nodes and the caller may hold the pool's lock.
     """
+    if pool.quarantine and ended:
+        transaction.on_commit(lambda: review_endings(pool, ended), robust=True)
+
+
+def review_endings(pool: Pool, ended: Sequence[Attempt]) -> None:
+    """Review the nodes on which these failed and, if any succeeded, the pool's suspects."""
     if not pool.quarantine:
         return
     failed = {each.node_id for each in ended if failures.has_failed(each)}
     succeeded = {each.node_id for each in ended if each.outcome == JobState.SUCCEEDED}
-    if failed or succeeded:
-        transaction.on_commit(lambda: _review_all(pool, failed, succeeded), robust=True)
+    in_service = pool.nodes.filter(drained=False)
+    due = list(in_service.filter(pk__in=failed))
+    if succeeded:
+        suspects = in_service.filter(suspect=True).exclude(pk__in=failed).order_by("?")
+        # A success on a suspect clears it, so those go first.
+        ids = sorted(suspects.values_list("pk", flat=True), key=lambda pk: pk not in succeeded)
+        due += in_service.filter(pk__in=ids[: max(MAX_SUSPECTS, len(succeeded))])
+    for node in due:
+        _review(node)
 
 
-def review(node: Node) -> None:
+def _review(node: Node) -> None:
     """Clear the node, mark it as suspect, or quarantine it, as its latest jobs say."""
     with suppress(Conflict), nodes.locked(node) as node:
         if node.drained or not node.pool.quarantine:
@@ -40,26 +53,12 @@ def review(node: Node) -> None:
         verdict = failures.judge(node, node.pool, timezone.now())
         if verdict.streak and not node.suspect:
             why = f"it is chosen last, since {_jobs(verdict.streak)} failed on it in a row"
-            nodes.record(node, EventKind.NODE_CHANGED, why=why, suspect=True)
+            nodes.record(node, EventKind.NODE_CHANGED, why, suspect=True)
         elif node.suspect and not verdict.streak:
             why = "it is no longer chosen last"
-            nodes.record(node, EventKind.NODE_CHANGED, why=why, suspect=False)
+            nodes.record(node, EventKind.NODE_CHANGED, why, suspect=False)
         if verdict.failed:
             _quarantine(node, verdict)
-
-
-def _review_all(pool: Pool, failed: Set[int | None], succeeded: Set[int | None]) -> None:
-    in_service = pool.nodes.filter(drained=False)
-    due = list(in_service.filter(pk__in=failed))
-    if succeeded:
-        suspects = in_service.filter(suspect=True).exclude(pk__in=failed).order_by("?")
-        # A success on a suspect clears it, so those go first.
-        own_first = sorted(
-            suspects.values_list("pk", flat=True), key=lambda pk: pk not in succeeded
-        )
-        due += in_service.filter(pk__in=own_first[: max(MAX_SUSPECTS, len(succeeded))])
-    for node in due:
-        review(node)
 
 
 def _quarantine(node: Node, verdict: failures.Verdict) -> None:

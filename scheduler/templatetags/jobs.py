@@ -9,7 +9,7 @@ from django.db.models import Count, Min
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import Truncator
 
@@ -22,18 +22,20 @@ from topology.fabric.hostlist import fold
 
 register = template.Library()
 
+MAX_LINKED_NODES = 16
+
 
 @register.inclusion_tag("scheduler/_trouble.html")
 def trouble(pool: Pool | None = None) -> dict[str, Any]:
     """Show what is wrong with the pool, or with any."""
     pools = {each.pk: each for each in ([pool] if pool else Pool.objects.select_related("cluster"))}
     down = Node.objects.filter(pool__in=pools, state=NodeState.DOWN).order_by("pool")
-    sums = down.values_list("pool").annotate(Count("pk"), Min("name"))
+    sums = down.values_list("pool").annotate(Count("pk"), Min("name"), Min("pk"))
     clusters = {each.cluster: each.kind for each in pools.values() if each.cluster}
     return {
         "stale": [(cluster, kind) for cluster, kind in clusters.items() if cluster.is_stale],
         "failing": [each for each in pools.values() if each.cycle_error],
-        "down": [(pools[pool_id], count, example) for pool_id, count, example in sums],
+        "down": [(pools[pool_id], *figures) for pool_id, *figures in sums],
     }
 
 
@@ -81,15 +83,32 @@ def time_left(end: datetime) -> str:
 
 
 @register.filter
-def places(job: Job) -> list[str]:
+def places(job: Job) -> list[SafeString]:
     """Return a line for each set of its nodes on which it has the same GPUs."""
     hosts = defaultdict(list)
-    for attempt in job.placement:
+    for attempt in (placement := job.placement):
         hosts[tuple(attempt.gpus)].append(attempt.node_name)
+    linked = [each.node_name for each in placement] if len(placement) <= MAX_LINKED_NODES else []
+    ids = dict(job.pool.nodes.filter(name__in=linked).values_list("name", "pk"))
+
+    def links(names: list[str]) -> str:
+        if not ids.keys() >= set(names):
+            return fold(names)
+        pages = ((reverse("node", args=[ids[name]]), name) for name in names)
+        return format_html_join(", ", '<a href="{}">{}</a>', pages)
+
     return [
-        fold(names) + (f", GPU{pluralize(gpus)} {', '.join(map(str, gpus))}" if gpus else "")
+        format_html("{}, GPU{} {}", links(names), pluralize(gpus), ", ".join(map(str, gpus)))
+        if gpus
+        else format_html("{}", links(names))
         for gpus, names in hosts.items()
     ]
+
+
+@register.filter
+def pairs(mapping: dict[str, str] | None) -> list[tuple[str, str]]:
+    """Return the items, sorted. In a template, a key called `items` would hide the method."""
+    return sorted((mapping or {}).items())
 
 
 @register.filter

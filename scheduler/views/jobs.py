@@ -17,13 +17,14 @@ from scheduler.forecasting.estimates import StartEstimate
 from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
-from scheduler.queries import blockers, logs
+from scheduler.queries import attributes, blockers, logs
 from scheduler.queries.access import may_manage
-from scheduler.services import arrays, dependants, jobs, reruns
+from scheduler.services import arrays, dependants, jobs, reruns, rigs
 from scheduler.views import sentences
 from scheduler.views.table import job_table
 
 OUTPUT_SHOWN = 64 * 1024
+RIGS_SHOWN = 16
 
 
 def listing(request: HttpRequest) -> HttpResponse:
@@ -50,6 +51,9 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
         context |= overview_context(ProfileRun.objects.of_jobs([job.pk]).seen_by(viewer))
     if manages:
+        context["may_report_rigs"] = not rigs.why_not_reportable(job)
+        described = [pair for pair in (attributes.of_lease(job) or {}).items() if pair[1]]
+        context["rig_attributes"] = sorted(described)[:RIGS_SHOWN]
         context["environment"] = sorted(job.env.items())
         context["output"] = logs.as_on_a_terminal(logs.read(job, last=OUTPUT_SHOWN))
         context["is_cut"] = any(each.output_size > OUTPUT_SHOWN for each in job.attempts.all())

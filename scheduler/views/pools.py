@@ -1,31 +1,29 @@
 import shlex
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.contrib import messages
 from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, posted_data, public_url, refusals_as_messages
-from core.words import counted
 from scheduler import executors
+from scheduler.charts import node_map as map_drawing
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
 from scheduler.charts.timeline import timeline
-from scheduler.forms.pools import LabelsForm, NodesForm, PoolForm
-from scheduler.models import Job, Node, Pool
-from scheduler.queries import load, queue_counts
+from scheduler.forms.pools import PoolForm
+from scheduler.models import Job, Pool
+from scheduler.queries import load, node_map, queue_counts
 from scheduler.queries.access import pools_open_to
-from scheduler.services import nodes, pools
+from scheduler.services import pools
 from scheduler.views import sentences
 from scheduler.views.table import job_table
 
@@ -49,13 +47,14 @@ def overview(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, name: str) -> HttpResponse:
     pool, user = get_object_or_404(Pool, name=name), user_of(request)
     summary = _summary(pool, user)
-    troubled_first = pool.nodes.order_by("state", "-drained", "id")
+    troubled_first = pool.nodes.order_by("state", "-drained", "-suspect", "id")
     node_page = Paginator(troubled_first, NODES_SHOWN).get_page(request.GET.get("node_page"))
     context = {
         "pool": pool,
         "may_submit": pools_open_to(user).filter(pk=pool.pk).exists(),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
+        **map_drawing.now(node_map.of_pool(pool, timezone.now())),
         **job_table(request, pool, default_state="active", default_count=summary["load"].active),
     }
     return render(request, "scheduler/pool.html", summary | context)
@@ -94,27 +93,6 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
     return form_page(request, form, heading=f"Settings of {name}", button="Save", back=pool)
 
 
-def add_nodes(request: HttpRequest, name: str) -> HttpResponse:
-    require_admin(user_of(request), "add nodes")
-    pool = get_object_or_404(Pool, name=name)
-    form = NodesForm(posted_data(request))
-    if form.is_valid():
-        with refusals_shown_on(form):
-            added = nodes.add(by=user_of(request), pool=pool, **form.cleaned_data)
-            messages.success(request, f"Added {counted(len(added), 'node')}.")
-            return redirect(pool)
-    return form_page(request, form, heading=f"Add nodes to {name}", button="Add nodes", back=pool)
-
-
-def label_node(request: HttpRequest, pk: int) -> HttpResponse:
-    require_admin(user_of(request), "change a node")
-    node = get_object_or_404(Node, pk=pk)
-    form = LabelsForm(posted_data(request), initial={"labels": node.labels})
-    if form.is_valid():
-        return act(request, pk, partial(nodes.label, **form.cleaned_data))
-    return form_page(request, form, heading=f"Labels of {node}", button="Save", back=node.pool)
-
-
 @require_POST
 @never_cache
 def join_line(request: HttpRequest, name: str) -> HttpResponse:
@@ -127,11 +105,3 @@ def join_line(request: HttpRequest, name: str) -> HttpResponse:
         context = {"line": line, "token": token, "is_local": is_local}
         return render(request, "scheduler/_join_line.html", context)
     return redirect(pool)
-
-
-@require_POST
-def act(request: HttpRequest, pk: int, service: Callable[..., None]) -> HttpResponse:
-    node = get_object_or_404(Node, pk=pk)
-    with refusals_as_messages(request):
-        service(node, by=user_of(request))
-    return redirect(node.pool.get_absolute_url() + "#nodes")

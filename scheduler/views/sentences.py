@@ -14,7 +14,7 @@ from core.words import counted, duration, listed
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.models import Delivery, Job, JobState, Node
 from scheduler.queries import snapshots
-from scheduler.queries.load import Load
+from scheduler.queries.load import Gauge, Load
 from scheduler.queries.status import Backend
 from topology.fabric.hostlist import fold
 
@@ -92,6 +92,30 @@ def what_aging_will_do(job: Job) -> str:
     if (when := reaches_at(seen, rules, job.effective_priority + 1)) is None:
         return f"It has reached the cap of {pool.aging_cap}, and ages no further."
     return f"It gains its next point in {duration(when - now)}, up to {pool.aging_cap}."
+
+
+def how_the_node_stands(node: Node, running: int, gauges: Sequence[Gauge]) -> str:
+    held = [
+        f"{g.used:,} of its {g.total:,} {g.label}"
+        for g in gauges
+        if g.used and g.resource != "memory_mb"
+    ]
+    who = f"{counted(running, 'job')} hold{'s' * (running == 1)}" if running else "Jobs hold"
+    load = f"{who} {listed(held)}." if held else "No job is on it."
+    now = timezone.now()
+    if not node.is_up and node.last_seen_at:
+        silent = duration((now - node.last_seen_at).total_seconds())
+        return f"It is down, and was last heard {silent} ago."
+    if not node.is_up:
+        return f"It is down{', until a worker of this name joins' * node.pool.kind.nodes_join}."
+    if node.drained:
+        return (
+            f"It is {'quarantined' if node.quarantined else 'drained'}, and gets no new job. {load}"
+        )
+    if node.resetting_until and node.resetting_until > now:
+        left = duration((node.resetting_until - now).total_seconds())
+        return f"It is being reset, and gets no new job for {left}, or until it is ready. {load}"
+    return load if held or node.fault else "It is up, and free."
 
 
 def how_the_pool_stands(load: Load, first: Job | None) -> str:

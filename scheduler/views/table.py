@@ -10,7 +10,7 @@ from scheduler.queries.filters import JobFilter
 
 ROWS = 50
 RARE_FILTERS = (
-    *("node", "name", "ids", "since", "until", "active_since"),
+    *("node", "name", "ids", "meta", "since", "until", "active_since"),
     *("started_since", "started_until", "finished_since", "finished_until"),
 )
 """These have no control of their own, and show only while the URL has them."""

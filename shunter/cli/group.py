@@ -24,10 +24,16 @@ MODULES = {
     "resubmit": "rerunning",
     "wait": "rerunning",
     "lease": "lease",
+    "nodes": "nodes",
+    "drain": "nodes",
+    "resume": "nodes",
     "shell": "interactive",
     "attach": "interactive",
     "forward": "forward",
 }
+LEASE_STEPS = {"acquire": "lease"} | dict.fromkeys(
+    ("renew", "release", "broken", "ready"), "lease_steps"
+)
 TAKE_A_COMMAND_LINE = ("submit", "lease", "shell")
 
 
@@ -39,13 +45,20 @@ class LazyCommandGroup(TyperGroup):
         if cmd_name not in self.commands:
             # For a typing mistake all are loaded, so that the nearest can be suggested.
             for name in [cmd_name] if cmd_name in MODULES else MODULES:
-                self.add_command(_load(name))
+                self.add_command(_load(name, MODULES[name]))
         return self.commands.get(cmd_name)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """`lease` takes a command line, so it cannot be a group of its own."""
+        match args:
+            case ["lease", step, *rest] if step in LEASE_STEPS:
+                return f"lease {step}", _load(step, LEASE_STEPS[step]), rest
+        return super().resolve_command(ctx, args)
 
-def _load(name: str) -> Any:
+
+def _load(name: str, module: str) -> Any:
     apps.add_to_path()
-    function = getattr(import_module(f"shunter.cli.jobs.{MODULES[name]}"), name)
+    function = getattr(import_module(f"shunter.cli.jobs.{module}"), name)
     single = typer.Typer(add_completion=False)
     settings = {"allow_interspersed_args": name not in TAKE_A_COMMAND_LINE}
     single.command(context_settings=settings)(function)

@@ -202,12 +202,33 @@ class Client(Connection):
     def nodes(self, **filters: Filter) -> Iterator[Node]:
         return self._list("nodes/", None, filters)
 
+    def node(self, node_id: int) -> Node:
+        return self._node("GET", node_id)
+
+    def drain(self, node_id: int, reason: str = "") -> Node:
+        """Give a node no more jobs. Those that it has run on."""
+        return self._node("POST", node_id, "drain/", {"reason": reason} if reason else None)
+
+    def resume(self, node_id: int) -> Node:
+        return self._node("POST", node_id, "resume/")
+
+    def report_ready(self, node_id: int) -> Node:
+        """End a rig's reset early."""
+        return self._node("POST", node_id, "ready/")
+
+    def report_broken(self, job_id: int, reason: str, nodes: Collection[str] = ()) -> Job:
+        """Drain rigs that a lease holds, or has just held. With one rig, it need not be named."""
+        return self._job("POST", job_id, "broken/", {"reason": reason, "nodes": list(nodes)})
+
     def me(self) -> Me:
         """Say whose token this client has."""
         return cast(Me, self._call_expecting(["username"], "GET", "me/"))
 
     def _job(self, method: str, job_id: int, action: str = "", body: object = None) -> Job:
         return cast(Job, self._one("job", JOB_KEYS, method, job_id, action, body))
+
+    def _node(self, method: str, node_id: int, action: str = "", body: object = None) -> Node:
+        return cast(Node, self._one("node", ["drained"], method, node_id, action, body))
 
     def _one(
         self,

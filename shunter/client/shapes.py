@@ -43,6 +43,8 @@ class JobFields(TypedDict, total=False):
     retry_on: list[str]
     array: str | int
     array_cap: int | None
+    link: str
+    metadata: dict[str, str] | None
 
 
 class Reason(TypedDict):
@@ -92,6 +94,7 @@ class Job(JobFields):
     signal: int | None
     detail: str | None
     lease_expires_at: str | None
+    node_attributes: NotRequired[dict[str, dict[str, str]] | None]
     slurm: NotRequired[InSlurm | None]
 
 
@@ -170,6 +173,7 @@ class Pool(TypedDict):
 
 
 class Node(TypedDict):
+    id: int
     pool: str
     name: str
     cpus: int
@@ -181,6 +185,13 @@ class Node(TypedDict):
     state: str
     drained: bool
     fault: str
+    drain_reason: NotRequired[str]
+    suspect: NotRequired[bool]
+    quarantined: NotRequired[bool]
+    resetting_until: NotRequired[str | None]
+    attributes: NotRequired[dict[str, str] | None]
+    confinement: NotRequired[str | None]
+    foreign_gpus: NotRequired[list[int]]
 
 
 class Me(TypedDict):

@@ -56,6 +56,8 @@ class NodeUse(NamedTuple):
 
     @property
     def reason(self) -> str:
+        if given := self.node.get("drain_reason"):
+            return " ".join(given.split())  # Programs read one line for each node.
         if self.node["state"] != "up":
             return "Not responding"
         return self.node["fault"] or ("Drained by an admin" if self.node["drained"] else "none")

@@ -76,6 +76,7 @@ def of_nodes(site: Site, names: str) -> list[Record]:
             {"RealMemory": use.node["memory_mb"], "AllocMem": use.memory_mb},
             {"State": use.state.upper()},
             {"Partitions": partition.pool["name"]},
+            *([] if use.is_available else [{"Reason": use.reason}]),
         ]
         for partition in nodes.partitions(site)
         for use in partition.nodes

@@ -38,12 +38,14 @@ PAGES = """
 /new-pool/                                  GET=admins POST=admins
 /pools/farm|vault|main|gpu/                 GET=users
 /pools/farm/settings|add-nodes/             GET=admins POST=admins
+/pools/farm|vault|main|lab/map/             GET=users
 /pools/farm/join/                           POST=admins
 /pools/farm|vault/limits/                   GET=users
 /pools/farm/limits/quota|share/             GET=admins POST=admins
 /quotas/{quota}/remove/                     POST=admins
-/nodes/{node}/labels/                       GET=admins POST=admins
-/nodes/{node}/drain|resume/                 POST=admins
+/nodes/{node}|{drained_node}|{private_node}/  GET=users
+/nodes/{node}/labels|change|drain/          GET=admins POST=admins
+/nodes/{node}/resume|ready/                 POST=admins
 /slurm/                                     GET=admins POST=admins
 /slurm/discoveries/{discovery}/             GET=admins
 /submit/                                    GET=users POST=users
@@ -61,6 +63,7 @@ PAGES = """
 /jobs/{job}/priority|apply|hold|release/    POST=managers
 /jobs/{job}/cancel|cancel-array/            POST=managers
 /jobs/{lease}/renew|finish/                 POST=managers
+/jobs/{lease}/broken/                       GET=managers POST=managers
 /jobs/hold|release|cancel/                  GET=users POST=users
 /jobs/{job}/follow/                         POST=managers
 /arrays/{array}/                            GET=users
@@ -111,7 +114,8 @@ pools|nodes|quotas|shares/                  GET=users POST=admins
 pools/short/                                GET=users PATCH=admins DELETE=admins
 pools/farm/join-token/                      POST=admins
 nodes/{node}/                               GET=users PATCH=admins DELETE=admins
-nodes/{node}/drain|resume/                  POST=admins
+pools/farm|vault|main/map/?history=true     GET=users
+nodes/{node}/drain|resume|ready/            POST=admins
 quotas/{quota}/                             GET=users DELETE=admins
 shares/{share}/                             GET=users
 clusters|events|me/                         GET=users
@@ -132,7 +136,7 @@ jobs/{ended}/attempts/                      GET=users
 jobs/{running}|{redacted}/profile/            GET=users
 jobs/{running}/log/                         GET=managers
 jobs/{job}/cancel|hold|release/             POST=managers
-jobs/{lease}/renew|finish/                  POST=managers
+jobs/{lease}/renew|finish|broken/           POST=managers
 jobs/{ended}/resubmit/                      POST=owner
 jobs/{running}/requeue|signal/              POST=managers
 jobs/{running}/channels/                    POST=owner
@@ -209,6 +213,7 @@ def bodies(world):
         f"/jobs/{world.ids['job']}/priority/": {"priority": -1},
         f"/api/v1/jobs/{world.ids['running']}/signal/": {"signal": "USR1"},
         f"/api/v1/jobs/{world.ids['running']}/channels/": {"to": "terminal"},
+        f"/api/v1/jobs/{world.ids['lease']}/broken/": {"reason": "It smokes"},
         "/topologies/hall/revise/": topology,
         "/api/v1/topologies/": topology,
         "/api/v1/jobs/": job,

@@ -38,6 +38,7 @@ TAG = re.sub("([ ,=])", r"\\\1", ONE_LINE)
 SWITCH = "<s>x"
 
 OWNERS_SECRETS = ("hush-command", "hush-variable", "hush-folder", "hush-output", "hush-detail")
+OWNERS_SECRETS += ("hush-attribute",)
 PRIVATE_NAMES = ("hermit", "redacted-name", "redacted-account")
 TRACE = "; MaxProcs: 4\n" + "".join(f"{n} 0 0 9 4 -1 -1 4 9{' -1' * 9}\n" for n in (1, 2))
 
@@ -128,7 +129,11 @@ class World:
         pools.issue_join_token(farm, by=self.admin)
         lab = lease_pool(self.admin, "lab", cpus=4)
         self._note(job=queued, array=queued.array, running=running, ended=ended, preview=preview)
-        self._note(lease=submit(lab, self.owner, name=ONE_LINE), node=lab.nodes.get())
+        lab.nodes.update(attributes={"items": f"hush-attribute{ONE_LINE}"})
+        origin = {"link": f"https://ci/{MARKUP}", "metadata": {"items": ONE_LINE}}
+        self._note(lease=submit(lab, self.owner, name=ONE_LINE, **origin), node=lab.nodes.get())
+        farm.nodes.filter(name="faulty").update(drained=True, drain_reason=ANYTHING)
+        self._note(drained_node=farm.nodes.get(name="faulty"))
         self._note(quota=quotas.put(by=self.admin, pool=farm, group=group, max_jobs=9))
         soon = timezone.now() + timedelta(days=30)
         window = farm.maintenance_windows.create(
@@ -142,7 +147,11 @@ class World:
             by=self.admin, name="vault", private=True, trusted=True, fair_share=True
         )
         node = FakeNode(vault, "v1")
-        running = submit(vault, self.hermit, name="redacted-name", cpus=2, time_limit_s=60)
+        origin = {"link": "https://ci/redacted-name", "metadata": {"of": "redacted-name"}}
+        running = submit(
+            vault, self.hermit, name="redacted-name", cpus=2, time_limit_s=60, **origin
+        )
+        self._note(private_node=node.row)
         node.start(running)
         queue(vault, self.hermit, name="redacted-name", cpus=2)
         self._note(redacted=running, behind_redacted=submit(vault, self.outsider))

@@ -1,4 +1,4 @@
-from collections.abc import Set
+from collections.abc import Collection, Set
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
@@ -6,14 +6,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from core.batches import batches
 from core.errors import Conflict
 from core.services import pulses
 from core.words import duration
 from scheduler import executors
 from scheduler.executors.placing import PlacingExecutor
-from scheduler.models import Cause, Job, JobState, Pool
+from scheduler.models import Attempt, Cause, Job, JobState, Pool
 from scheduler.models.pools import QUARANTINE
-from scheduler.services import attempts
+from scheduler.services import attempts, quarantine, rigs
 from scheduler.services.lifecycle import Ending
 from scheduler.services.locks import lock_pools, locked_job
 
@@ -32,6 +33,8 @@ class LeaseExecutor(PlacingExecutor):
         if "lease_ttl_s" in changed:
             # Holders have not heard of the new lifetime, so each gets a whole one.
             pool.jobs.active().update(renewed_at=timezone.now())
+        if "reset_s" in changed and not pool.reset_s:
+            pool.nodes.update(resetting_until=None)
 
     def renew(self, job: Job) -> None:
         if not Job.objects.active().filter(pk=job.pk).update(renewed_at=timezone.now()):
@@ -50,6 +53,16 @@ class LeaseExecutor(PlacingExecutor):
                 attempts.end_at_once([job.pk], Ending(state, Cause.RETURNED, now, exit_code), by=by)
             elif (job.state, job.exit_code) != (state, exit_code) and job.started_at:
                 raise _already_ended(job)
+
+    def released(self, pool: Pool, job_ids: Collection[int]) -> None:
+        if not (pool.reset_s or pool.quarantine):
+            return
+        parts = Attempt.objects.current().exclude(node=None)
+        ended = [each for some in batches(job_ids) for each in parts.filter(job__in=some)]
+        # Rigs are locked after their pool, so this need not wait for the commit, and no cycle
+        # can give out a broken rig in between.
+        quarantine.review_endings(pool, ended)
+        rigs.begin_reset(pool, {each.node_id: each.node_name for each in ended if each.node_id})
 
     def expires_at(self, job: Job) -> datetime | None:
         """An outage of the server makes it later."""

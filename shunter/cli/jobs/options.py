@@ -23,6 +23,7 @@ FLAGS = {
     "owner": "--user",
     "command": "the command",
     "sbatch": "the script",
+    "metadata": "--meta",
 }
 PARSERS: dict[str, Callable[[str], object]] = {
     "memory_mb": amounts.megabytes,
@@ -78,6 +79,12 @@ Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="LABEL", help="Its nodes must have it. Repeatable."),
 ]
+Link = Annotated[str | None, typer.Option(metavar="URL", help="To its pipeline's run.")]
+Meta = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Shown on its page. Repeatable.")
+]
+NoCi = Annotated[bool, typer.Option("--no-ci", help="Take no link or metadata from CI variables.")]
+Grace = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="From SIGTERM to SIGKILL.")]
 NodeOfJob = Annotated[str, typer.Option(metavar="NAME", help="If not the job's first node.")]
 Begin = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Not before: now+2h, 18:30, 2030-01-31T08:00.")

@@ -1,5 +1,6 @@
 """`shunter submit`."""
 
+import os
 import sys
 from typing import Annotated, Literal
 
@@ -8,7 +9,16 @@ import typer
 from scheduler.sbatch import request
 from scheduler.sbatch.directives import has_any
 from shunter.cli import terminal
-from shunter.cli.jobs import batch, executors, following, job_context, options, scripts, wording
+from shunter.cli.jobs import (
+    batch,
+    executors,
+    following,
+    job_context,
+    options,
+    origin,
+    scripts,
+    wording,
+)
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields, Pool
@@ -54,6 +64,9 @@ def submit(
     clean_env: Annotated[
         bool, typer.Option("--clean-env", help="Pass on only what --env names.")
     ] = False,
+    link: options.Link = None,
+    meta: options.Meta = None,
+    no_ci: options.NoCi = False,
     hold: Annotated[bool, typer.Option("--hold", help="Submit it on hold.")] = False,
     key: Annotated[
         str, typer.Option(metavar="TEXT", help="With the same key, a repeat gives the same job.")
@@ -90,6 +103,7 @@ def submit(
         workdir=chdir,
         held=hold or None,
     )
+    given |= origin.typed(link, meta)
     if after:
         given |= options.awaited(after)
     script = scripts.of(words or [])
@@ -110,7 +124,9 @@ def submit(
         if dry_run or "test-only" in slurms.options:
             _preview(client, job, slurms, as_json=as_json)
             return
-        submitted = client.submit(key=key, **job)
+        # A repeat with a key must ask for the same, so there only the job's own variables count.
+        variables = {} if no_ci else job["env"] if key else os.environ
+        submitted = origin.submit(client, job, origin.from_ci(variables), key=key)
     for warning in slurms.located(submitted.get("warnings", [])):
         terminal.warn(warning)
     if wait or "wait" in slurms.options:

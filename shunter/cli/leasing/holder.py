@@ -1,13 +1,17 @@
 """A lease from start to end: wait for it, run the command under it, give it back."""
 
+import math
 import os
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import TypeVar
 
 from core.words import duration
 from shunter.cli import terminal
-from shunter.cli.jobs import executors, options, wording
+from shunter.cli.jobs import executors, options, origin, wording
 from shunter.cli.jobs.outages import OutageReporter
 from shunter.cli.leasing.parent import ParentProcess
 from shunter.cli.leasing.renewal import MAX_CALL_S, Lease, clock
@@ -16,6 +20,7 @@ from shunter.client import Client
 from shunter.client.shapes import Job, JobFields
 from shunter.errors import Refused, ShunterError
 
+T = TypeVar("T")
 TIMED_OUT, LOST = 124, 125
 TICK_S = 0.1
 LINGER_S = 0.5
@@ -35,24 +40,46 @@ class GaveUp(ShunterError):
 class LeaseHolder:
     client: Client
     parent: ParentProcess
-    grace_s: float
-    max_wait_s: float
+    grace_s: float = 10
+    max_wait_s: float = math.inf
     outages: OutageReporter = field(default_factory=OutageReporter)
     began: float = field(default_factory=clock)
     exit_promptly: bool = False
     """Set once someone is waiting for this process to exit."""
 
-    def request_lease(self, request: JobFields) -> Lease:
+    def request_lease(self, request: JobFields, from_ci: JobFields) -> Lease:
         """Submit the lease, trying again while the server is unreachable."""
-        self.client.timeout_s, key = MAX_CALL_S, os.urandom(16).hex()
-        while True:
-            with self.outages.tolerate(), options.errors_named_by_option():
+        key = os.urandom(16).hex()
+
+        def submit() -> Job:
+            with options.errors_named_by_option():
                 pool = executors.choose_pool(self.client, request.get("pool"), for_lease=True)
                 request["pool"] = pool["name"]
-                return Lease(self.client, self.client.submit(key=key, **request), self.outages)
-            if clock() > self.began + FIRST_RESPONSE_TIMEOUT_S:  # The address may simply be wrong.
-                raise GaveUp(str(self.outages.cause), LOST)
-            self._pause(MAX_POLL_INTERVAL_S)
+                return origin.submit(self.client, request, from_ci, key=key)
+
+        return Lease(self.client, self._first_answer(submit), self.outages)
+
+    def take_over(self, job_id: int) -> Lease:
+        """Renew a lease that an earlier command has acquired."""
+        lease = Lease(
+            self.client, self._first_answer(lambda: self.client.job(job_id)), self.outages
+        )
+        try:
+            self._first_answer(lease.renew)
+        except Refused as refusal:
+            raise GaveUp(str(refusal), LOST) from None
+        return lease
+
+    def give_back(self, job_id: int, status: int) -> Job:
+        """Finish a lease that an earlier command has acquired, and return it as it ended."""
+        try:
+            return self._first_answer(lambda: self.client.finish(job_id, status))
+        except Refused as refusal:
+            if refusal.status == HTTPStatus.CONFLICT:
+                job = self._first_answer(lambda: self.client.job(job_id))
+                if executors.grants_leases(self.client.pool(job["pool"])):
+                    return job
+            raise
 
     def await_grant(self, lease: Lease) -> None:
         last_code, delay_s = "", TICK_S / 2
@@ -101,6 +128,15 @@ class LeaseHolder:
                 break
         terminal.warn(f"Lease {job_id} could not be given back. `shunter cancel {job_id}` ends it.")
         return lease.job
+
+    def _first_answer(self, call: Callable[[], T]) -> T:
+        self.client.timeout_s = MAX_CALL_S
+        while True:
+            with self.outages.tolerate():
+                return call()
+            if clock() > self.began + FIRST_RESPONSE_TIMEOUT_S:  # The address may simply be wrong.
+                raise GaveUp(str(self.outages.cause), LOST)
+            self._pause(MAX_POLL_INTERVAL_S)
 
     def _finish(self, job_id: int, status: int) -> Job:
         with suppress(Refused):  # It may have ended already.
