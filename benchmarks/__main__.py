@@ -21,6 +21,7 @@ PARTS = (
     "idle",
     "scale",
     "million",
+    "preemption",
     "load",
     "replay",
     "slurm",

@@ -134,12 +134,14 @@ def _summarize(deployment: Deployment, workload: Workload, report: DrillReport) 
     report.count("jobs in all", (job.state for job in rows.jobs.values()))
     report.count("background runs", (run.state for run in rows.runs))
     retries = sum(map(rows.retries, rows.jobs))
+    preemptions = sum(map(rows.preemptions, rows.jobs))
     after_loss = [
         m.to_state for moves in rows.moves.values() for m in moves if m.from_state == "lost"
     ]
     came_back = sum(state not in ("lost", "cancelled", "queued") for state in after_loss)
     report.log(
-        f"{len(workload.job_log.executions()):,} scripts ran, {retries:,} retries, "
+        f"{len(workload.job_log.executions()):,} scripts ran, {retries - preemptions:,} retries, "
+        f"{preemptions:,} preemptions, "
         f"{events('node_down')} times a node was down, {came_back} lost jobs came back, "
         f"{sum(run.tries > 1 for run in rows.runs)} runs were taken over"
     )
@@ -158,6 +160,7 @@ def _check_invariants(deployment: Deployment, workload: Workload, report: DrillR
             rows, executions
         ),
         "None ran twice without a recorded retry": invariants.unrecorded_runs(rows, executions),
+        "Only the right jobs were preempted, and queued again": invariants.wrong_preemptions(rows),
         "Each that succeeded ran to its end": invariants.false_successes(rows, executions),
         "None began long after its cancel": invariants.late_starts(
             executions, workload.cancelled_at, HEARTBEAT_TIMEOUT_S

@@ -30,8 +30,19 @@ def unrecorded_runs(rows: DatabaseRows, executions: Iterable[Execution]) -> Iter
             yield f"{_name(attempt_id)} ran {times} times"
         if attempt_id not in recorded:
             yield f"{_name(attempt_id)} ran, and no row says so"
-        elif attempt_id.try_number - 1 > min(rows.retries(job_id), rows.jobs[job_id].retries):
+            continue
+        allowed = rows.jobs[job_id].retries + rows.preemptions(job_id)
+        if attempt_id.try_number - 1 > min(rows.retries(job_id), allowed):
             yield f"{_name(attempt_id)} ran without a retry that was asked for and recorded"
+
+
+def wrong_preemptions(rows: DatabaseRows) -> Iterator[str]:
+    for attempt in (each for each in rows.attempts if each.preempted_for):
+        victim, other = rows.jobs[attempt.attempt_id.job], rows.jobs[attempt.preempted_for or 0]
+        if not victim.preemptible or victim.priority >= other.priority:
+            yield f"{_name(attempt.attempt_id)} should not have made way for {attempt.preempted_for}"
+        if victim.cause == "preempted":
+            yield f"job {attempt.attempt_id.job} was preempted, and not queued again"
 
 
 def false_successes(rows: DatabaseRows, executions: Iterable[Execution]) -> Iterator[str]:

@@ -32,6 +32,8 @@ class JobRow(NamedTuple):
     cause: str = ""
     after_outcome: str = "success"
     final: bool = False
+    priority: int = 0
+    preemptible: bool = False
     after: tuple[int, ...] = ()
 
     def is_ruled_out_by(self, awaited_state: str) -> bool:
@@ -58,6 +60,7 @@ class AttemptRow(NamedTuple):
     ended_at: float
     """Infinite until it ends."""
     presumed_lost: bool = False
+    preempted_for: int | None = None
 
     @property
     def is_open(self) -> bool:
@@ -94,6 +97,10 @@ class DatabaseRows:
         moves = self.moves.get(job_id, [])
         return sum(m.to_state == "queued" and m.from_state not in ("", *ACTIVE) for m in moves)
 
+    def preemptions(self, job_id: int) -> int:
+        moves = self.moves.get(job_id, [])
+        return sum(m.to_state == "queued" and m.cause == "preempted" for m in moves)
+
 
 @dataclass(frozen=True)
 class Database:
@@ -105,7 +112,7 @@ class Database:
     def jobs(self) -> dict[int, JobRow]:
         found = self.select(
             "SELECT j.id, state, nodes, cpus, memory_mb, retries, try_number, r.code,"
-            ' cause, after_outcome, final, CAST("after" AS text)'
+            ' cause, after_outcome, final, priority, preemptible, CAST("after" AS text)'
             " FROM scheduler_job j LEFT JOIN scheduler_reason r ON r.id = j.reason_id"
         )
         return {pk: JobRow._make([*plain, tuple(json.loads(after))]) for pk, *plain, after in found}
@@ -113,7 +120,7 @@ class Database:
     def attempts(self) -> list[AttemptRow]:
         found = self.select(
             "SELECT job_id, try_number, rank, node_name, CAST(key AS text), CAST(gpus AS text),"
-            " started_at, ended_at, presumed_lost FROM scheduler_attempt"
+            " started_at, ended_at, presumed_lost, preempted_for FROM scheduler_attempt"
         )
         return [
             AttemptRow(
@@ -123,8 +130,9 @@ class Database:
                 _timestamp(started_at),
                 _timestamp(ended_at) if ended_at else math.inf,
                 bool(presumed_lost),
+                preempted_for,
             )
-            for *attempt_id, key, gpus, started_at, ended_at, presumed_lost in found
+            for *attempt_id, key, gpus, started_at, ended_at, presumed_lost, preempted_for in found
         ]
 
     def moves(self) -> dict[int, list[MoveRow]]:

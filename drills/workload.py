@@ -43,6 +43,11 @@ KINDS = {
         (WITH_STEPS % 'trap "" TERM; (setsid sleep 900 &);').replace("{steps}", "20"),
         {"nodes": 2, "launch": "once"},
     ),
+    "preemptible": JobKind(8, "work 15", {"preemptible": True}),
+    "preemptible, slow to stop": JobKind(
+        4, "trap '' TERM; work 20", {"preemptible": True, "nodes": 2, "gpus": 1}
+    ),
+    "urgent": JobKind(5, "work {steps}", {"priority": 5, "cpus": CPUS, "gpus": 1}),
     "overruns": JobKind(2, "work 100", {"time_limit_s": 1}),
 }
 RUNS: dict[str, dict[str, object]] = {
@@ -51,6 +56,7 @@ RUNS: dict[str, dict[str, object]] = {
     "dataset-benchmarks/": {"dataset": "noise", "seq_len": 64, "batch_size": 4},
 }
 JOBS_PER_RUN = 30
+PREEMPTION = {"preemption": True, "preempt_min_runtime_s": 0, "preempt_grace_s": 1}
 
 
 class Workload:
@@ -79,6 +85,7 @@ class Workload:
         ).raise_for_status()
         noise = {"name": "noise", "path": str(corpus)}
         self.deployment.api.post("datasets/", json=noise).raise_for_status()
+        self.deployment.api.patch("pools/default/", json=PREEMPTION).raise_for_status()
         self._thread.start()
         return self
 

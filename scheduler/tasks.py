@@ -12,7 +12,7 @@ from scheduler import executors
 from scheduler.forecasting import job_forecasts, lookahead, pool_forecasts, replays
 from scheduler.models import JobForecast, Replay
 from scheduler.queries.snapshots import QueueCache
-from scheduler.services import attempts, cycles, retention, timer, wakeups
+from scheduler.services import attempts, cycles, maintenance, retention, timer, wakeups
 from scheduler.services.turns import Turns
 from shunter.common.roles import Role
 
@@ -38,7 +38,8 @@ def tick() -> None:
     pulses.beat(pulses.SCHEDULER)
     ticks = [executor.tick for executor in executors.registered()]
     waking = (wakeups.send_again, _site.wake_pools_if_changed, timer.wake_due_pools)
-    for chore in (*ticks, attempts.finalize_old_losses, *waking):
+    stopping = (attempts.finalize_old_losses, maintenance.stop_jobs_in_the_way)
+    for chore in (*ticks, *stopping, *waking):
         try:
             chore()
         except Exception:

@@ -43,9 +43,10 @@ class Distinctions(NamedTuple):
             id(job.after),  # An array's jobs share one After, which may be long to hash.
             job.not_before,
             job.array,
+            job.preemptible,
             self.owner and job.owner,
-            self.time_limit and job.time_limit_s,
-            self.identity and job.id,
+            self.time_limit and (job.time_limit_s, job.grace_s),
+            (self.identity or job.promise is not None) and job.id,
         )
 
 

@@ -157,10 +157,24 @@ register(
         "quota", "Over a quota", "Wait, or ask for less.", transient=True, mixed_blockers=True
     ),
     ReasonCode(
-        "claimed",
-        "Nodes kept free",
-        "Wait, or give it a time limit that ends before the nodes are needed.",
+        "maintenance",
+        "Kept out by maintenance",
+        "Wait, or give it a time limit that ends before the window.",
         transient=True,
+    ),
+    ReasonCode(
+        "resetting",
+        "Waiting for a reset",
+        "Wait for the rig to be ready.",
+        keeps_place=True,
+        sentence=BUT,
+    ),
+    ReasonCode(
+        "preempting",
+        "Waiting for jobs to stop",
+        "Wait for them to save their work.",
+        keeps_place=True,
+        sentence=AS_IS,
     ),
     ReasonCode("filtered", "Filtered", "Ask an admin about the plugin that dropped it."),
     ReasonCode("error", "Scheduler error", "Ask an admin to fix the plugin that failed."),

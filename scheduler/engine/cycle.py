@@ -2,16 +2,19 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import cast
 
 from scheduler.engine import order
 from scheduler.engine.chain import Chain, PluginError
+from scheduler.engine.claims import FixedClaims, OnlyOn, claimed_nodes
 from scheduler.engine.classes import ClassedQueue, Distinctions, Front
 from scheduler.engine.offers import Offers
-from scheduler.engine.policies import PolicyChain
+from scheduler.engine.plugins.capacity import CapacityScheduler
+from scheduler.engine.policies import PolicyChain, PoolChain
 from scheduler.engine.policies.base import QueuePass, Reasons, Stop
 from scheduler.engine.protocol import NO_REASON, Reason
-from scheduler.engine.snapshot import Job, Placement, Request, Snapshot
+from scheduler.engine.snapshot import Job, Placement, Promise, Request, Snapshot
 
 NEXT_CYCLE = Reason("Scheduler", "turn", "the next cycle will decide on it", in_line=True)
 
@@ -24,6 +27,10 @@ class Decisions:
     waits: dict[int, Reason] = field(default_factory=dict)
     error: str = ""
     """What ended the cycle early, if anything did."""
+    promises: dict[int, Promise] = field(default_factory=dict)
+    """Those of the waiting jobs whose place is kept. Any other job's promise has lapsed."""
+    victims: dict[int, int] = field(default_factory=dict)
+    """The running jobs to preempt, each with the job for which it must stop."""
 
 
 def run_cycle(chain: Chain, snapshot: Snapshot) -> Decisions:
@@ -45,15 +52,27 @@ def run_by_class(chain: PolicyChain, snapshot: Snapshot, front: Front) -> Decisi
         chain.refresh(snapshot)
         # 2. Put the queue in order.
         front.begin(snapshot, chain.fair_share.ranks, started=offers.starts)
-        # 3. Start what the policy allows.
+        # 3. Keep the places that were promised, and start the jobs whose place is clear.
+        keep_promises(chain, offers, front.jobs)
+        # 4. Start what the policy allows.
         requests = {job.request for job in front.jobs}
         if stop := decide(chain, offers, front, requests):
             front.uncover_after(stop.job)  # Its reason is its own.
-        # 4. Give every other job a reason.
+        # 5. Give every other job a reason.
         waits = explain(chain, snapshot, front.jobs, offers, stop)
     except PluginError as error:
         return _abandon(offers, front.jobs, error)
+    if isinstance(chain, PoolChain) and chain.capacity.promises:
+        return _with_promises(chain.capacity, offers.placements(), waits)
     return Decisions(offers.placements(), waits)
+
+
+def keep_promises(chain: PolicyChain, offers: Offers, queue: Iterable[Job]) -> None:
+    """Offer the jobs that others were stopped for, ahead of all. The rules still apply to them."""
+    promised = sorted((job.promise.by, job.id, job.promise, job) for job in queue if job.promise)
+    for _, _, promise, job in promised:
+        if isinstance(chain, PoolChain) and chain.capacity.ledger.can_keep(job, promise):
+            offers.offer(job)
 
 
 def decide(
@@ -70,6 +89,8 @@ def decide(
         started = len(offers.starts)
         stop = chain.policy.decide(QueuePass(chain.policy, offers, queue, requests))
         # A start can clear the way: it may put the job that blocked the queue over its quota.
+        if len(offers.starts) == started:
+            _fill_before_windows(chain, offers, stop, queue, requests)
         if len(offers.starts) == started:
             return stop
 
@@ -89,14 +110,56 @@ def explain(
         if len(left := offers.still_in_line(jobs)) == len(jobs):
             break
         jobs = left
+    if stop and isinstance(chain, PoolChain) and (reason := offers.waits.get(stop.job.id)):
+        offers.waits[stop.job.id] = chain.capacity.with_coming_preemption(stop.job, reason)
     return offers.waits
+
+
+def _with_promises(
+    capacity: CapacityScheduler, reserved: dict[int, Sequence[Placement]], waits: dict[int, Reason]
+) -> Decisions:
+    promises = capacity.promises
+    starts = {job_id: places for job_id, places in reserved.items() if job_id not in promises}
+    waits |= {job_id: capacity.promise_reason(promise) for job_id, promise in promises.items()}
+    return Decisions(starts, waits, promises=promises, victims=capacity.victims)
+
+
+def _fill_before_windows(
+    chain: PolicyChain,
+    offers: Offers,
+    stop: Stop | None,
+    queue: Iterable[Job],
+    requests: Collection[Request] | None = None,
+) -> None:
+    """Let shorter jobs pass the one that blocks the queue, on the nodes that windows close to it.
+
+    That cannot delay it. Backfill needs no such pass, since it reserves around windows.
+    """
+    if stop is None or chain.policy.reserves_ahead or not isinstance(chain, PoolChain):
+        return
+    ledger = chain.capacity.ledger
+    if not (closed := claimed_nodes(ledger.windows_against(stop.job))):
+        return
+
+    @cache
+    def suits(request: Request, windows: FixedClaims) -> bool:
+        names = (closed - claimed_nodes(windows)) & ledger.free.keys()
+        return sum(ledger.free[name].node.suits(request) for name in names) >= request.nodes
+
+    shorter = (job for job in queue if suits(job.request, ledger.windows_against(job)))
+    ledger.claims.append(OnlyOn(closed))
+    chain.policy.decide(QueuePass(chain.policy, offers, shorter, requests))
+    ledger.drop_policy_claims()
 
 
 def _decide_with_filters(chain: PolicyChain, offers: Offers) -> Stop | None:
     """A site's filter is shown the whole queue, and again whenever jobs have left it."""
-    jobs = offers.prefilter_all(offers.snapshot.queue)
+    jobs = offers.prefilter_all(offers.still_in_line(offers.snapshot.queue))
     while True:
-        stop = chain.policy.decide(QueuePass(chain.policy, offers, _filter(chain, offers, jobs)))
+        passed = _filter(chain, offers, jobs)
+        stop = chain.policy.decide(QueuePass(chain.policy, offers, passed))
+        if len(offers.still_in_line(jobs)) == len(jobs):
+            _fill_before_windows(chain, offers, stop, passed)
         if len(left := offers.still_in_line(jobs)) == len(jobs):
             return stop
         jobs = offers.prefilter_all(left)

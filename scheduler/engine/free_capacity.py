@@ -23,7 +23,10 @@ class FreeCapacity(NamedTuple):
 
     @classmethod
     def of_idle(cls, node: Node, position: int) -> Self:
-        return cls(node.gpus, node.cpus, node.memory_mb, position, node, (1 << node.gpus) - 1)
+        bits = (1 << node.gpus) - 1
+        for gpu in node.foreign_gpus:
+            bits &= ~(1 << gpu)
+        return cls(bits.bit_count(), node.cpus, node.memory_mb, position, node, bits)
 
     def fits(self, request: Request) -> bool:
         return (
@@ -32,6 +35,12 @@ class FreeCapacity(NamedTuple):
             and (self.memory_mb >= request.memory_mb or not request.memory_mb)
             and self.node.accepts(request)
         )
+
+    def fits_on(self, request: Request, gpus: Sequence[int]) -> bool:
+        return self.fits(request) and all(map(self.has_gpu, gpus))
+
+    def has_gpu(self, gpu: int) -> bool:
+        return bool(self.gpu_bits >> gpu & 1)
 
     def placement(self, request: Request) -> Placement:
         """Place the request on this node, with the lowest free GPU numbers."""
@@ -52,7 +61,7 @@ class FreeCapacity(NamedTuple):
         """Return what is free once a job has ended. The node may since have lost its GPUs."""
         bits = self.gpu_bits
         for gpu in gpus:
-            bits |= (gpu < self.node.gpus) << gpu
+            bits |= (gpu < self.node.gpus and gpu not in self.node.foreign_gpus) << gpu
         cpus, memory_mb = self.cpus + request.cpus, self.memory_mb + request.memory_mb
         return FreeCapacity(bits.bit_count(), cpus, memory_mb, self.position, self.node, bits)
 

@@ -2,14 +2,23 @@
 
 import copy
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import compress, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, filterfalse, islice
 from operator import is_not
 from typing import Any, Self
 
-from scheduler.engine.claims import FixedClaim, FixedClaims, LedgerClaim
+from scheduler.engine.claims import FixedClaim, FixedClaims, LedgerClaim, claimed_nodes
 from scheduler.engine.free_capacity import FreeCapacity
-from scheduler.engine.snapshot import NEVER, Claim, Job, Request, Running, Snapshot
+from scheduler.engine.snapshot import (
+    NEVER,
+    Claim,
+    Job,
+    Placement,
+    Promise,
+    Request,
+    Running,
+    Snapshot,
+)
 
 Claims = tuple[LedgerClaim, ...]
 
@@ -28,10 +37,17 @@ class Ledger:
         self.ends = sorted((each.latest_end, each.job.id) for each in snapshot.running)
         """When each running job reaches its limit, and its id."""
         self._best_fit = sorted(each for each in self.free.values() if each.cpus > 0)
+        self._has_suspects = any(node.suspect for node in snapshot.nodes)
+        self._stopping: dict[str, tuple[Running, ...]] = {}
+        """The jobs that have been told to stop, by node."""
+        self._note_stopping(started=snapshot.running)
+        self._promised_gpus: dict[tuple[str, int], int] = {}
+        """The job to which each GPU is promised that a stopping job still holds."""
         self._begin(snapshot)
 
     def _begin(self, snapshot: Snapshot) -> None:
         self.now, self.switches = snapshot.now, snapshot.switches
+        self.reset_s = snapshot.pool.reset_s
         self.set_fixed_claims(snapshot.claims)
         self._found: dict[tuple[Request, Claims], list[FreeCapacity] | None] = {}
         """Answers that are good until anything changes."""
@@ -46,6 +62,7 @@ class Ledger:
             del self.ends[bisect_left(self.ends, (each.latest_end, each.job.id))]
         for each in started:
             insort(self.ends, (each.latest_end, each.job.id))
+        self._note_stopping(ended=ended, started=started)
         # These are counted afresh: a job that was lost and found may share a GPU with another.
         touched = {name for each in (*ended, *started) for name, _ in each.placements}
         old = (self.free[name] for name in touched if name in self.free)
@@ -60,12 +77,13 @@ class Ledger:
         other = copy.copy(self)
         other.free, other.running = self.free.copy(), self.running.copy()
         other.ends, other._best_fit = self.ends.copy(), self._best_fit.copy()
+        other._stopping, other._promised_gpus = self._stopping.copy(), self._promised_gpus.copy()
         other._found, other._too_large = {}, set()
         other.drop_policy_claims()
         return other
 
     def set_fixed_claims(self, claims: Iterable[Claim]) -> None:
-        self.fixed_claims = [FixedClaim(c) for c in claims if c.job_id not in self.running]
+        self.fixed_claims = list(map(FixedClaim, claims))
         self.drop_policy_claims()
 
     def drop_policy_claims(self) -> None:
@@ -76,6 +94,10 @@ class Ledger:
         if not self.fixed_claims:
             return ()
         return tuple(claim for claim in self.fixed_claims if claim.conflicts_with(job, start))
+
+    def windows_against(self, job: Job) -> FixedClaims:
+        """Return the maintenance windows that the job would run into if it started now."""
+        return tuple(c for c in self.fixed_claims_against(job, self.now) if c.claim.is_window)
 
     def claim_changes(self, job: Job) -> list[float]:
         """Return the coming times at which a fixed claim begins or ceases to bar the job."""
@@ -143,14 +165,80 @@ class Ledger:
         self._too_large.clear()
         del self.ends[bisect_left(self.ends, (ended.latest_end, job_id))]
         for name, gpus in ended.placements:
+            if self._promised_gpus:  # Two jobs have each of those, and so it stays taken.
+                gpus = tuple(g for g in gpus if self._promised_gpus.pop((name, g), None) is None)
             if name in self.free:
                 self._update(self.free[name].plus(ended.job.request, gpus))
+        if ended.stop_by is not None:
+            self._note_stopping(ended=[ended])
+
+    # Jobs that are being stopped, and the jobs that are promised their place
+
+    def stop(self, job_id: int, *, by: float) -> Sequence[Placement]:
+        """Note that a job is told to stop and go back to the queue. Return where it runs."""
+        before = self.running[job_id]
+        del self.ends[bisect_left(self.ends, (before.latest_end, job_id))]
+        insort(self.ends, (by, job_id))
+        self.running[job_id] = after = before._replace(stop_by=by, requeues=True)
+        self._note_stopping(started=[after])
+        return after.placements
+
+    def keep(self, promised: Running) -> None:
+        """Allocate what stopping jobs still hold. Less than nothing may then be free."""
+        for name, gpus in promised.placements:
+            held = filterfalse(self.free[name].has_gpu, gpus)
+            self._promised_gpus |= {(name, gpu): promised.job.id for gpu in held}
+        self.allocate(promised)
+
+    def can_keep(self, job: Job, promise: Promise) -> bool:
+        """Return whether the job will have its promised place once the stopping jobs have gone."""
+        claimed = claimed_nodes(self.fixed_claims_against(job, self.now))
+        return all(
+            name in self.free
+            and name not in claimed
+            and self.once_stopped(name).fits_on(job.request, gpus)
+            for name, gpus in promise.placements
+        )
+
+    def is_clear(self, job: Job, promise: Promise) -> bool:
+        return all(self.free[name].fits_on(job.request, gpus) for name, gpus in promise.placements)
+
+    def stopping_on(self, name: str, *, by: float = NEVER) -> list[Running]:
+        return [each for each in self._stopping.get(name, ()) if each.latest_end <= by]
+
+    def once_stopped(self, name: str, *, by: float = NEVER) -> FreeCapacity:
+        """Return what is free on a node once the jobs that must stop by then have."""
+        free = self.free[name]
+        for each in self.stopping_on(name, by=by) if name in self._stopping else ():
+            free = free.plus(each.job.request, dict(self.returned_by(each))[name])
+        return free
+
+    def returned_by(self, ending: Running) -> Sequence[Placement]:
+        """Return a job's places, less the GPUs that go straight to another when it has stopped."""
+        if ending.stop_by is None or not self._promised_gpus:
+            return ending.placements
+        return [
+            Placement(name, tuple(gpu for gpu in gpus if (name, gpu) not in self._promised_gpus))
+            for name, gpus in ending.placements
+        ]
+
+    def _note_stopping(
+        self, *, ended: Iterable[Running] = (), started: Iterable[Running] = ()
+    ) -> None:
+        for each in ended:
+            for name, _ in each.placements if each.stop_by is not None else ():
+                self._stopping[name] = tuple(r for r in self._stopping[name] if r is not each)
+        for each in started:
+            for name, _ in each.placements if each.stop_by is not None else ():
+                self._stopping[name] = (*self._stopping.get(name, ()), each)
 
     def _find(self, request: Request, claims: Claims) -> list[FreeCapacity] | None:
         try:
             return self._found[request, claims]
         except KeyError:
             nodes = self.fitting(request)
+            if self._has_suspects:
+                nodes = _suspects_last(nodes)
             for claim in claims:
                 nodes = claim.spare(nodes, request)
             found = self._found[request, claims] = self.choose(nodes, request.nodes)
@@ -174,6 +262,16 @@ def differences(
         return list(compress(one.values(), map(is_not, one.values(), map(other.get, one))))
 
     return only_in(before, after), only_in(after, before)
+
+
+def _suspects_last(nodes: Iterable[FreeCapacity]) -> Iterator[FreeCapacity]:
+    suspects = []
+    for free in nodes:
+        if free.node.suspect:
+            suspects.append(free)
+        else:
+            yield free
+    yield from suspects
 
 
 def _subtract(free: dict[str, FreeCapacity], running: Iterable[Running]) -> None:

@@ -53,7 +53,9 @@ def replay(
         simulation.submit(job)
         simulation.cycle(arrival)
     run(NEVER)
-    return figures(workload, {n: each.started_at or 0 for n, each in simulation.starts.items()})
+    # A try that was preempted counts as waiting, as it does in a pool's history.
+    last_starts = simulation.starts | simulation.restarts
+    return figures(workload, {n: each.started_at or 0 for n, each in last_starts.items()})
 
 
 def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:

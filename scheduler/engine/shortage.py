@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import TypedDict
 
 from core.words import counted, listed
-from scheduler.engine.claims import FixedClaims, claimed_nodes
+from scheduler.engine.claims import FixedClaims, claimed_nodes, describe
 from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.occupancy import Occupancy
@@ -75,7 +75,7 @@ class ShortageReasons:
                 f"{len(usable):,} nodes are free but too scattered: it needs {request.nodes:,} "
                 f"that are connected, and the most is {most:,}{switch and f', under {switch}'}"
             )
-        elif request.nodes > 1 or not busy:
+        elif request.nodes > 1 or not (busy or fitting):
             clauses.append(f"{len(usable):,} of {request.nodes:,} nodes could be placed")
         if busy and code == "resources":
             (nearest, *others), shortages = busy[0]
@@ -83,11 +83,12 @@ class ShortageReasons:
             clauses.append(self._describe(nearest, shortages, has_others=has_others))
             figures |= {"node": nearest, "shortages": shortages}
         if kept := claimed.intersection(fitting):
-            purposes = {each.claim.purpose: None for each in claims if each.claim.nodes & kept}
-            clauses.append(
-                f"it would fit on {counted(len(kept), 'node')} kept for {listed(list(purposes))}"
-            )
-            figures["nodes_claimed"] = len(kept)
+            in_the_way = [each.claim for each in claims if each.claim.nodes & kept]
+            words, times = describe(in_the_way)
+            clauses.append(f"it would fit on {counted(len(kept), 'node')} {words}")
+            figures |= {"nodes_claimed": len(kept), **times}
+            if self.ledger.has_capacity(request):
+                code = "maintenance" if any(each.is_window for each in in_the_way) else "resetting"
         message, topic = "; ".join(clauses), str(request)
         return Reason(self.scheduler, code, message, list(blockers), figures, topic, in_line=True)
 
@@ -116,10 +117,14 @@ class ShortageReasons:
         resource, needs, free = worst["resource"], worst["needs"], worst["free"]
         verb = "is" if free == 1 or resource == "memory_mb" else "are"
         where = f"{node}, the nearest fit" if has_others else node
+        running = self.ledger.running
         holders = [
-            f"job {job_id} holds {figure(resource, held)}"
+            f"job {job_id} {'is promised' if running[job_id].job.promise else 'holds'} "
+            + figure(resource, held)
             for job_id, held in self._occupancy.held(node, resource).items()
         ]
+        if resource == "gpus" and (foreign := self.ledger.free[node].node.foreign_gpus):
+            holders.append(f"processes outside Shunter's jobs use {len(foreign)}")
         also = listed([amount(each["resource"], each["short"]) for each in rest])
         return (
             f"needs {amount(resource, needs)}, {figure(resource, free)} {verb} free on {where} "

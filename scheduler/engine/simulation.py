@@ -1,14 +1,15 @@
 """A pool's chain, run forward in simulated time. Forecasts, suggestions and replays all use it."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from scheduler.engine.cycle import decide
+from scheduler.engine.claims import claim_times
+from scheduler.engine.cycle import decide, keep_promises
 from scheduler.engine.lazy import LazyList
 from scheduler.engine.offers import Offers
 from scheduler.engine.policies import PoolChain
-from scheduler.engine.policies.base import Stop
-from scheduler.engine.snapshot import NEVER, Awaited, Job, Running, Snapshot
+from scheduler.engine.preemption import preemption_times
+from scheduler.engine.snapshot import NEVER, Awaited, Claim, Job, Running, Snapshot
 from scheduler.engine.sorted_queue import SortedQueue
 
 OVERDUE_S = 1
@@ -20,7 +21,8 @@ RUNNING, SUCCEEDED = Awaited("running"), Awaited("succeeded")
 class Simulation:
     """A pool that moves from one event to the next, with a cycle at each.
 
-    Every job succeeds: after its time in `run_times`, or else at its limit.
+    Every job succeeds: after its time in `run_times`, or else at its limit. One that is preempted
+    takes its whole grace, and later begins again from the start.
     """
 
     def __init__(
@@ -43,9 +45,15 @@ class Simulation:
         self.now, self.queue = initial.now, self._initial_queue.copy()
         self.running, self._end_heap = self._initial_running.copy(), self._initial_ends.copy()
         self.starts: dict[int, Running] = {}
+        """Each job's first start."""
+        self.restarts: dict[int, Running] = {}
+        """The last start of each job that was preempted after that."""
         self._awaited, self._claims = dict(initial.awaited), initial.claims
+        self._promised = {job.id for job in self.queue.jobs if job.promise}
         due = [job.not_before for job in self.queue.jobs if job.not_before]
-        self._wake_heap = sorted([*due, *(claim.end for claim in initial.claims)])
+        due += claim_times(initial.claims, self.queue.jobs)
+        due += preemption_times(initial.running, initial.pool)
+        self._wake_heap = sorted(due)
         """The times at which a job or a node becomes eligible though no job has ended."""
         self._just_started: list[Running] = []
         self._awaited_to_start = {n for job in self.queue.jobs for n in _awaited_to_start(job)}
@@ -54,11 +62,16 @@ class Simulation:
         """Queue the job, in place of any queued job with its id."""
         if job.id in self.queue.by_id:
             self.queue.remove(job.id)
+            self._promised.discard(job.id)
         self.queue.add(job)
         if job.after:
             self._awaited_to_start.update(_awaited_to_start(job))
         if job.not_before:
-            heapq.heappush(self._wake_heap, job.not_before)
+            self._wake_at([job.not_before])
+        if job.promise:
+            self._promised.add(job.id)
+        if self._claims:
+            self._wake_at(claim_times(self._claims, [job]))
 
     def step(self, until: float = NEVER, *, max_ends: float = NEVER) -> bool:
         """Run a cycle at the next event, if one comes by `until`. Return whether one did."""
@@ -79,11 +92,13 @@ class Simulation:
             return
 
         offers = Offers(self.chain, snapshot)
-        stop = decide(self.chain, offers, queue.jobs, queue.requests)
+        if self._promised:
+            keep_promises(self.chain, offers, map(queue.by_id.__getitem__, self._promised))
+        decide(self.chain, offers, queue.jobs, queue.requests)
+        if self._promised or self.chain.capacity.promises:
+            self._follow_promises(offers)
         for job_id, reservation in offers.starts.items():
             self._start(Running(queue.remove(job_id), reservation.placements, now))
-        if self._claims:
-            self._follow_claims(stop)
 
     def snapshot(self, *, explain: bool = True) -> Snapshot:
         """Return the pool as it stands. The result is good until the next cycle."""
@@ -109,30 +124,54 @@ class Simulation:
         ended: list[Running] = []
         while self._next_end() <= self.now and len(ended) < max_ends:
             _, job_id = heapq.heappop(self._end_heap)
-            self._awaited[job_id] = SUCCEEDED
-            if job_id in self.running:
-                ended.append(self.running.pop(job_id))
+            if over := self.running.pop(job_id, None):
+                ended.append(over)
+            if over and over.requeues:  # Whatever it waited for at first has happened.
+                self.submit(over.job._replace(after=None, not_before=None, dataset=""))
+            else:
+                self._awaited[job_id] = SUCCEEDED
+        if ended and self.initial.pool.reset_s:
+            self._reset(frozenset(name for each in ended for name, _ in each.placements))
         return ended
+
+    def _reset(self, nodes: frozenset[str]) -> None:
+        reset = Claim.for_reset(nodes, self.now + self.initial.pool.reset_s)
+        self._claims = [*(claim for claim in self._claims if claim.end > self.now), reset]
+        self._wake_at([reset.end])
 
     def _start(self, started: Running) -> None:
         job_id = started.job.id
         self._just_started.append(started)
-        self.running[job_id] = self.starts[job_id] = started
+        self.running[job_id] = started
+        (self.restarts if job_id in self.starts else self.starts)[job_id] = started
+        if started.job.preemptible:
+            self._wake_at(preemption_times([started], self.initial.pool))
         run_time = self._run_times.get(job_id)
         end = started.latest_end if run_time is None else self.now + run_time
         heapq.heappush(self._end_heap, (end, job_id))
         if job_id in self._awaited_to_start:
             self._awaited[job_id] = RUNNING
-            heapq.heappush(self._wake_heap, self.now + NEXT_CYCLE_S)
+            self._wake_at([self.now + NEXT_CYCLE_S])
 
-    def _follow_claims(self, stop: Stop | None) -> None:
-        """Cycle again when a claim has lapsed, and when one may set the blocking job aside."""
-        standing = [claim for claim in self._claims if claim.job_id not in self.starts]
-        if len(standing) < len(self._claims):
-            self._claims = standing
-            self.cycle(self.now, max_ends=0)
-        elif stop and (changes := self.chain.capacity.ledger.claim_changes(stop.job)):
-            heapq.heappush(self._wake_heap, min(changes))
+    def _follow_promises(self, offers: Offers) -> None:
+        """Leave only real starts in `offers`. Each cycle reserves what is promised afresh."""
+        capacity = self.chain.capacity
+        for job_id in self._promised.union(capacity.promises):
+            job = self.queue.remove(job_id)
+            self.queue.add(job._replace(promise=capacity.promises.get(job_id)))
+        self._promised = set(capacity.promises)
+        for job_id in reversed(capacity.promises):
+            offers.starts.pop(job_id).undo()
+        if stopped := {job_id: capacity.ledger.running[job_id] for job_id in capacity.victims}:
+            self.running |= stopped
+            self._end_heap = sorted(
+                (min(end, stopped[n].latest_end) if n in stopped else end, n)
+                for end, n in self._end_heap
+            )
+
+    def _wake_at(self, times: Iterable[float]) -> None:
+        for when in times:
+            heapq.heappush(self._wake_heap, when)
 
     def _next_end(self) -> float:
         if not self._end_heap:

@@ -71,6 +71,21 @@ class After(NamedTuple):
     """Whether all conditions must hold, or only one."""
 
 
+class Placement(NamedTuple):
+    """A job's place on one node. GPUs are numbered from 0 on each node."""
+
+    node: str
+    gpus: tuple[int, ...] = ()
+
+
+class Promise(NamedTuple):
+    """Where a queued job starts once the jobs in its way have stopped. Nobody else may go there."""
+
+    placements: tuple[Placement, ...]
+    by: float
+    waits_for: tuple[int, ...]
+
+
 class Job(NamedTuple):
     id: int
     request: Request = Request()
@@ -85,10 +100,16 @@ class Job(NamedTuple):
     after: After | None = None
     not_before: float | None = None
     array: int | None = None
+    grace_s: int = 0
+    """The time after its limit that it has asked for, which is planned for like the limit."""
+    preemptible: bool = False
+    promise: Promise | None = None
 
     def latest_end(self, start: float | None) -> float:
         """Return when it would reach its time limit, or NEVER."""
-        return NEVER if start is None or self.time_limit_s is None else start + self.time_limit_s
+        if start is None or self.time_limit_s is None:
+            return NEVER
+        return start + self.time_limit_s + self.grace_s
 
 
 class Node(NamedTuple):
@@ -104,10 +125,18 @@ class Node(NamedTuple):
     """It is still stopping an earlier try of a job that has been requeued."""
     outdated: bool = False
     """Its worker is from a release that cannot run steps for another node."""
+    foreign_gpus: frozenset[int] = frozenset()
+    """Those that no job may be given, because a process outside Shunter's jobs is using them."""
+    suspect: bool = False
+    """Jobs keep failing on it, so it is chosen last."""
 
     @property
     def available(self) -> bool:
         return self.live and not self.drained and not self.clearing
+
+    @property
+    def usable_gpus(self) -> int:
+        return self.gpus - len(self.foreign_gpus)
 
     def accepts(self, request: Request) -> bool:
         """Return whether the node admits the submitter and has the labels, whatever its size."""
@@ -131,22 +160,23 @@ node_kind = attrgetter(*(name for name in Node._fields if name != "name"))
 """Returns a key that is equal for nodes which differ only in name."""
 
 
-class Placement(NamedTuple):
-    """A job's place on one node. GPUs are numbered from 0 on each node."""
-
-    node: str
-    gpus: tuple[int, ...] = ()
-
-
 class Running(NamedTuple):
     job: Job
     placements: Sequence[Placement]
     started_at: float | None = None
     """None while a job that was handed over still waits in the outside system."""
+    stop_by: float | None = None
+    """When its grace ends, if it has been told to stop."""
+    requeues: bool = False
+    """Whether it then goes back to the queue."""
 
     @property
     def latest_end(self) -> float:
-        return self.job.latest_end(self.started_at)
+        return self.job.latest_end(self.started_at) if self.stop_by is None else self.stop_by
+
+    def part_on(self, node: str) -> tuple[Request, tuple[int, ...]]:
+        """Return what it holds on one of its nodes: its request, and which GPUs."""
+        return self.job.request, next(gpus for name, gpus in self.placements if name == node)
 
 
 class Claim(NamedTuple):
@@ -160,8 +190,14 @@ class Claim(NamedTuple):
     end: float = NEVER
     purpose: str = "maintenance"
     """Completes “kept for …” in a reason."""
-    job_id: int | None = None
-    """The one job that may use them. The claim lapses with the cycle that starts it."""
+    is_window: bool = True
+    """Other jobs may pass one that a window holds up. Behind a reset, it keeps its place."""
+    made_at: float = -NEVER
+    """It bars no job before then. Only replays of the past need this."""
+
+    @classmethod
+    def for_reset(cls, nodes: frozenset[str], end: float) -> "Claim":
+        return cls(nodes, -NEVER, end, "a reset", is_window=False)
 
 
 class Awaited(NamedTuple):
@@ -199,6 +235,12 @@ class Pool(NamedTuple):
     half_life_s: int = 7 * 86_400
     private: bool = False
     """If so, a reason should name no user: everyone can read it."""
+    preemption: bool = False
+    preempt_min_runtime_s: int = 600
+    preempt_grace_s: int = 120
+    preemptible_beyond_quota: bool = False
+    reset_s: int = 0
+    """How long a node takes no new job after one has left it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ SIZES = ("gpus", "nodes", "cpus", "memory_mb")
 FIELDS = ("time_limit_s", *SIZES)
 POOL_CHANGE_SIZE = 0.5
 """Another pool counts as a change of this size, where halving the CPUs is 0.5."""
+PREEMPTIBLE_SIZE = 0.3
 
 Change = Mapping[str, int]
 
@@ -55,7 +56,7 @@ def suggest(
     When the trials run out of time, return those found so far.
     """
     found: list[Suggestion] = []
-    if expected > trials.now + MINUTE and not job.held:
+    if expected > trials.now + MINUTE and not (job.held or job.promise):
         search = _Search(trials, job, min(expected, trials.now + 3650 * DAY) - MINUTE)
         with suppress(TimeIsUp):
             for each in search.run(advised or {}, pools or {}):
@@ -82,6 +83,7 @@ class _Search:
     def run(self, advised: Change, pools: Mapping[str, Elsewhere]) -> Iterator[Suggestion]:
         """Yield suggestions, the cheap trials first: a start at once takes only one cycle."""
         smaller = {field: to for field, to in advised.items() if to < _value(self.job, field)}
+        yield from self.volunteer()
         at_once = [each for field in self.candidates for each in self.reduce(field, self.now)]
         yield from at_once or self.reduce_all()
         yield from self.take_advice(smaller)
@@ -117,6 +119,12 @@ class _Search:
         if change:
             yield self.suggestion(change, self.now, _all_of(change))
 
+    def volunteer(self) -> Iterator[Suggestion]:
+        pool, change = self.trials.simulation.initial.pool, {"preemptible": True}
+        could_help = pool.preemptible_beyond_quota and not self.job.preemptible
+        if could_help and (start := self.start_with(change, self.by)) < NEVER:
+            yield Suggestion(PREEMPTIBLE_SIZE, start, change, "if it may be preempted")
+
     def take_advice(self, change: Change) -> Iterator[Suggestion]:
         if change and (start := self.start_with(change, self.by)) < NEVER:
             yield self.suggestion(change, start, f"{_all_of(change)}, as its last profile advises")
@@ -146,7 +154,11 @@ class _Search:
 def changed(job: Job, change: Change) -> Job:
     """Return the job with a suggestion's change made."""
     request = job.request._replace(**{k: to for k, to in change.items() if k in SIZES})  # type: ignore[arg-type]
-    return job._replace(request=request, time_limit_s=change.get("time_limit_s", job.time_limit_s))
+    return job._replace(
+        request=request,
+        time_limit_s=change.get("time_limit_s", job.time_limit_s),
+        preemptible=bool(change.get("preemptible", job.preemptible)),
+    )
 
 
 def _value(job: Job, field: str) -> float:

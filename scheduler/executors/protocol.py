@@ -98,6 +98,12 @@ class Executor(ABC):
     def notify(self, pool: Pool, job_ids: Collection[int]) -> None:  # noqa: B027
         """Have whatever runs the jobs told, after commit, of a new stop or hold."""
 
+    def limit_changed(self, job: Job) -> None:  # noqa: B027
+        """Have a running job's new time limit enforced, or raise Conflict if it cannot be."""
+
+    def released(self, pool: Pool, job_ids: Collection[int]) -> None:  # noqa: B027
+        """Act on jobs that held resources, and were ended with no process to wait for."""
+
     def instruct(self, attempts: Sequence[Attempt], instruction: Mapping[str, Any]) -> None:
         """Have an instruction sent to the attempts. Only called where `controls_processes`."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from scheduler.forecasting.eligibility import eligible_times
 from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.snapshots.jobs import of_rows
-from scheduler.queries.snapshots.pools import build_snapshot
+from scheduler.queries.snapshots.pools import build_snapshot, claim_of
 
 MAX_JOBS = 200_000
 
@@ -45,9 +45,15 @@ def workload(pool: Pool, days: int) -> tuple[Workload, dict[int, float]]:
 
     jobs = sorted(map(as_replayed, past), key=lambda job: (job.submitted_at, job.id))
     today = build_snapshot(pool, timezone.now(), jobs)
+    sound = {"drained": False, "clearing": False, "suspect": False, "foreign_gpus": frozenset()}
+    windows = pool.maintenance_windows.not_over(timezone.now() - timedelta(days=days))
     machine = replace(
         today,
-        nodes=[node._replace(live=True, drained=False, clearing=False) for node in today.nodes],
+        nodes=[node._replace(live=True, **sound) for node in today.nodes],  # type: ignore[arg-type]
+        claims=[
+            claim_of(each, today.nodes)._replace(made_at=each.created_at.timestamp())
+            for each in windows
+        ],
         queue=(),
         awaited={},
         barred={},

@@ -26,7 +26,8 @@ from scheduler.services import profiles, rules
 DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
     *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
-    *("launch", "nodelist", "exclude", "exclusive", "conditions", "sbatch"),
+    *("launch", "nodelist", "exclude", "exclusive", "conditions", "sbatch", "grace_s"),
+    "preemptible",
 )
 DRAFT_ID = MAX_INT**2
 TIMEOUT_S = 4

@@ -37,6 +37,7 @@ class MaintenanceWindow(models.Model):
     created_by = models.ForeignKey(
         User, models.SET_NULL, null=True, editable=False, related_name="+"
     )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = MaintenanceWindowQuerySet.as_manager()
 
@@ -57,6 +58,9 @@ class MaintenanceWindow(models.Model):
     def node_names(self) -> frozenset[str] | None:
         """None stands for every node, also one that joins later."""
         return frozenset(expand_hostlist(self.nodes)) if self.nodes else None
+
+    def covers(self, node: str) -> bool:
+        return self.node_names is None or node in self.node_names
 
     @property
     def has_begun(self) -> bool:

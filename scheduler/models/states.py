@@ -40,3 +40,9 @@ class Cause(models.TextChoices):
     SUPERSEDED = "superseded", "A later try took its place"
     EXTERNAL = "external", "It was stopped from outside Shunter"
     UNLISTED = "unlisted", "The system that had it does not list it"
+
+
+MAKING_WAY = (Cause.PREEMPTED, Cause.MAINTENANCE)
+"""A job that is stopped for one of these has the pool's time to save its work."""
+REQUEUING = (Cause.REQUEUED, *MAKING_WAY)
+"""A job that is stopped for one of these goes back to the queue, and uses up no retry."""

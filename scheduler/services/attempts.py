@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from core import sql
@@ -15,9 +16,13 @@ from core.batches import batches
 from core.services import pulses
 from core.words import duration
 from scheduler.models import Attempt, Cause, ExternalJob, Job, JobState, Pool
+from scheduler.models.states import MAKING_WAY
+from scheduler.sbatch.request import may_requeue
 from scheduler.services import changes, lifecycle
 from scheduler.services.lifecycle import Change, Ending, Move
 from scheduler.services.locks import lock_pools
+
+BLAMELESS = (*MAKING_WAY, Cause.NODE_UNHEALTHY)
 
 
 def cause_of(outcome: str, exit_code: int | None, stop_cause: str = "", *, lost: Cause) -> Cause:
@@ -66,17 +71,34 @@ def update(row: Attempt | ExternalJob, **fields: Any) -> None:
 
 def stop(pool: Pool, job_ids: Collection[int], cause: Cause) -> None:
     """Tell the jobs' attempts to stop, also those on nodes that are silent now but may return."""
+    if not job_ids:
+        return
+    now, untold = timezone.now(), Attempt.objects.unsettled().filter(stop_cause="")
     for some in batches(job_ids):
-        Attempt.objects.unsettled().filter(job__in=some, stop_cause="").update(stop_cause=cause)
-    if job_ids:
-        pool.kind.notify(pool, job_ids)
+        for own_s in set(Job.objects.filter(pk__in=some).values_list("grace_s", flat=True)):
+            stop_by = now + timedelta(seconds=grace_s(pool, own_s, cause))
+            alike = untold.filter(job__in=Job.objects.filter(pk__in=some, grace_s=own_s))
+            alike.update(stop_cause=cause, stop_by=stop_by if pool.kind.places_jobs else None)
+    if pool.kind.places_jobs:  # Backfill, preemption and forecasts count on when they will be gone.
+        changes.record_jobs(pool.pk, list(job_ids))
+    pool.kind.notify(pool, job_ids)
+
+
+def grace_s(pool: Pool, own_s: int | None, cause: str = "") -> int:
+    """Return how long a job has from the signal that stops it until it is killed."""
+    if cause in MAKING_WAY:
+        return pool.preempt_grace_s
+    return int(settings.SHUNTER_KILL_GRACE_S) if own_s is None else own_s
 
 
 def end_at_once(job_ids: Sequence[int], ending: Ending, *, by: User | None = None) -> None:
     """End jobs that have no process to wait for, and free what they hold."""
     for some in batches(job_ids):
         Attempt.objects.open().current().filter(job__in=some).update(**_columns(ending))
-    lifecycle.apply(Move.END, [Change(job_id, ending=ending) for job_id in job_ids], by=by)
+    jobs = lifecycle.apply(Move.END, [Change(pk, ending=ending) for pk in job_ids], by=by)
+    if ran := [job for job in jobs.values() if job.started_at]:
+        for pool in Pool.objects.filter(pk__in={job.pool_id for job in ran}):
+            pool.kind.released(pool, [job.id for job in ran if job.pool_id == pool.pk])
 
 
 def settle(changed: Sequence[Attempt]) -> None:
@@ -154,9 +176,10 @@ def _once_over(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
     ending = _try_ending(job, parts)
     is_known_lost = job.state == ending.state == JobState.LOST
     change = Change(job.pk, ending=ending)
-    # However it then ended: a script that has requeued itself may exit before it is stopped.
-    if any(each.stop_cause == Cause.REQUEUED for each in parts) and not job.cancel_requested:
-        again = Change(job.pk, "Queued again, as was asked", cause=Cause.REQUEUED)
+    if not job.cancel_requested and (cause := _why_it_runs_again(job, parts)):
+        if cause != Cause.REQUEUED:
+            change = Change(job.pk, cause.label, ending=ending._replace(cause=cause))
+        again = Change(job.pk, _queued_again(cause, parts), cause=cause)
         return [(Move.END_PROVISIONALLY, change), (Move.RETRY, again)]
     may_retry = job.retries and ending.state in job.retry_on and not job.cancel_requested
     if may_retry and job.try_number < (max_tries := job.retries + 1 + _requeues(job)):
@@ -167,6 +190,30 @@ def _once_over(job: Job, parts: Sequence[Attempt]) -> list[tuple[Move, Change]]:
         provisional = change._replace(text="Lost, but it may yet be found")
         return [] if is_known_lost else [(Move.END_PROVISIONALLY, provisional)]
     return [(Move.END, change._replace(text="Lost for good") if is_known_lost else change)]
+
+
+def _why_it_runs_again(job: Job, parts: Sequence[Attempt]) -> Cause | None:
+    """Return why the try does not count, if it was ended through no fault of the job's."""
+    # However it then ended: a script that has requeued itself may exit before it is stopped.
+    if any(each.stop_cause == Cause.REQUEUED for each in parts):
+        return Cause.REQUEUED
+    if job.runs_once and _first(parts).outcome == JobState.SUCCEEDED:
+        return None
+    never_ran = all(each.cause == Cause.NODE_UNHEALTHY for each in parts)
+    causes = (Cause(each.cause) for each in parts if each.cause in BLAMELESS)
+    return next(causes, None) if never_ran or may_requeue(job.sbatch or {}) else None
+
+
+def _queued_again(cause: Cause, parts: Sequence[Attempt]) -> str:
+    if cause == Cause.REQUEUED:
+        return "Queued again, as was asked"
+    part = next(each for each in parts if each.cause == cause)
+    why = {
+        Cause.PREEMPTED: f"it was preempted for job {part.preempted_for}",
+        Cause.MAINTENANCE: "it made way for maintenance",
+        Cause.NODE_UNHEALTHY: f"{part.node_name} failed its health check",
+    }
+    return f"Queued again, using no retry: {why[cause]}"
 
 
 def _try_ending(job: Job, parts: Sequence[Attempt]) -> Ending:
@@ -200,8 +247,8 @@ def _without_idle_holders(parts: Sequence[Attempt]) -> Sequence[Attempt]:
 
 
 def _requeues(job: Job) -> int:
-    """Count the tries that were ended by a requeue, which uses up no retry."""
-    requeued = job.attempts.filter(stop_cause=Cause.REQUEUED)
+    """Count the tries that used up no retry."""
+    requeued = job.attempts.filter(Q(stop_cause=Cause.REQUEUED) | Q(cause__in=BLAMELESS))
     return requeued.values("try_number").distinct().count() if job.try_number > 1 else 0
 
 

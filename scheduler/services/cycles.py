@@ -18,7 +18,7 @@ from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.models import Pool
 from scheduler.queries.snapshots import QueueCache
 from scheduler.queries.valid_starts import valid_starts
-from scheduler.services import changes, reasons, shares, timer, wakeups
+from scheduler.services import changes, preemptions, reasons, shares, timer, wakeups
 from scheduler.services.site_plugins import site_plugins
 from scheduler.services.waits import Waits
 
@@ -39,6 +39,8 @@ class Plan:
     waits: Waits
     fair_share: FairShareScheduler
     due_at: datetime | None
+    promised: list[int]
+    """The jobs that had a promise before this cycle."""
 
 
 class Result(NamedTuple):
@@ -90,7 +92,8 @@ def make_plan(pool: Pool, cache: QueueCache | None = None) -> Plan:
     decisions = run_by_class(chain, snapshot, front := Front(cache.queue))
     waits = Waits(pool, cache, front, decisions.waits)
     due_at = timer.due_at(pool, snapshot, front, decisions)
-    return Plan(pool, cache, seen, snapshot, decisions, waits, chain.fair_share, due_at)
+    promised = [job.id for job in front.jobs if job.promise]
+    return Plan(pool, cache, seen, snapshot, decisions, waits, chain.fair_share, due_at, promised)
 
 
 def commit(plan: Plan) -> int:
@@ -110,15 +113,17 @@ def commit(plan: Plan) -> int:
             raise StalePlan("the pool's settings or quotas changed while it planned")
 
         written = plan.waits.store(skip=late.job_ids)
-        planned = plan.decisions.starts
-        starts = valid_starts(
-            pool, plan.snapshot, plan.cache.queue.jobs, planned, late.job_ids, late.node_names
-        )
+        queue, planned = plan.cache.queue.jobs, plan.decisions.starts
+        starts = valid_starts(pool, plan.snapshot, queue, planned, late.job_ids, late.node_names)
         if starts:
             pool.kind.start(pool, starts, now)
         if dropped := len(planned) - len(starts):
             log.info("%s: a change put off %s", pool.name, counted(dropped, "planned start"))
             changes.request_cycle(pool.pk)
+        if (plan.promised or plan.decisions.promises) and not plan.decisions.error:
+            preemptions.let_lapse(pool, plan.promised, plan.decisions)
+            if not dropped:
+                preemptions.begin(pool, plan.snapshot, queue, plan.decisions, late)
         reasons.delete_unused(pool)
         if plan.fair_share.used:
             shares.record(pool, plan.fair_share.used, plan.fair_share.ranks)

@@ -1,7 +1,7 @@
 """What an owner or an admin can do with a job after submitting it."""
 
 import copy
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -22,6 +22,7 @@ from scheduler.services import (
     reasons,
     rules,
     shapes,
+    time_limits,
 )
 from scheduler.services.locks import locked_job
 
@@ -45,12 +46,19 @@ CHANGEABLE = (
     "not_before",
     "after",
     "after_outcome",
+    "link",
+    "metadata",
+    *rules.CONTROLS,
 )
+WARNING = {"warning_signal", "warning_before_s"}
+VOIDING_A_PROMISE = {"pool", "priority", "exclusive", *rules.SIZES}
 LABELS = {
     "memory_mb": "memory",
     "time_limit_s": "time limit",
     "profile_interval_s": "time between samples",
     "after_outcome": "what the awaited jobs must do",
+    "warning_before_s": "time from its warning to its limit",
+    "grace_s": "grace",
     "nodelist": "allowed nodes",
     "exclude": "excluded nodes",
 }
@@ -59,14 +67,27 @@ FORMATS: dict[str, Callable[[Any], str]] = {
     "memory_mb": memory,
     "time_limit_s": exact_duration,
     "profile_interval_s": exact_duration,
-    "exclusive": lambda value: "yes" if value else "no",
+    "warning_before_s": exact_duration,
+    "grace_s": exact_duration,
+    **dict.fromkeys(["exclusive", "preemptible"], lambda value: "yes" if value else "no"),
     "not_before": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
 }
 
 
-def change(job: Job, *, by: User, **wanted: Any) -> None:
-    """Change the fields of a queued job that differ from `wanted`."""
+def change(job: Job, *, by: User, **wanted: Any) -> list[str]:
+    """Change the fields that differ from `wanted`, and return any warnings.
+
+    Of a running job, only the time limit can change.
+    """
     require_changeable(by, job)
+    differing = {name for name, to in wanted.items() if to != getattr(job, name, None)}
+    if job.is_running and "time_limit_s" in wanted and differing <= {"time_limit_s"}:
+        return time_limits.change(job, by=by, time_limit_s=wanted["time_limit_s"])
+    _change_queued(job, by, wanted)
+    return []
+
+
+def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
     # Two edits in different pools could otherwise close a cycle between them.
     pools = Pool.objects.all() if "after" in wanted else [wanted.get("pool", job.pool)]
     with locked_job(job, *pools) as job:
@@ -101,9 +122,10 @@ def change(job: Job, *, by: User, **wanted: Any) -> None:
         if rules.has_grown(before, job):
             job.queued_since = timezone.now()
             text += "; it is larger, so its aging starts again"
-        _save_edit(
-            job, *CHANGEABLE, "conditions", "queued_since", *["renewed_at"] * ("pool" in edits)
-        )
+        if edits.keys() & VOIDING_A_PROMISE:
+            job.promise = None
+        also = ["conditions", "queued_since", "promise", *["renewed_at"] * ("pool" in edits)]
+        _save_edit(job, *CHANGEABLE, *also)
         events.record([job], EventKind.CHANGED, f"Changed {text}", by=by)
 
 
@@ -145,7 +167,8 @@ def _check(job: Job, changed: Set[str], by: User) -> None:
         dependants.refuse_cycle(job)
     found = rules.faults(job, by)
     # An owner may go on editing a job after an admin has raised its priority or lowered a limit.
-    if found := {name: why for name, why in found.items() if changed & {name, "pool"}}:
+    touched = changed | {"warning_signal", "time_limit_s"} if changed & WARNING else changed
+    if found := {name: why for name, why in found.items() if touched & {name, "pool"}}:
         raise ValidationError(found)
 
 
@@ -189,6 +212,8 @@ def _require_queued(job: Job, done: str) -> None:
 def _describe(name: str, old: object, new: object) -> str:
     label = str(Job._meta.get_field(name).verbose_name)  # type: ignore[union-attr]
     label = LABELS.get(name, label)
+    if name in ("link", "metadata"):
+        return f"its {label}"
     return f"{label} from {_shown(name, old)} to {_shown(name, new)}"
 
 

@@ -143,7 +143,7 @@ def _lock(move: Move, job_ids: Sequence[int]) -> dict[int, JobStatus]:
 
 
 def _new_columns(move: Move, job: JobStatus, change: Change, now: datetime) -> dict[str, Any]:
-    not_waiting = {"reason_id": None, "held": False}
+    not_waiting = {"reason_id": None, "held": False, "promise": None}
     if move.target in (PROVISIONAL, FINAL):
         assert change.ending
         ending = change.ending._asdict()

@@ -1,6 +1,7 @@
 """The rules that a new or changed job must meet."""
 
 import math
+import signal
 from collections.abc import Container, Sequence
 
 from django.conf import settings
@@ -14,8 +15,11 @@ from core.words import exact_duration
 from datasets.models import Dataset
 from scheduler.models import Job, Pool
 from scheduler.queries import access
+from scheduler.sbatch.request import may_requeue
 
 SIZES = ("nodes", "cpus", "memory_mb", "gpus")
+CONTROLS = ("preemptible", "checkpoint_signal", "warning_signal", "warning_before_s", "grace_s")
+"""The fields that need a pool which controls its jobs' processes."""
 
 
 def apply_defaults(job: Job, fields: Container[str] = ("memory_mb", "time_limit_s")) -> None:
@@ -98,4 +102,23 @@ def faults(job: Job, by: User) -> dict[str, str]:
         found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
     if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
         found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({exact_duration(most)})."
+    return found | _signal_faults(job)
+
+
+def _signal_faults(job: Job) -> dict[str, str]:
+    pool, found = job.pool, {}
+    if not pool.kind.controls_processes:
+        given = (n for n in CONTROLS if getattr(job, n) or (n == "grace_s" and job.grace_s == 0))
+        return dict.fromkeys(given, f"{pool} is a {pool.executor} pool, which cannot do that.")
+    if (job.grace_s or 0) > pool.max_grace_s:
+        found["grace_s"] = f"The longest in {pool} is {pool.max_grace_s} seconds."
+    if job.warning_before_s and not job.warning_signal:
+        found["warning_signal"] = "Name the signal that should come before the limit."
+    if job.warning_signal and not job.time_limit_s:
+        found["time_limit_s"] = "Give a limit for the warning signal to come before."
+    for name in ("warning_signal", "checkpoint_signal"):
+        if getattr(job, name) in (signal.SIGKILL, signal.SIGSTOP):
+            found[name] = "No program can catch that signal. USR1 is usual."
+    if job.preemptible and not may_requeue(job.sbatch or {}):
+        found["preemptible"] = "A preempted job is queued again, which --no-requeue forbids."
     return found

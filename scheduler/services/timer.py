@@ -1,6 +1,6 @@
 """Wakes the pools that no change will wake, so that one in which nothing happens costs nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -35,8 +35,20 @@ def due_at(
     started_awaited = not snapshot.awaited.keys().isdisjoint(decisions.starts)
     is_soon = decisions.error or started_awaited or _must_be_polled(pool, snapshot, front)
     # The oldest job of each class is the next of them to age.
-    wait_s = 0 if is_soon else next_due(replace(snapshot, queue=front.jobs)) - snapshot.now
+    after = replace(snapshot, queue=front.jobs, running=_running_after(snapshot, front, decisions))
+    wait_s = 0 if is_soon else next_due(after) - snapshot.now
     return datetime.fromtimestamp(snapshot.now + min(wait_s, MAX_IDLE_S), UTC)
+
+
+def _running_after(
+    snapshot: engine.Snapshot, front: Front, decisions: engine.Decisions
+) -> Sequence[engine.Running]:
+    """Return what runs once the cycle's starts are made, where that decides when it is due."""
+    if not snapshot.pool.preemption:
+        return ()
+    jobs, now = front.queue.jobs, snapshot.now
+    started = (engine.Running(jobs[pk], places, now) for pk, places in decisions.starts.items())
+    return [*snapshot.running, *started]
 
 
 def _must_be_polled(pool: Pool, snapshot: engine.Snapshot, front: Front) -> bool:

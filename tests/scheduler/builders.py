@@ -64,10 +64,11 @@ class FakeNode:
         self.sequence = itertools.count(1)
         self.sync()
 
-    def send(self, *attempts, **fields):
+    def send(self, *attempts, without="", **fields):
         report = {"run": "a", "sequence": next(self.sequence), "now": 1000.0, "listens": True}
         report |= {"hardware": self.hardware, "attempts": attempts, "fault": "", "runs_steps": True}
-        return self.api.post("node/sync/", report | fields)
+        report |= {"confinement": "affinity"} | fields
+        return self.api.post("node/sync/", {k: v for k, v in report.items() if k != without})
 
     def sync(self, *attempts, **fields):
         response = self.send(*attempts, **fields)

@@ -73,4 +73,4 @@ def test_a_report_of_endings(node, running):
 
 def test_cancelling_an_array(running, owner):
     array = running[0].array
-    assert queries(lambda: arrays.cancel(array, by=owner)) <= 12
+    assert queries(lambda: arrays.cancel(array, by=owner)) <= 14

@@ -59,9 +59,11 @@ class FitScheduler:
         if forbidden and (found := self._connected(suitable, request)) < request.nodes:
             return self._refuse("account", _no_account(request, forbidden), request, found)
 
-        available, unavailable = _split(suitable, lambda node: node.available)
+        available, unavailable = _split(
+            suitable, lambda node: node.available and node.usable_gpus >= request.gpus
+        )
         if unavailable and (found := self._connected(available, request)) < request.nodes:
-            states = [f"{node.name} is {_state(node)}" for group in unavailable for node in group]
+            states = [f"{node.name} {_state(node)}" for group in unavailable for node in group]
             message = f"too few nodes that could run it are available: {listed(states)}"
             return self._refuse("unavailable", message, request, found)
         return None
@@ -86,7 +88,11 @@ def _split(groups: NodeGroups, test: Callable[[Node], bool]) -> tuple[NodeGroups
 
 
 def _state(node: Node) -> str:
-    return "down" if not node.live else "drained" if node.drained else "stopping a superseded try"
+    if not node.live or node.drained:
+        return "is drained" if node.live else "is down"
+    if node.clearing:
+        return "is stopping a superseded try"
+    return f"has {counted(len(node.foreign_gpus), 'GPU')} in use outside Shunter's jobs"
 
 
 def _too_large(request: Request, groups: NodeGroups, large: int) -> str:

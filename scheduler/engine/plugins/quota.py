@@ -1,6 +1,6 @@
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from core.words import counted
@@ -59,6 +59,7 @@ class QuotaScheduler:
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._quotas, self.has_nothing_to_check = snapshot.quotas, not snapshot.quotas
+        self._exempts_preemptible = snapshot.pool.preemptible_beyond_quota
         self._groups = [_Account(q, f"the group {q.group}") for q in self._quotas if q.group]
         self._accounts: dict[str, list[_Account]] = {}
         self._verdicts: Verdicts = defaultdict(dict)
@@ -71,18 +72,20 @@ class QuotaScheduler:
             self._forget(each.job.owner)
 
     def leaves_enough(self, job: Job, *, for_job: Job) -> bool:
-        charged = self._accounts_of(job.owner)
-        shared = (account for account in self._accounts_of(for_job.owner) if account in charged)
+        charged = self._charged_to(job)
+        shared = (account for account in self._charged_to(for_job) if account in charged)
         return all(account.has_space_for(for_job.request, job.request) for account in shared)
 
     def prefilter(self, snapshot: Snapshot, job: Job) -> Aside | None:
+        if job.preemptible and self._exempts_preemptible:
+            return None
         known = self._verdicts[job.owner]
         if (key := (job.request, snapshot.explain)) not in known:
             known[key] = self._judge(snapshot, job)
         return known[key]
 
     def reserve(self, snapshot: Snapshot, job: Job) -> Aside | Reservation | None:
-        if not self._accounts_of(job.owner):
+        if not self._charged_to(job):
             return None
         if refusal := self.prefilter(snapshot, job):
             return refusal
@@ -135,13 +138,29 @@ class QuotaScheduler:
             self._accounts[owner] = [_Account(own, owner), *groups] if own else groups
         return self._accounts[owner]
 
+    def _charged_to(self, job: Job) -> list[_Account]:
+        return [] if job.preemptible and self._exempts_preemptible else self._accounts_of(job.owner)
+
     def _charge(self, job: Job) -> None:
-        for account in self._accounts_of(job.owner):
+        for account in self._charged_to(job):
             account.charge(job)
 
     def _release(self, job: Job) -> None:
-        for account in self._accounts_of(job.owner):
+        for account in self._charged_to(job):
             account.release(job)
+
+
+def beyond_quota(snapshot: Snapshot, running: Iterable[Running]) -> set[int]:
+    """Return the preemptible jobs that do not fit in their quotas. The oldest are counted first."""
+    if not (snapshot.quotas and snapshot.pool.preemptible_beyond_quota):
+        return set()
+    earlier = [each for each in running if (each.started_at or 0) < snapshot.now]
+    rules = snapshot.pool._replace(preemptible_beyond_quota=False)
+    firm = [each for each in earlier if not each.job.preemptible]
+    quotas, strictly = QuotaScheduler(), replace(snapshot, pool=rules, running=firm, explain=False)
+    quotas.refresh(strictly)
+    loose = sorted((r.started_at, r.job.id, r.job) for r in earlier if r.job.preemptible)
+    return {pk for _, pk, job in loose if isinstance(quotas.reserve(strictly, job), Aside)}
 
 
 def _needs(request: Request) -> dict[str, int]:

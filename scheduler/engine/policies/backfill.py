@@ -21,12 +21,14 @@ class BackfillScheduler(Policy):
         self._last_claim: BackfillClaim | None = None
 
     def follow(self, snapshot: Snapshot, started: object, ended: Sequence[Running]) -> None:
-        if any(each.latest_end > snapshot.now for each in ended):
+        if snapshot.pool.preemption or any(each.latest_end > snapshot.now for each in ended):
             self._last_claim = None
 
     def decide(self, queue: QueuePass) -> Stop | None:
         ledger, started = self.placer.ledger, len(queue.offers.starts)
         ledger.drop_policy_claims()
+        if self.placer.promises:  # Its victims end sooner than the last reservation counted on.
+            self._last_claim = None
         first = queue.start_until_blocked()
         # A job that fits was refused by a plugin, for nobody knows how long: keep nothing idle.
         while first and ledger.fits(first):
@@ -66,10 +68,10 @@ class BackfillScheduler(Policy):
     def _claim_for(self, job: Job) -> BackfillClaim:
         """Return the job's reservation, which is the last one again while that still holds.
 
-        It holds until a job ends early or starts ahead of it, or a fixed claim lapses.
+        It holds until a job ends early or starts ahead of it, or a fixed claim begins or lapses.
         """
         ledger, claim = self.placer.ledger, self._last_claim
-        if claim is None or claim.job is not job or claim.start <= ledger.now:
+        if not claim or claim.job is not job or claim.start <= ledger.now or ledger.fixed_claims:
             claim = BackfillClaim.earliest(ledger, job)
             self._last_claim = None if ledger.fixed_claims else claim
         return claim

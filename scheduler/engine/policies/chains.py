@@ -8,12 +8,12 @@ from scheduler.engine.plugins.access import AccessScheduler
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.begin import BeginScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
-from scheduler.engine.plugins.claim import ClaimScheduler
 from scheduler.engine.plugins.dataset import DatasetScheduler
 from scheduler.engine.plugins.dependency import DependencyScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.plugins.hold import HoldScheduler
+from scheduler.engine.plugins.maintenance import MaintenanceScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.policies.backfill import BackfillScheduler
@@ -62,10 +62,11 @@ class PolicyChain(Chain):
 
     def distinctions(self, snapshot: Snapshot) -> Distinctions:
         """Return what this chain would tell the snapshot's jobs apart by."""
+        has_windows = any(claim.is_window for claim in snapshot.claims)
         return Distinctions(
             owner=bool(snapshot.quotas or snapshot.barred or snapshot.pool.fair_share),
-            time_limit=self.policy.reserves_ahead or bool(snapshot.claims),
-            identity=self._has_site_plugins or any(claim.job_id for claim in snapshot.claims),
+            time_limit=self.policy.reserves_ahead or has_windows or snapshot.pool.preemption,
+            identity=self._has_site_plugins,
         )
 
     def refresh(self, snapshot: Snapshot) -> None:
@@ -84,7 +85,7 @@ class PoolChain(PolicyChain):
             self.capacity,
             before_site=admission(),
             site=site_plugins,
-            after_site=[ClaimScheduler(self.capacity)],
+            after_site=[MaintenanceScheduler(self.capacity)],
         )
 
 

@@ -2,11 +2,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from core.batches import batches
+from core.errors import Conflict
 from scheduler import executors
 from scheduler.engine import Standing
 from scheduler.executors.placing import PlacingExecutor
 from scheduler.executors.worker import instructions, wakeups
-from scheduler.models import Attempt, Node, Pool
+from scheduler.models import Attempt, Delivery, Job, Node, Pool
 from scheduler.models.pools import PREEMPTION, QUARANTINE
 from scheduler.queries import accounts
 from scheduler.services import membership
@@ -34,6 +35,14 @@ class WorkerExecutor(PlacingExecutor):
 
     def instruct(self, attempts: Sequence[Attempt], instruction: Mapping[str, Any]) -> None:
         instructions.send(attempts, instruction)
+
+    def limit_changed(self, job: Job) -> None:
+        parts = list(job.attempts.open().current().select_related("node"))
+        for part in parts:
+            is_untold = part.delivery == Delivery.ASSIGNED
+            if not (part.node and part.node.confinement if is_untold else part.adjustable):
+                raise Conflict(f"Its worker on {part.node_name} is too old to take a new limit.")
+        instructions.send(parts, {"time_limit_s": job.time_limit_s})
 
     def output_location(self, attempt: Attempt) -> str:
         return f"on {attempt.node_name}, under {attempt.key.hex} in the worker's folder"

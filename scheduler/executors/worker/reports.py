@@ -1,6 +1,7 @@
 """The one call that a node makes: it reports its attempts, and gets its orders."""
 
 import base64
+import signal
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
@@ -14,11 +15,12 @@ from core.errors import Conflict
 from scheduler.executors.worker import instructions
 from scheduler.executors.worker.specs import specs_for
 from scheduler.models import Attempt, Cause, Delivery, EventKind, JobState, Node, NodeState
-from scheduler.services import attempts, changes, events, nodes, output
+from scheduler.models.states import REQUEUING
+from scheduler.services import attempts, changes, events, nodes, output, quarantine
 from scheduler.services.lifecycle import Ending
 from scheduler.services.locks import lock_pools, locked_node
 from shunter.common import node_protocol
-from shunter.common.node_protocol import AttemptReport, Order, Reply, Report
+from shunter.common.node_protocol import AttemptReport, Order, Reply, Report, Spec, StopWith
 
 BUSY_INTERVAL_S, IDLE_INTERVAL_S = 5, 15
 MAX_POLLS_PER_S = 50
@@ -36,7 +38,9 @@ def sync(node: Node, report: Report) -> Reply:
         unsettled = _lock_attempts(node, reports)
         prefetch_related_objects(unsettled, "job")  # Only now are they sure to be current.
         changed = [each for each in unsettled if _update(node, each, reports.get(each.key.hex))]
-        _store_endings(changed, reports, node_now=report["now"])
+        _store_endings(node, changed, reports, node_now=report["now"])
+        if changed:
+            quarantine.review_after_commit(node.pool, changed)
         attempts.settle(changed)
         running = [each for each in unsettled if each.is_open]
         _set_delivery([each for each in running if each.key.hex in reports], Delivery.RECEIVED)
@@ -68,6 +72,13 @@ def _record_heartbeat(node: Node, report: Report) -> None:
         nodes.record(node, EventKind.NODE_CHANGED, fault=report["fault"])
     if (outdated := not report.get("runs_steps")) != node.outdated:
         nodes.record(node, EventKind.NODE_CHANGED, outdated=outdated)
+    if (confinement := report.get("confinement", "")) != node.confinement:
+        nodes.record(node, EventKind.NODE_CHANGED, confinement=confinement)
+    foreign_gpus = sorted({gpu for gpu in report.get("foreign_gpus", ()) if gpu < node.gpus})
+    if foreign_gpus != node.foreign_gpus:
+        nodes.record(node, EventKind.NODE_CHANGED, foreign_gpus=foreign_gpus)
+    if fault := report.get("health_fault"):
+        nodes.take_out(node, fault)
     if not node.is_up:
         nodes.record(node, EventKind.NODE_UP, state=NodeState.UP)
 
@@ -134,7 +145,7 @@ def _update_absent(attempt: Attempt) -> bool:
     return True
 
 
-def _store_endings(some: Sequence[Attempt], reports: Reports, node_now: float) -> None:
+def _store_endings(node: Node, some: Sequence[Attempt], reports: Reports, node_now: float) -> None:
     endings = {
         each: _ending(each, reported, seconds_ago=node_now - reported["at"])
         for each in some
@@ -142,6 +153,8 @@ def _store_endings(some: Sequence[Attempt], reports: Reports, node_now: float) -
     }
     attempts.close_all(endings, delivery=Delivery.RECEIVED)
     for each, ending in endings.items():
+        if (told := reports[each.key.hex]["ending"]) and (fault := told.get("node_fault")):
+            nodes.take_out(node, fault)
         if each.job.final and not each.superseded and ending.state != JobState.CANCELLED:
             text = f"{each.node_name} reported too late to change its ending: {str(ending).lower()}"
             events.record([each.job], EventKind.REPORTED_LATE, text)
@@ -154,6 +167,9 @@ def _ending(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float
     at = now - timedelta(seconds=max(min(seconds_ago, ran_s), 0))
     if state == JobState.LOST and attempt.ended_at:
         at = min(at, attempt.ended_at)  # A node that has restarted knows only when it noticed.
+    if reported.get("never_ran"):
+        detail = f"{attempt.node_name} failed its health check"
+        return Ending(JobState.CANCELLED, Cause.NODE_UNHEALTHY, at, detail=detail)
     cause = attempts.cause_of(state, exit_code, attempt.stop_cause, lost=Cause.PROCESS_LOST)
     return Ending(state, cause, at, exit_code, reported["signal"], reported["detail"])
 
@@ -162,32 +178,47 @@ def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
     specs = specs_for([each for each in running if each.delivery != Delivery.RECEIVED], node)
     if node.outdated:
         _warn_of_outdated_worker(node, [a for a in specs if a.delivery == Delivery.ASSIGNED])
-    _set_delivery(list(specs), Delivery.SENT)
+    _set_delivery(list(specs), Delivery.SENT, adjustable=bool(node.confinement))
     return [
-        Order(
-            id=each.key.hex,
-            stop=bool(each.stop_cause),
-            output_size=each.output_size,
-            spec=specs.get(each),
-            instructions=each.instructions or [],
-        )
+        _order(node, each, specs.get(each))
         for each in running
         if each in specs or each.delivery == Delivery.RECEIVED
     ]
 
 
-def _warn_of_outdated_worker(node: Node, starting: Sequence[Attempt]) -> None:
-    jobs = [a.job for a in starting if a.job.is_sbatch_job or a.job.umask is not None]
-    text = (
-        f"The worker of {node.name} is too old for output files, --signal, Slurm's commands, and "
-        "the submitter's umask and limits. The job runs without them"
+def _order(node: Node, attempt: Attempt, spec: Spec | None) -> Order:
+    job, cause = attempt.job, attempt.stop_cause
+    order = Order(
+        id=attempt.key.hex,
+        stop=bool(cause),
+        output_size=attempt.output_size,
+        spec=spec,
+        instructions=attempt.instructions or [],
     )
-    events.record(jobs, EventKind.WARNED, text)
+    if cause in REQUEUING and not job.cancel_requested:
+        number = job.checkpoint_signal or signal.SIGTERM.value
+        grace_s = attempts.grace_s(node.pool, job.grace_s, cause)
+        order["stop_with"] = StopWith(signal=number, grace_s=grace_s)
+    return order
 
 
-def _set_delivery(some: Sequence[Attempt], delivery: Delivery) -> None:
+def _warn_of_outdated_worker(node: Node, starting: Sequence[Attempt]) -> None:
+    jobs, too_old = [each.job for each in starting], f"The worker of {node.name} is too old for"
+    text = (
+        f"{too_old} output files, --signal, Slurm's commands, and the submitter's umask and "
+        "limits. The job runs without them"
+    )
+    as_submitted = [job for job in jobs if job.is_sbatch_job or job.umask is not None]
+    events.record(as_submitted, EventKind.WARNED, text)
+    signalled = [j for j in jobs if j.warning_signal or j.checkpoint_signal or j.preemptible]
+    text = f"{too_old} signals and the pool's time to save. It stops a job as if it were cancelled"
+    events.record(signalled, EventKind.WARNED, text)
+
+
+def _set_delivery(some: Sequence[Attempt], delivery: Delivery, **more: bool) -> None:
     if behind := [attempt for attempt in some if attempt.delivery != delivery]:
-        Attempt.objects.filter(pk__in=[attempt.pk for attempt in behind]).update(delivery=delivery)
+        rows = Attempt.objects.filter(pk__in=[attempt.pk for attempt in behind])
+        rows.update(delivery=delivery, **more)
     for attempt in behind:
         attempt.delivery = delivery
 

@@ -1,6 +1,7 @@
 """What a node is told in order to run an attempt."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from django.conf import settings
@@ -8,21 +9,22 @@ from django.conf import settings
 from datasets.files import is_private
 from scheduler.executors.environment import DEFAULTS, variables
 from scheduler.executors.worker import sbatch
-from scheduler.models import Attempt, Node
+from scheduler.models import Attempt, Job, Node
 from scheduler.queries import access, accounts
 from scheduler.sbatch.directives import launchers
-from scheduler.services import job_tokens, output
-from shunter.common.node_protocol import Allocation, Spec
+from scheduler.services import attempts, job_tokens, output
+from shunter.common.node_protocol import Allocation, Spec, WarningSignal
 from topology.fabric.hostlist import fold
 
 MAX_BYTES_PER_REPLY = 8 << 20
+DEFAULT_WARNING_S = 60
 PORTS = range(20_000, 30_000)
 
 
-def specs_for(attempts: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
+def specs_for(some: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     """Return specs for as many of the attempts as one reply should carry. The rest go next time."""
     specs, size, submitter = {}, 0, cache(accounts.submitter)
-    for attempt in attempts:
+    for attempt in some:
         specs[attempt] = _spec(attempt, node, submitter(attempt.job.owner_id))
         if (size := size + len(repr(specs[attempt]))) > MAX_BYTES_PER_REPLY:
             break
@@ -69,6 +71,8 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         ours |= sbatch.variables(attempt, node.pool, names)
     leader = (hosts[0][1] or names[0]) if job.nodes > 1 else "127.0.0.1"
     defaults = DEFAULTS | _rendezvous(attempt, leader)
+    if node.pool.confinement:
+        defaults["OMP_NUM_THREADS"] = str(_threads(job, ours))
     spec = Spec(
         job=job.pk,
         script="" if only_holds else job.command,
@@ -76,7 +80,7 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         env=defaults | job.env | ours,
         gpus=attempt.gpus,
         time_limit_s=job.time_limit_s,
-        grace_s=settings.SHUNTER_KILL_GRACE_S,
+        grace_s=attempts.grace_s(node.pool, job.grace_s),
         account=submitter.account,
         may_use_own_account=submitter.standing in privileged,
         output_limit=output.limit_for(attempt),
@@ -92,14 +96,28 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         spec["umask"] = job.umask
     if job.rlimits:
         spec["rlimits"] = job.rlimits
+    if node.pool.confinement:
+        spec["confine_to_cpus"] = job.cpus
     if job.nodes > 1 or job.is_sbatch_job:
-        spec["allocation"] = _allocation(attempt, names)
+        spec["allocation"] = _allocation(attempt, names, spec["grace_s"])
     if job.sbatch:
         sbatch.add_options(spec, job.sbatch, attempt.rank)
+    if job.warning_signal:
+        before_s = job.warning_before_s or DEFAULT_WARNING_S
+        spec["warning_signal"] = WarningSignal(
+            number=job.warning_signal, before_s=before_s, to="all"
+        )
     return spec
 
 
-def _allocation(attempt: Attempt, nodes: list[str]) -> Allocation:
+def _threads(job: Job, ours: Mapping[str, str]) -> int:
+    """Share the job's CPUs on a node among the tasks that it has there."""
+    if per_task := ours.get("SLURM_CPUS_PER_TASK"):
+        return int(per_task)
+    return max(job.cpus // math.ceil(int(ours.get("SLURM_NTASKS", 1)) / job.nodes), 1)
+
+
+def _allocation(attempt: Attempt, nodes: list[str], grace_s: int) -> Allocation:
     job = attempt.job
     return Allocation(
         job=job.pk,
@@ -108,7 +126,7 @@ def _allocation(attempt: Attempt, nodes: list[str]) -> Allocation:
         cpus=job.cpus,
         gpus=job.gpus,
         runs_once=job.runs_once,
-        grace_s=settings.SHUNTER_KILL_GRACE_S,
+        grace_s=grace_s,
         secret=job_tokens.step_secret(attempt),
         token=job_tokens.token(attempt) if job.is_sbatch_job else "",
     )

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+from django.utils import timezone
+
 from core.batches import batches
 from scheduler import engine
 from scheduler.engine.classes import ClassedQueue, JobClass
@@ -34,6 +36,7 @@ class QueueCache:
         """What all of a class's rows have, except those in `unchecked`."""
         self.unchecked: set[int] = set()
         self.nodes: list[engine.Node] = []
+        self.claims: list[engine.Claim] = []
         self.running: list[engine.Running] = []
         self._reader = JobReader()
         self._holders = RunningCache(self._reader)
@@ -62,6 +65,8 @@ class QueueCache:
         # No entry is made when a superseded try ends, which frees its node.
         if reread_nodes or any(node.clearing for node in self.nodes):
             self.nodes = pools.nodes(pool)
+            self.claims = pools.claims(pool, self.nodes, timezone.now())
+        self._holders.forget(job_ids)  # One may have a new limit, or have been told to stop.
         # A node that has returned may have brought any lost job back with it.
         changed = None if reread_nodes or reread_running else {*job_ids, *self._just_started}
         self.running, self._just_started = self._holders.read(pool, changed), ()
@@ -71,7 +76,10 @@ class QueueCache:
         """Return the pool as of the last `refresh`. The result is good until the next commit."""
         whole, queue = LazyList(self.queue.oldest_first), self.queue
         return pools.build_snapshot(
-            pool, now, whole, self.running, self.nodes, samples=queue.samples(), owners=queue.owners
+            *(pool, now, whole, self.running, self.nodes),
+            samples=queue.samples(),
+            owners=queue.owners,
+            known_claims=self.claims,
         )
 
     def chain(self, pool: Pool, site_plugins: Sequence[engine.Plugin]) -> PolicyChain:

@@ -36,6 +36,7 @@ class JobRow(NamedTuple):
     launch: str
     nodelist: str
     exclude: str
+    grace_s: int | None
     reason_id: int | None
     effective_priority: int
     labels: str
@@ -45,9 +46,11 @@ class JobRow(NamedTuple):
     held: str
     exclusive: str
     conditions: str | None
+    preemptible: str
+    promise: str | None
 
 
-AS_TEXT = ("labels", "after", "queued_since", "not_before", "held", "exclusive", "conditions")
+AS_TEXT = JobRow._fields[JobRow._fields.index("labels") :]
 """Django would convert these for each row. Read as text, equal values are converted once."""
 TRUE = ("true", "1")
 
@@ -85,6 +88,9 @@ class JobReader:
                 after_of(row.after, row.after_outcome, row.conditions),
                 timestamp(row.not_before) if row.not_before else None,
                 row.array_id,
+                row.grace_s or 0,
+                row.preemptible in TRUE,
+                _promise(row.promise) if row.promise else None,
             )
             jobs.append(job)
         return jobs
@@ -163,6 +169,12 @@ def _after(job_ids: str, outcome: str, conditions: str | None) -> engine.After |
         return engine.After(ids, outcome)
     parts = tuple(Condition(tuple(each["jobs"]), each["outcome"]) for each in stored["of"])
     return engine.After(ids, outcome, parts, stored["need"] == "all")
+
+
+def _promise(text: str) -> engine.Promise:
+    stored = json.loads(text)
+    places = tuple(engine.Placement(node, tuple(gpus)) for node, gpus in stored["placements"])
+    return engine.Promise(places, stored["by"], tuple(stored["waits_for"]))
 
 
 def _timestamp(text: str) -> float:

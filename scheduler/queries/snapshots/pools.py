@@ -15,7 +15,16 @@ from datasets.models import Dataset
 from scheduler import engine
 from scheduler.engine.usage import decayed
 from scheduler.engine.words import RESOURCES
-from scheduler.models import Attempt, Job, JobArray, JobState, Node, NodeState, Pool
+from scheduler.models import (
+    Attempt,
+    Job,
+    JobArray,
+    JobState,
+    MaintenanceWindow,
+    Node,
+    NodeState,
+    Pool,
+)
 from scheduler.queries import access
 from scheduler.queries.snapshots.networks import switches_of
 
@@ -29,14 +38,17 @@ def build_snapshot(
     *,
     samples: Sequence[engine.Job] | None = None,
     owners: Collection[str] | None = None,
+    known_claims: Sequence[engine.Claim] | None = None,
 ) -> engine.Snapshot:
     """Read what the queue refers to. Given its `samples` and `owners`, it is not gone through."""
     samples = queue if samples is None else samples
     owners = {job.owner for job in queue} if owners is None else owners
+    known_nodes = known_nodes or nodes(pool)
+    known_claims = claims(pool, known_nodes, now) if known_claims is None else known_claims
     return engine.Snapshot(
         now=now.timestamp(),
         pool=rules(pool),
-        nodes=known_nodes or nodes(pool),
+        nodes=known_nodes,
         running=running,
         queue=queue,
         dataset_problems=dataset_problems(samples),
@@ -46,6 +58,7 @@ def build_snapshot(
         shares=shares(pool, now),
         switches=switches_of(pool),
         barred=access.barred(pool, owners),
+        claims=[claim for claim in known_claims if claim.end > now.timestamp()],
     )
 
 
@@ -57,13 +70,37 @@ def rules(pool: Pool) -> engine.Pool:
         fair_share=pool.fair_share,
         half_life_s=pool.fair_share_half_life_s,
         private=pool.private,
+        preemption=pool.preemption,
+        preempt_min_runtime_s=pool.preempt_min_runtime_s,
+        preempt_grace_s=pool.preempt_grace_s,
+        preemptible_beyond_quota=pool.preemption and pool.preemptible_beyond_quota,
+        reset_s=pool.reset_s or 0,
+    )
+
+
+def claims(pool: Pool, of_nodes: Sequence[engine.Node], now: datetime) -> list[engine.Claim]:
+    """Read the maintenance windows and the resets that are not over."""
+    resetting: defaultdict[float, set[str]] = defaultdict(set)
+    if pool.reset_s:
+        for node in pool.nodes.filter(resetting_until__gt=now).only("name", "resetting_until"):
+            resetting[(node.resetting_until or now).timestamp()].add(node.name)
+    resets = [engine.Claim.for_reset(frozenset(names), end) for end, names in resetting.items()]
+    return [*(claim_of(w, of_nodes) for w in pool.maintenance_windows.not_over(now)), *resets]
+
+
+def claim_of(window: MaintenanceWindow, of_nodes: Sequence[engine.Node]) -> engine.Claim:
+    return engine.Claim(
+        nodes=window.node_names or frozenset(node.name for node in of_nodes),
+        start=window.starts_at.timestamp(),
+        end=window.ends_at.timestamp(),
+        purpose=f"maintenance ({window.reason})",
     )
 
 
 def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
     """Read the pool's nodes, or only the given ones."""
     admitted = {is_root: pool.kind.admitted(pool, is_root) for is_root in (False, True)}
-    labels_of = cache(lambda *lists: frozenset().union(*map(json.loads, lists)))
+    union_of = cache(lambda *lists: frozenset().union(*map(json.loads, lists)))
     superseded = Attempt.objects.open().filter(superseded=True)
     clearing = set(superseded.values_list("node", flat=True))
     rows = (pool.nodes.all() if only is None else only).annotate(
@@ -71,9 +108,10 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
         # As text, equal lists are parsed once.
         given=Cast("labels", TextField()),
         reported=Cast("reported_labels", TextField()),
+        foreign=Cast("foreign_gpus", TextField()),
     )
-    flags = ("live", "drained", "is_root", "outdated")
-    columns = ("pk", "name", *RESOURCES, *flags, "given", "reported")
+    flags = ("live", "drained", "is_root", "outdated", "suspect")
+    columns = ("pk", "name", *RESOURCES, *flags, "given", "reported", "foreign")
     return [
         engine.Node(
             name=row.name,
@@ -83,9 +121,11 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
             live=row.live,
             drained=row.drained,
             admits=admitted[row.is_root],
-            labels=labels_of(row.given, row.reported),
+            labels=union_of(row.given, row.reported),
             clearing=row.pk in clearing,
             outdated=row.outdated,
+            foreign_gpus=union_of(row.foreign) if pool.confinement else frozenset(),
+            suspect=row.suspect and pool.quarantine,
         )
         for row in rows.values_list(*columns, named=True)
     ]

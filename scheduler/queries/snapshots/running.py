@@ -9,13 +9,14 @@ from django.db.models.functions import Cast
 from core.batches import batches
 from scheduler import engine
 from scheduler.models import Attempt, Job, Pool
+from scheduler.models.states import REQUEUING
 from scheduler.queries.snapshots.jobs import JobReader, json_list, read_rows
 
 AttemptIds = tuple[int, ...]
 
 
 class RunningCache:
-    """A job is read again only if its attempts change."""
+    """A job is read again only if its attempts change, or it has been forgotten."""
 
     def __init__(self, reader: JobReader | None = None) -> None:
         self._reader = reader or JobReader()
@@ -34,18 +35,22 @@ class RunningCache:
             self._update(changed, _attempt_ids(holders.filter(job__in=n) for n in batches(changed)))
         return list(map(self._running.__getitem__, sorted(self._running)))
 
-    def _update(self, job_ids: Iterable[int], found: Mapping[int, AttemptIds]) -> None:
-        differing = [pk for pk in job_ids if found.get(pk) != self._attempt_ids.get(pk)]
-        for job_id in differing:
+    def forget(self, job_ids: Iterable[int]) -> None:
+        for job_id in job_ids:
             if self._running.pop(job_id, None):
                 del self._attempt_ids[job_id]
+
+    def _update(self, job_ids: Iterable[int], found: Mapping[int, AttemptIds]) -> None:
+        differing = [pk for pk in job_ids if found.get(pk) != self._attempt_ids.get(pk)]
+        self.forget(differing)
         for some in batches(filter(found.__contains__, differing)):
             for each in self._read_jobs({job_id: found[job_id] for job_id in some}):
                 self._running[each.job.id] = each
                 self._attempt_ids[each.job.id] = found[each.job.id]
 
     def _read_jobs(self, attempt_ids: Mapping[int, AttemptIds]) -> Iterator[engine.Running]:
-        columns = ("pk", "node_name", "gpu_list", "job__started_at", "job__final")
+        of_job = ("job__started_at", "job__final", "job__cancel_requested")
+        columns = ("pk", "node_name", "gpu_list", "stop_cause", "stop_by", *of_job)
         with_text = Attempt.objects.annotate(gpu_list=Cast("gpus", TextField()))
         rows = with_text.filter(job__in=list(attempt_ids)).values_list(*columns, named=True)
         attempts = {row.pk: row for row in rows}
@@ -56,7 +61,9 @@ class RunningCache:
                 # in an outside system, and for one that turned up after it was charged for good.
                 started_at = None if parts[0].job__final else parts[0].job__started_at
                 timestamp = started_at.timestamp() if started_at else None
-                yield engine.Running(job, placements, timestamp)
+                stop_by = (first := parts[0]).stop_by and first.stop_by.timestamp()
+                requeues = first.stop_cause in REQUEUING and not first.job__cancel_requested
+                yield engine.Running(job, placements, timestamp, stop_by, requeues)
 
 
 def _attempt_ids(parts: Iterable[QuerySet[Attempt]]) -> dict[int, AttemptIds]:

@@ -3,7 +3,7 @@
 Here a policy is an ordinary plugin with `filter` and `reserve`, as in release 0.1.0. Every job
 goes through the whole chain in every pass, until a pass changes nothing. That is slow, and
 shares no shortcut with the engine. Since that release it has gained `refused`, without which a
-policy never hears of a job that a plugin before it stopped, and knowledge of fixed claims.
+policy never hears of a job that a plugin before it stopped, and knowledge of windows.
 """
 
 from collections import defaultdict
@@ -12,11 +12,12 @@ from itertools import pairwise
 
 from scheduler.engine import Aside, Chain, Decisions, Filtered, PluginError, Reason, Reservation
 from scheduler.engine.aging import effective_priority
+from scheduler.engine.claims import OnlyOn, claimed_nodes
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
-from scheduler.engine.plugins.claim import ClaimScheduler
 from scheduler.engine.plugins.dependency import DependencyScheduler
 from scheduler.engine.plugins.fair_share import FairShareScheduler
+from scheduler.engine.plugins.maintenance import MaintenanceScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.policies import admission
@@ -27,7 +28,7 @@ from scheduler.engine.snapshot import NEVER
 def pool_cycle(policy, snapshot, site=()):
     capacity = CapacityScheduler()
     kind = {"strict": Strict, "backfill": Backfill, "fcfs": Fcfs}[policy]
-    return _cycle(snapshot, kind, admission(), [*site, ClaimScheduler(capacity)], capacity)
+    return _cycle(snapshot, kind, admission(), [*site, MaintenanceScheduler(capacity)], capacity)
 
 
 def handover_cycle(system, window, waiting, snapshot, site=()):
@@ -58,9 +59,28 @@ class _Passes:
 
     def run(self):
         waiting = [j for j in self.snapshot.queue if j.id not in self.starts and self.prefilter(j)]
-        while gone := self.one_pass(waiting):
+        while gone := self.one_pass(waiting) or self.pass_before_windows(waiting):
             waiting = [job for job in waiting if job.id not in gone]
         return self.waits
+
+    def pass_before_windows(self, jobs):
+        ledger = getattr(self.policy.capacity, "ledger", None)
+        if self.snapshot.explain or isinstance(self.policy, Backfill) or not ledger:
+            return set()
+        if not (closed := self.blocked and claimed_nodes(ledger.windows_against(self.blocked[0]))):
+            return set()
+
+        def could_run_there(job):
+            names = closed - claimed_nodes(ledger.windows_against(job))
+            nodes = [n for n in self.snapshot.nodes if n.name in names and n.available]
+            return sum(n.suits(job.request) for n in nodes) >= job.request.nodes
+
+        first = getattr(self.policy, "first", None)
+        ledger.claims.append(OnlyOn(closed))
+        gone = self.one_pass(list(filter(could_run_there, jobs)))
+        ledger.drop_policy_claims()
+        self.policy.first = first
+        return gone
 
     def ask(self, phase, job):
         try:
@@ -76,7 +96,7 @@ class _Passes:
     def one_pass(self, jobs):
         filtered = self.chain.filter(self.snapshot, jobs)
         self.waits.update(filtered.reasons)
-        gone = set()
+        gone, self.blocked = set(), []
         for batch in (filtered.survivors, *filtered.next_up):
             left_the_line = [job.id for job in batch if self.reserve(job)]
             gone.update(left_the_line)
@@ -93,6 +113,7 @@ class _Passes:
         self.waits[job.id] = answer if isinstance(answer, Aside) else replace(answer, in_line=True)
         if self.waits[job.id].in_line:
             self.policy.refused(job)
+            self.blocked.append(job)
         return not self.waits[job.id].in_line
 
 

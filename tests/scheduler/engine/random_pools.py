@@ -56,7 +56,7 @@ POOL = {
         [Claim(frozenset("a"), NOW + 4 * STEP, NOW + 8 * STEP)],
         [Claim(frozenset(NAMES), NOW + 7 * STEP, NOW + 9 * STEP)],
         [Claim(frozenset("b"), NOW, NOW + 3 * STEP), Claim(frozenset("ac"), NOW + 6 * STEP)],
-        [Claim(frozenset("ab"), NOW + 2 * STEP, NOW + 12 * STEP, "job 12", job_id=12)],
+        [Claim.for_reset(frozenset("ab"), NOW + 2 * STEP)],
     ],
 }
 SHARES = {"ann": Share(1, 777), "bob": Share(3, 1234), "eve": Share(2, 55)}
@@ -114,11 +114,11 @@ def make_pool(settings, nodes, earlier, later):
 
 def carried_out(state, decisions):
     """Return the pool once the cycle's starts have been made."""
-    starts = decisions.starts
-    started = [Running(j, starts[j.id], state.now) for j in state.queue if j.id in starts]
+    starts, promises = decisions.starts, decisions.promises
+    queue = [each._replace(promise=promises.get(each.id)) for each in state.queue]
+    stopped = {"stop_by": state.now + state.pool.preempt_grace_s, "requeues": True}
+    running = [r._replace(**stopped) if r.job.id in decisions.victims else r for r in state.running]
+    started = [Running(j, starts[j.id], state.now) for j in queue if j.id in starts]
     return replace(
-        state,
-        running=[*state.running, *started],
-        queue=[each for each in state.queue if each.id not in starts],
-        claims=[claim for claim in state.claims if claim.job_id not in starts],
+        state, running=running + started, queue=[each for each in queue if each.id not in starts]
     )

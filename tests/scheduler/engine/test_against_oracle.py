@@ -47,7 +47,7 @@ def test_a_thousand_seeded_pools_decide_as_the_oracle_does(policy):
         decisions = compare(policy, seeded_pool(rng), rng.sample(SAMPLES, rng.randint(0, 2)))
         seen.update({reason.code for reason in decisions.waits.values()})
         seen["started"] += bool(decisions.starts)
-    wanted = ["started", "resources", "quota", "array", "claimed", "no", "filtered", "error"]
+    wanted = ["started", "resources", "quota", "array", "maintenance", "no", "filtered", "error"]
     assert min(seen[code] for code in [*wanted, POLICIES[policy].held_back_code]) >= 20, seen
 
 

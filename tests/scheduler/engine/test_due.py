@@ -21,6 +21,7 @@ from tests.scheduler.engine.random_pools import STEP, carried_out, policies, poo
         (job(1, priority=2, not_before=NOW + 5), {}, 5),
         (job(1, priority=2, not_before=NOW - 5), {}, NEVER),
         (job(1, priority=2), {"fair_share": True}, FAIR_SHARE_S),
+        (job(1, priority=2, limit=6), {"claims": [Claim(frozenset("a"), NOW + 8, NOW + 9)]}, 2),
         (job(1, priority=2), {"claims": [Claim(frozenset("a"), NOW - 5, NOW + 9)]}, 9),
     ],
 )

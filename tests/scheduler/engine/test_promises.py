@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scheduler.engine import Awaited, run_cycle
 from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
+from scheduler.engine.protocol import NO_REASON
 from scheduler.engine.simulation import Simulation
 from scheduler.engine.snapshot import NEVER
 from scheduler.engine.suggestions import changed, suggest
@@ -51,10 +52,8 @@ def sites(*plugins):
     return st.lists(st.sampled_from(plugins), max_size=1)
 
 
-def after_cycles(policy, state, site=()):
-    """Run a cycle, and another whenever a claim has lapsed."""
-    later = carried_out(state, oracle.pool_cycle(policy, state, [make() for make in site]))
-    return later if later.claims == state.claims else after_cycles(policy, later, site)
+def after_a_cycle(policy, state, site=()):
+    return carried_out(state, oracle.pool_cycle(policy, state, [make() for make in site]))
 
 
 def a_step_later(state, early=()):
@@ -74,7 +73,7 @@ def test_every_forecast_comes_true_if_jobs_run_to_their_limits(policy, state, si
     assert sorted([*expected, *notes]) == sorted(wanted)
     actual = {}
     while state.now <= max(expected.values(), default=NOW) + 10 * STEP:
-        state = after_cycles(policy, state, site)
+        state = after_a_cycle(policy, state, site)
         actual |= {r.job.id: r.started_at for r in state.running if r.job.id in wanted}
         state = a_step_later(state)
     assert actual == expected
@@ -88,7 +87,7 @@ def test_under_fair_share_a_simulation_starts_what_live_cycles_would(policy, sta
     half_life_s = state.pool.half_life_s
     for _ in range(15):
         pool.cycle(state.now)
-        state = after_cycles(policy, state)
+        state = after_a_cycle(policy, state)
         assert {each.job.id: each for each in state.running} == pool.running
         later = a_step_later(state)
         used = {n: decayed(each.used, STEP, half_life_s) for n, each in state.shares.items()}
@@ -127,7 +126,7 @@ def test_backfill_never_delays_the_reserved_job(state, arrivals):
 @settings(max_examples=30)
 @given(policies, pools())
 def test_a_suggestion_to_start_now_starts_the_job_now_and_a_minute_later(policy, state):
-    state = after_cycles(policy, state)
+    state = after_a_cycle(policy, state)
     for ours in state.queue[:3]:
         pool = Simulation(PoolChain(policy), state)
         expected = forecast(pool, [ours.id]).starts.get(ours.id, NEVER)
@@ -136,7 +135,7 @@ def test_a_suggestion_to_start_now_starts_the_job_now_and_a_minute_later(policy,
             if each.start == NOW:
                 queue = [changed(j, each.change) if j is ours else j for j in state.queue]
                 for now in (NOW, NOW + 60):
-                    later = after_cycles(policy, replace(state, now=now, queue=queue))
+                    later = after_a_cycle(policy, replace(state, now=now, queue=queue))
                     assert ours.id in [started.job.id for started in later.running]
 
 
@@ -146,7 +145,8 @@ def test_a_cycle_leaves_nothing_reserved_but_for_its_starts(policy, state, make)
     """Quotas and array caps have counted a job by the time a site's plugin refuses it."""
     chain, fresh = PoolChain(policy, [make()]), PoolChain(policy, [make()])
     later = carried_out(state, run_cycle(chain, state))
-    fresh.refresh(replace(later, claims=state.claims))
+    fresh.refresh(later)
     assert chain.capacity.ledger.free == fresh.capacity.ledger.free
     for each in later.queue:
-        assert chain.prefilter(later, each) == fresh.prefilter(later, each)
+        ours, theirs = (c.prefilter(later, each) or NO_REASON for c in (chain, fresh))
+        assert (ours.message, set(ours.blocked_by)) == (theirs.message, set(theirs.blocked_by))

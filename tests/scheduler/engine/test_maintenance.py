@@ -1,4 +1,4 @@
-"""Fixed claims on nodes, such as a maintenance window."""
+"""Claims on whole nodes: maintenance windows, and resets between holders."""
 
 import pytest
 
@@ -38,7 +38,7 @@ def test_a_job_that_would_run_into_a_claim_is_set_aside_and_shorter_ones_pass(po
     decisions = cycle(policy, node("a", 4), *queue, claims=claim("a", 100, 500))
     assert list(decisions.starts) == [3]
     for reason in decisions.waits.values():
-        assert (reason.code, reason.in_line) == ("claimed", False)
+        assert (reason.code, reason.in_line) == ("maintenance", False)
         assert "kept for maintenance" in reason.message
         assert reason.figures == {"claimed_from": NOW + 100, "claimed_until": NOW + 500}
 
@@ -56,9 +56,10 @@ def test_a_claim_that_is_over_bars_nobody():
 def test_a_job_that_waits_for_an_unclaimed_node_is_blocked_only_by_that_nodes_jobs():
     pool = node("a"), node("b"), node("c"), running(1, "b"), running(2, "c"), job(3)
     reason = cycle("strict", *pool, claims=claim("ab", 100, 500)).waits[3]
-    assert (reason.code, reason.in_line, reason.blocked_by) == ("resources", True, [2])
+    assert (reason.code, reason.in_line, reason.blocked_by) == ("maintenance", True, [2])
     assert reason.message == (
         "needs 1 CPU, 0 are free on c (job 2 holds 1); it would fit on 1 node kept for maintenance"
+        " from 2027-01-15 08:01:40 UTC until 2027-01-15 08:08:20 UTC"
     )
 
 
@@ -92,11 +93,29 @@ def test_behind_a_claim_without_an_end_there_is_no_forecast():
 
 
 @every_policy
-def test_a_claim_for_a_job_lets_only_that_job_in_and_lapses_when_it_starts(policy):
-    things = node("a", 2), running(1, "a", limit=10), job(2, 9, limit=5), job(3, cpus=2, limit=5)
-    claims = claim("a", 0, 500, purpose="job 3", job_id=3)
-    assert cycle(policy, *things, claims=claims).waits[2].blocked_by == [3]
-    assert expected(policy, *things, claims=claims) == {3: 10, 2: 15}
+def test_shorter_jobs_pass_only_on_the_nodes_that_are_closed_to_the_first(policy):
+    pool = node("a", 2), node("b", 2), running(1, "b", limit=50)
+    queue = job(2, 9, cpus=2, limit=200), *(job(n, limit=90) for n in (3, 4, 5))
+    decisions = cycle(policy, *pool, *queue, claims=claim("a", 100, 500))
+    assert decisions.starts == {3: [Placement("a")], 4: [Placement("a")]}
+    assert expected(policy, *pool, *queue, claims=claim("a", 100, 500))[2] == 50
+
+
+def test_the_grace_that_a_job_asks_for_must_end_before_the_window_too():
+    queue = job(1, limit=90, grace_s=10), job(2, limit=90, grace_s=9)
+    assert list(cycle("strict", node("a", 2), *queue, claims=claim("a", 100, 500)).starts) == [2]
+
+
+@every_policy
+def test_behind_a_reset_a_job_keeps_its_place(policy):
+    things = node("a"), node("b"), job(1, 9, nodes=2, limit=50), job(2, limit=50)
+    resets = [Claim.for_reset(frozenset("a"), NOW + 60)]
+    decisions = cycle(policy, *things, claims=resets, reset_s=60)
+    assert decisions.starts == {}
+    assert (decisions.waits[1].code, decisions.waits[1].in_line) == ("resetting", True)
+    assert "kept for a reset until 2027-01-15 08:01 UTC" in decisions.waits[1].message
+    pool = simulation(policy, *things, claims=resets, reset_s=60)
+    assert forecast(pool, [1, 2]).starts == {1: NOW + 60, 2: NOW + 60 + 50 + 60}
 
 
 def test_a_limit_that_ends_before_the_claim_is_suggested():
