@@ -31,6 +31,7 @@ class BackfillClaim:
     start: float
     nodes: dict[str, FreeCapacity]
     """The nodes that it counts on, with what will be free on them by then."""
+    reset_s: int = 0
 
     @classmethod
     def earliest(cls, ledger: Ledger, job: Job) -> Self:
@@ -39,20 +40,22 @@ class BackfillClaim:
         for period in _periods(ledger, job):
             start, fitting, freed = _first_fit(ledger, request, period)
             if start < NEVER:
-                return cls(job, start, fitting.connected())
+                return cls(job, start, fitting.connected(), ledger.reset_s)
 
         # No limit promises enough capacity. The nearest nodes are kept, or the job could starve.
         suitable = [
             free
             for name, free in (ledger.free | freed).items()
-            if free.node.suits(request) and name not in period.claimed
+            if free.node.suits(request)
+            and free.node.usable_gpus >= request.gpus
+            and name not in period.claimed
         ]
         suitable.sort(key=lambda free: free.shortfall(request))
         nearest = ledger.choose(suitable, request.nodes) or []
         return cls(job, NEVER, {free.node.name: free for free in nearest})
 
     def conflicts_with(self, job: Job, start: float | None) -> bool:
-        end = job.latest_end(start)
+        end = job.latest_end(start) + self.reset_s
         return end > self.start or end == NEVER
 
     def spare(self, nodes: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
@@ -134,11 +137,11 @@ def _first_fit(
     for free in ledger.fitting(request):
         if free.node.name not in period.claimed and fitting.add(free):
             start = period.start
-    for end, job_id in ledger.ends:
-        if end > start or end >= period.end:
+    for limit, job_id in ledger.ends:
+        if (end := limit + ledger.reset_s) > start or end >= period.end:
             break
         ended = ledger.running[job_id]
-        for name, gpus in ended.placements:
+        for name, gpus in ledger.returned_by(ended):
             if before := freed.get(name) or ledger.free.get(name):
                 freed[name] = free = before.plus(ended.job.request, gpus)
                 if free.fits(request) and name not in period.claimed and fitting.add(free):
