@@ -243,7 +243,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         require_manager(user_of(self.request), job)
         return job
 
-    def act(self, service: Callable[..., None], **arguments: Any) -> Response:
+    def act(self, service: Callable[..., object], **arguments: Any) -> Response:
         job = self.get_object()
         service(job, by=user_of(self.request), **arguments)
         return self.retrieve(self.request)

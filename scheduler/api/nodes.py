@@ -49,6 +49,7 @@ class NodeSerializer(RefusesUnknownFields, serializers.ModelSerializer[Node]):
 
     def to_representation(self, instance: Node) -> dict[str, Any]:
         shown = super().to_representation(instance)
+        shown["suspect"] &= instance.pool.quarantine
         if not instance.is_resetting:
             shown["resetting_until"] = None
         if not (is_admin(self.context["request"].user) or instance.pk in self._held):

@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
+from django.db.models import F
+
 from profiling.series.digests import WINDOW_S
 from scheduler.models import Attempt, Event, EventKind, Job, NodeState
 from scheduler.queries import idle_gpus
@@ -98,9 +100,10 @@ def _holdings(node_map: NodeMap, nodes: Sequence[NodeRow]) -> tuple[list[Holding
     """Return the attempts of the last day, and the time since which none is missing."""
     since, ids = node_map.at - SPAN, {node.id for node in nodes}
     columns = ("node", "job", "started_at", "ended_at", "job__cpus", "job__gpus", "job__nodes")
-    # Only jobs have an index on their ending, so the search must start from them.
+    # Only jobs have an index on their ending. Adding 0 keeps the search from starting at the nodes,
+    # which would read every attempt that they have ever had.
     finished = Job.objects.filter(finished_at__gte=since).order_by("-finished_at")
-    own = finished.filter(attempts__node__gte=nodes[0].id, attempts__node__lte=nodes[-1].id)
+    own = finished.alias(on=F("attempts__node_id") + 0).filter(on__range=(min(ids), max(ids)))
     names = [c.removeprefix("job__") if "__" in c else f"attempts__{c}" for c in columns]
     rows = list(own.values_list(*names, "finished_at")[:MAX_ATTEMPTS])
     if len(rows) == MAX_ATTEMPTS:

@@ -78,4 +78,4 @@ def _quarantine(node: Node, verdict: failures.Verdict) -> None:
 
 
 def _jobs(job_ids: Sequence[int]) -> str:
-    return f"job{'s' if len(job_ids) > 1 else ''} {listed([str(pk) for pk in job_ids], 5)}"
+    return listed([f"job {pk}" for pk in job_ids], max_items=5)

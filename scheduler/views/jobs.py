@@ -91,7 +91,9 @@ def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
-def act(request: HttpRequest, pk: int, service: Callable[..., None], **given: Any) -> HttpResponse:
+def act(
+    request: HttpRequest, pk: int, service: Callable[..., object], **given: Any
+) -> HttpResponse:
     with refusals_as_messages(request):
         service(get_object_or_404(Job, pk=pk), by=user_of(request), **given)
     return redirect("job", pk)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -35,7 +36,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     node, viewer = get_object_or_404(Node.objects.select_related("pool"), pk=pk), user_of(request)
     latest_first, gpus = node.attempts.order_by("-pk"), node_map.of_node(node, timezone.now())
     running = list(latest_first.open())
-    tries = [*running[:MAX_RUNNING], *latest_first.exclude(ended_at=None)[:RECENT_TRIES]]
+    ended = latest_first.exclude(ended_at=None)[:RECENT_TRIES]
+    tries = [*running[:MAX_RUNNING], *sorted(ended, key=attrgetter("ended_at"), reverse=True)]
     job_ids = {each.job_id for each in tries} | {gpu.job for gpu in gpus if gpu.job}
     jobs = Job.objects.listed().seen_by(viewer).in_bulk(job_ids)
     [(_, gauges)] = load.of_nodes([node])

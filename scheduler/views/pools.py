@@ -29,6 +29,8 @@ from scheduler.views.table import job_table
 
 NODES_SHOWN = 12
 RECENT_JOBS = 12
+MAX_NODES_MAPPED = 1000
+"""A larger pool's page, which refreshes often, only links to its map."""
 
 
 def overview(request: HttpRequest) -> HttpResponse:
@@ -54,9 +56,10 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "may_submit": pools_open_to(user).filter(pk=pool.pk).exists(),
         "node_page": node_page,
         "nodes": load.of_nodes(list(node_page)),
-        **map_drawing.now(node_map.of_pool(pool, timezone.now())),
         **job_table(request, pool, default_state="active", default_count=summary["load"].active),
     }
+    if summary["load"].nodes <= MAX_NODES_MAPPED:
+        context |= map_drawing.now(node_map.of_pool(pool, timezone.now()))
     return render(request, "scheduler/pool.html", summary | context)
 
 

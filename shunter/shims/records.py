@@ -76,12 +76,16 @@ def of_nodes(site: Site, names: str) -> list[Record]:
             {"RealMemory": use.node["memory_mb"], "AllocMem": use.memory_mb},
             {"State": use.state.upper()},
             {"Partitions": partition.pool["name"]},
-            *([] if use.is_available else [{"Reason": use.reason}]),
+            *_reason(use),
         ]
         for partition in nodes.partitions(site)
         for use in partition.nodes
         if use.node["name"] in wanted or not wanted
     ]
+
+
+def _reason(use: nodes.NodeUse) -> Record:
+    return [] if use.is_available else [{"Reason": use.reason}]
 
 
 def of_partitions(site: Site, name: str) -> list[Record]:

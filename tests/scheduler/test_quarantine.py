@@ -78,7 +78,7 @@ def test_a_node_that_fails_everything_is_out_within_five_jobs_one_at_a_time(
         site.work_off(broken="a")
     node = site.pool.nodes.get(name="a")
     assert (node.drained, node.quarantined) == (True, True)
-    assert node.drain_reason.startswith(f"Quarantined: jobs {failed()[0]}, {failed()[1]}")
+    assert node.drain_reason.startswith(f"Quarantined: job {failed()[0]}, job {failed()[1]}")
     assert "test" not in node.drain_reason
 
 

@@ -14,7 +14,7 @@ from shunter.client import Client
 from shunter.errors import BadInput, Refused, ShunterError
 
 LeaseId = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="The lease, if not SHUNTER_LEASE_ID.")
+    str | None, typer.Argument(metavar="ID", help="The lease, if not SHUNTER_LEASE_ID.")
 ]
 Rigs = Annotated[
     str | None, typer.Option("--nodelist", "-w", metavar="NODES", help="Which of its rigs.")
@@ -24,7 +24,7 @@ Rigs = Annotated[
 def renew(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID] [-- COMMAND]", help="The lease, if not SHUNTER_LEASE_ID."),
+        typer.Argument(metavar="ID -- COMMAND", help="The lease, if not SHUNTER_LEASE_ID."),
     ] = None,
     grace: options.Grace = 10,
     as_json: options.Json = False,

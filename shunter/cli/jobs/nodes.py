@@ -25,7 +25,7 @@ Hosts = Annotated[list[str], typer.Argument(metavar="NODES", help="Names, or as 
 
 def nodes(
     hosts: Annotated[
-        list[str] | None, typer.Argument(metavar="[NODES]", help="Only these, as rig[01-16].")
+        list[str] | None, typer.Argument(metavar="NODES", help="Only these, as rig[01-16].")
     ] = None,
     pool: options.PoolName = None,
     as_json: options.Json = False,
