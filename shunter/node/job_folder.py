@@ -77,8 +77,10 @@ class JobFolder:
     def write(self, name: str, text: str, account: Account, mode: int = 0o600) -> Path:
         """Write a file that only the job can read. It sees all of it, or what was there before."""
         draft = self.path / f".{name}"
-        draft.touch(mode)
-        draft.write_text(text, encoding="utf-8")
+        # Opened once: ext4 sends a file that was truncated to the disk as soon as it is closed.
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
         account.hand_over(draft)
         return draft.replace(self.path / name)
 
