@@ -1,6 +1,8 @@
 """Formatting amounts for people. It imports no Django, so the apps' pure parts may use it."""
 
+import signal
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 
 def counted(number: int, noun: str) -> str:
@@ -56,3 +58,12 @@ def exact_duration(seconds: int) -> str:
         number, seconds = divmod(seconds, length)
         parts += [counted(number, unit)] if number else []
     return " ".join(parts)
+
+
+def moment(seconds: float) -> str:
+    """Format a Unix time in UTC, with its seconds only if it has any: `2030-01-31 08:00 UTC`."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00") + " UTC"
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

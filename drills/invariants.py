@@ -40,7 +40,7 @@ def wrong_preemptions(rows: DatabaseRows) -> Iterator[str]:
     for attempt in (each for each in rows.attempts if each.preempted_for):
         victim, other = rows.jobs[attempt.attempt_id.job], rows.jobs[attempt.preempted_for or 0]
         if not victim.preemptible or victim.priority >= other.priority:
-            yield f"{_name(attempt.attempt_id)} should not have made way for {attempt.preempted_for}"
+            yield f"{_name(attempt.attempt_id)} wrongly made way for job {attempt.preempted_for}"
         if victim.cause == "preempted":
             yield f"job {attempt.attempt_id.job} was preempted, and not queued again"
 

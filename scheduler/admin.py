@@ -17,7 +17,17 @@ from scheduler.forecasting import replays
 from scheduler.forms.accounts import UnixAccountForm
 from scheduler.forms.pools import PoolAdminForm
 from scheduler.models.pools import FIXED, SETTINGS
-from scheduler.services import arrays, jobs, nodes, pools, quotas, reruns, rigs, running_jobs
+from scheduler.services import (
+    arrays,
+    jobs,
+    maintenance,
+    nodes,
+    pools,
+    quotas,
+    reruns,
+    rigs,
+    running_jobs,
+)
 
 
 class EventInline(admin.TabularInline[models.Event, Any]):
@@ -84,7 +94,7 @@ class JobAdmin(ServiceAdmin):
         "effective_priority",
         "submitted_at",
     ]
-    list_filter = ["state", "final", "cause", "held", "pool"]
+    list_filter = ["state", "final", "cause", "held", "preemptible", "pool"]
     list_select_related = ["pool", "owner"]
     search_fields = ["=id", "name", "owner__username", "=external__label"]
     inlines = [EventInline]
@@ -144,6 +154,7 @@ class ShareAdmin(ServiceAdmin):
 class MaintenanceWindowAdmin(ServiceAdmin):
     list_display = ["reason", "pool", "nodes", "starts_at", "ends_at", "stop_jobs"]
     list_filter = ["pool"]
+    actions = [service_action(maintenance.call_off, "Call off, or end now")]
 
 
 @admin.register(models.Forecast)

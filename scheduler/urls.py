@@ -10,12 +10,14 @@ from scheduler.views import (
     events,
     jobs,
     limits,
+    maintenance,
     nodes,
     pools,
     replays,
     status,
     submitting,
 )
+from scheduler.views import running_jobs as running
 
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
@@ -32,6 +34,10 @@ urlpatterns = [
     re_path(POOL + "limits/$", limits.detail, name="pool-limits"),
     re_path(POOL + "limits/quota/$", limits.set_quota, name="pool-set-quota"),
     re_path(POOL + "limits/share/$", limits.set_share, name="pool-set-share"),
+    re_path(POOL + "maintenance/$", maintenance.listing, name="maintenance"),
+    re_path(POOL + "maintenance/new/$", maintenance.create, name="maintenance-create"),
+    path("maintenance/<int:pk>/change/", maintenance.change, name="maintenance-change"),
+    path("maintenance/<int:pk>/call-off/", maintenance.call_off, name="maintenance-call-off"),
     path("quotas/<int:pk>/remove/", limits.remove_quota, name="quota-remove"),
     path("nodes/<int:pk>/", nodes.detail, name="node"),
     path("nodes/<int:pk>/change/", nodes.change, name="node-change"),
@@ -54,6 +60,8 @@ urlpatterns = [
     path("jobs/cancel/", bulk.confirm, {"action": "cancel"}, "jobs-cancel"),
     path("jobs/<int:pk>/", jobs.detail, name="job"),
     path("jobs/<int:pk>/change/", submitting.change, name="job-change"),
+    path("jobs/<int:pk>/limit/", running.change_limit, name="job-limit"),
+    path("jobs/<int:pk>/signal/", running.signal, name="job-signal"),
     path("jobs/<int:pk>/priority/", jobs.change_part, name="job-priority"),
     path("jobs/<int:pk>/apply/", jobs.change_part, name="job-apply"),
     path("jobs/<int:pk>/cancel-array/", jobs.cancel_array, name="job-cancel-array"),

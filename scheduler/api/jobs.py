@@ -111,12 +111,18 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         return Response(given.data, status.HTTP_201_CREATED)
 
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Change a queued job's name, request, priority, pool or dependencies."""
+        """Change a queued job's name, request, priority, pool or dependencies.
+
+        Of a running job, only the time limit can change. `warnings` then says whom that delays.
+        """
         given = self.get_serializer(self.get_managed(), data=request.data, partial=True)
         given.is_valid(raise_exception=True)
         if pool := given.validated_data.get("pool"):
             require_own_pool(request, pool.pk)
-        return self.act(jobs.change, **given.validated_data)
+        warnings = jobs.change(self.get_object(), by=user_of(request), **given.validated_data)
+        response = self.retrieve(request)
+        response.data["warnings"] = warnings
+        return response
 
     @extend_schema(request=None)
     @action(["post"], detail=True)
@@ -243,7 +249,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         require_manager(user_of(self.request), job)
         return job
 
-    def act(self, service: Callable[..., object], **arguments: Any) -> Response:
+    def act(self, service: Callable[..., None], **arguments: Any) -> Response:
         job = self.get_object()
         service(job, by=user_of(self.request), **arguments)
         return self.retrieve(self.request)

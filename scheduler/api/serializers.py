@@ -146,7 +146,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     after_same_index = IdsField(required=False, write_only=True, help_text="The ids of arrays.")
     after_same_name = serializers.BooleanField(required=False, write_only=True)
     array_job_id = serializers.SerializerMethodField(help_text="That of its array's first job.")
-    warnings = serializers.SerializerMethodField(help_text="Only in the answer to a submission.")
+    warnings = serializers.SerializerMethodField(help_text="Only in the answer to a POST or PATCH.")
     array_id = serializers.IntegerField(read_only=True, allow_null=True)
     serializer_choice_field = ChoiceField
 

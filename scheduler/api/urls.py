@@ -9,6 +9,7 @@ from scheduler.api import (
     forecasts,
     jobs,
     limits,
+    maintenance,
     me,
     node_map,
     nodes,
@@ -23,6 +24,7 @@ router.register("jobs", jobs.JobViewSet, "api-job")
 router.register("arrays", arrays.ArrayViewSet, "api-array")
 router.register("quotas", limits.QuotaViewSet, "api-quota")
 router.register("shares", limits.ShareViewSet, "api-share")
+router.register("maintenance-windows", maintenance.MaintenanceWindowViewSet, "api-window")
 router.register("previews", forecasts.PreviewViewSet, "api-preview")
 router.register("replays", forecasts.ReplayViewSet, "api-replay")
 
@@ -31,7 +33,7 @@ urlpatterns = [
     path("changes/", changes.PoolChanges.as_view(), name="api-changes"),
     path("changes/pools/<name>/", changes.PoolChanges.as_view(), name="api-changes"),
     path("changes/jobs/<int:pk>/", changes.JobChanges.as_view(), name="api-job-changes"),
-    path("pools/<name>/map/", node_map.PoolMap.as_view(), name="api-pool-map"),
+    path("pools/<str:name>/map/", node_map.PoolMap.as_view(), name="api-pool-map"),
     path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
     path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),
     path("jobs/cancel/", bulk.BulkViewSet.as_view({"post": "cancel"}), name="api-jobs-cancel"),

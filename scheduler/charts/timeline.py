@@ -1,6 +1,6 @@
 """Running jobs up to their limits, and waiting jobs from their expected starts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ from django.utils import timezone
 from core import charts
 from core.words import duration
 from scheduler.engine.snapshot import NEVER
-from scheduler.models import Forecast, Job, Pool
+from scheduler.models import Forecast, Job, MaintenanceWindow, Pool
 from scheduler.templatetags.jobs import size
 
-MAX_RUNNING, MAX_EXPECTED = 10, 20
+MAX_RUNNING, MAX_EXPECTED, MAX_WINDOWS = 10, 20, 5
+WINDOWS_UP_TO = 3
+"""The axis grows up to this many times as long, to show a window."""
 
 
 class Bar(NamedTuple):
@@ -49,7 +51,8 @@ def timeline(pool: Pool, viewer: User, running_count: int) -> Timeline:
     expected = [_bar(job, starts[job.pk]) for job in first]
     left_out = max(running_count - MAX_RUNNING, 0) + max(len(starts) - MAX_EXPECTED, 0)
     example = next((f"job {n}, {note}" for n, note in forecast.notes.items()), "")
-    figure = _figure(running, expected) if running or expected else None
+    windows = pool.maintenance_windows.not_over()[:MAX_WINDOWS] if running or expected else ()
+    figure = _figure(running, expected, windows) if running or expected else None
     return Timeline(figure, left_out, len(forecast.notes), example)
 
 
@@ -57,9 +60,33 @@ def _bar(job: Job, start: float) -> Bar:
     return Bar(start, start + (job.time_limit_s or NEVER), job)
 
 
-def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
-    bars = [*running, *expected]
+def _band(window: MaintenanceWindow, start: float, end: float) -> dict[str, Any]:
+    return {
+        "type": "rect",
+        "x0": start,
+        "x1": end,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "fillcolor": charts.colour("failed"),
+        "opacity": 0.18,
+        "layer": "below",
+        "line": {"width": 0},
+        "showlegend": True,
+        "name": charts.text(f"Maintenance of {window.nodes or 'all nodes'}", 32),
+    }
+
+
+def _figure(
+    running: Sequence[Bar], expected: Sequence[Bar], windows: Iterable[MaintenanceWindow]
+) -> dict[str, Any]:
+    bars, moment = [*running, *expected], timezone.now()
     known = [at for bar in bars for at in (bar.start, bar.end) if at < NEVER]
+    closed = {
+        w: [(at - moment).total_seconds() for at in (w.starts_at, w.ends_at)] for w in windows
+    }
+    reach = NEVER if any(bar.end == NEVER for bar in bars) else WINDOWS_UP_TO * max(*known, 60)
+    known += [min(end, reach) for start, end in closed.values() if start < reach]
     edge = 1.08 * max(*known, -min(known), 60) if max(known) <= 0 else 1.08 * max(*known, 60)
     unit, seconds = charts.time_unit(edge)
     # The past is there only to show that a job has begun, and must not crowd out the future.
@@ -87,6 +114,11 @@ def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
             customdata=[bar.job.get_absolute_url() for bar in some],
         )
 
+    bands = [
+        _band(window, max(start, bounds[0]) / seconds, min(end, edge) / seconds)
+        for window, (start, end) in closed.items()
+        if start < edge
+    ]
     now = {"type": "line", "x0": 0, "x1": 0, "yref": "paper", "y0": 0, "y1": 1}
     return charts.figure(
         [
@@ -98,7 +130,7 @@ def _figure(running: Sequence[Bar], expected: Sequence[Bar]) -> dict[str, Any]:
         minreducedheight=21,
         showlegend=True,
         barmode="overlay",
-        shapes=[now | {"line": {"color": charts.INK, "width": 1, "dash": "dot"}}],
+        shapes=[now | {"line": {"color": charts.INK, "width": 1, "dash": "dot"}}, *bands],
         xaxis={"title": charts.title(f"{unit.capitalize()} from now")},
         yaxis={
             "range": [len(bars) - 0.4, -0.6],

@@ -58,8 +58,9 @@ SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
         9,
         1,
         "echo 'I hold every CPU. Cancel me, and the others start.'\n"
+        "echo 'Or, after a minute, submit a job at priority 10: it preempts me.'\n"
         'for step in $(seq 900); do echo "step $step of 900"; sleep 1; done\n',
-        {},
+        {"preemptible": True},
     ),
     ("checksum", 5, 1, "head -c 200M /dev/zero | sha256sum\nsleep 10\n", {}),
     ("disk-report", 1, 0, "df -h .\nsleep 5\n", {}),
@@ -126,6 +127,7 @@ def seed_jobs(admin: User, pool: Pool, cpus: int) -> None:
     """Submit real jobs for this machine, unless the last ones are still going."""
     if Job.objects.active().filter(pool=pool).exists():
         return
+    pool = pools.change(pool, by=admin, preemption=True, preempt_min_runtime_s=60)
     specs = [
         submissions.JobSpec(
             pool=pool,

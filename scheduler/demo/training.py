@@ -1,16 +1,18 @@
 """A pool with backfill, a topology, fair share and a quota, and a made-up trace to replay."""
 
 import random
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.files.base import ContentFile
 from django.db import transaction
+from django.utils import timezone
 
 from scheduler.demo.queues import create_testbed, user_called
 from scheduler.forecasting import replays
 from scheduler.models import Job, Pool
-from scheduler.services import cycles, nodes, quotas, shares, submissions
+from scheduler.services import cycles, maintenance, nodes, quotas, shares, submissions
 from topology.services import import_file
 
 POOL, HOUR = "training", 3600
@@ -60,6 +62,10 @@ def seed_training(admin: User) -> None:
     submit("ablation", "student", 2)
     submit("pick-best", "student", 0.5, gpus=1, after_arrays=[sweep.array_id])
     submit("evaluate", "release", 1, after=[scale_up.pk])
+    start = (timezone.now() + timedelta(hours=20)).replace(minute=0, second=0, microsecond=0)
+    times = {"starts_at": start, "ends_at": start + timedelta(hours=4)}
+    maintenance.create(by=admin, pool=pool, nodes="gpu[01-04]", reason="New firmware", **times)
+    submit("week-of-runs", "ci", 7 * 24, nodes=9)
     replays.start(by=admin, file=ContentFile(_trace().encode(), "demo-made-up.swf"))
 
 

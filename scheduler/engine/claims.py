@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from core.words import listed
+from core.words import listed, moment
 from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.snapshot import NEVER, Claim, Job, Request, Running
-from scheduler.engine.words import moment
 
 
 class LedgerClaim(Protocol):

@@ -1,6 +1,4 @@
-"""Resources and times as people say them."""
-
-from datetime import UTC, datetime
+"""Resources as people say them."""
 
 from core.words import counted, memory
 
@@ -17,8 +15,3 @@ def amount(resource: str, number: int) -> str:
     if resource == "memory_mb":
         return f"{memory(number)} of memory"
     return counted(number, {"cpus": "CPU", "gpus": "GPU"}[resource])
-
-
-def moment(seconds: float) -> str:
-    """Word a time, with its seconds only if it has any. A reason is read in every time zone."""
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00") + " UTC"

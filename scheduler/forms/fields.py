@@ -1,5 +1,6 @@
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -8,10 +9,12 @@ from django import forms
 from django.conf import settings
 from django.utils.text import capfirst
 
+from core.words import exact_duration, signal_name
 from scheduler.models import Job
 from scheduler.models.validators import validate_labels, validate_pairs
 from scheduler.sbatch import options
 from scheduler.services import array_indexes
+from shunter.common import amounts
 
 
 class EnvironmentField(forms.CharField):
@@ -68,6 +71,37 @@ class MomentField(forms.DateTimeField):
             return moment and moment.astimezone(UTC)
         except OverflowError:
             raise forms.ValidationError("In UTC, this is not in the years 1 to 9999.") from None
+
+
+class ParsedField(forms.CharField):
+    """Text that is read as the commands read it. Validators get the parsed value."""
+
+    parse: Callable[[str], int | None]
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return self.parse(text) if (text := super().to_python(value)) else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        with suppress(forms.ValidationError):
+            return bool(initial != self.to_python(data))
+        return True
+
+
+class DurationField(ParsedField):
+    parse = staticmethod(amounts.seconds)
+
+    def prepare_value(self, value: Any) -> Any:
+        return exact_duration(value) if isinstance(value, int) else value
+
+
+class SignalField(ParsedField):
+    parse = staticmethod(amounts.signal_number)
+
+    def prepare_value(self, value: Any) -> Any:
+        return signal_name(value).removeprefix("signal ") if isinstance(value, int) else value
 
 
 class LabelsField(forms.CharField):

@@ -15,19 +15,21 @@ from scheduler.forms.fields import (
     MomentField,
     PairsField,
     SbatchOptionsField,
+    SignalField,
 )
 from scheduler.models import Job, JobArray, Launch, Pool
 from scheduler.models.jobs import usual_retry_on
 from scheduler.models.states import RETRYABLE
 from scheduler.queries.access import pools_open_to
 from scheduler.sbatch import directives, options, request
+from scheduler.services import rules
 from scheduler.services.submissions import JobSpec
 
 DEFAULT_POOL = "default"
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")
 WAITS = ("not_before", "after", "after_outcome")
 WHERE = ("labels", "nodelist", "exclude", "exclusive")
-RUNS = ("profile_interval_s", "retries", "retry_on")
+RUNS = ("profile_interval_s", "retries", "retry_on", *rules.CONTROLS)
 ORIGIN = ("link", "metadata")
 
 
@@ -51,6 +53,18 @@ class JobForm(forms.ModelForm[Job]):
     after = JobIdsField(
         label="After jobs", required=False, help_text="Such as 12, 15-20, or a3 for array 3."
     )
+
+    preemptible = forms.TypedChoiceField(
+        label="For a higher priority, it",
+        required=False,
+        choices=[(False, "Is never stopped"), (True, "May be preempted, and run again")],
+        coerce=lambda text: text == "True",
+        empty_value=False,  # type: ignore[arg-type]
+    )
+    checkpoint_signal = SignalField(
+        required=False, help_text="Such as USR1. It comes in place of SIGTERM if it is preempted."
+    )
+    warning_signal = SignalField(required=False, help_text="It comes ahead of its time limit.")
 
     needs_no_command = False
     """If so, only the pools that run no commands are offered."""
@@ -99,18 +113,12 @@ class JobForm(forms.ModelForm[Job]):
 
     @property
     def is_unfolded(self) -> bool:
-        in_use: tuple[str, ...] = (
-            "labels",
-            "nodelist",
-            "exclude",
-            "not_before",
-            "after",
-            "array",
-            "sbatch",
-        )
-        in_use += ORIGIN
+        in_use = ("labels", "nodelist", "exclude", "not_before", "after", "array", "sbatch")
         has_errors = bool(self.errors.keys() & self.folded)
-        return has_errors or any(self[name].value() for name in in_use if name in self.fields)
+        shown = self.fields.keys() & {*in_use, *ORIGIN, *rules.CONTROLS}
+        return has_errors or any(
+            self[name].value() not in ("", None, False, "False") for name in shown
+        )
 
 
 class ChangeForm(ChangesOnly, JobForm):
@@ -128,6 +136,7 @@ class NoCommandForm(NewJobForm):
     """Submits to a pool that only hands out resources."""
 
     needs_no_command = True
+    preemptible = checkpoint_signal = warning_signal = None  # type: ignore[assignment]
 
     class Meta(JobForm.Meta):
         fields = [*(name for name in JobForm.Meta.fields if name not in RUNS), *ORIGIN]
@@ -195,7 +204,7 @@ class PartForm(forms.ModelForm[Job]):
 
     class Meta:
         model = Job
-        fields = ["pool", *REQUEST]
+        fields = ["pool", *REQUEST, "preemptible"]
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)

@@ -2,6 +2,7 @@
 
 import django.core.validators
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -524,6 +525,10 @@ class Migration(migrations.Migration):
                         help_text="Those that still run when it begins go back to the queue. Leases end.",
                         verbose_name="stop the jobs in its way",
                     ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
                 ),
                 (
                     "created_by",

@@ -5,6 +5,7 @@ from typing import Self
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import F, Q
+from django.urls import reverse
 from django.utils import timezone
 
 from scheduler.models.jobs import expand_hostlist
@@ -53,6 +54,9 @@ class MaintenanceWindow(models.Model):
 
     def __str__(self) -> str:
         return f"Maintenance of {self.nodes or self.pool}: {self.reason}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("maintenance", args=[self.pool.name])
 
     @cached_property
     def node_names(self) -> frozenset[str] | None:

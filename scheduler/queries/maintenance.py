@@ -2,13 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
-
 from scheduler.models import Attempt, Job, MaintenanceWindow
-
-
-def announced() -> QuerySet[MaintenanceWindow]:
-    return MaintenanceWindow.objects.not_over().select_related("pool")
 
 
 def overlapping_jobs(window: MaintenanceWindow) -> list[int]:

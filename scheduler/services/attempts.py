@@ -197,8 +197,7 @@ def _why_it_runs_again(job: Job, parts: Sequence[Attempt]) -> Cause | None:
     # However it then ended: a script that has requeued itself may exit before it is stopped.
     if any(each.stop_cause == Cause.REQUEUED for each in parts):
         return Cause.REQUEUED
-    if job.runs_once and _first(parts).outcome == JobState.SUCCEEDED:
-        return None
+    # A script may exit with 0 because its tasks on another node have saved and gone.
     never_ran = all(each.cause == Cause.NODE_UNHEALTHY for each in parts)
     causes = (Cause(each.cause) for each in parts if each.cause in BLAMELESS)
     return next(causes, None) if never_ran or may_requeue(job.sbatch or {}) else None

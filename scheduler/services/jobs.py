@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from core.errors import Conflict
-from core.words import exact_duration, listed, memory
+from core.words import exact_duration, listed, memory, signal_name
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
 from scheduler.queries import access, snapshots
@@ -68,7 +68,8 @@ FORMATS: dict[str, Callable[[Any], str]] = {
     "time_limit_s": exact_duration,
     "profile_interval_s": exact_duration,
     "warning_before_s": exact_duration,
-    "grace_s": exact_duration,
+    "grace_s": lambda seconds: exact_duration(seconds) or "0 seconds",
+    **dict.fromkeys(["warning_signal", "checkpoint_signal"], signal_name),
     **dict.fromkeys(["exclusive", "preemptible"], lambda value: "yes" if value else "no"),
     "not_before": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
 }

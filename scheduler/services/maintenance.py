@@ -11,8 +11,7 @@ from django.utils import timezone
 from core.access import require_admin
 from core.batches import batches
 from core.errors import Conflict
-from core.words import listed
-from scheduler.engine.words import moment
+from core.words import listed, moment
 from scheduler.models import (
     Attempt,
     Cause,
@@ -130,7 +129,7 @@ def _check(window: MaintenanceWindow, *, has_new_nodes: bool) -> None:
 
 
 def _record(window: MaintenanceWindow, what: str, by: User) -> None:
-    start, end = (moment(int(each.timestamp())) for each in (window.starts_at, window.ends_at))
+    start, end = (moment(each.timestamp()) for each in (window.starts_at, window.ends_at))
     where = window.nodes or window.pool.name
     text = f"{what}: maintenance of {where} from {start} until {end} ({window.reason})"
     Event.objects.create(pool_id=window.pool_id, kind=EventKind.MAINTENANCE, by=by, text=text)

@@ -66,7 +66,8 @@ def delete(pool: Pool, *, by: User) -> None:
     mirrored = pool.jobs.filter(external__mirrored=True)
     try:
         with transaction.atomic():
-            list(pool.nodes.select_for_update().order_by("pk").values("pk"))  # Before any pool.
+            if pool.kind.nodes_join:  # A worker's node is locked before any pool.
+                list(pool.nodes.select_for_update().order_by("pk").values("pk"))
             lock_pools(*Pool.objects.values_list("pk", flat=True))  # Dependants may be in any.
             _drop_met_dependencies(dict(mirrored.filter(final=True).values_list("pk", "state")))
             array_ids = set(mirrored.exclude(array=None).values_list("array", flat=True))

@@ -1,14 +1,13 @@
 """What can be done with a running job short of cancelling it: signal, requeue, and connect."""
 
-import signal as signals
 from collections.abc import Sequence
-from contextlib import suppress
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
 
 from core.errors import Conflict
 from core.relay import tickets
+from core.words import signal_name
 from scheduler.models import Attempt, Cause, EventKind, Job
 from scheduler.queries.access import require_changeable
 from scheduler.sbatch.request import may_requeue
@@ -17,14 +16,17 @@ from scheduler.services.locks import locked_job
 from shunter.common.node_protocol import Channel, ChannelTarget, SignalTarget
 
 MAX_PENDING = 100
-RECIPIENTS = {"steps": "its steps' tasks", "script": "its script", "all": "all of its processes"}
+RECIPIENTS = {
+    "all": "all of its processes",
+    "handlers": "those of its processes that handle it",
+    "script": "its script",
+    "steps": "its steps' tasks",
+}
 
 
 def signal(job: Job, *, by: User, signal: int, to: SignalTarget = "all") -> None:
     require_changeable(by, job)
-    name = f"signal {signal}"
-    with suppress(ValueError):
-        name = signals.Signals(signal).name
+    name = signal_name(signal)
     with locked_job(job) as job:
         job.pool.kind.instruct(_reachable(job, _parts(job, "signalled")), {"signal": [signal, to]})
         events.record([job], EventKind.SIGNALLED, f"Sent {name} to {RECIPIENTS[to]}", by=by)

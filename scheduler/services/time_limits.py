@@ -9,10 +9,9 @@ from django.utils import timezone
 
 from core.access import is_admin
 from core.errors import Conflict
-from core.words import duration, exact_duration, listed
+from core.words import duration, exact_duration, listed, moment
 from profiling.models import ProfileRun
 from profiling.services import runs
-from scheduler.engine.words import moment
 from scheduler.forecasting import delays
 from scheduler.models import EventKind, Job
 from scheduler.queries.access import require_changeable
@@ -80,7 +79,7 @@ def _costs(job: Job, time_limit_s: int | None, *, spared: str) -> list[str]:
     """Return sentences, without their full stops. Delays to the jobs of `spared` do not count."""
     costs = [
         f"It would run into the maintenance that begins at "
-        f"{moment(int(window.starts_at.timestamp()))} ({window.reason})"
+        f"{moment(window.starts_at.timestamp())} ({window.reason})"
         for window in windows_in_the_way(job, time_limit_s)
     ]
     delayed, are_all = delays.of_limit(job, time_limit_s)

@@ -16,23 +16,42 @@ from django.utils.text import Truncator
 from core import words
 from scheduler.engine import codes
 from scheduler.engine.plugins.dependency import VERBS
-from scheduler.models import Job, JobState, Node, NodeState, Pool, Reason
+from scheduler.models import (
+    Attempt,
+    Cause,
+    Job,
+    JobState,
+    MaintenanceWindow,
+    Node,
+    NodeState,
+    Pool,
+    Reason,
+)
 from scheduler.sbatch.options import Options, as_arguments
 from topology.fabric.hostlist import fold
 
 register = template.Library()
 
 MAX_LINKED_NODES = 16
+MAX_ANNOUNCED = 3
+STOPS: dict[str, str] = {
+    Cause.PREEMPTED: "Preempted",
+    Cause.MAINTENANCE: "Stopped for maintenance",
+    Cause.REQUEUED: "Requeued",
+    Cause.NODE_UNHEALTHY: "Node unhealthy",
+}
 
 
 @register.inclusion_tag("scheduler/_trouble.html")
 def trouble(pool: Pool | None = None) -> dict[str, Any]:
-    """Show what is wrong with the pool, or with any."""
+    """Show what is wrong with the pool, or with any, and what maintenance is coming."""
     pools = {each.pk: each for each in ([pool] if pool else Pool.objects.select_related("cluster"))}
     down = Node.objects.filter(pool__in=pools, state=NodeState.DOWN).order_by("pool")
     sums = down.values_list("pool").annotate(Count("pk"), Min("name"), Min("pk"))
     clusters = {each.cluster: each.kind for each in pools.values() if each.cluster}
+    windows = MaintenanceWindow.objects.not_over().filter(pool__in=pools).select_related("pool")
     return {
+        "windows": windows[:MAX_ANNOUNCED],
         "stale": [(cluster, kind) for cluster, kind in clusters.items() if cluster.is_stale],
         "failing": [each for each in pools.values() if each.cycle_error],
         "down": [(pools[pool_id], *figures) for pool_id, *figures in sums],
@@ -55,6 +74,15 @@ def reason_label(code: str | None) -> str:
 @register.filter
 def state_label(state: str) -> str:
     return str(JobState(state).label)
+
+
+@register.filter
+def how_it_ended(attempt: Attempt) -> str:
+    """A try that was stopped in order to run again is stored as cancelled, which would mislead."""
+    return STOPS.get(attempt.cause) or attempt.get_outcome_display()
+
+
+register.filter(words.signal_name)
 
 
 @register.filter

@@ -105,6 +105,7 @@ def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
     steps, skipped = blockers.chain(job, viewer)
     context = {
         "headline": sentences.why_it_waits(job, position, roots),
+        "came_back": sentences.why_it_came_back(job),
         "aging": sentences.what_aging_will_do(job),
         "quote": job.pool.kind.quote(job.reason.figures) if job.reason else "",
         "steps": steps,

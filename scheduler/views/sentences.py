@@ -1,6 +1,5 @@
 """The plain sentences that pages lead with."""
 
-import signal
 from collections.abc import Sequence
 
 from django.contrib.humanize.templatetags.humanize import ordinal
@@ -10,9 +9,10 @@ from django.utils.text import capfirst
 
 from core.parts import RoleStatus
 from core.services import pulses
-from core.words import counted, duration, listed
+from core.words import counted, duration, listed, signal_name
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
-from scheduler.models import Delivery, Job, JobState, Node
+from scheduler.models import Cause, Delivery, Job, JobState, Node
+from scheduler.models.states import MAKING_WAY
 from scheduler.queries import snapshots
 from scheduler.queries.load import Gauge, Load
 from scheduler.queries.status import Backend
@@ -45,6 +45,8 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
     match job.state:
         case JobState.RUNNING if job.cancel_requested:
             return f"It has been cancelled, and is being stopped on {where}."
+        case JobState.RUNNING if making_way := _making_way(job):
+            return making_way
         case JobState.RUNNING if stuck := _stuck_on(job):
             return f"It is placed on {stuck.name}, which cannot start it yet: {stuck.fault}."
         case JobState.RUNNING:
@@ -52,7 +54,7 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
         case JobState.SUCCEEDED:
             return f"It succeeded after {took}{detail}."
         case JobState.FAILED if job.signal:
-            return f"It was killed by {_signal_name(job.signal)} after {took}{detail}."
+            return f"It was killed by {signal_name(job.signal)} after {took}{detail}."
         case JobState.FAILED if job.exit_code is None:
             return f"It {job.detail}." if detail else "It could not start."
         case JobState.FAILED:
@@ -161,6 +163,26 @@ def how_the_service_stands(
     return " ".join(found) or "Everything is running."
 
 
+def why_it_came_back(job: Job) -> str:
+    """Say so if a queued job was stopped through no fault of its own."""
+    last = [each for each in job.attempts.all() if each.try_number == job.try_number - 1]
+    for part in last:
+        if part.cause == Cause.PREEMPTED:
+            return f"It was preempted for job {part.preempted_for}, and has kept its age."
+        if part.cause in (Cause.MAINTENANCE, Cause.NODE_UNHEALTHY):
+            return f"{part.get_cause_display()}, so it was queued again and has kept its age."
+    return ""
+
+
+def _making_way(job: Job) -> str:
+    for part in job.attempts.all():
+        if part.is_open and part.stop_by and part.stop_cause in MAKING_WAY:
+            what = f"job {part.preempted_for}" if part.preempted_for else "maintenance"
+            left = duration((part.stop_by - timezone.now()).total_seconds())
+            return f"It is making way for {what}, and has {left} left to save its work."
+    return ""
+
+
 def _stuck_on(job: Job) -> Node | None:
     undelivered = job.attempts.current().filter(delivery=Delivery.SENT)
     return Node.objects.filter(attempts__in=undelivered).exclude(fault="").first()
@@ -170,7 +192,3 @@ def _nth(number: int) -> str:
     return {1: "first", 2: "second", 3: "third"}.get(
         number
     ) or f"{number:,}{str(ordinal(number))[-2:]}"
-
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

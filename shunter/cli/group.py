@@ -27,6 +27,7 @@ MODULES = {
     "nodes": "nodes",
     "drain": "nodes",
     "resume": "nodes",
+    "maintenance": "maintenance",
     "shell": "interactive",
     "attach": "interactive",
     "forward": "forward",
@@ -59,6 +60,8 @@ class LazyCommandGroup(TyperGroup):
 def _load(name: str, module: str) -> Any:
     apps.add_to_path()
     function = getattr(import_module(f"shunter.cli.jobs.{module}"), name)
+    if isinstance(function, typer.Typer):
+        return typer.main.get_command(function)
     single = typer.Typer(add_completion=False)
     settings = {"allow_interspersed_args": name not in TAKE_A_COMMAND_LINE}
     single.command(context_settings=settings)(function)

@@ -24,6 +24,7 @@ from shunter.common.roles import Role
 from shunter.errors import ShunterError
 from shunter.node.hardware import Machine
 from shunter.node.retention import Retention
+from shunter.node.settings import NodeSettings
 
 SERVER_ONLY = (
     *("DATABASE_URL", "PGPASSWORD", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
@@ -32,7 +33,8 @@ SERVER_ONLY = (
 
 
 def run(*, host: str, port: int, demo: bool, machine: Machine) -> None:
-    Retention.from_environment()  # A malformed variable should stop this, and not only its node.
+    for of_the_node in (Retention, NodeSettings):  # A malformed variable should stop this too.
+        of_the_node.from_environment()
     folder = home.private_folder(home.location("shunter-demo" if demo else "shunter"))
     os.environ["SHUNTER_HOME"] = str(folder)
     with home.locked(folder, "`shunter up`"), _listen(host, port) as listener:

@@ -19,6 +19,7 @@ from shunter.client.shapes import (
     Event,
     Job,
     JobFields,
+    MaintenanceWindow,
     Me,
     Node,
     Pool,
@@ -89,6 +90,7 @@ class Client(Connection):
         return self._count("events/", filters)
 
     def change(self, job_id: int, **fields: Unpack[JobFields]) -> Job:
+        """Change a queued job, or a running job's time limit."""
         return self._job("PATCH", job_id, body=fields)
 
     def cancel(self, job_id: int) -> Job:
@@ -219,6 +221,29 @@ class Client(Connection):
     def report_broken(self, job_id: int, reason: str, nodes: Collection[str] = ()) -> Job:
         """Drain rigs that a lease holds, or has just held. With one rig, it need not be named."""
         return self._job("POST", job_id, "broken/", {"reason": reason, "nodes": list(nodes)})
+
+    def maintenance_windows(self, **filters: Filter) -> Iterator[MaintenanceWindow]:
+        return self._list("maintenance-windows/", None, filters)
+
+    def announce_maintenance(
+        self,
+        pool: str,
+        starts_at: str,
+        ends_at: str,
+        reason: str,
+        *,
+        nodes: str = "",
+        stop_jobs: bool = False,
+    ) -> MaintenanceWindow:
+        """Keep a pool, or a hostlist of its nodes, free between two times in ISO 8601."""
+        body = {"pool": pool, "starts_at": starts_at, "ends_at": ends_at, "reason": reason}
+        chosen = {"nodes": nodes, "stop_jobs": stop_jobs}
+        made = self._call_expecting(["ends_at"], "POST", "maintenance-windows/", body | chosen)
+        return cast(MaintenanceWindow, made)
+
+    def end_maintenance(self, window_id: int) -> None:
+        """Call a window off, or end it now if it has begun."""
+        self.call("DELETE", f"maintenance-windows/{window_id}/")
 
     def me(self) -> Me:
         """Say whose token this client has."""

@@ -43,6 +43,11 @@ class JobFields(TypedDict, total=False):
     retry_on: list[str]
     array: str | int
     array_cap: int | None
+    warning_signal: int | str | None
+    warning_before_s: int | None
+    grace_s: int | None
+    preemptible: bool
+    checkpoint_signal: int | str | None
     link: str
     metadata: dict[str, str] | None
 
@@ -170,6 +175,17 @@ class Pool(TypedDict):
     controls_processes: NotRequired[bool]
     max_time_limit_s: int | None
     lease_ttl_s: int | None
+
+
+class MaintenanceWindow(TypedDict):
+    id: int
+    pool: str
+    starts_at: str
+    ends_at: str
+    reason: str
+    nodes: str
+    stop_jobs: bool
+    overlapping_jobs: list[int]
 
 
 class Node(TypedDict):

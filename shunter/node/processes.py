@@ -1,6 +1,7 @@
 """Telling a process from a later one with the same PID, and signalling whole trees."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -75,3 +76,12 @@ def signal_all(processes: Iterable[psutil.Process], *numbers: int) -> None:
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             for number in numbers:
                 process.send_signal(number)
+
+
+def handles(process: psutil.Process, number: int) -> bool:
+    """Return whether the process catches the signal, or blocks it so as to wait for it."""
+    with suppress(OSError):
+        status = Path(f"/proc/{process.pid}/status").read_bytes()
+        masks = re.findall(rb"^Sig(?:Cgt|Blk):\s*([0-9a-f]+)$", status, re.MULTILINE)
+        return any(int(mask, 16) >> (number - 1) & 1 for mask in masks)
+    return False

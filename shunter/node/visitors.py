@@ -91,7 +91,7 @@ class Visitors:
             pids -= gone
 
     def send_signal(self, number: int, to: SignalTarget) -> None:
-        """Signal the script, the tasks of steps, or all but Shunter's own processes."""
+        """Signal the script, the tasks of steps, or the job's processes: all, or its handlers."""
         own = self.own_processes
         if to == "script":
             chosen = [
@@ -102,6 +102,9 @@ class Visitors:
             chosen = [task for pid in parents for task in processes.children(pid)]
         else:
             chosen = [each for each in processes.descendants(os.getpid()) if each.pid not in own]
+        if to == "handlers":  # Open MPI's launcher would pass it on to the ranks a second time.
+            handlers = (each for each in chosen if processes.handles(each, number))
+            chosen = [each for each in handlers if not _is_mpi_launcher(each)]
         processes.signal_all(chosen, number)
 
     def terminate(self) -> None:

@@ -43,9 +43,9 @@ CODES = {
     "SIGNALING": "SI",
 }
 REASONS = {
-    **dict.fromkeys(["resources", "topology"], "Resources"),
+    **dict.fromkeys(["resources", "topology", "preempting", "resetting"], "Resources"),
     **dict.fromkeys(["priority", "turn", "reservation", "window"], "Priority"),
-    **dict.fromkeys(["unavailable", "claimed"], "ReqNodeNotAvail"),
+    **dict.fromkeys(["unavailable", "maintenance"], "ReqNodeNotAvail"),
     "held": "JobHeldUser",
     "never_fits": "BadConstraints",
     "not_before": "BeginTime",

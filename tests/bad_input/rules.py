@@ -42,6 +42,10 @@ PAGES = """
 /pools/farm/join/                           POST=admins
 /pools/farm|vault/limits/                   GET=users
 /pools/farm/limits/quota|share/             GET=admins POST=admins
+/pools/farm|vault|main/maintenance/         GET=users
+/pools/farm/maintenance/new/                GET=admins POST=admins
+/maintenance/{window}/change/               GET=admins POST=admins
+/maintenance/{window}/call-off/             POST=admins
 /quotas/{quota}/remove/                     POST=admins
 /nodes/{node}|{drained_node}|{private_node}/  GET=users
 /nodes/{node}/labels|change|drain/          GET=admins POST=admins
@@ -69,6 +73,7 @@ PAGES = """
 /arrays/{array}/                            GET=users
 /arrays/{array}/hold|release|cancel|cap/    POST=managers
 /arrays/{array}/resubmit/                   POST=owner
+/jobs/{running}/limit|signal/               GET=managers POST=managers
 /jobs/{running}/requeue/                    POST=managers
 /jobs/{ended}/resubmit/                     POST=owner
 
@@ -117,6 +122,8 @@ nodes/{node}/                               GET=users PATCH=admins DELETE=admins
 pools/farm|vault|main/map/?history=true     GET=users
 nodes/{node}/drain|resume|ready/            POST=admins
 quotas/{quota}/                             GET=users DELETE=admins
+maintenance-windows/                        GET=users POST=admins
+maintenance-windows/{window}/               GET=users PATCH=admins DELETE=admins
 shares/{share}/                             GET=users
 clusters|events|me/                         GET=users
 relay/                                      GET=none

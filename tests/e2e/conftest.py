@@ -18,6 +18,7 @@ def service_on(set_up, folder, **influxdb_settings):
         variables = {"SHUNTER_HEARTBEAT_TIMEOUT_S": str(HEARTBEAT_TIMEOUT_S)}
         variables |= {"SHUNTER_TICK_S": "1", "SHUNTER_SECRET_KEY": "hush" * 13}
         variables["SHUNTER_DATASET_ROOTS"] = str(folder / "corpora")
+        variables["SHUNTER_CPU_LOCK_DIR"] = str(folder)  # Other tests' jobs take none of its CPUs.
         influxdb = None
         if set_up == "cluster":
             variables["DATABASE_URL"] = stack.enter_context(servers.postgres())

@@ -1,13 +1,16 @@
 """Real jobs that are preempted, warned and given more time."""
 
 import hashlib
+import json
 import shlex
+import subprocess
 import sys
 import time
 
 import pytest
 
 from tests.e2e.conftest import service_on
+from tests.support.service import SHUNTER, Service
 from tests.support.waiting import until
 
 STEPS = 2000
@@ -78,3 +81,59 @@ def test_a_warning_reaches_the_program_that_catches_it_and_spares_the_shell(serv
     service.api.patch(f"jobs/{job}/", json={"time_limit_s": 600}).raise_for_status()
     service.wait_for(job, "succeeded")
     assert service.output(job) == "ready\nwarned\n"
+
+
+def test_the_commands_announce_maintenance_and_extend_a_job(service):
+    def shunter(*words):
+        done = subprocess.run([*SHUNTER, *words], env=service.environment, capture_output=True)
+        return (done.stdout + done.stderr).decode()
+
+    job = shunter("submit", "--time=1h", "--preemptible", "--grace=5", "sleep", "600").strip()
+    assert service.wait_for(int(job), "running")["preemptible"]
+    said = shunter("maintenance", "add", "--start=now+2h", "--for=1h", "--reason=new PDU")
+    assert "keeps default free" in said
+    assert "run into the maintenance" in shunter("change", job, "--time=3h")
+    [window] = json.loads(shunter("maintenance", "list", "--json"))
+    assert window["overlapping_jobs"] == [int(job)]
+    assert "new PDU" in shunter("maintenance", "list")
+    shunter("maintenance", "end", str(window["id"]))
+    assert "No maintenance" in shunter("maintenance", "list")
+    shunter("cancel", job)
+    service.wait_for(int(job), "cancelled")
+
+
+def test_four_busy_threads_in_a_confined_job_of_one_cpu_use_one_core(service):
+    busy = """
+import hashlib, os, threading, time
+block, began = bytes(1 << 24), time.monotonic()
+def work():
+    while time.monotonic() < began + 1:
+        hashlib.sha256(block)  # It lets go of the interpreter's lock.
+threads = [threading.Thread(target=work) for _ in range(4)]
+[each.start() for each in threads], [each.join() for each in threads]
+cores = time.process_time() / (time.monotonic() - began)
+print(len(os.sched_getaffinity(0)), os.environ["OMP_NUM_THREADS"], cores)
+"""
+    job = service.submit(shlex.join([sys.executable, "-c", busy]), cpus=1)
+    service.wait_for(job, "succeeded")
+    allowed, threads, cores = service.output(job).split()
+    assert (allowed, threads) == ("1", "1")
+    assert float(cores) < 1.2
+
+
+def test_a_failed_health_check_drains_the_node_and_the_job_waits_with_its_retries(tmp_path):
+    (fault := tmp_path / "fault").write_text("")
+    check = f"cat {fault}; test ! -s {fault}"
+    with Service(tmp_path, SHUNTER_HEALTH_CHECK=check).migrated() as service:
+        service.wait_for(service.submit("true"), "succeeded")
+        fault.write_text("ECC errors on GPU 0")
+        job = service.submit("echo ran")
+        until(lambda: service.api.get("nodes/").json()["results"][0]["drained"], "a drain")
+        [node] = service.api.get("nodes/").json()["results"]
+        assert "ECC errors on GPU 0" in node["drain_reason"]
+        service.wait_for(job, "queued")
+
+        fault.write_text("")
+        service.api.post(f"nodes/{node['id']}/resume/").raise_for_status()
+        service.wait_for(job, "succeeded")
+        assert service.output(job) == "ran\n"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from core.errors import Conflict
 from scheduler.models import Cause, Job, JobState
@@ -136,4 +137,4 @@ def test_an_owner_can_resubmit_a_job_whose_priority_an_admin_raised(lab, admin, 
     page = browse(owner).post(f"/jobs/{job.pk}/resubmit/", follow=True)
     assert Job.objects.latest("pk").priority == lab.max_priority == 20
     assert "Its priority is 20, the most that you may ask for" in page.text
-    assert f"job {job.pk} had 50" in page.text
+    assert f"job {job.pk} had 50" in strip_tags(page.text)

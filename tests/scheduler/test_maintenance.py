@@ -5,15 +5,18 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 
 from scheduler import tasks
+from scheduler.charts.timeline import timeline
 from scheduler.forecasting import history, job_forecasts
 from scheduler.models import JobForecast, MaintenanceWindow
 from scheduler.queries.maintenance import overlapping_jobs
 from scheduler.queries.snapshots import QueueCache
 from scheduler.services import cycles, maintenance
 from tests.scheduler.builders import FakeNode, assert_histories_are_whole, fresh, queue, submit
+from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
 HOUR = 3600
+WINDOW = {"starts_at": HOUR, "ends_at": 2 * HOUR}
 
 
 def from_now(seconds):
@@ -152,3 +155,30 @@ def test_a_bad_window_is_refused(farm, node, announce, fields, words):
 def test_only_an_admin_may_announce_one(farm, owner):
     with pytest.raises(PermissionDenied):
         maintenance.create(by=owner, pool=farm, starts_at=from_now(1), ends_at=from_now(9))
+
+
+def test_the_api_lists_who_is_in_the_way_and_the_window_can_be_moved(farm, node, owner, admin):
+    job, api = submit(farm, owner, time_limit_s=2 * HOUR), Api(admin)
+    times = {"starts_at": from_now(HOUR), "ends_at": from_now(9 * HOUR)}
+    made = api.post("maintenance-windows/", {"pool": "farm", "reason": "new PDU", **times})
+    assert (made.status_code, made.json()["overlapping_jobs"]) == (201, [job.pk])
+    path = f"maintenance-windows/{made.json()['id']}/"
+    assert api.patch(path, {"starts_at": from_now(3 * HOUR)}).json()["overlapping_jobs"] == []
+    assert api.patch(path, {"ends_at": from_now(HOUR)}).status_code == 400
+    counts = [api.get(f"maintenance-windows/?over={x}").json()["count"] for x in (False, True)]
+    assert counts == [1, 0]
+    assert api.get("events/?kind=maintenance").json()["count"] == 2
+
+
+def test_an_admin_announces_it_on_a_page_and_everyone_sees_it(farm, node, owner, admin, browse):
+    running, waiting = submit(farm, owner, cpus=2, time_limit_s=2 * HOUR), submit(farm, owner)
+    form = {name: f"{from_now(s):%Y-%m-%dT%H:%M}" for name, s in WINDOW.items()}
+    page = browse(admin).post(
+        "/pools/farm/maintenance/new/", form | {"reason": "new PDU"}, follow=True
+    )
+    assert "1 running job, which will not be stopped" in page.text
+    assert "1 queued job cannot start on its nodes" in page.text
+    for path in ("/", "/pools/farm/", "/submit/", waiting.get_absolute_url()):
+        assert "new PDU" in browse(owner).get(path).text
+    [_, band] = timeline(farm, owner, 1).figure["layout"]["shapes"]
+    assert (band["x1"] - band["x0"], running.is_running) == (pytest.approx(60), True)

@@ -2,15 +2,18 @@
 
 import signal
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import pytest
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from django.utils.html import strip_tags
 
-from scheduler.forecasting import pool_forecasts
-from scheduler.models import Forecast, Job
+from scheduler import tasks
+from scheduler.forecasting import job_forecasts, pool_forecasts
+from scheduler.models import Forecast, Job, JobForecast
 from scheduler.queries.snapshots import QueueCache
-from scheduler.services import cycles, jobs, nodes, pools
+from scheduler.services import cycles, jobs, nodes, pools, quotas
 from tests.scheduler.builders import assert_histories_are_whole, fresh, queue, submit, time_passes
 from tests.support.api import Api
 
@@ -171,3 +174,34 @@ def test_a_lease_pool_cannot_preempt(lab, admin):
     with pytest.raises(ValidationError, match="no such setting"):
         pools.change(lab, by=admin, preemption=True)
     assert Api(admin).post("jobs/", {"pool": "lab", "preemptible": True}).status_code == 400
+
+
+def test_both_pages_say_what_is_happening(node, scavenger, urgent, cycle, owner, browse):
+    def headline(job):
+        return strip_tags(browse(owner).get(job.get_absolute_url()).text)
+
+    assert f"It is making way for job {urgent.pk}, and has 1 min" in headline(scavenger)
+    assert f"Its place is kept, and it waits for job {scavenger.pk} to stop" in headline(urgent)
+    node.sync(node.ended(scavenger, "cancelled", 0))
+    cycle()
+    assert f"It was preempted for job {urgent.pk}, and has kept its age." in headline(scavenger)
+
+
+def test_a_job_over_its_quota_is_offered_to_volunteer(farm, node, owner, admin, browse, cycle):
+    pools.change(farm, by=admin, preemptible_beyond_quota=True)
+    quotas.put(by=admin, pool=farm, max_jobs=1)
+    _, waiting = submit(farm, owner), submit(farm, owner)
+    tasks.look_ahead((job_forecasts.of(waiting) or JobForecast.objects.get()).pk)
+    [offer] = Api(owner).get(f"jobs/{waiting.pk}/why/").json()["suggestions"]
+    assert offer["message"] == "starts now if it may be preempted"
+    browse(owner).post(f"/jobs/{waiting.pk}/apply/?{urlencode(offer['change'])}")
+    cycle()
+    assert fresh(waiting).is_running
+
+
+def test_the_form_submits_a_preemptible_job_and_a_copy_keeps_that(farm, owner, browse):
+    form = {"pool": "farm", "command": "true", "priority": 0, "nodes": 1, "cpus": 1, "gpus": 0}
+    browse(owner).post("/submit/", form | {"preemptible": True, "checkpoint_signal": "usr1"})
+    job = Job.objects.get()
+    assert (job.preemptible, job.checkpoint_signal) == (True, signal.SIGUSR1)
+    assert 'value="SIGUSR1"' in browse(owner).get(f"/submit/?copy={job.pk}").text

@@ -123,7 +123,7 @@ def test_a_node_is_told_a_jobs_own_signal_and_grace(farm, node, owner):
     cycles.run(farm.pk)
     [order] = node.sync()
     assert (shown["warning_signal"], order["spec"]["grace_s"]) == (10, 0)
-    assert order["spec"]["warning_signal"] == {"number": 10, "before_s": 60, "to": "all"}
+    assert order["spec"]["warning_signal"] == {"number": 10, "before_s": 60, "to": "handlers"}
 
 
 @pytest.mark.parametrize(
@@ -189,3 +189,28 @@ def test_a_failed_clean_up_drains_the_node_and_the_job_keeps_its_ending(job, nod
 def test_a_failed_check_on_the_timer_drains_the_node_and_its_jobs_run_on(job, node):
     [order] = node.sync(node.runs(job), health_fault="too hot")
     assert (order["stop"], fresh(node.row).drain_reason) == (False, "too hot")
+
+
+def test_the_page_tells_an_admin_whom_it_delays_before_it_extends(
+    farm, job, admin, outsider, browse
+):
+    behind, path = submit(farm, outsider), f"/jobs/{job.pk}/limit/"
+    assert 'value="1 hour"' in browse(admin).get(path).text
+    for form in ({}, {"warned_of": "7200"}):
+        page = browse(admin).post(path, form | {"time_limit_s": "3h"})
+        assert f"delays job {behind.pk} by up to 2 h" in page.text
+    assert fresh(job).time_limit_s == HOUR
+    browse(admin).post(path, {"time_limit_s": "3 hours", "warned_of": "10800"})
+    assert fresh(job).time_limit_s == 3 * HOUR
+
+
+def test_the_api_says_whom_it_delayed(farm, job, admin, outsider):
+    behind = submit(farm, outsider)
+    answer = Api(admin).patch(f"jobs/{job.pk}/", {"time_limit_s": 2 * HOUR}).json()
+    assert answer["warnings"] == [f"The longer limit delays job {behind.pk} by up to 1 h."]
+
+
+def test_a_signal_is_sent_from_the_page(job, node, owner, browse):
+    browse(owner).post(f"/jobs/{job.pk}/signal/", {"signal": "sigusr2", "to": "script"})
+    [order] = node.sync(node.runs(job))
+    assert order["instructions"][0]["signal"] == [12, "script"]

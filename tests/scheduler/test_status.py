@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
+from django.utils.html import strip_tags
 from prometheus_client.parser import text_string_to_metric_families
 
 from core import parts
@@ -64,7 +65,7 @@ def test_a_node_that_is_down_is_plain_wherever_it_matters(farm, node, lab, owner
     waiting, elsewhere = queue(farm, owner), queue(lab, owner)
     node.fall_silent()
     for path in ("/", "/jobs/", "/submit/", "/pools/farm/", waiting.get_absolute_url()):
-        assert "the node n1 is down" in browse(owner).get(path).text, path
+        assert "the node n1 is down" in strip_tags(browse(owner).get(path).text), path
     for path in ("/pools/lab/", elsewhere.get_absolute_url()):
         assert "is down" not in browse(owner).get(path).text, path
     assert browse(owner).get("/status/").context["headline"] == "Down: 1 node."

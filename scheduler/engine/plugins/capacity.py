@@ -2,14 +2,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from core.words import listed
+from core.words import listed, moment
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.occupancy import Occupancy
 from scheduler.engine.preemption import Preemption, Preemptor, preemptible_at
 from scheduler.engine.protocol import NO_REASON, Reason, Reservation
 from scheduler.engine.shortage import ShortageReasons
 from scheduler.engine.snapshot import Job, Placement, Promise, Request, Running, Snapshot
-from scheduler.engine.words import moment
 
 PREEMPTION = "PreemptionScheduler"
 """The name under which the reasons about preemption are given."""

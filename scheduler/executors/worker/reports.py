@@ -12,6 +12,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from core.errors import Conflict
+from core.words import listed
 from scheduler.executors.worker import instructions
 from scheduler.executors.worker.specs import specs_for
 from scheduler.models import Attempt, Cause, Delivery, EventKind, JobState, Node, NodeState
@@ -63,20 +64,20 @@ def _record_heartbeat(node: Node, report: Report) -> None:
     if report["run"] != node.report_run:
         node.previous_run = node.report_run
     node.report_run, node.report_sequence = report["run"], report["sequence"]
-    node.save(
-        update_fields=["last_seen_at", "listens", "previous_run", "report_run", "report_sequence"]
-    )
+    node.confinement = report.get("confinement", "")
+    of_report = ["previous_run", "report_run", "report_sequence"]
+    node.save(update_fields=["last_seen_at", "listens", "confinement", *of_report])
     if any(getattr(node, name) != value for name, value in report["hardware"].items()):
         nodes.record(node, EventKind.NODE_CHANGED, **report["hardware"])
     if report["fault"] != node.fault:
         nodes.record(node, EventKind.NODE_CHANGED, fault=report["fault"])
     if (outdated := not report.get("runs_steps")) != node.outdated:
         nodes.record(node, EventKind.NODE_CHANGED, outdated=outdated)
-    if (confinement := report.get("confinement", "")) != node.confinement:
-        nodes.record(node, EventKind.NODE_CHANGED, confinement=confinement)
     foreign_gpus = sorted({gpu for gpu in report.get("foreign_gpus", ()) if gpu < node.gpus})
     if foreign_gpus != node.foreign_gpus:
-        nodes.record(node, EventKind.NODE_CHANGED, foreign_gpus=foreign_gpus)
+        which = listed([f"GPU {gpu}" for gpu in foreign_gpus], max_items=8) or "no GPU"
+        why = f"processes outside a job use {which}"
+        nodes.record(node, EventKind.NODE_CHANGED, why, foreign_gpus=foreign_gpus)
     if fault := report.get("health_fault"):
         nodes.take_out(node, fault)
     if not node.is_up:

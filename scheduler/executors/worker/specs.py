@@ -105,7 +105,7 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     if job.warning_signal:
         before_s = job.warning_before_s or DEFAULT_WARNING_S
         spec["warning_signal"] = WarningSignal(
-            number=job.warning_signal, before_s=before_s, to="all"
+            number=job.warning_signal, before_s=before_s, to="handlers"
         )
     return spec
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 import typer
 
-from core.words import counted
+from core.words import counted, signal_name
 from shunter.cli import terminal
 from shunter.cli.jobs import following, options, wording
 from shunter.client import Client
@@ -43,9 +43,14 @@ def change(
     after_outcome: options.AfterOutcome = None,
     retries: options.Retries = None,
     retry_on: options.RetryOn = None,
+    preemptible: options.Preemptible = None,
+    checkpoint_signal: options.CheckpointSignal = None,
+    warning_signal: options.WarningSignal = None,
+    warning_before: options.WarningBefore = None,
+    grace: options.OwnGrace = None,
     as_json: options.Json = False,
 ) -> None:
-    """Change a queued job, as `why` may suggest."""
+    """Change a queued job, as `why` may suggest, or a running job's --time."""
     given = options.fields(
         pool=pool,
         name=name,
@@ -60,6 +65,11 @@ def change(
         after_outcome=after_outcome,
         retries=retries,
         retry_on=retry_on,
+        preemptible=preemptible,
+        checkpoint_signal=checkpoint_signal,
+        warning_signal=warning_signal,
+        warning_before_s=warning_before,
+        grace_s=grace,
     )
     if after:
         awaited, client = options.awaited(after), Client()
@@ -69,6 +79,8 @@ def change(
         raise BadInput("Say what to change, such as `--time 30m`.")
     with options.errors_named_by_option():
         changed = Client().change(options.job_id(job), **given)
+    for warning in changed.get("warnings", []):
+        terminal.warn(warning)
     if as_json:
         terminal.show_json(changed)
     else:
@@ -138,7 +150,7 @@ def signal(
     name: Annotated[str, typer.Argument(metavar="SIGNAL", help="Such as USR1, or 10.")],
     ids: options.Ids,
     to: Annotated[
-        Literal["all", "script", "steps"], typer.Option(help="Which of its processes.")
+        Literal["all", "handlers", "script", "steps"], typer.Option(help="Which of its processes.")
     ] = "all",
     as_json: options.Json = False,
 ) -> None:
@@ -148,7 +160,7 @@ def signal(
     def send(client: Client, job_id: int) -> Job:
         return client.signal(job_id, number, to)
 
-    done = f"is being sent {wording.signal_name(number)}"
+    done = f"is being sent {signal_name(number)}"
     _for_running(_read(ids), send, done, as_json=as_json)
 
 

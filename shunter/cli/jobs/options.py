@@ -24,11 +24,16 @@ FLAGS = {
     "command": "the command",
     "sbatch": "the script",
     "metadata": "--meta",
+    "grace_s": "--grace",
+    "warning_before_s": "--warning-before",
+    "starts_at": "--start",
+    "ends_at": "--for",
 }
 PARSERS: dict[str, Callable[[str], object]] = {
     "memory_mb": amounts.megabytes,
     "time_limit_s": amounts.seconds,
     "not_before": amounts.moment,
+    **dict.fromkeys(["warning_signal", "checkpoint_signal"], amounts.signal_number),
     "retry_on": lambda text: text.replace(",", " ").split(),
 }
 COMPLETION_TIMEOUT_S = 2
@@ -78,6 +83,21 @@ Priority = Annotated[int | None, typer.Option(metavar="N", help="Higher goes fir
 Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="LABEL", help="Its nodes must have it. Repeatable."),
+]
+Preemptible = Annotated[
+    bool | None, typer.Option(help="A job of higher priority may send it back to the queue.")
+]
+CheckpointSignal = Annotated[
+    str | None, typer.Option(metavar="SIGNAL", help="Comes in place of SIGTERM if it is preempted.")
+]
+WarningSignal = Annotated[
+    str | None, typer.Option(metavar="SIGNAL", help="Comes ahead of its limit, as USR1.")
+]
+WarningBefore = Annotated[
+    int | None, typer.Option(min=1, metavar="SECONDS", help="How far ahead. By default, 60.")
+]
+OwnGrace = Annotated[
+    int | None, typer.Option(min=0, metavar="SECONDS", help="From SIGTERM to SIGKILL.")
 ]
 Link = Annotated[str | None, typer.Option(metavar="URL", help="To its pipeline's run.")]
 Meta = Annotated[

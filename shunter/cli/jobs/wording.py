@@ -1,13 +1,11 @@
 """The phrases in which commands describe jobs."""
 
 import shlex
-import signal
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from core.words import counted, duration, memory
+from core.words import counted, duration, memory, signal_name
 from shunter.cli.jobs import executors
 from shunter.cli.jobs.options import flag
 from shunter.cli.terminal import Styled
@@ -121,12 +119,6 @@ def status_phrase(job: Job) -> str:
         case "lost":
             return f"is lost{detail}"
     return f"{job['state']} after {took}{detail}"
-
-
-def signal_name(number: int) -> str:
-    with suppress(ValueError):
-        return signal.Signals(number).name
-    return f"signal {number}"
 
 
 def forecast_sentence(forecast: Forecast) -> str:

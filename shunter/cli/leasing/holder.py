@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TypeVar
 
-from core.words import duration
+from core.words import duration, signal_name
 from shunter.cli import terminal
 from shunter.cli.jobs import executors, options, origin, wording
 from shunter.cli.jobs.outages import OutageReporter
@@ -154,7 +154,7 @@ class LeaseHolder:
     def _raise_on_signal(self, seconds: float) -> None:
         if stop := self.parent.wait(seconds):
             self.exit_promptly = True
-            name = wording.signal_name(stop.number)
+            name = signal_name(stop.number)
             raise GaveUp(f"Stopped by {name} while waiting.", 128 + stop.number)
 
     def _watch(self, lease: Lease, tree: ProcessTree) -> tuple[int, int]:
