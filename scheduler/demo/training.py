@@ -65,7 +65,7 @@ def seed_training(admin: User) -> None:
     start = (timezone.now() + timedelta(hours=20)).replace(minute=0, second=0, microsecond=0)
     times = {"starts_at": start, "ends_at": start + timedelta(hours=4)}
     maintenance.create(by=admin, pool=pool, nodes="gpu[01-04]", reason="New firmware", **times)
-    submit("week-of-runs", "ci", 7 * 24, nodes=9)
+    submit("day-of-runs", "ci", 24, nodes=9)
     replays.start(by=admin, file=ContentFile(_trace().encode(), "demo-made-up.swf"))
 
 

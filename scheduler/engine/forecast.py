@@ -46,7 +46,8 @@ def _note(job: Job, waits: Mapping[int, Reason], simulation: Simulation) -> str:
         return f"it runs only if job {reason.figures['job']} fails"
     seen, root = {job.id}, job.id
     while root in waits and (blockers := waits[root].blocked_by) and blockers[0] not in seen:
-        seen.add(root := blockers[0])
+        # One that runs today says more than one that only the simulation has started.
+        seen.add(root := min(blockers, key=simulation.starts.__contains__))
     if root in simulation.running:
         return f"it waits for job {root}, which has no time limit"
     if root != job.id:

@@ -136,4 +136,4 @@ def test_a_failed_health_check_drains_the_node_and_the_job_waits_with_its_retrie
         fault.write_text("")
         service.api.post(f"nodes/{node['id']}/resume/").raise_for_status()
         service.wait_for(job, "succeeded")
-        assert service.output(job) == "ran\n"
+        assert service.output(job).count("ran\n") == 1

@@ -27,6 +27,12 @@ def test_each_job_is_expected_when_the_limits_before_it_have_run_out(policy):
     assert expected(node(), running(1), *queue, policy=policy) == {2: unknown, 3: unknown}
 
 
+def test_the_note_names_the_job_that_runs_today_before_one_that_would_age_past():
+    found = expected(node(cpus=2), running(9, cpus=1), job(2, 5, cpus=2), job(3, cpus=1))
+    assert found[2] == "it waits for job 9, which has no time limit"
+    assert found[3] > 0
+
+
 def test_a_waiting_job_without_a_limit_hides_those_behind_it():
     found = expected(node(), running(1, limit=10), job(2, 1), job(3))
     assert found == {2: 10, 3: "it waits for job 2, which has no time limit"}
