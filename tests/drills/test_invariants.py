@@ -118,7 +118,7 @@ class History:
         (lambda h: h.rows.moves[1].pop(3), "once", "without a retry"),
         (lambda h: h.job(1, retries=0), "once", "without a retry"),
         (lambda h: h.edit_log("ended 30", "alive 30"), "whole", "job 3 succeeded without"),
-        (lambda h: h.attempt(0, preempted_for=3), "preempted", "should not have made way"),
+        (lambda h: h.attempt(0, preempted_for=3), "preempted", "wrongly made way"),
         (
             lambda h: (h.attempt(0, preempted_for=3), h.job(1, cause="preempted")),
             "preempted",
