@@ -110,6 +110,7 @@ register(
         mixed_blockers=True,
         sentence=BUT,
     ),
+    ReasonCode("paused", "Pool paused", "Ask an admin to look at the pool.", sentence=AS_IS),
     ReasonCode("access", "Owner has no access", "Ask an admin to restore its owner's access."),
     ReasonCode("held", "Held", "Release it.", sentence="It is {message}."),
     ReasonCode(

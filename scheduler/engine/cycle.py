@@ -9,6 +9,7 @@ from scheduler.engine import order
 from scheduler.engine.chain import Chain, PluginError
 from scheduler.engine.claims import FixedClaims, OnlyOn, claimed_nodes
 from scheduler.engine.classes import ClassedQueue, Distinctions, Front
+from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.offers import Offers
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.policies import PolicyChain, PoolChain
@@ -144,7 +145,8 @@ def _fill_before_windows(
     @cache
     def suits(request: Request, windows: FixedClaims) -> bool:
         names = (closed - claimed_nodes(windows)) & ledger.free.keys()
-        return sum(ledger.free[name].node.suits(request) for name in names) >= request.nodes
+        idle = (FreeCapacity.of_idle(ledger.free[name].node, 0) for name in names)
+        return sum(free.slots(request) for free in idle) >= request.nodes
 
     shorter = (job for job in queue if suits(job.request, ledger.windows_against(job)))
     ledger.claims.append(OnlyOn(closed))

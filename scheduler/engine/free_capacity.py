@@ -1,6 +1,6 @@
 """What is free on one node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from scheduler.engine.snapshot import Node, Placement, Request
@@ -36,8 +36,32 @@ class FreeCapacity(NamedTuple):
             and self.node.accepts(request)
         )
 
-    def fits_on(self, request: Request, gpus: Sequence[int]) -> bool:
-        return self.fits(request) and all(map(self.has_gpu, gpus))
+    def parts(self, request: Request) -> Iterator["FreeCapacity"]:
+        """Yield what is free before each of the request's parts that fit here."""
+        free = self
+        for _ in range(request.nodes if request.packs else 1):
+            if not free.fits(request):
+                return
+            yield free
+            free = free.minus(request, free.placement(request).gpus)
+
+    def slots(self, request: Request) -> int:
+        """Return how many of the request's parts fit here."""
+        return sum(1 for _ in self.parts(request)) if request.packs else int(self.fits(request))
+
+    def with_parts(self, request: Request, placements: Iterable[Placement]) -> "FreeCapacity":
+        """Return what is free once those of the parts that are on this node have started."""
+        free = self
+        for name, gpus in placements:
+            free = free.minus(request, gpus) if name == self.node.name else free
+        return free
+
+    def without_parts(self, request: Request, placements: Iterable[Placement]) -> "FreeCapacity":
+        """Return what is free once those of the parts that are on this node have ended."""
+        free = self
+        for name, gpus in placements:
+            free = free.plus(request, gpus) if name == self.node.name else free
+        return free
 
     def has_gpu(self, gpu: int) -> bool:
         return bool(self.gpu_bits >> gpu & 1)

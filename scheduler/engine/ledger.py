@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import compress, filterfalse, islice
+from itertools import chain, compress, filterfalse, islice
 from operator import is_not
 from typing import Any, Self
 
@@ -128,7 +128,10 @@ class Ledger:
         return self._find(job.request, conflicts)
 
     def fitting(self, request: Request) -> Iterator[FreeCapacity]:
-        """Yield the nodes with enough free for the request, best fit first."""
+        """Yield a node for each part of the request that it has room for, best fit first."""
+        return as_parts(self.fitting_nodes(request), request)
+
+    def fitting_nodes(self, request: Request) -> Iterator[FreeCapacity]:
         nodes: list[Any] = self._best_fit
         cpus, memory_mb = request.cpus, request.memory_mb or -NEVER
         index = bisect_left(nodes, (request.gpus, cpus, memory_mb))
@@ -142,9 +145,9 @@ class Ledger:
                 yield free
             index += 1
 
-    def choose(self, nodes: Iterable[FreeCapacity], count: int) -> list[FreeCapacity] | None:
-        """Pick `count` connected nodes from candidates that come best first."""
-        if count == 1 or self.switches is None:
+    def choose(self, nodes: Iterable[FreeCapacity], request: Request) -> list[FreeCapacity] | None:
+        """Pick connected nodes for the request's parts, from candidates that come best first."""
+        if (count := request.nodes) == 1 or self.switches is None or request.packs:
             best = list(islice(nodes, count))
             return best if len(best) == count else None
         named = {free.node.name: free for free in nodes}
@@ -192,16 +195,16 @@ class Ledger:
 
     def can_keep(self, job: Job, promise: Promise) -> bool:
         """Return whether the job will have its promised place once the stopping jobs have gone."""
-        claimed = claimed_nodes(self.fixed_claims_against(job, self.now))
-        return all(
-            name in self.free
-            and name not in claimed
-            and self.once_stopped(name).fits_on(job.request, gpus)
-            for name, gpus in promise.placements
-        )
+        names = {each.node for each in promise.placements}
+        if (
+            names & claimed_nodes(self.fixed_claims_against(job, self.now))
+            or names - self.free.keys()
+        ):
+            return False
+        return _fit_on({name: self.once_stopped(name) for name in names}, job, promise)
 
     def is_clear(self, job: Job, promise: Promise) -> bool:
-        return all(self.free[name].fits_on(job.request, gpus) for name, gpus in promise.placements)
+        return _fit_on({name: self.free[name] for name, _ in promise.placements}, job, promise)
 
     def stopping_on(self, name: str, *, by: float = NEVER) -> list[Running]:
         return [each for each in self._stopping.get(name, ()) if each.latest_end <= by]
@@ -210,7 +213,7 @@ class Ledger:
         """Return what is free on a node once the jobs that must stop by then have."""
         free = self.free[name]
         for each in self.stopping_on(name, by=by) if name in self._stopping else ():
-            free = free.plus(each.job.request, dict(self.returned_by(each))[name])
+            free = free.without_parts(each.job.request, self.returned_by(each))
         return free
 
     def returned_by(self, ending: Running) -> Sequence[Placement]:
@@ -226,10 +229,10 @@ class Ledger:
         self, *, ended: Iterable[Running] = (), started: Iterable[Running] = ()
     ) -> None:
         for each in ended:
-            for name, _ in each.placements if each.stop_by is not None else ():
+            for name in each.nodes if each.stop_by is not None else ():
                 self._stopping[name] = tuple(r for r in self._stopping[name] if r is not each)
         for each in started:
-            for name, _ in each.placements if each.stop_by is not None else ():
+            for name in each.nodes if each.stop_by is not None else ():
                 self._stopping[name] = (*self._stopping.get(name, ()), each)
 
     def _find(self, request: Request, claims: Claims) -> list[FreeCapacity] | None:
@@ -241,7 +244,7 @@ class Ledger:
                 nodes = _suspects_last(nodes)
             for claim in claims:
                 nodes = claim.spare(nodes, request)
-            found = self._found[request, claims] = self.choose(nodes, request.nodes)
+            found = self._found[request, claims] = self.choose(nodes, request)
             return found
 
     def _update(self, free: FreeCapacity) -> None:
@@ -262,6 +265,19 @@ def differences(
         return list(compress(one.values(), map(is_not, one.values(), map(other.get, one))))
 
     return only_in(before, after), only_in(after, before)
+
+
+def as_parts(nodes: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
+    """Repeat each of the nodes, which all fit the request, for each further pod that it takes."""
+    return chain.from_iterable(n.parts(request) for n in nodes) if request.packs else iter(nodes)
+
+
+def _fit_on(free: dict[str, FreeCapacity], job: Job, promise: Promise) -> bool:
+    for name, gpus in promise.placements:
+        if not (free[name].fits(job.request) and all(map(free[name].has_gpu, gpus))):
+            return False
+        free[name] = free[name].minus(job.request, gpus)
+    return True
 
 
 def _suspects_last(nodes: Iterable[FreeCapacity]) -> Iterator[FreeCapacity]:

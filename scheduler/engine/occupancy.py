@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.ledger import Ledger, differences
-from scheduler.engine.snapshot import Job, Running, node_kind
+from scheduler.engine.snapshot import Running, node_kind
 
 Resources = tuple[str, ...]
 
@@ -19,7 +19,7 @@ class Occupancy:
     def __init__(self) -> None:
         self._running: dict[int, Running] = {}
         self._free: dict[str, FreeCapacity] = {}
-        self._jobs: defaultdict[str, dict[int, Job]] = defaultdict(dict)
+        self._jobs: defaultdict[str, dict[int, Running]] = defaultdict(dict)
         self._alike: defaultdict[object, list[FreeCapacity]] = defaultdict(list)
         self._holders: defaultdict[Resources, dict[str, list[int]]] = defaultdict(dict)
 
@@ -30,7 +30,7 @@ class Occupancy:
                 self._jobs[name].pop(each.job.id, None)
         for each in started:
             for name, _ in each.placements:
-                self._jobs[name][each.job.id] = each.job
+                self._jobs[name][each.job.id] = each
         touched = {name for each in (*ended, *started) for name, _ in each.placements}
         for name in touched & ledger.free.keys() if self._free else ledger.free:
             self._update(ledger.free[name])
@@ -42,7 +42,10 @@ class Occupancy:
 
     def held(self, node: str, resource: str) -> dict[int, int]:
         """Return how much of the resource each job holds on the node, largest first."""
-        held = sorted((-getattr(j.request, resource), j.id) for j in self._jobs[node].values())
+        held = sorted(
+            (-getattr(each.job.request, resource) * _parts_on(node, each), job_id)
+            for job_id, each in self._jobs[node].items()
+        )
         return {job_id: -negated for negated, job_id in held if negated}
 
     def holders(self, nodes: list[str], resources: Resources) -> Iterator[int]:
@@ -62,6 +65,10 @@ class Occupancy:
                 known.pop(name, None)
         self._free[name] = free
         insort(self._alike[_likeness(free)], free, key=attrgetter("position"))
+
+
+def _parts_on(node: str, running: Running) -> int:
+    return sum(name == node for name, _ in running.placements) if running.job.request.packs else 1
 
 
 def _likeness(free: FreeCapacity) -> object:

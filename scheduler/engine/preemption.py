@@ -1,13 +1,13 @@
 """Choosing the running jobs to stop, so that a job which does not fit can start."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
 from scheduler.engine.free_capacity import FreeCapacity
-from scheduler.engine.ledger import Ledger
+from scheduler.engine.ledger import Ledger, as_parts
 from scheduler.engine.plugins.quota import beyond_quota
 from scheduler.engine.snapshot import NEVER, Job, Pool, Promise, Request, Running, Snapshot
 from scheduler.engine.usage import UsageWeights
@@ -35,6 +35,16 @@ class Option(NamedTuple):
     free: FreeCapacity
     """What is free once its victims have gone."""
     victims: Sequence[Victim]
+
+
+class Choice(NamedTuple):
+    """Victims that are enough for a job, though some may be needless."""
+
+    victims: set[Victim]
+    fitting: FreeByNode
+    """The nodes that it fits without them."""
+    among: set[str]
+    """The nodes that it may have."""
 
 
 class Preemption(NamedTuple):
@@ -103,20 +113,13 @@ class Preemptor:
         return job.priority > self._lowest
 
     def _plan(self, job: Job) -> Preemption | None:
-        options = {each.free.node.name: each for each in self._options_for(job)}
-        allowed = self._allowed(job, (each.free for each in options.values()))
-        usable = [options[free.node.name] for free in allowed]
-        if not (chosen := self._cheapest(usable, job.request.nodes)):
+        request, choose = job.request, self._choose_for_pods if job.request.packs else self._choose
+        if (choice := choose(job)) is None:
             return None
-        for_nothing = takewhile(lambda each: not each.victims, usable)
-        fitting = {each.free.node.name: each.free for each in for_nothing}
-        victims = {victim for free in chosen for victim in options[free.node.name].victims}
-        if victims and self._fits_without_victims(job, fitting):
+        if choice.victims and self._fits_without_victims(job, choice.fitting):
             return None
-
-        among = {each.free.node.name for each in usable}
-        needed, fitting = self._spare_what_can_be(job.request, victims, fitting, among)
-        nodes = self._ledger.choose(sorted(fitting.values()), job.request.nodes) or []
+        needed, fitting = self._spare_what_can_be(request, *choice)
+        nodes = self._ledger.choose(as_parts(sorted(fitting.values()), request), request) or []
         leaving = [each for free in nodes for each in self._leaving(free.node.name)]
         last_gone = max((each.latest_end for each in leaving), default=self._ledger.now)
         promise = Promise(
@@ -125,6 +128,45 @@ class Preemptor:
             waits_for=tuple(dict.fromkeys([*needed, *(each.job.id for each in leaving)])),
         )
         return Preemption(promise, needed)
+
+    def _choose(self, job: Job) -> Choice | None:
+        """Take the nodes on which room is cheapest."""
+        options = {each.free.node.name: each for each in self._options_for(job)}
+        allowed = self._allowed(job, (each.free for each in options.values()))
+        usable = [options[free.node.name] for free in allowed]
+        if not (chosen := self._cheapest(usable, job.request)):
+            return None
+        for_nothing = takewhile(lambda each: not each.victims, usable)
+        return Choice(
+            victims={victim for free in chosen for victim in options[free.node.name].victims},
+            fitting={each.free.node.name: each.free for each in for_nothing},
+            among={each.free.node.name for each in usable},
+        )
+
+    def _choose_for_pods(self, job: Job) -> Choice | None:
+        """Take the cheapest victims on any node, until all of the pods have room."""
+        request, running = job.request, self._ledger.running
+        idle = (FreeCapacity.of_idle(n.node, n.position) for n in self._ledger.free.values())
+        # A claim may leave a node room for only some pods. Such a node is left alone.
+        suitable = [each for each in idle if each.fits(request)]
+        allowed = Counter(n.node.name for n in self._allowed(job, as_parts(suitable, request)))
+        among = {n.node.name for n in suitable if allowed[n.node.name] == n.slots(request)}
+        free = {name: self._future(name) for name in among}
+        choice = Choice(set(), {name: n for name, n in free.items() if n.fits(request)}, among)
+        missing = request.nodes - sum(each.slots(request) for each in free.values())
+        for victim in sorted({each for name in among for each in self._victims(job, name)}):
+            if missing <= 0:
+                break
+            choice.victims.add(victim)
+            for name in running[victim.job_id].nodes & among:
+                before, free[name] = free[name], self._without(free[name], victim)
+                missing -= free[name].slots(request) - before.slots(request)
+        return choice if missing <= 0 else None
+
+    def _victims(self, job: Job, name: str) -> list[Victim]:
+        running = self._ledger.running
+        found = (each for each in self._victims_on.get(name, ()) if _may_stop(job, each))
+        return [each for each in found if running[each.job_id].stop_by is None]
 
     def _options_for(self, job: Job) -> list[Option]:
         """Return the cheapest option on each node that has one, the cheapest first."""
@@ -136,16 +178,12 @@ class Preemptor:
         return self._options[key]
 
     def _option(self, job: Job, name: str) -> Option | None:
-        free, request, running = self._future(name), job.request, self._ledger.running
+        free, request = self._future(name), job.request
         if free.fits(request):
             return Option(NO_VICTIM, 0, free, ())
         if not free.node.suits(request):
             return None
-        victims = [
-            each
-            for each in self._victims_on.get(name, ())
-            if _may_stop(job, each) and running[each.job_id].stop_by is None
-        ]
+        victims = self._victims(job, name)
         # Take them in order until it fits, and then give back those that turned out to be needless.
         taken, after = list[Victim](), free
         for victim in victims:
@@ -176,13 +214,11 @@ class Preemptor:
                 nodes = claim.spare(nodes, job.request)
         return nodes
 
-    def _cheapest(self, options: Sequence[Option], count: int) -> list[FreeCapacity] | None:
+    def _cheapest(self, options: Sequence[Option], request: Request) -> list[FreeCapacity] | None:
         """Choose connected nodes, and go up a tier only if the lower ones have too few."""
-        if len(options) < count:
-            return None
-        for tier in sorted({each.tier for each in options[count - 1 :]}):
+        for tier in sorted({each.tier for each in options[request.nodes - 1 :]}):
             nodes = (each.free for each in options if each.tier <= tier)
-            if chosen := self._ledger.choose(nodes, count):
+            if chosen := self._ledger.choose(nodes, request):
                 return chosen
         return None
 
@@ -192,7 +228,8 @@ class Preemptor:
         ending = (ledger.running[job_id] for _, job_id in due)
         freed = self._freed_by(each for each in ending if each.stop_by is None)
         nodes = (free for free in (fitting | freed).values() if free.fits(job.request))
-        return bool(freed and ledger.choose(self._allowed(job, nodes), job.request.nodes))
+        parts = self._allowed(job, as_parts(nodes, job.request))
+        return bool(freed and ledger.choose(parts, job.request))
 
     def _spare_what_can_be(
         self, request: Request, victims: Collection[Victim], fitting: FreeByNode, among: set[str]
@@ -204,19 +241,19 @@ class Preemptor:
         running, needed = self._ledger.running, list[int]()
         freed = self._freed_by(running[each.job_id] for each in victims)
         fitting |= {n: free for n, free in freed.items() if n in among and free.fits(request)}
+        surplus = sum(free.slots(request) for free in fitting.values()) - request.nodes
         for victim in sorted(victims, reverse=True):
-            names = (name for name, _ in running[victim.job_id].placements if name in fitting)
+            names = running[victim.job_id].nodes & fitting.keys()
             with_it = {name: self._with(fitting[name], victim) for name in names}
-            lost = {name for name, free in with_it.items() if not free.fits(request)}
-            left = (free for name, free in fitting.items() if name not in lost)
-            is_enough = len(fitting) - len(lost) >= request.nodes
-            if lost and not (is_enough and self._ledger.choose(left, request.nodes)):
+            lost = sum(fitting[n].slots(request) - with_it[n].slots(request) for n in names)
+            left = (free for n in fitting if (free := with_it.get(n, fitting[n])).fits(request))
+            parts = as_parts(left, request)
+            if lost > surplus or (lost and not self._ledger.choose(parts, request)):
                 needed.append(victim.job_id)
-                continue
-            fitting |= with_it
-            for name in lost:
-                del fitting[name]
-        return sorted(needed), fitting
+            else:
+                fitting.update(with_it)
+                surplus -= lost
+        return sorted(needed), {name: n for name, n in fitting.items() if n.fits(request)}
 
     @cached_property
     def _victims_on(self) -> dict[str, list[Victim]]:
@@ -229,7 +266,7 @@ class Preemptor:
             if preemptible_at(each, snapshot.pool) <= self._at and each.latest_end > self.deadline:
                 work = rate(job.request) * (snapshot.now - (each.started_at or 0))
                 victim = Victim((job.id not in beyond, job.priority), work, job.id)
-                for name, _ in each.placements if job.promise is None else ():
+                for name in each.nodes if job.promise is None else ():
                     found[name].append(victim)
         return {name: sorted(victims) for name, victims in found.items()}
 
@@ -249,10 +286,12 @@ class Preemptor:
         return freed
 
     def _without(self, free: FreeCapacity, victim: Victim) -> FreeCapacity:
-        return free.plus(*self._ledger.running[victim.job_id].part_on(free.node.name))
+        running = self._ledger.running[victim.job_id]
+        return free.without_parts(running.job.request, running.placements)
 
     def _with(self, free: FreeCapacity, victim: Victim) -> FreeCapacity:
-        return free.minus(*self._ledger.running[victim.job_id].part_on(free.node.name))
+        running = self._ledger.running[victim.job_id]
+        return free.with_parts(running.job.request, running.placements)
 
 
 def _may_stop(job: Job, victim: Victim) -> bool:

@@ -68,7 +68,7 @@ class ShortageReasons:
         usable = [name for name in fitting if name not in claimed]
         figures: dict[str, object] = {"nodes_needed": request.nodes, "nodes_found": len(usable)}
         code, clauses = "resources", []
-        if self.ledger.switches and len(usable) >= request.nodes:
+        if self.ledger.switches and not request.packs and len(usable) >= request.nodes:
             switch, most = self.ledger.switches.fullest(usable)
             code, figures = "topology", figures | {"nodes_connected": most}
             clauses.append(
@@ -76,7 +76,8 @@ class ShortageReasons:
                 f"that are connected, and the most is {most:,}{switch and f', under {switch}'}"
             )
         elif request.nodes > 1 or not (busy or fitting):
-            clauses.append(f"{len(usable):,} of {request.nodes:,} nodes could be placed")
+            parts = "pods" if request.packs else "nodes"
+            clauses.append(f"{len(usable):,} of {request.nodes:,} {parts} could be placed")
         if busy and code == "resources":
             (nearest, *others), shortages = busy[0]
             has_others = bool(others) or len(busy) > 1
@@ -98,7 +99,7 @@ class ShortageReasons:
         """Yield the nodes that would do if they were idle, the nearest to fitting first."""
         alike = self._occupancy.alike()
         if request.choice:  # Nodes that are alike may differ in name, for which a choice can ask.
-            alike = [[free] for free in self.ledger.free.values()]
+            alike = [[_after_its_pods(free, request)] for free in self.ledger.free.values()]
         groups = [
             (shortfall, group[0].position, group)
             for group in alike
@@ -130,6 +131,13 @@ class ShortageReasons:
             f"needs {amount(resource, needs)}, {figure(resource, free)} {verb} free on {where} "
             f"({listed(holders)}){also and f'; it is also short of {also}'}"
         )
+
+
+def _after_its_pods(free: FreeCapacity, request: Request) -> FreeCapacity:
+    """Return what stands between a node and one more pod of the request."""
+    placed = [each.placement(request) for each in free.parts(request)] if request.packs else []
+    is_full = FreeCapacity.of_idle(free.node, 0).slots(request) == len(placed) if placed else False
+    return free if is_full else free.with_parts(request, placed)
 
 
 def _shortages(capacity: FreeCapacity, request: Request) -> list[Shortage]:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from operator import attrgetter
 from typing import NamedTuple
 
+from scheduler.engine.node_rules import NodeRules, Taint
 from scheduler.engine.switches import Switches
 
 NEVER = math.inf
@@ -28,6 +29,7 @@ class NodeChoice(NamedTuple):
     exact_cpus: int | None = None
     """An exclusive job asks for all of a node's CPUs, and so must not get a larger one."""
     needs_steps: bool = False
+    rules: NodeRules | None = None
 
     def allows(self, node: "Node") -> bool:
         return (
@@ -35,6 +37,8 @@ class NodeChoice(NamedTuple):
             and node.name not in self.excluded
             and self.exact_cpus in (None, node.cpus)
             and not (self.needs_steps and node.outdated)
+            and (self.rules is None or self.rules.selects(node.name, node.labels))
+            and not (self.rules is not None and node.taints and self.rules.untolerated(node.taints))
         )
 
 
@@ -48,6 +52,13 @@ class Request(NamedTuple):
     standing: Standing = Standing.SUPERUSER
     labels: tuple[str, ...] = ()
     choice: NodeChoice | None = None
+
+    @property
+    def packs(self) -> bool:
+        """Whether `nodes` counts pods, of which several may share a node."""
+        return bool(
+            self.nodes > 1 and self.choice and self.choice.rules and self.choice.rules.packs
+        )
 
 
 class Condition(NamedTuple):
@@ -129,14 +140,25 @@ class Node(NamedTuple):
     """Those that no job may be given, because a process outside Shunter's jobs is using them."""
     suspect: bool = False
     """Jobs keep failing on it, so it is chosen last."""
+    taints: frozenset[Taint] = frozenset()
+    lent: tuple[int, ...] = ()
+    """The CPUs, memory and GPUs that it has besides, which others' pods hold for now."""
 
     @property
     def available(self) -> bool:
         return self.live and not self.drained and not self.clearing
 
     @property
-    def usable_gpus(self) -> int:
-        return self.gpus - len(self.foreign_gpus)
+    def whole(self) -> "Node":
+        """The node as it would be if nothing outside Shunter held any of it."""
+        cpus, memory_mb, gpus = self.lent or (0, 0, 0)
+        return self._replace(
+            cpus=self.cpus + cpus,
+            memory_mb=self.memory_mb + memory_mb,
+            gpus=self.gpus + gpus,
+            foreign_gpus=frozenset(),
+            lent=(),
+        )
 
     def accepts(self, request: Request) -> bool:
         """Return whether the node admits the submitter and has the labels, whatever its size."""
@@ -174,9 +196,9 @@ class Running(NamedTuple):
     def latest_end(self) -> float:
         return self.job.latest_end(self.started_at) if self.stop_by is None else self.stop_by
 
-    def part_on(self, node: str) -> tuple[Request, tuple[int, ...]]:
-        """Return what it holds on one of its nodes: its request, and which GPUs."""
-        return self.job.request, next(gpus for name, gpus in self.placements if name == node)
+    @property
+    def nodes(self) -> set[str]:
+        return {each.node for each in self.placements}
 
 
 class Claim(NamedTuple):
@@ -241,6 +263,8 @@ class Pool(NamedTuple):
     preemptible_beyond_quota: bool = False
     reset_s: int = 0
     """How long a node takes no new job after one has left it."""
+    paused: str = ""
+    """Why no job may start, if that is so."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -117,7 +117,7 @@ class QuotaScheduler:
         used, noun = account.used[resource], NOUNS[resource]
         figures = {"resource": resource, "needs": needs, "used": used, "quota": most}
         anonymous = "one of its owner's groups" if account.quota.group else "its owner"
-        holder = anonymous if snapshot.pool.private else account.holder
+        holder = anonymous if snapshot.pool.private else account.holder or "work with no owner"
         message = f"{holder} has a quota of {counted(most, noun)} at once"
         if needs > most:
             message += f", and it alone needs {needs:,}"

@@ -1,14 +1,14 @@
 """Backfill's reservation: when the first waiting job can start, and what must stay free for it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
 from typing import NamedTuple, Self
 
 from scheduler.engine.claims import claimed_nodes
 from scheduler.engine.free_capacity import FreeCapacity
-from scheduler.engine.ledger import Ledger
+from scheduler.engine.ledger import Ledger, as_parts
 from scheduler.engine.snapshot import NEVER, Job, Request, Running
 
 
@@ -32,6 +32,8 @@ class BackfillClaim:
     nodes: dict[str, FreeCapacity]
     """The nodes that it counts on, with what will be free on them by then."""
     reset_s: int = 0
+    pods: Mapping[str, int] = field(default_factory=dict)
+    """How many pods each node is for, where several may share one. That ties it to those nodes."""
 
     @classmethod
     def earliest(cls, ledger: Ledger, job: Job) -> Self:
@@ -40,19 +42,28 @@ class BackfillClaim:
         for period in _periods(ledger, job):
             start, fitting, freed = _first_fit(ledger, request, period)
             if start < NEVER:
-                return cls(job, start, fitting.connected(), ledger.reset_s)
+                nodes = fitting.connected()
+                if request.packs:
+                    return cls._packed(job, start, nodes, sorted(nodes.values()))
+                return cls(job, start, nodes, ledger.reset_s)
 
         # No limit promises enough capacity. The nearest nodes are kept, or the job could starve.
-        suitable = [
-            free
-            for name, free in (ledger.free | freed).items()
-            if free.node.suits(request)
-            and free.node.usable_gpus >= request.gpus
-            and name not in period.claimed
-        ]
-        suitable.sort(key=lambda free: free.shortfall(request))
-        nearest = ledger.choose(suitable, request.nodes) or []
-        return cls(job, NEVER, {free.node.name: free for free in nearest})
+        nodes = {n: free for n, free in (ledger.free | freed).items() if n not in period.claimed}
+        nearest_first = sorted(nodes.values(), key=lambda free: free.shortfall(request))
+        idle = (FreeCapacity.of_idle(free.node, free.position) for free in nearest_first)
+        suitable = (free for free in idle if free.fits(request))
+        if request.packs:
+            return cls._packed(job, NEVER, nodes, suitable)
+        nearest = ledger.choose(suitable, request) or []
+        return cls(job, NEVER, {free.node.name: nodes[free.node.name] for free in nearest})
+
+    @classmethod
+    def _packed(
+        cls, job: Job, start: float, nodes: Mapping[str, FreeCapacity], best: Iterable[FreeCapacity]
+    ) -> Self:
+        parts = islice(as_parts(best, job.request), job.request.nodes)
+        pods = Counter(free.node.name for free in parts)
+        return cls(job, start, {name: nodes[name] for name in pods}, pods=pods)
 
     def conflicts_with(self, job: Job, start: float | None) -> bool:
         end = job.latest_end(start) + self.reset_s
@@ -60,13 +71,16 @@ class BackfillClaim:
 
     def spare(self, nodes: Iterable[FreeCapacity], request: Request) -> Iterator[FreeCapacity]:
         """Yield the nodes that a conflicting job may take, even all together."""
-        surplus = len(self.nodes) - self.job.request.nodes
+        surplus = 0 if self.pods else len(self.nodes) - self.job.request.nodes
+        left: dict[str, FreeCapacity | None] = {}  # After the job's earlier pods on that node.
         for free in nodes:
-            kept = self.nodes.get(free.node.name)
+            kept = left.get(name := free.node.name, self.nodes.get(name))
             if kept is None or self._leaves_enough(kept, request):
+                if kept and request.packs:
+                    left[name] = kept.minus(request, free.placement(request).gpus)
                 yield free
             elif surplus > 0:
-                surplus -= 1
+                surplus, left[name] = surplus - 1, None
                 yield free
 
     def note_start(self, started: Running) -> None:
@@ -80,11 +94,11 @@ class BackfillClaim:
                     del self.nodes[name]
 
     def _leaves_enough(self, kept: FreeCapacity, other: Request) -> bool:
-        reserved = self.job.request
+        reserved, times = self.job.request, self.pods.get(kept.node.name, 1)
         return (
-            other.cpus <= kept.cpus - reserved.cpus
-            and other.memory_mb <= max(kept.memory_mb - reserved.memory_mb, 0)
-            and other.gpus <= max(kept.gpus - reserved.gpus, 0)
+            other.cpus <= kept.cpus - times * reserved.cpus
+            and other.memory_mb <= max(kept.memory_mb - times * reserved.memory_mb, 0)
+            and other.gpus <= max(kept.gpus - times * reserved.gpus, 0)
         )
 
 
@@ -92,15 +106,19 @@ class _FittingNodes:
     """The nodes that a request fits, counted by the top switches that connect them."""
 
     def __init__(self, ledger: Ledger, request: Request) -> None:
-        self.needed = request.nodes
-        self.switches = ledger.switches if request.nodes > 1 else None
+        self.request, self.needed, self.packs = request, request.nodes, request.packs
+        self.switches = ledger.switches if request.nodes > 1 and not self.packs else None
+        self.pods = 0
         self.nodes: dict[str, FreeCapacity] = {}
         self.counts: Counter[int] = Counter()
 
     def add(self, free: FreeCapacity) -> bool:
         """Add or update a node. Return whether it is one of enough connected nodes."""
-        is_new = free.node.name not in self.nodes
+        is_new = (before := self.nodes.get(free.node.name)) is None
         self.nodes[free.node.name] = free
+        if self.packs:
+            self.pods += free.slots(self.request) - (before.slots(self.request) if before else 0)
+            return self.pods >= self.needed
         if self.switches is None:
             return len(self.nodes) >= self.needed
         tops = self.switches.tops_of(free.node.name)
@@ -134,7 +152,7 @@ def _first_fit(
     free on each node on which a job has ended.
     """
     start, fitting, freed = NEVER, _FittingNodes(ledger, request), dict[str, FreeCapacity]()
-    for free in ledger.fitting(request):
+    for free in ledger.fitting_nodes(request):
         if free.node.name not in period.claimed and fitting.add(free):
             start = period.start
     for limit, job_id in ledger.ends:

@@ -14,6 +14,7 @@ from scheduler.engine.plugins.fair_share import FairShareScheduler
 from scheduler.engine.plugins.fit import FitScheduler
 from scheduler.engine.plugins.hold import HoldScheduler
 from scheduler.engine.plugins.maintenance import MaintenanceScheduler
+from scheduler.engine.plugins.pause import PauseScheduler
 from scheduler.engine.plugins.quota import QuotaScheduler
 from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.policies.backfill import BackfillScheduler
@@ -33,7 +34,14 @@ POLICIES: dict[str, type[Policy]] = {
 def admission(*, places: bool = True) -> list[Plugin]:
     """Return the plugins that judge a job by itself, and so can answer as it is submitted."""
     fit = [FitScheduler()] if places else []
-    return [AccessScheduler(), HoldScheduler(), *fit, DatasetScheduler(), BeginScheduler()]
+    return [
+        AccessScheduler(),
+        HoldScheduler(),
+        PauseScheduler(),
+        *fit,
+        DatasetScheduler(),
+        BeginScheduler(),
+    ]
 
 
 class PolicyChain(Chain):

@@ -13,6 +13,7 @@ from itertools import pairwise
 from scheduler.engine import Aside, Chain, Decisions, Filtered, PluginError, Reason, Reservation
 from scheduler.engine.aging import effective_priority
 from scheduler.engine.claims import OnlyOn, claimed_nodes
+from scheduler.engine.free_capacity import FreeCapacity
 from scheduler.engine.plugins.array import ArrayScheduler
 from scheduler.engine.plugins.capacity import CapacityScheduler
 from scheduler.engine.plugins.dependency import DependencyScheduler
@@ -73,7 +74,10 @@ class _Passes:
         def could_run_there(job):
             names = closed - claimed_nodes(ledger.windows_against(job))
             nodes = [n for n in self.snapshot.nodes if n.name in names and n.available]
-            return sum(n.suits(job.request) for n in nodes) >= job.request.nodes
+            return (
+                sum(FreeCapacity.of_idle(n, 0).slots(job.request) for n in nodes)
+                >= job.request.nodes
+            )
 
         first = getattr(self.policy, "first", None)
         ledger.claims.append(OnlyOn(closed))

@@ -8,13 +8,17 @@ from dataclasses import replace
 from hypothesis import strategies as st
 
 from scheduler.engine import After, Awaited, Claim, Quota, Running, Share, run_cycle
+from scheduler.engine.node_rules import NodeRules
 from scheduler.engine.policies import POLICIES, PoolChain
+from scheduler.engine.snapshot import NodeChoice
 from tests.scheduler.engine.builders import NOW, job, node, snapshot, switches
 
 STEP = 100
 """Every limit and every time is a multiple of this, so a test can step from event to event."""
 NAMES = "abcde"
 MAX_RUNNING, MAX_QUEUED = 8, 16
+
+PODS = NodeChoice(rules=NodeRules(packs=True))
 
 NODE = {
     "cpus": [4, 6],
@@ -31,6 +35,7 @@ JOB = {
     "memory_mb": [0, 64, 128, 256],
     "gpus": [0, 0, 1, 2],
     "labels": [(), (), (), ("fast",)],
+    "choice": [None, None, None, PODS],
     "owner": ["ann", "bob", "eve"],
     "name": ["", "", "marked"],
     "array": [None] * 5 + [1, 1],

@@ -71,13 +71,14 @@ def fits(job, state, holders):
     """Say by brute force whether the job has connected nodes beside these holders."""
     request = job.request
 
-    def has_room(node):
+    def has_room(node, parts=1):
         here = [j.request for j, places in holders for p in places if p.node == node.name]
         return (
             node.available
             and node.accepts(request)
             and all(
-                sum(getattr(each, name) for each in [*here, request]) <= getattr(node, name)
+                sum(getattr(each, name) for each in [*here, *[request] * parts])
+                <= getattr(node, name)
                 for name in ("cpus", "memory_mb", "gpus")
                 if getattr(request, name)
             )
@@ -87,6 +88,9 @@ def fits(job, state, holders):
         tops = state.switches.all if state.switches and len(names) > 1 else None
         return tops is None or any(set(names) <= each.nodes for each in tops)
 
+    if request.packs:
+        counts = range(1, request.nodes + 1)
+        return sum(has_room(node, n) for node in state.nodes for n in counts) >= request.nodes
     roomy = [each.name for each in state.nodes if has_room(each)]
     return any(map(are_connected, combinations(roomy, request.nodes)))
 

@@ -31,17 +31,18 @@ def used(state, node):
 
 
 def fits(state, job):
-    def has_enough(node):
+    def has_enough(node, parts):
         (cpus, memory, gpus), request = used(state, node), job.request
         return (
             node.available
             and node.labels >= set(request.labels)
-            and node.cpus - cpus >= request.cpus
-            and node.memory_mb - memory >= request.memory_mb
-            and node.gpus - len(gpus) >= request.gpus
+            and node.cpus - cpus >= parts * request.cpus
+            and node.memory_mb - memory >= parts * request.memory_mb
+            and node.gpus - len(gpus) >= parts * request.gpus
         )
 
-    return sum(map(has_enough, state.nodes)) >= job.request.nodes
+    counts = range(1, job.request.nodes + 1) if job.request.packs else [1]
+    return sum(has_enough(node, n) for node in state.nodes for n in counts) >= job.request.nodes
 
 
 @quick
@@ -56,7 +57,8 @@ def test_no_job_gets_what_is_taken_claimed_or_unavailable(policy, state):
     for job in started:
         places = decisions.starts[job.id]
         names = {place.node for place in places}
-        assert len(names) == len(places) == job.request.nodes
+        assert len(places) == job.request.nodes
+        assert len(names) == len(places) or job.request.packs
         assert {len(place.gpus) for place in places} == {job.request.gpus}
         for claim in state.claims:
             assert not names & claim.nodes or job.latest_end(NOW) < claim.start
