@@ -81,10 +81,10 @@ services:
 
   background:
     <<: *server
-    command: [shunter, serve, background, benchmarks, slurm]
+    command: [shunter, serve, background, benchmarks, slurm, kubernetes]
     healthcheck:
       <<: *pulse
-      test: [CMD, shunter, manage, alive, background, benchmarks, slurm]
+      test: [CMD, shunter, manage, alive, background, benchmarks, slurm, kubernetes]
 
   beat:
     <<: *server

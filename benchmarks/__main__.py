@@ -25,6 +25,7 @@ PARTS = (
     "load",
     "replay",
     "slurm",
+    "kubernetes",
     "client",
     "topology",
     "profiling",

@@ -14,12 +14,13 @@ class Figure(NamedTuple):
 
     @property
     def misses(self) -> bool:
-        return not (self.at_least or 0) <= self.value <= (self.at_most or math.inf)
+        at_most = math.inf if self.at_most is None else self.at_most
+        return not (self.at_least or 0) <= self.value <= at_most
 
     def __str__(self) -> str:
         verdict = "MISSES" if self.misses else "meets"
-        goal = self.at_most or self.at_least
-        target = f"  {verdict} the target of {goal:,}" if goal else ""
+        goal = self.at_least if self.at_most is None else self.at_most
+        target = "" if goal is None else f"  {verdict} the target of {goal:,}"
         return f"{self.name:<62}{column(self.value)} {self.unit}{target}"
 
 

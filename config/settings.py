@@ -141,6 +141,7 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             for task, s, queue in (
                 ("scheduler.forecast", SHUNTER_TICK_S, "forecasts"),
                 ("scheduler.watch_clusters", SHUNTER_TICK_S, "slurm"),
+                ("scheduler.follow_pools", 5, "kubernetes"),
                 ("profiling.summarise", 5, "background"),
                 ("profiling.tidy", 600, "background"),
                 ("scheduler.expire", 600, "background"),

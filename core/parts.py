@@ -18,6 +18,7 @@ DESCRIPTIONS = {
     Role.BACKGROUND: "Runs checks and imports, summarises profiles, and deletes expired data",
     Role.BENCHMARKS: "Runs replays and dataset benchmarks",
     Role.SLURM: "Reads Slurm's queue, and hands it jobs",
+    Role.KUBERNETES: "Watches Kubernetes, and admits its Jobs and Workflows",
 }
 
 

@@ -59,7 +59,7 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 class JobViewSet(ReadOnlyModelViewSet[Job]):
     queryset: JobQuerySet = (
         Job.objects.described()
-        .prefetch_related("array", "attempts", "external__cluster")
+        .prefetch_related("array", "attempts", "external__cluster", "object")
         .order_by("-id")
     )
     authentication_classes = ALSO_JOBS

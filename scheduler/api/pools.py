@@ -8,13 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ModelViewSet
 
-from core.access import user_of
-from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
+from core.access import is_admin, user_of
+from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownFields
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.authentication import ALSO_JOBS
 from scheduler.models import Cluster, Pool
 from scheduler.models.pools import SETTINGS
+from scheduler.models.validators import MAX_NAMESPACES
 from scheduler.services import pools
 from topology.models import Topology
 
@@ -26,6 +27,9 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
     runs_commands = serializers.BooleanField(source="kind.runs_commands", read_only=True)
     places_jobs = serializers.BooleanField(source="kind.places_jobs", read_only=True)
     controls_processes = serializers.BooleanField(source="kind.controls_processes", read_only=True)
+    runs_images = serializers.BooleanField(source="kind.runs_images", read_only=True)
+    namespaces = ListField(child=serializers.CharField(), required=False, max_length=MAX_NAMESPACES)
+    namespace_owners = serializers.DictField(child=serializers.CharField(), required=False)
     response_marker = "cycled_at"
     serializer_choice_field = ChoiceField
 
@@ -33,10 +37,16 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
         model = Pool
         fields = [
             *SETTINGS,
-            *("runs_commands", "places_jobs", "controls_processes"),
-            *("is_demo", "cycled_at", "cycle_error"),
+            *("runs_commands", "places_jobs", "controls_processes", "runs_images"),
+            *("is_demo", "cycled_at", "cycle_error", "paused"),
         ]
         validators: list[Any] = []
+
+    def to_representation(self, instance: Pool) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        if is_admin(user_of(self.context["request"])):
+            return shown
+        return shown | {"kubeconfig": "", "context": "", "namespace_owners": {}}
 
 
 class JoinTokenSerializer(serializers.Serializer[Any]):

@@ -27,7 +27,7 @@ from scheduler.api.fields import (
     SbatchField,
     SignalField,
 )
-from scheduler.models import Attempt, Cause, ExternalJob, Job, Pool, Reason
+from scheduler.models import Attempt, Cause, ExternalJob, Job, KubernetesObject, Pool, Reason
 from scheduler.models.states import RETRYABLE
 from scheduler.models.validators import (
     validate_one_line,
@@ -104,6 +104,12 @@ class SlurmJobSerializer(serializers.ModelSerializer[ExternalJob]):
         }
 
 
+class KubernetesObjectSerializer(serializers.ModelSerializer[KubernetesObject]):
+    class Meta:
+        model = KubernetesObject
+        fields = ["kind", "namespace", "name", "uid", "unqueued", "sized_by", "problem", "stuck"]
+
+
 class ConditionSerializer(serializers.Serializer[Any]):
     outcome = serializers.CharField(help_text="`start`, `success`, `failure` or `any`.")
     jobs = serializers.ListField(child=serializers.IntegerField())
@@ -115,10 +121,10 @@ class ConditionsSerializer(serializers.Serializer[Any]):
 
 
 class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
-    """`command`, `workdir`, `env`, `sbatch` and `detail` are null but to the owner and admins."""
+    """Only its owner and admins get `command`, `image`, `workdir`, `env`, `sbatch` and `detail`."""
 
-    PRIVATE = ("command", "workdir", "env", "sbatch", "detail")
-    REDACTED = {"name": "", "owner": None, "link": "", "metadata": None}
+    PRIVATE = ("command", "image", "workdir", "env", "sbatch", "detail")
+    REDACTED = {"name": "", "owner": None, "link": "", "metadata": None, "kubernetes": None}
 
     pool = ByName(queryset=Pool.objects.all())
     dataset = serializers.CharField(
@@ -152,6 +158,9 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
 
     owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
     slurm = SlurmJobSerializer(source="external_job", read_only=True, allow_null=True)
+    kubernetes = KubernetesObjectSerializer(
+        source="kubernetes_object", read_only=True, allow_null=True
+    )
     reason = ReasonSerializer(source="shown_reason", read_only=True, allow_null=True)
     cause = OptionalChoiceField(Cause.choices, help_text="Why it stopped. Null while it is active.")
     placement = PlacementSerializer(many=True, read_only=True)
@@ -170,7 +179,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
         fields = [
             *("id", "owner", *JobSpec.__annotations__, *read_only_fields),
             *("array_id", "cause", "reason", "placement", "lease_expires_at", "slurm"),
-            *("array_job_id", "warnings", "node_attributes"),
+            *("array_job_id", "warnings", "node_attributes", "kubernetes"),
         ]
         extra_kwargs = {
             "command": {
@@ -179,6 +188,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
                 "validators": [validate_not_utf16],
             },
             "workdir": {"allow_null": True},
+            "image": {"allow_null": True},
             # Looking up the current zone for each would take longer than all the rest.
             **{name: {"default_timezone": UTC} for name in TIMES},
             "name": {"validators": [one_line]},

@@ -39,7 +39,7 @@ def get(name: str) -> Executor:
 
 def registered() -> list[Executor]:
     """Return every executor, the default first."""
-    return sorted(_registry.values(), key=lambda each: each.name != DEFAULT)
+    return sorted(_registry.values(), key=lambda each: (each.name != DEFAULT, each.nodes_from))
 
 
 def names() -> list[str]:

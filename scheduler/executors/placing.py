@@ -39,7 +39,7 @@ class PlacingExecutor(Executor):
         jobs = lifecycle.apply(Move.START, changes)
         names = {each.node for placements in starts.values() for each in placements}
         nodes = {n.name: n for some in batches(names) for n in pool.nodes.filter(name__in=some)}
-        sluids = profiles.begin(starts, now) if self.runs_commands else {}
+        sluids = profiles.begin(starts, now) if self.has_profiles else {}
         attempts = [
             {
                 "key": uuid4(),

@@ -51,6 +51,25 @@ class Executor(ABC):
     """Its running jobs can be signalled, requeued, and joined with a terminal."""
     passes_on_sbatch: ClassVar[bool] = False
     """A script's sbatch options go on to a system that knows them all."""
+    runs_images: ClassVar[bool] = False
+    """Its jobs are containers, which have an image and no profile."""
+    controls: ClassVar[tuple[str, ...]] = ()
+    """Those of `rules.CONTROLS` that a job may set although its processes cannot be signalled."""
+
+    @property
+    def has_profiles(self) -> bool:
+        return self.runs_commands and not self.runs_images
+
+    # Only where Shunter connects to something
+
+    nodes_from: ClassVar[str] = ""
+    """The system whose nodes the pool mirrors. They cannot be changed here."""
+    setup_page: ClassVar[str] = ""
+    """The name of the URL at which an admin connects the system."""
+    status_page: ClassVar[str] = ""
+    """The name of the URL that shows a pool's connection."""
+    job_panel: ClassVar[str] = ""
+    """A template for the job's page, which says what the job is in that system."""
 
     # Only for an outside system
 
@@ -60,13 +79,14 @@ class Executor(ABC):
     """The system's own commands for changing a job, as in "Use scancel on 12"."""
     task_queue: ClassVar[str] = ""
     """The Celery queue of the worker that can reach the system."""
-    setup_page: ClassVar[str] = ""
-    """The name of the URL at which an admin connects the system."""
 
     # Pools. These have defaults, and the caller holds the pool's lock.
 
     def prepare_pool(self, pool: Pool, given: Set[str]) -> None:  # noqa: B027
         """Fill in what a new pool lacks. `given` names the fields that its creator set."""
+
+    def check_pool(self, pool: Pool, changed: Set[str], by: User) -> None:  # noqa: B027
+        """Refuse new settings that this kind of pool cannot take, or not from this admin."""
 
     def pool_changed(self, pool: Pool, changed: Set[str]) -> None:  # noqa: B027
         """Act on the pool's new settings. `changed` names their fields."""
@@ -90,6 +110,13 @@ class Executor(ABC):
         """Start the jobs, or hand them over, within the cycle's commit."""
 
     # Jobs
+
+    def prepare_job(self, job: Job) -> None:  # noqa: B027
+        """Fill in what follows from the fields of a new or changed job."""
+
+    def faults(self, job: Job) -> dict[str, str]:
+        """Return what this kind of pool cannot honour in the job, as a message for each field."""
+        return {}
 
     def take_back(self, job: Job) -> bool:
         """Try to regain sole control of a queued job, and return whether Shunter has it."""
@@ -138,3 +165,6 @@ class Executor(ABC):
 
     def tick(self) -> None:  # noqa: B027
         """Notice what only time changes, in all pools of this kind. It runs every few seconds."""
+
+    def seed_demo(self, by: User) -> None:  # noqa: B027
+        """Add a made-up pool of this kind to the demo, unless it is there."""

@@ -27,7 +27,7 @@ DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
     *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
     *("launch", "nodelist", "exclude", "exclusive", "conditions", "sbatch", "grace_s"),
-    "preemptible",
+    *("preemptible", "image", "node_rules"),
 )
 DRAFT_ID = MAX_INT**2
 TIMEOUT_S = 4
@@ -118,8 +118,8 @@ def _trials(
 
 def _in_other_pools(job: Job) -> list[Job]:
     """Return the job as it would be in each other pool to which its owner may move it."""
-    owner = job.owner
-    assert owner
+    if (owner := job.owner) is None or job.is_adopted:
+        return []
     others = pools_open_to(owner).filter(executor=job.pool.executor).exclude(pk=job.pool_id)
     moves = []
     for pool in others if job.array_id is None else ():

@@ -104,15 +104,19 @@ class SignalField(ParsedField):
         return signal_name(value).removeprefix("signal ") if isinstance(value, int) else value
 
 
-class LabelsField(forms.CharField):
-    """Labels, separated by commas or spaces."""
+class NamesField(forms.CharField):
+    """Names, separated by commas or spaces."""
 
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(value) if isinstance(value, list) else value
 
     def clean(self, value: Any) -> list[str]:
-        labels = sorted(set(super().clean(value).replace(",", " ").split()))
-        validate_labels(labels)
+        return list(dict.fromkeys(super().clean(value).replace(",", " ").split()))
+
+
+class LabelsField(NamesField):
+    def clean(self, value: Any) -> list[str]:
+        validate_labels(labels := sorted(super().clean(value)))
         return labels
 
 

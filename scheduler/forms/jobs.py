@@ -169,7 +169,16 @@ class SubmitForm(NewJobForm):
     )
 
     class Meta(JobForm.Meta):
-        fields = ["pool", "name", "command", *JobForm.Meta.fields[2:], "workdir", "env", *ORIGIN]
+        fields = [
+            *("pool", "name", "image", "command"),
+            *JobForm.Meta.fields[2:],
+            *("workdir", "env", *ORIGIN),
+        ]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not any(pool.kind.runs_images for pool in self.fields["pool"].queryset):  # type: ignore[attr-defined]
+            del self.fields["image"]
 
     def given(self) -> dict[str, Any]:
         """Return what was asked. A field that is left at its default yields to the script."""

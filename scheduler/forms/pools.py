@@ -6,12 +6,23 @@ from django.contrib.auth.models import Group, User
 from core.forms import ChangesOnly
 from scheduler import executors
 from scheduler.forecasting import replays
+from scheduler.forms.fields import EnvironmentField, NamesField
 from scheduler.models import Policy, Pool, Quota, Share
 from scheduler.models.pools import BY_KIND, CONTROL, FIXED, SETTINGS
 from scheduler.services import quotas
 
 
-class PoolAdminForm(ChangesOnly, forms.ModelForm[Pool]):
+class NamespaceFields(forms.Form):
+    namespaces = NamesField(required=False, help_text="Those whose Jobs and Workflows it queues.")
+    namespace_owners = EnvironmentField(
+        label="Owners",
+        required=False,
+        widget=forms.Textarea({"rows": 2, "spellcheck": "false", "placeholder": "namespace=user"}),
+        help_text="A line for each namespace whose objects are one user's. Others have no owner.",
+    )
+
+
+class PoolAdminForm(NamespaceFields, ChangesOnly, forms.ModelForm[Pool]):
     folded: tuple[str, ...] = CONTROL
     """A request that lacks one of these numbers leaves it as it is."""
 
@@ -43,8 +54,8 @@ class PoolForm(PoolAdminForm):
         else:
             del self.fields["as_shown"]
         # A new pool of an outside system comes from that system's own page, or takes defaults.
-        placing = [each for each in executors.registered() if each.places_jobs]
-        kinds = [self.instance.kind] if self.instance.pk else placing
+        own = [each for each in executors.registered() if not each.setup_page]
+        kinds = [self.instance.kind] if self.instance.pk else own
         for name in set(BY_KIND).difference(*(kind.settings for kind in kinds)):
             del self.fields[name]
         self.folded = tuple(name for name in self.folded if name in self.fields)

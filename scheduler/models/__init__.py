@@ -5,6 +5,7 @@ from scheduler.models.events import Event, EventKind, MoveCount
 from scheduler.models.external_jobs import ExternalJob
 from scheduler.models.forecasts import Forecast, JobForecast, Replay
 from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
+from scheduler.models.kubernetes import KubernetesLink, KubernetesObject
 from scheduler.models.limits import Quota, Share
 from scheduler.models.maintenance import MaintenanceWindow
 from scheduler.models.nodes import Confinement, Node, NodeState
@@ -30,6 +31,8 @@ __all__ = [
     "JobForecast",
     "JobState",
     "JoinToken",
+    "KubernetesLink",
+    "KubernetesObject",
     "Launch",
     "MaintenanceWindow",
     "MoveCount",

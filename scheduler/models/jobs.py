@@ -26,6 +26,7 @@ from scheduler.models.validators import (
     validate_absolute,
     validate_environment,
     validate_hostlist,
+    validate_image,
     validate_labels,
     validate_link,
     validate_one_line,
@@ -38,6 +39,7 @@ from topology.fabric import hostlist
 if TYPE_CHECKING:
     from scheduler.models.attempts import Attempt
     from scheduler.models.external_jobs import ExternalJob
+    from scheduler.models.kubernetes import KubernetesObject
 
 SIGNALS = between(1, 64)
 
@@ -140,7 +142,7 @@ NOT_DESCRIBED = (
 NOT_LISTED = (
     *("command", "env", "workdir", "umask", "rlimits", "sbatch", "labels", "nodelist", "exclude"),
     *("after", "conditions", "retry_on", "edited_at", "renewed_at", "not_before"),
-    *("link", "metadata", "promise"),
+    *("link", "metadata", "promise", "node_rules"),
     *("pool__cycled_at", "pool__due_at", "reason__figures"),
 )
 
@@ -195,6 +197,12 @@ class Job(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")
     name = models.CharField(max_length=200, blank=True, validators=[validate_one_line])
     command = CommandField(blank=True, help_text="A script, run by its shebang or else bash.")
+    image = models.CharField(
+        max_length=500,
+        blank=True,
+        validators=[validate_image],
+        help_text="In a Kubernetes pool, the container's image.",
+    )
     workdir = models.CharField(
         "working folder",
         max_length=4095,
@@ -240,6 +248,9 @@ class Job(models.Model):
     )
     exclude = models.TextField(
         "never on", blank=True, validators=[validate_hostlist], help_text="Nodes, as n[1-4]."
+    )
+    node_rules = models.JSONField(
+        null=True, editable=False, help_text="Its pods' selectors, affinity and tolerations."
     )
     exclusive = models.BooleanField(default=False, help_text="It has its nodes to itself.")
     time_limit_s = models.IntegerField(
@@ -401,7 +412,9 @@ class Job(models.Model):
     def shown_owner(self) -> str:
         if self.redacted:
             return "anonymous"
-        return self.owner.username if self.owner else self.external.account
+        if self.owner:
+            return self.owner.username
+        return self.external.account if self.external_job else "no owner"
 
     @property
     def shown_reason(self) -> Reason | None:
@@ -420,6 +433,16 @@ class Job(models.Model):
     @property
     def is_mirrored(self) -> bool:
         return bool(self.external_job and self.external_job.mirrored)
+
+    @property
+    def is_adopted(self) -> bool:
+        """Whether it stands for an object that someone else created in a cluster."""
+        return self.pool.kind.runs_images and not self.image
+
+    @property
+    def kubernetes_object(self) -> "KubernetesObject | None":
+        """Its Job or Workflow, read only in a pool that can have one."""
+        return getattr(self, "object", None) if self.pool.kind.runs_images else None
 
     @property
     def is_suspended(self) -> bool:

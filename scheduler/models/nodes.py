@@ -56,6 +56,13 @@ class Node(models.Model):
     taken_memory_mb = models.IntegerField(default=0, editable=False)
     taken_gpus = models.IntegerField(default=0, editable=False)
 
+    taints = models.JSONField(default=list, editable=False, help_text="Key, value and effect.")
+    lent = models.JSONField(
+        default=list,
+        editable=False,
+        help_text="The CPUs, megabytes and GPUs that it has besides, which others' pods hold.",
+    )
+
     token_digest = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
     is_root = models.BooleanField("worker is root", default=False, editable=False)
     outdated = models.BooleanField(
@@ -79,7 +86,7 @@ class Node(models.Model):
         constraints = [
             models.UniqueConstraint(name="node_name_once_per_pool", fields=["pool", "name"]),
             models.CheckConstraint(
-                name="node_has_resources", condition=Q(cpus__gte=1, memory_mb__gte=0, gpus__gte=0)
+                name="node_has_resources", condition=Q(cpus__gte=0, memory_mb__gte=0, gpus__gte=0)
             ),
         ]
 

@@ -12,24 +12,33 @@ from scheduler import executors
 from scheduler.executors.protocol import Executor
 from scheduler.models.clusters import Cluster
 from scheduler.models.states import JobState
-from scheduler.models.validators import DAY_S, TEN_YEARS_S
+from scheduler.models.validators import (
+    DAY_S,
+    TEN_YEARS_S,
+    validate_absolute,
+    validate_namespaces,
+    validate_one_line,
+)
 from topology.models import Topology
 
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
 PREEMPTION = ("preemption", "preempt_min_runtime_s", "preempt_grace_s", "preemptible_beyond_quota")
 QUARANTINE = ("quarantine", "quarantine_after", "quarantine_max_percent")
-CONTROL = (*PREEMPTION, "max_grace_s", "confinement", *QUARANTINE, "reset_s")
+CONTROL = (*PREEMPTION, "max_grace_s", "confinement", *QUARANTINE, "reset_s", "start_timeout_s")
+CONNECTION = ("kubeconfig", "context", "namespaces", "namespace_owners", "node_selector")
 SETTINGS = (
     *("name", "description", "executor", "policy", "topology"),
     *("aging_step_s", "aging_cap", "max_priority"),
     *("default_memory_mb", "default_time_limit_s", "max_time_limit_s"),
     *("fair_share", "fair_share_half_life_s", "lease_ttl_s", "groups", "trusted", "private"),
     *("cluster", "partition", "read_only", "max_pending"),
+    *CONNECTION,
     *CONTROL,
 )
 """The fields of a pool that an admin sets."""
 BY_KIND = (
     *("policy", "trusted", "lease_ttl_s", "cluster", "partition", "read_only", "max_pending"),
+    *CONNECTION,
     *CONTROL,
 )
 """The settings that only some kinds of pool use. Each executor names its own."""
@@ -190,6 +199,35 @@ class Pool(models.Model):
         validators=between(1, TEN_YEARS_S),
         help_text="After a lease, its rigs wait this long, or until they are reported as ready.",
     )
+    kubeconfig = models.CharField(
+        max_length=4095,
+        blank=True,
+        validators=[validate_absolute, validate_one_line],
+        help_text="Its path where Shunter runs. Inside the cluster, leave it empty.",
+    )
+    context = models.CharField(
+        max_length=253,
+        blank=True,
+        validators=[validate_one_line],
+        help_text="By default, the kubeconfig's current one.",
+    )
+    namespaces = models.JSONField(default=list, blank=True, validators=[validate_namespaces])
+    namespace_owners = models.JSONField(
+        default=dict, blank=True, help_text="The user who owns each namespace's objects."
+    )
+    node_selector = models.CharField(
+        max_length=1000,
+        blank=True,
+        validators=[validate_one_line],
+        help_text="As for kubectl's --selector. Empty takes every node.",
+    )
+    start_timeout_s = models.IntegerField(
+        "time for pods to start (seconds)",
+        default=300,
+        validators=between(1, DAY_S),
+        help_text="A Job whose pod is stuck for this long is queued again.",
+    )
+    paused = models.TextField(blank=True, editable=False, help_text="Why no job may start.")
     is_demo = models.BooleanField(default=False, editable=False)
 
     # Raised by each cycle's commit, so that of two plans made side by side only one commits.
@@ -231,7 +269,8 @@ class Pool(models.Model):
         if not self.kind.places_jobs and not self.is_strict:
             message = f"{self.kind.system} places these jobs, so this must be strict."
             raise ValidationError({"policy": message})
-        for name in ("cluster", "partition", "read_only", "preemption", "quarantine", "reset_s"):
+        empty_by_default = ("cluster", "partition", "read_only", "preemption", "quarantine")
+        for name in (*empty_by_default, "reset_s", *CONNECTION):
             if getattr(self, name) and name not in self.kind.settings:
                 raise ValidationError({name: f"A {self.executor} pool has no such setting."})
         if not self.pk and "partition" in self.kind.settings:

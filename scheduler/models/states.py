@@ -37,6 +37,7 @@ class Cause(models.TextChoices):
     PREEMPTED = "preempted", "It was preempted"
     MAINTENANCE = "maintenance", "It made way for maintenance"
     NODE_UNHEALTHY = "node_unhealthy", "Its node failed a health check"
+    STUCK = "stuck", "Its pods could not start"
     SUPERSEDED = "superseded", "A later try took its place"
     EXTERNAL = "external", "It was stopped from outside Shunter"
     UNLISTED = "unlisted", "The system that had it does not list it"
@@ -44,5 +45,5 @@ class Cause(models.TextChoices):
 
 MAKING_WAY = (Cause.PREEMPTED, Cause.MAINTENANCE)
 """A job that is stopped for one of these has the pool's time to save its work."""
-REQUEUING = (Cause.REQUEUED, *MAKING_WAY)
+REQUEUING = (Cause.REQUEUED, Cause.STUCK, *MAKING_WAY)
 """A job that is stopped for one of these goes back to the queue, and uses up no retry."""

@@ -12,6 +12,7 @@ DAY_S = 86_400
 TEN_YEARS_S = 10 * 365 * DAY_S
 MAX_GPUS = 1024
 MAX_LABELS = 32
+MAX_NAMESPACES = 100
 MAX_PAIRS, MAX_VALUE_LENGTH = 20, 500
 LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
@@ -21,6 +22,9 @@ validate_one_line = RegexValidator(
     r"[\x00-\x1f\x7f-\x9f]", "Use one line, without control characters.", inverse_match=True
 )
 validate_absolute = RegexValidator(r"^/", "Give a path that starts with /.")
+validate_image = RegexValidator(
+    r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*\Z", "Name an image, as python:3.13 or host/team/name:tag."
+)
 
 
 def validate_link(url: str) -> None:
@@ -91,4 +95,16 @@ def validate_labels(labels: object) -> None:
         if not isinstance(label, str) or not re.fullmatch(LABEL_PATTERN, label):
             raise ValidationError(
                 f"{ascii(label)[:70]} is no label. Use up to 64 letters, digits and . _ - : = / +."
+            )
+
+
+def validate_namespaces(names: object) -> None:
+    if not isinstance(names, list) or len(names) > MAX_NAMESPACES:
+        raise ValidationError(f"Give a list of at most {MAX_NAMESPACES} namespaces.")
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(
+            r"[a-z0-9]([a-z0-9-]{,61}[a-z0-9])?", name
+        ):
+            raise ValidationError(
+                f"{ascii(name)[:70]} is no namespace. Use up to 63 small letters, digits and -."
             )

@@ -61,7 +61,7 @@ def of(node_map: NodeMap) -> History | None:
         (max(h.started_at.timestamp(), start), h.ended_at.timestamp() if h.ended_at else end)
         for h in holdings
     ]
-    sampled = node_map.pool.kind.runs_commands
+    sampled = node_map.pool.kind.has_profiles
     gpus_by_job = {h.job_id: h.gpus * h.nodes for h in holdings if h.gpus and sampled}
     windows = sum(
         1 + (b - a) / WINDOW_S for h, (a, b) in zip(holdings, spans, strict=True) if h.gpus

@@ -133,7 +133,7 @@ class _Holdings:
             if gpus:
                 self.job_by_gpu[node_id] |= dict.fromkeys(gpus, job_id)
                 gpus_by_job[job_id] = job_gpus * job_nodes
-        is_sampled = pool.kind.runs_commands
+        is_sampled = pool.kind.has_profiles
         self.idle = idle_gpus.at_present(gpus_by_job, now.timestamp()) if is_sampled else set()
 
     def counts(self, node: NodeRow, resource: str) -> list[tuple[Use, int]]:

@@ -22,7 +22,7 @@ from scheduler.services import changes, lifecycle
 from scheduler.services.lifecycle import Change, Ending, Move
 from scheduler.services.locks import lock_pools
 
-BLAMELESS = (*MAKING_WAY, Cause.NODE_UNHEALTHY)
+BLAMELESS = (*MAKING_WAY, Cause.NODE_UNHEALTHY, Cause.STUCK)
 
 
 def cause_of(outcome: str, exit_code: int | None, stop_cause: str = "", *, lost: Cause) -> Cause:
@@ -211,6 +211,7 @@ def _queued_again(cause: Cause, parts: Sequence[Attempt]) -> str:
         Cause.PREEMPTED: f"it was preempted for job {part.preempted_for}",
         Cause.MAINTENANCE: "it made way for maintenance",
         Cause.NODE_UNHEALTHY: f"{part.node_name} failed its health check",
+        Cause.STUCK: "its pods could not start",
     }
     return f"Queued again, using no retry: {why[cause]}"
 

@@ -50,6 +50,7 @@ CHANGEABLE = (
     "metadata",
     *rules.CONTROLS,
 )
+OURS_WHEN_ADOPTED = {"priority", "not_before", "after", "after_outcome", "link", "metadata"}
 WARNING = {"warning_signal", "warning_before_s"}
 VOIDING_A_PROMISE = {"pool", "priority", "exclusive", *rules.SIZES}
 LABELS = {
@@ -100,6 +101,9 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
         _require_queued(job, "changed")
         if not edits:
             return
+        if job.is_adopted and (theirs := edits.keys() - OURS_WHEN_ADOPTED):
+            message = f"This follows its {job.kubernetes_object}. Change it there."
+            raise ValidationError(dict.fromkeys(theirs, message))
         if "pool" in edits and job.array_id:
             raise ValidationError({"pool": "An array's jobs stay together in one pool."})
         if not (kind := job.pool.kind).take_back(job):
@@ -125,7 +129,8 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
             text += "; it is larger, so its aging starts again"
         if edits.keys() & VOIDING_A_PROMISE:
             job.promise = None
-        also = ["conditions", "queued_since", "promise", *["renewed_at"] * ("pool" in edits)]
+        also = ["conditions", "queued_since", "promise", "node_rules"]
+        also += ["renewed_at"] * ("pool" in edits)
         _save_edit(job, *CHANGEABLE, *also)
         events.record([job], EventKind.CHANGED, f"Changed {text}", by=by)
 

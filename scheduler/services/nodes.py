@@ -152,10 +152,8 @@ def record(
 
 def _require_control(by: User, pool: Pool, to: str) -> None:
     require_admin(by, to)
-    if not pool.kind.places_jobs:
-        raise Conflict(
-            f"The nodes of {pool} are {pool.kind.system}'s. Change them there, and these follow."
-        )
+    if system := pool.kind.nodes_from:
+        raise Conflict(f"The nodes of {pool} follow {system}. Change them there.")
 
 
 def _names(text: str) -> list[str]:

@@ -30,6 +30,7 @@ def create(*, by: User, groups: Iterable[Group] = (), **fields: Any) -> Pool:
             if pool.executor in executors.names():
                 pool.kind.prepare_pool(pool, fields.keys())
             pool.full_clean()
+            pool.kind.check_pool(pool, {name for name in fields if getattr(pool, name)}, by)
             pool.save()
             pool.groups.set(groups)
             pool.kind.pool_changed(pool, set(SETTINGS))
@@ -48,6 +49,7 @@ def change(pool: Pool, *, by: User, groups: Iterable[Group] | None = None, **fie
     for name, value in edits.items():
         setattr(pool, name, value)
     pool.full_clean()
+    pool.kind.check_pool(pool, edits.keys(), by)
     pool.save(update_fields=list(edits))
     if groups is not None:
         pool.groups.set(groups)

@@ -71,8 +71,8 @@ def _require_owner(job: Job, by: User) -> None:
     # Another's script would run with the admin's account and rights.
     if job.owner_id != by.pk:
         raise PermissionDenied("Only its owner may resubmit a job.")
-    if job.is_mirrored:
-        system = job.pool.kind.system
+    if job.is_mirrored or job.is_adopted:
+        system = job.pool.kind.nodes_from
         raise Conflict(
             f"Job {job.pk} was submitted straight to {system}, so its script is not here."
         )

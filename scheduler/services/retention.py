@@ -52,6 +52,7 @@ def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
         .exclude(array__in=younger.exclude(array=None).values("array"))
         .exclude(pk__in=Attempt.objects.unsettled().values("job"))
         .exclude(external__isnull=False, external__gone_at=None)
+        .exclude(object__followed=True)
     )
 
 

@@ -29,6 +29,7 @@ def apply_defaults(job: Job, fields: Container[str] = ("memory_mb", "time_limit_
     if "time_limit_s" in fields:
         job.time_limit_s = job.time_limit_s or pool.default_time_limit_s or pool.max_time_limit_s
     job.labels, job.after = sorted(set(job.labels)), sorted(set(job.after))
+    pool.kind.prepare_job(job)
 
 
 def has_grown(before: Job, job: Job) -> bool:
@@ -79,9 +80,9 @@ def check_dependencies(jobs: Sequence[Job]) -> None:
         raise ItemErrors(wrong)
 
 
-def allowed_priority(job: Job, by: User) -> int:
+def allowed_priority(job: Job, by: User | None) -> int:
     """Return the job's priority, lowered if need be to the most that the user may ask for."""
-    return job.priority if is_admin(by) else min(job.priority, job.pool.max_priority)
+    return job.priority if by and is_admin(by) else min(job.priority, job.pool.max_priority)
 
 
 def faults(job: Job, by: User) -> dict[str, str]:
@@ -93,6 +94,8 @@ def faults(job: Job, by: User) -> dict[str, str]:
         found["command"] = f"{pool} is a {pool.executor} pool, which runs no command."
     if not pool.kind.runs_commands and job.retries:
         found["retries"] = f"{pool} is a {pool.executor} pool, so there is nothing to run again."
+    if job.image and not pool.kind.runs_images:
+        found["image"] = f"{pool} is a {pool.executor} pool, which runs no image."
     if pool.read_only:
         found["pool"] = (
             f"{pool} only shows {pool.kind.system}'s queue. Submit straight to "
@@ -102,14 +105,15 @@ def faults(job: Job, by: User) -> dict[str, str]:
         found["priority"] = f"The most that you may ask in {pool} is {pool.max_priority}."
     if (most := pool.max_time_limit_s) and (job.time_limit_s or 0) > most:
         found["time_limit_s"] = f"The longest in {pool} is {most} seconds ({exact_duration(most)})."
-    return found | _signal_faults(job)
+    return found | _signal_faults(job) | pool.kind.faults(job)
 
 
 def _signal_faults(job: Job) -> dict[str, str]:
     pool, found = job.pool, {}
     if not pool.kind.controls_processes:
         given = (n for n in CONTROLS if getattr(job, n) or (n == "grace_s" and job.grace_s == 0))
-        return dict.fromkeys(given, f"{pool} is a {pool.executor} pool, which cannot do that.")
+        refusal = f"{pool} is a {pool.executor} pool, which cannot do that."
+        return {name: refusal for name in given if name not in pool.kind.controls}
     if (job.grace_s or 0) > pool.max_grace_s:
         found["grace_s"] = f"The longest in {pool} is {pool.max_grace_s} seconds."
     if job.warning_before_s and not job.warning_signal:

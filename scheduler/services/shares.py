@@ -99,7 +99,8 @@ def _weights(pool: Pool) -> UsageWeights:
 
 
 def _uses(attempts: QuerySet[Attempt]) -> Iterator[Use]:
-    return map(Use._make, attempts.exclude(ended_at=None).values_list(*Use._fields).iterator())
+    ended = attempts.filter(ended_at__isnull=False, job__owner__isnull=False)
+    return map(Use._make, ended.values_list(*Use._fields).iterator())
 
 
 def _worth(use: Use, pool: Pool, weights: UsageWeights, now: datetime) -> float:

@@ -41,6 +41,7 @@ class JobSpec:
 
     pool: Pool
     command: str = ""
+    image: str = ""
     name: str = ""
     workdir: str = ""
     env: dict[str, str] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from django.utils.text import Truncator
 from core import words
 from scheduler.engine import codes
 from scheduler.engine.plugins.dependency import VERBS
+from scheduler.engine.words import RESOURCES, amount
 from scheduler.models import (
     Attempt,
     Cause,
@@ -53,6 +54,7 @@ def trouble(pool: Pool | None = None) -> dict[str, Any]:
     return {
         "windows": windows[:MAX_ANNOUNCED],
         "stale": [(cluster, kind) for cluster, kind in clusters.items() if cluster.is_stale],
+        "paused": [each for each in pools.values() if each.paused],
         "failing": [each for each in pools.values() if each.cycle_error],
         "down": [(pools[pool_id], *figures) for pool_id, *figures in sums],
     }
@@ -63,7 +65,16 @@ def size(job: Job) -> str:
     parts = [words.counted(job.cpus, "CPU")]
     parts += [words.memory(job.memory_mb)] if job.memory_mb else []
     parts += [words.counted(job.gpus, "GPU")] if job.gpus else []
-    return (f"{job.nodes:,} nodes × " if job.nodes > 1 else "") + ", ".join(parts)
+    # A Job's pods may share a node.
+    unit = "" if job.nodes > 1 and isinstance(job, Job) and job.is_adopted else " nodes"
+    return (f"{job.nodes:,}{unit} × " if job.nodes > 1 else "") + ", ".join(parts)
+
+
+@register.filter
+def lent(node: Node) -> str:
+    return words.listed(
+        [amount(*pair) for pair in zip(RESOURCES, node.lent, strict=True) if pair[1]]
+    )
 
 
 @register.filter
@@ -115,7 +126,7 @@ def places(job: Job) -> list[SafeString]:
     """Return a line for each set of its nodes on which it has the same GPUs."""
     hosts = defaultdict(list)
     for attempt in (placement := job.placement):
-        hosts[tuple(attempt.gpus)].append(attempt.node_name)
+        hosts[() if job.pool.kind.runs_images else tuple(attempt.gpus)].append(attempt.node_name)
     linked = [each.node_name for each in placement] if len(placement) <= MAX_LINKED_NODES else []
     ids = dict(job.pool.nodes.filter(name__in=linked).values_list("name", "pk"))
 

@@ -121,6 +121,8 @@ def how_the_node_stands(node: Node, running: int, gauges: Sequence[Gauge]) -> st
 
 
 def how_the_pool_stands(load: Load, first: Job | None) -> str:
+    if not load.nodes and load.pool.paused:
+        return f"It is paused: {load.pool.paused}."
     if not load.nodes and not load.pool.cluster:
         return "It has no nodes yet, so no job can start."
     if not load.nodes and load.pool.cluster and not load.pool.cluster.seen_at:
@@ -156,6 +158,8 @@ def how_the_service_stands(
         found.append("No job starts.")
     if failing := [pool.name for pool in pools if pool.cycle_error]:
         found.append(f"Cycles fail in {listed(failing)}.")
+    if paused := [pool.name for pool in pools if pool.paused]:
+        found.append(f"Paused: {listed(paused)}.")
     if stale := {str(pool.cluster) for pool in pools if pool.cluster and pool.cluster.is_stale}:
         found.append(f"The queue of {listed(sorted(stale))} is out of date.")
     if absent := [each.role for each in parts if not each.last_heard]:
@@ -169,7 +173,7 @@ def why_it_came_back(job: Job) -> str:
     for part in last:
         if part.cause == Cause.PREEMPTED:
             return f"It was preempted for job {part.preempted_for}, and has kept its age."
-        if part.cause in (Cause.MAINTENANCE, Cause.NODE_UNHEALTHY):
+        if part.cause in (Cause.MAINTENANCE, Cause.NODE_UNHEALTHY, Cause.STUCK):
             return f"{part.get_cause_display()}, so it was queued again and has kept its age."
     return ""
 

@@ -13,7 +13,7 @@ from core.secrets import digest
 from core.services import accounts, pulses, tokens
 from datasets import demo as datasets_demo
 from profiling import demo as profiling_demo
-from scheduler import demo
+from scheduler import demo, executors
 from scheduler.models import Pool
 from scheduler.services import membership, pools
 from shunter.cli.node import host_name, node_folder
@@ -54,6 +54,8 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
     if with_demo:
         topology_demo.seed(admin)
         demo.seed_training(admin)
+        for executor in executors.registered():
+            executor.seed_demo(admin)
         profiling_demo.seed()
         datasets_demo.seed(admin)
     pool = Pool.objects.filter(name=POOL).first() or pools.create(

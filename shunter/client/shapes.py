@@ -17,6 +17,7 @@ class JobFields(TypedDict, total=False):
     workdir: str
     env: dict[str, str]
     launch: str
+    image: str | None
     umask: int | None
     rlimits: dict[str, int] | None
     sbatch: dict[str, str] | None
@@ -76,6 +77,17 @@ class InSlurm(TypedDict):
     suspended: NotRequired[bool]
 
 
+class InKubernetes(TypedDict):
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    unqueued: bool
+    sized_by: str
+    problem: str
+    stuck: str
+
+
 class Job(JobFields):
     id: int
     owner: str | None
@@ -101,6 +113,7 @@ class Job(JobFields):
     lease_expires_at: str | None
     node_attributes: NotRequired[dict[str, dict[str, str]] | None]
     slurm: NotRequired[InSlurm | None]
+    kubernetes: NotRequired[InKubernetes | None]
 
 
 def is_final(job: Job) -> bool:
@@ -173,6 +186,8 @@ class Pool(TypedDict):
     runs_commands: NotRequired[bool]
     places_jobs: NotRequired[bool]
     controls_processes: NotRequired[bool]
+    runs_images: NotRequired[bool]
+    paused: NotRequired[str]
     max_time_limit_s: int | None
     lease_ttl_s: int | None
 

@@ -10,4 +10,5 @@ class Role(StrEnum):
     BACKGROUND = "background"
     BENCHMARKS = "benchmarks"
     SLURM = "slurm"
+    KUBERNETES = "kubernetes"
     BEAT = "beat"

@@ -50,6 +50,11 @@ PAGES = """
 /nodes/{node}|{drained_node}|{private_node}/  GET=users
 /nodes/{node}/labels|change|drain/          GET=admins POST=admins
 /nodes/{node}/resume|ready/                 POST=admins
+/kubernetes/                                GET=admins POST=admins
+/pools/kube/                                GET=users
+/pools/kube/connection/                     GET=admins
+/jobs/{adopted}|{redacted_adopted}/         GET=users
+/nodes/{kube_node}/                         GET=users
 /slurm/                                     GET=admins POST=admins
 /slurm/discoveries/{discovery}/             GET=admins
 /submit/                                    GET=users POST=users
@@ -117,6 +122,7 @@ API = """
 no-such-route/                              GET=none
 pools|nodes|quotas|shares/                  GET=users POST=admins
 pools/short/                                GET=users PATCH=admins DELETE=admins
+pools/kube/connection/                      GET=admins
 pools/farm/join-token/                      POST=admins
 nodes/{node}/                               GET=users PATCH=admins DELETE=admins
 pools/farm|vault|main/map/?history=true     GET=users

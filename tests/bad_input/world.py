@@ -19,14 +19,18 @@ from profiling.series import lines
 from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
+from scheduler.executors.kubernetes import intake as kubernetes_intake
+from scheduler.executors.kubernetes.formats.names import WORKFLOWS
+from scheduler.executors.kubernetes.formats.objects import Workload
 from scheduler.executors.slurm import clusters
 from scheduler.forecasting import job_forecasts, pool_forecasts, replays
-from scheduler.models import Cluster, UnixAccount, Wakeup
+from scheduler.models import Cluster, KubernetesLink, UnixAccount, Wakeup
 from scheduler.services import changes, cycles, membership, pools, quotas, shares, submissions
 from scheduler.services.submissions import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit
 from tests.scheduler.slurm import recorded
+from tests.support import kubernetes
 from topology import services as topologies
 from topology import tasks as topology_tasks
 
@@ -70,6 +74,7 @@ class World:
         self._workers()
         self._private_pool()
         self._slurm()
+        self._kubernetes()
         self._runs()
         changes.record_jobs(self.farm.pk, [])
         Wakeup.objects.get_or_create(pool=self.farm)
@@ -186,6 +191,23 @@ class World:
         self._note(
             redacted_mirrored=recorded.job("6"), profile=run, redacted_slurm_profile=redacted
         )
+
+    def _kubernetes(self):
+        def adopted(pool_name, name, owner, **settings):
+            owners = {"default": owner.username}
+            settings |= {"executor": "kubernetes", "namespace_owners": owners}
+            pool = pools.create(by=self.superuser, name=pool_name, **settings)
+            manifest = kubernetes.workflow(name, pool_name, cpus=ANYTHING)
+            manifest["metadata"] |= {"namespace": "default", "uid": "1"}
+            manifest["metadata"]["creationTimestamp"] = timezone.now().isoformat()
+            kubernetes_intake.adopt(pool, [Workload.of(WORKFLOWS, manifest)])
+            return pool.jobs.get()
+
+        job = adopted("kube", "flow", self.owner, kubeconfig=f"/{ONE_LINE}", node_selector=ONE_LINE)
+        KubernetesLink.objects.update(error=ONE_LINE, version=ONE_LINE, missing=[ONE_LINE])
+        node = job.pool.nodes.create(name="k1", taints=[[ONE_LINE] * 3], lent=[1, 0, 0])
+        redacted = adopted("kube-vault", "redacted-name", self.hermit, private=True)
+        self._note(adopted=job, redacted_adopted=redacted, kube_node=node)
 
     def _runs(self):
         trace = ContentFile(TRACE.encode(), ANYTHING)

@@ -74,7 +74,7 @@ def test_a_new_executor_gets_queues_reasons_forecasts_pages_and_the_api(echo, ad
 @pytest.mark.django_db
 def test_an_unknown_executor_is_refused_with_those_that_there_are(admin):
     refusal = Api(admin).post("pools/", {"name": "toy", "executor": "echo"}).json()
-    assert refusal == {"executor": ["Choose one of worker, lease, slurm."]}
+    assert refusal == {"executor": ["Choose one of worker, lease, kubernetes, slurm."]}
 
 
 def test_at_most_six_files_outside_the_executors_name_a_kind():

@@ -35,7 +35,7 @@ POSTGRES_ONLY_PATHS = (
 """Slow, and not about the database, so `make test-all` runs them only on the stricter one."""
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
 SERVER_HELPERS = {
-    *("InfluxDB", "PostgreSQL", "Redis", "Slurm"),
+    *("InfluxDB", "Kubernetes", "PostgreSQL", "Redis", "Slurm"),
     *("chromium", "postgres", "program", "redis"),
 }
 

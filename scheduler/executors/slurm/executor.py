@@ -14,7 +14,7 @@ from scheduler.models.clusters import QUEUE
 
 class SlurmExecutor(ExternalExecutor):
     name = "slurm"
-    label = system = NAME
+    label = system = nodes_from = NAME
     summary = "it stands for a partition"
     settings = ("trusted", "cluster", "partition", "read_only", "max_pending")
     tools = "scancel or scontrol"

@@ -4,21 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from core import sql
-from core.batches import batches
 from scheduler.engine.words import RESOURCES
+from scheduler.executors import mirrored_nodes
 from scheduler.executors.slurm.formats.hosts import Host
-from scheduler.models import Event, EventKind, Node, NodeState, Pool
+from scheduler.models import NodeState, Pool
 from scheduler.services import changes
 
 TAKEN = tuple(f"taken_{name}" for name in RESOURCES)
 MIRRORED = (*RESOURCES, *TAKEN, "state", "drained", "reported_labels", "fault")
-EVENTS = {
-    ("state", NodeState.UP): EventKind.NODE_UP,
-    ("state", NodeState.DOWN): EventKind.NODE_DOWN,
-    ("drained", True): EventKind.NODE_DRAINED,
-    ("drained", False): EventKind.NODE_RESUMED,
-}
 
 
 def mirror(pools: Iterable[Pool], hosts: Sequence[Host]) -> None:
@@ -31,27 +24,9 @@ def mirror(pools: Iterable[Pool], hosts: Sequence[Host]) -> None:
 
 
 def _mirror(pool: Pool, listed: dict[str, dict[str, Any]]) -> None:
-    changed, gone, events = {}, [], []
-    for stored in pool.nodes.values("pk", "name", *MIRRORED):
-        pk = stored.pop("pk")
-        if (row := listed.pop(stored.pop("name"), None)) is None:
-            gone.append(pk)
-        elif row != stored:
-            changed[pk] = row
-            events += [
-                Event(node_id=pk, pool=pool, kind=kind, text=kind.sentence(row["fault"]))
-                for (name, value), kind in EVENTS.items()
-                if row[name] == value != dict(stored)[name]
-            ]
-    sql.update(Node, changed)
-    sql.insert_without_ids(
-        Node, [{"pool_id": pool.pk, "name": name, **row} for name, row in listed.items()]
-    )
-    for some in batches(gone):
-        Node.objects.filter(pk__in=some).delete()
-    Event.objects.bulk_create(events)
-    if listed or gone:  # Fair share values a job by its part of the pool.
-        changes.record_nodes(pool.pk, listed)
+    mirrored_nodes.write(pool, stored := mirrored_nodes.read(pool, MIRRORED), listed)
+    if listed.keys() != stored.keys():  # Fair share values a job by its part of the pool.
+        changes.record_nodes(pool.pk, listed.keys() - stored.keys())
 
 
 def _row(host: Host) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from django.db.models.functions import Cast
 
 from core.batches import batches
 from scheduler import engine
+from scheduler.engine.node_rules import NodeRules
 from scheduler.engine.snapshot import Condition, NodeChoice
 from scheduler.models import Job, Launch, Pool
 from scheduler.queries import accounts
@@ -48,6 +49,7 @@ class JobRow(NamedTuple):
     conditions: str | None
     preemptible: str
     promise: str | None
+    node_rules: str | None
 
 
 AS_TEXT = JobRow._fields[JobRow._fields.index("labels") :]
@@ -72,9 +74,10 @@ class JobReader:
                 row.owner_id, row.nodes, row.cpus, row.memory_mb, row.gpus, row.labels
             )
             needs_steps = row.nodes > 1 and row.launch == Launch.ONCE
-            if needs_steps or row.nodelist or row.exclude or row.exclusive in TRUE:
-                exact_cpus = row.cpus if row.exclusive in TRUE else None
-                request = with_choice(request, row.nodelist, row.exclude, exact_cpus, needs_steps)
+            exact_cpus = row.cpus if row.exclusive in TRUE else None
+            if needs_steps or row.nodelist or row.exclude or exact_cpus or row.node_rules:
+                choice = row.nodelist, row.exclude, exact_cpus, needs_steps, row.node_rules
+                request = with_choice(request, *choice)
             job = engine.Job(  # By position, which is twice as quick.
                 row.id or 0,
                 request,
@@ -156,10 +159,16 @@ def _as_text(value: object) -> Any:
 
 
 def _with_choice(
-    request: engine.Request, nodelist: str, exclude: str, exact_cpus: int | None, needs_steps: bool
+    request: engine.Request,
+    nodelist: str,
+    exclude: str,
+    exact_cpus: int | None,
+    needs_steps: bool,
+    node_rules: str | None,
 ) -> engine.Request:
     among, excluded = frozenset(hosts(nodelist)) or None, frozenset(hosts(exclude))
-    return request._replace(choice=NodeChoice(among, excluded, exact_cpus, needs_steps))
+    rules = NodeRules.from_json(json.loads(node_rules)) if node_rules else None
+    return request._replace(choice=NodeChoice(among, excluded, exact_cpus, needs_steps, rules))
 
 
 def _after(job_ids: str, outcome: str, conditions: str | None) -> engine.After | None:

@@ -13,6 +13,7 @@ from django.db.models.functions import Cast
 from core.batches import batches
 from datasets.models import Dataset
 from scheduler import engine
+from scheduler.engine.node_rules import Taint
 from scheduler.engine.usage import decayed
 from scheduler.engine.words import RESOURCES
 from scheduler.models import (
@@ -26,6 +27,7 @@ from scheduler.models import (
     Pool,
 )
 from scheduler.queries import access
+from scheduler.queries.snapshots.jobs import json_list
 from scheduler.queries.snapshots.networks import switches_of
 
 
@@ -75,6 +77,7 @@ def rules(pool: Pool) -> engine.Pool:
         preempt_grace_s=pool.preempt_grace_s,
         preemptible_beyond_quota=pool.preemption and pool.preemptible_beyond_quota,
         reset_s=pool.reset_s or 0,
+        paused=pool.paused,
     )
 
 
@@ -101,6 +104,7 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
     """Read the pool's nodes, or only the given ones."""
     admitted = {is_root: pool.kind.admitted(pool, is_root) for is_root in (False, True)}
     union_of = cache(lambda *lists: frozenset().union(*map(json.loads, lists)))
+    taints_of = cache(lambda text: frozenset(map(Taint._make, json.loads(text))))
     superseded = Attempt.objects.open().filter(superseded=True)
     clearing = set(superseded.values_list("node", flat=True))
     rows = (pool.nodes.all() if only is None else only).annotate(
@@ -109,9 +113,12 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
         given=Cast("labels", TextField()),
         reported=Cast("reported_labels", TextField()),
         foreign=Cast("foreign_gpus", TextField()),
+        taint_list=Cast("taints", TextField()),
+        lent_list=Cast("lent", TextField()),
     )
     flags = ("live", "drained", "is_root", "outdated", "suspect")
-    columns = ("pk", "name", *RESOURCES, *flags, "given", "reported", "foreign")
+    lists = ("given", "reported", "foreign", "taint_list", "lent_list")
+    columns = ("pk", "name", *RESOURCES, *flags, *lists)
     return [
         engine.Node(
             name=row.name,
@@ -126,6 +133,8 @@ def nodes(pool: Pool, only: QuerySet[Node] | None = None) -> list[engine.Node]:
             outdated=row.outdated,
             foreign_gpus=union_of(row.foreign) if pool.confinement else frozenset(),
             suspect=row.suspect and pool.quarantine,
+            taints=taints_of(row.taint_list),
+            lent=json_list(row.lent_list),
         )
         for row in rows.values_list(*columns, named=True)
     ]

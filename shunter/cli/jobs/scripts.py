@@ -41,6 +41,14 @@ class Script(NamedTuple):
         lines[first] = f"set -- {shlex.join(self.arguments)}; {lines[first]}"
         return "\n".join(lines)
 
+    def command_elsewhere(self) -> str:
+        """Return what the job runs where the file does not lie, as in a container."""
+        if self.is_shell or not self.source:
+            return self.command()
+        if self.arguments:
+            raise BadInput("In a container, only a shell script can take arguments.")
+        return self.source
+
     def warnings(self) -> Iterator[str]:
         for option in sorted({"--dry-run", "--wait"}.intersection(self.arguments)):
             yield f"{option} goes to {self.name}. Shunter's own options come before it."

@@ -34,6 +34,9 @@ def submit(
     ] = None,
     pool: options.PoolName = None,
     name: options.Name = None,
+    image: Annotated[
+        str | None, typer.Option("--image", metavar="IMAGE", help="To run it in, on Kubernetes.")
+    ] = None,
     nodes: options.Nodes = None,
     cpus: options.Cpus = None,
     memory: options.Memory = None,
@@ -91,6 +94,7 @@ def submit(
     given = options.fields(
         pool=pool,
         name=name,
+        image=image,
         nodes=nodes,
         cpus=cpus,
         memory_mb=memory,
@@ -123,7 +127,9 @@ def submit(
     given["pool"] = chosen["name"]
     for warning in script.warnings():
         terminal.warn(warning)
-    if batch.is_for_slurm(script):
+    if image or chosen.get("runs_images"):
+        job = _container_job(script, given, client, env or [])
+    elif batch.is_for_slurm(script):
         job = _slurm_job(slurms, given, chosen, client, _exports(slurms, env, clean_env))
     else:
         job = _plain_job(script, given, chosen, client, _exports(slurms, env, clean_env))
@@ -164,6 +170,16 @@ def _plain_job(
     job["env"] = job_context.environment(exports, token=client.address.token)
     if "controls_processes" in pool:  # A 0.1.0 server would refuse these.
         job |= JobFields(umask=job_context.umask(), rlimits=job_context.limits())
+    return job
+
+
+def _container_job(
+    script: scripts.Script, given: JobFields, client: Client, exports: list[str]
+) -> JobFields:
+    """This folder and its environment would mean nothing in a container, so they stay here."""
+    job = JobFields(name=script.name, nodes=1, cpus=1, gpus=0) | given
+    job["command"] = script.command_elsewhere()
+    job["env"] = job_context.environment(exports, token=client.address.token)
     return job
 
 
