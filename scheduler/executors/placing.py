@@ -33,7 +33,7 @@ class PlacingExecutor(Executor):
 
     def start(self, pool: Pool, starts: Starts, now: datetime) -> None:
         changes = [
-            Change(job_id, f"{self.start_verb} on {fold(each.node for each in placements)}", now)
+            Change(job_id, f"{self.start_verb} on {_hostlist(placements)}", now)
             for job_id, placements in starts.items()
         ]
         jobs = lifecycle.apply(Move.START, changes)
@@ -60,3 +60,7 @@ class PlacingExecutor(Executor):
 
     def notify_nodes(self, nodes: Sequence[Node]) -> None:
         """Have the nodes told, after commit, that they have new attempts."""
+
+
+def _hostlist(placements: Sequence[engine.Placement]) -> str:
+    return fold(dict.fromkeys(each.node for each in placements))  # Pods may share a node.

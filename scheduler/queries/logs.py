@@ -11,7 +11,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 def read(job: Job, last: int | None = None) -> bytes:
     """Return the stored output, or each node's last so many bytes. A note marks any gap."""
-    attempts = [a for a in job.attempts.all() if a.output_size or not (a.rank and job.runs_once)]
+    may_be_idle = job.runs_once or job.is_adopted
+    attempts = [a for a in job.attempts.all() if a.output_size or not (a.rank and may_be_idle)]
     parts: list[bytes] = []
     for attempt in attempts:
         if len(attempts) > 1:

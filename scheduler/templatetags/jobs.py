@@ -130,7 +130,8 @@ def places(job: Job) -> list[SafeString]:
     linked = [each.node_name for each in placement] if len(placement) <= MAX_LINKED_NODES else []
     ids = dict(job.pool.nodes.filter(name__in=linked).values_list("name", "pk"))
 
-    def links(names: list[str]) -> str:
+    def links(parts: list[str]) -> str:
+        names = list(dict.fromkeys(parts))
         if not ids.keys() >= set(names):
             return fold(names)
         pages = ((reverse("node", args=[ids[name]]), name) for name in names)

@@ -20,6 +20,8 @@ from topology.fabric.hostlist import fold
 
 
 def why_it_waits(job: Job, position: int | None, roots: Sequence[int]) -> str:
+    if job.held and (its := job.kubernetes_object) and its.problem:
+        return f"It is held until its {its.kind} is corrected."
     if (reason := job.shown_reason) is None:
         return "It is queued, and the scheduler is about to look at it."
     if reason.is_external:
@@ -39,7 +41,7 @@ def how_it_goes(job: Job, *, with_detail: bool) -> str:
     start, end = job.started_at or job.submitted_at, job.finished_at or timezone.now()
     took = duration((end - start).total_seconds())
     detail = f": {job.detail}" if job.detail and (with_detail or job.is_mirrored) else ""
-    where = fold(attempt.node_name for attempt in job.placement)
+    where = fold(dict.fromkeys(attempt.node_name for attempt in job.placement))
     if own := job.pool.kind.describe(job, where, took, detail):
         return own
     match job.state:

@@ -84,7 +84,7 @@ def _of_pool(pool: Pool) -> Iterator[tuple[str, Explanation]]:
     starts, nodes = _expected_starts(pool), _nodes(pool)
     for row in rows:
         if row.job__state == JobState.RUNNING:
-            said = _of_running(row, f"job {row.pk} in {pool}", fold(nodes[row.pk]))
+            said = _of_running(row, f"job {row.pk} in {pool}", fold(sorted(nodes[row.pk])))
         elif row.problem:
             said = Explanation(row.pk, "Invalid", f"It cannot be admitted: {row.problem}.", True)
         elif row.job__reason in waits:

@@ -62,7 +62,7 @@ def request(job: JobFields) -> str:
 
 
 def nodes(job: Job) -> str:
-    names = [part["node"] for part in job["placement"]]
+    names = list(dict.fromkeys(part["node"] for part in job["placement"]))
     # An outside system's placement may be a hostlist already.
     return ",".join(names) if any("[" in each for each in names) else fold(names)
 
