@@ -6,11 +6,12 @@ from collections import Counter
 import psutil
 import pytest
 
-from scheduler.executors.kubernetes.client import Client, Unreachable
+from scheduler.executors.kubernetes import permissions
+from scheduler.executors.kubernetes.client import Client, Refused, Unreachable
 from scheduler.executors.kubernetes.follower import Follower
 from scheduler.executors.kubernetes.formats.names import JOBS, PODS, WORKFLOWS
 from scheduler.executors.kubernetes.links import Holder, LinkLost
-from scheduler.models import Job, KubernetesLink
+from scheduler.models import Job, KubernetesLink, Pool
 from scheduler.services import cycles, jobs, pools, submissions
 from tests.scheduler.builders import assert_histories_are_whole
 from tests.support import kubernetes
@@ -113,21 +114,15 @@ def test_a_death_before_and_after_each_write(control_plane, admin, monkeypatch, 
 
 @pytest.mark.django_db
 def test_a_worker_that_has_been_replaced_admits_nothing(control_plane, admin):
-    settings = {"kubeconfig": control_plane.kubeconfig, "node_selector": "site=stalled"}
-    pool = pools.create(by=admin, name="stalled", executor="kubernetes", **settings)
     control_plane.add_node("stalled", labels={"site": "stalled"})
-    control_plane.create(kubernetes.job("stalled", "stalled"))
-    holder = Holder(pool.pk)
-    assert holder.take()
+    pool, follower = follow_by_hand(control_plane, admin, "stalled")
     assert not Holder(pool.pk).take()
-    follower = Follower(holder)
-    until(lambda: follower.follow_once() or Job.objects.exists())
-    assert cycles.run(pool.pk).started == 1
+    until(lambda: cycles.run(pool.pk).started or follower.follow_once())
     KubernetesLink.objects.update(holder="another")
     with pytest.raises(LinkLost):
         follower.follow_once()
     follower.disconnect()
-    assert control_plane.get("stalled")["spec"]["suspend"]
+    assert control_plane.get("stalled", WORKFLOWS)["spec"]["suspend"]
 
 
 def test_what_happens_while_the_worker_is_dead_is_caught_up_with(site):
@@ -163,3 +158,45 @@ def test_while_the_server_is_down_the_pool_keeps_its_state_and_admits_nothing(si
     cluster.finish(running.name)
     running.until(state="succeeded", try_number=1)
     assert len(cluster.list(JOBS, labelSelector=f"shunter/pool={site.name}")) == 2
+
+
+def follow_by_hand(cluster, admin, name, **settings):
+    settings |= {"kubeconfig": cluster.kubeconfig, "node_selector": f"site={name}"}
+    pool = pools.create(by=admin, name=name, executor="kubernetes", **settings)
+    cluster.create(kubernetes.workflow(name, name))
+    holder = Holder(pool.pk)
+    holder.take()
+    follower = Follower(holder)
+    until(lambda: follower.follow_once() or Job.objects.exists())
+    return pool, follower
+
+
+@pytest.mark.django_db
+def test_workflows_that_cannot_be_watched_are_not_taken_for_deleted(
+    control_plane, admin, monkeypatch
+):
+    pool, follower = follow_by_hand(control_plane, admin, "unwatched")
+    follower.disconnect()
+    monkeypatch.setattr(permissions, "is_granted", lambda _, each: each.resource != WORKFLOWS)
+    Pool.objects.update(paused="to see a pass")
+    until(lambda: follower.follow_once() or not Pool.objects.get().paused)
+    follower.disconnect()
+    assert (pool.jobs.get().state, len(KubernetesLink.objects.get().missing)) == ("queued", 5)
+
+
+@pytest.mark.django_db
+def test_a_workflow_whose_admission_is_refused_gives_its_room_back(
+    control_plane, admin, monkeypatch
+):
+    def refuse(*_, **__):
+        raise Refused(403, "a webhook denied it")
+
+    control_plane.add_node("denied", labels={"site": "denied"})
+    pool, follower = follow_by_hand(control_plane, admin, "denied", start_timeout_s=1)
+    monkeypatch.setattr(Client, "patch", refuse)
+    until(lambda: cycles.run(pool.pk).started or follower.follow_once())
+    until(lambda: follower.follow_once() or pool.jobs.get().not_before)
+    follower.disconnect()
+    job = pool.jobs.get()
+    assert (job.state, job.attempts.count()) == ("queued", 0)
+    assert "a webhook denied it" in job.events.last().text

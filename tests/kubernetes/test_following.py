@@ -125,6 +125,7 @@ def test_a_preempted_job_is_suspended_and_resumes_on_another_node_but_a_workflow
     cluster.let_pods_go(victim.name)
     assert cluster.bound_pods(urgent.name)[0]["spec"]["nodeName"] == first
     victim.until(state="queued", try_number=2)
+    assert first not in str(cluster.get(victim.name)["spec"]["template"]["spec"])
     [second] = site.add_nodes(1, first=2)
     assert cluster.bound_pods(victim.name)[0]["spec"]["nodeName"] == second
     cluster.finish(victim.name)

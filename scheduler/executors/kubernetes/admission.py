@@ -9,7 +9,7 @@ from django.conf import settings
 from scheduler.executors import environment
 from scheduler.executors.kubernetes import intake
 from scheduler.executors.kubernetes.formats import manifests, sizes
-from scheduler.executors.kubernetes.formats.names import JOBS
+from scheduler.executors.kubernetes.formats.names import JOBS, Json
 from scheduler.executors.kubernetes.formats.objects import Pod, Workload
 from scheduler.executors.kubernetes.runs import Context, Run
 from scheduler.models import Attempt, Delivery, Job, KubernetesObject, Pool
@@ -55,13 +55,34 @@ def admit(context: Context, run: Run, seen: Workload) -> None:
         Attempt.objects.filter(pk__in=[part.pk for part in run.parts]).update(
             delivery=Delivery.SENT
         )
-    if now.is_job and now.started_at:  # Kubernetes fixes the nodes of a Job that has started.
-        raw = client.patch(f"{now.path}/status", {"status": {"startTime": None}}, as_of=raw)
+    raw = _as_never_started(context, now, raw)
     nodes = [part.node_name for part in run.parts]
     changes = manifests.admission(
         raw, key=run.key, job=run.job.pk, nodes=nodes, deadline_s=deadline_s(run.job, now)
     )
     client.patch(now.path, changes, as_of=raw)
+
+
+def withdraw(context: Context, seen: Workload) -> None:
+    """Undo the admission of a Job that is suspended again, so that it could run without Shunter."""
+    raw = context.client.find(seen.path)
+    if (
+        raw
+        and (now := Workload.of(JOBS, raw)).uid == seen.uid
+        and now.admission
+        and now.is_suspended
+    ):
+        raw = _as_never_started(context, now, raw)
+        context.client.patch(now.path, manifests.withdrawal(raw), as_of=raw)
+
+
+def _as_never_started(context: Context, now: Workload, raw: Json) -> Json:
+    """Kubernetes lets nobody change the nodes of a Job that has a start time."""
+    if now.is_job and now.started_at:
+        return context.client.patch(
+            f"{now.path}/status", {"status": {"startTime": None}}, as_of=raw
+        )
+    return raw
 
 
 def take_back(run: Run, text: str) -> None:

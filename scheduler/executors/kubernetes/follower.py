@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import DatabaseError, connections
+from django.db import DatabaseError, OperationalError, connections
 from django.utils import timezone
 
 from core.errors import Conflict
@@ -79,7 +79,7 @@ class Follower:
                 )
         except (Refused, Unreachable) as error:
             self._pause(str(error))
-        except (Conflict, DatabaseError, LinkLost):
+        except (Conflict, LinkLost, OperationalError):
             raise
         except Exception as error:
             self._pause(f"Shunter failed with {type(error).__name__}, as its log shows")
@@ -93,6 +93,7 @@ class Follower:
         for run in running:
             if not steer(context, run):
                 self.woken.set()
+            self._holder.keep()
         leftovers.clean_up(context)
         self._context, self._healthy_at = context, time.monotonic()
         if context.pool.paused:
@@ -101,9 +102,9 @@ class Follower:
                 links.set_paused(pool, "")
 
     def _connected(self, pool: Pool) -> Connection:
-        is_hopeless = pool.paused and time.monotonic() > self._healthy_at + RECONNECT_AFTER_S
         if self._connection and self._connection.view.trouble is None:
-            is_hopeless = False  # A large cluster takes a while to list.
+            self._healthy_at = time.monotonic()  # A large cluster takes a while to list.
+        is_hopeless = pool.paused and time.monotonic() > self._healthy_at + RECONNECT_AFTER_S
         if self._connection and (is_hopeless or self._connection.settings != settings_of(pool)):
             self.disconnect()
         if self._connection is None:

@@ -140,7 +140,8 @@ class ClusterView:
         for pod in (_recent(self._deleted_pods) | live).values():
             pods[pod.owner].append(pod)
         nodes = {each.name: each for each in sorted(self._nodes.objects().values())}
-        return ClusterState(nodes, workloads, _recent(self._deleted), dict(pods))
+        watched = {(resource.kind, namespace) for resource, namespace in self._workloads}
+        return ClusterState(nodes, workloads, _recent(self._deleted), dict(pods), watched)
 
     def _informers(self) -> list[Informer[Any]]:
         return [self._nodes, self._pods, *self._workloads.values()]

@@ -26,6 +26,8 @@ UNQUEUED = "It was not suspended, so it runs without having been admitted"
 
 class Known(NamedTuple):
     uid: str
+    kind: str
+    namespace: str
     job_id: int
     fingerprint: str
     job__state: str
@@ -50,7 +52,8 @@ def follow_queue(context: Context) -> None:
         for uid, each in state.workloads.items()
         if not (uid in known or each.is_ours or each.is_deleted or each.outcome)
     ]
-    queued = (row for row in known.values() if row.job__state == JobState.QUEUED)
+    watched = (row for row in known.values() if (row.kind, row.namespace) in state.watched)
+    queued = (row for row in watched if row.job__state == JobState.QUEUED)
     differing = [row for row in queued if _differs(row, state.workloads.get(row.uid))]
     if not (new or differing):
         return

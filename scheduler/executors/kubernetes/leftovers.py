@@ -22,8 +22,10 @@ def clean_up(context: Context) -> None:
         KubernetesObject.objects.filter(pool=context.pool, followed=True),
     )
     done, doomed = [], _strays(context)
-    ended = followed.filter(job__final=True).values_list("pk", "uid", "job__state", "job__cause")
-    for pk, uid, job_state, cause in ended:
+    columns = ("pk", "uid", "job__state", "job__cause", "kind", "namespace")
+    for pk, uid, job_state, cause, *where in followed.filter(job__final=True).values_list(*columns):
+        if tuple(where) not in state.watched:
+            continue
         workload = state.workloads.get(uid)
         if workload is None or workload.is_deleted:
             done.append(pk)

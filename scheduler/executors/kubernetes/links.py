@@ -33,6 +33,7 @@ class Holder:
 
     def __init__(self, pool_id: int) -> None:
         self.pool_id, self._token = pool_id, uuid4().hex
+        self._renewed_at = timezone.now()
 
     def take(self) -> bool:
         now = timezone.now()
@@ -41,8 +42,14 @@ class Holder:
 
     def renew(self, **fields: object) -> None:
         """Extend the hold, and store the fields on the link."""
-        if not self._row.update(held_until=timezone.now() + HELD_FOR, **fields):
+        self._renewed_at = timezone.now()
+        if not self._row.update(held_until=self._renewed_at + HELD_FOR, **fields):
             raise LinkLost
+
+    def keep(self) -> None:
+        """Renew the hold if slow calls have used up much of it."""
+        if timezone.now() > self._renewed_at + HELD_FOR / 4:
+            self.renew()
 
     @contextmanager
     def writing(self) -> Iterator[Pool]:

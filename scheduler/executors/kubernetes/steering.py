@@ -1,13 +1,13 @@
 """The next step for one running job, from how its object and its pods stand."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 from http import HTTPStatus
 
 from django.utils import timezone
 
 from scheduler.executors.kubernetes import admission, endings, stopping
-from scheduler.executors.kubernetes.client import Refused, unless_gone
+from scheduler.executors.kubernetes.client import Refused, Unreachable, unless_gone
 from scheduler.executors.kubernetes.formats.names import WORKLOADS
 from scheduler.executors.kubernetes.formats.objects import Workload
 from scheduler.executors.kubernetes.runs import Context, Run
@@ -32,7 +32,11 @@ def steer(context: Context, run: Run) -> bool:
             return False
         if refusal.status == HTTPStatus.UNAUTHORIZED:
             raise
-        _note_refusal(context, run, refusal)
+        _note_refusal(context, run, f"Kubernetes refused: {refusal}", refusal.status)
+    except Unreachable:
+        context.client.get("/version")  # If that is answered, a webhook may hang for just this one.
+        if run.row or _is_late(context, run.job.started_at):
+            _note_refusal(context, run, "Kubernetes gave no answer about it")
     return True
 
 
@@ -79,11 +83,10 @@ def _keep_running(context: Context, run: Run, workload: Workload) -> None:
     _note_stuck(context, run, next(stuck, unplaced if is_overdue else ""))
 
 
-def _note_refusal(context: Context, run: Run, refusal: Refused) -> None:
-    words = f"Kubernetes refused: {refusal}"
+def _note_refusal(context: Context, run: Run, words: str, status: int | None = None) -> None:
     if run.row:
         _note_stuck(context, run, words)
-    elif refusal.status in MALFORMED:
+    elif status in MALFORMED:
         ending = Ending(JobState.FAILED, Cause.START_FAILED, timezone.now(), detail=words)
         stopping.end_once_empty(context, run, ending)
     else:  # Such as a quota of Jobs, which may be used up only for now.
@@ -102,12 +105,23 @@ def _note_stuck(context: Context, run: Run, words: str) -> None:
                 events.record([run.job], EventKind.WARNED, f"A pod cannot start: {words}")
             row.stuck, row.stuck_since = words, (row.stuck_since or now) if words else None
             row.save(update_fields=["stuck", "stuck_since"])
-    is_late = (
-        row.stuck_since and (now - row.stuck_since).total_seconds() >= context.pool.start_timeout_s
-    )
-    # Suspending a Workflow would not stop its pods.
-    if is_late and row.kind == "Job" and not run.is_stopping:
+    if run.is_stopping or not _is_late(context, row.stuck_since):
+        return
+    if row.kind == "Job":
         stopping.requeue(context, run, Cause.STUCK, f"Giving its room back: {words}")
+    # Suspending a Workflow would not stop its pods, so only one that never began can go back.
+    elif (
+        (seen := context.state.workloads.get(row.uid)) and seen.is_suspended and not seen.admission
+    ):
+        with context.holder.writing() as pool:
+            admission.take_back(run, f"Queued again, since it could not be admitted: {words}")
+            delay = timedelta(seconds=pool.start_timeout_s)
+            pool.jobs.filter(pk=run.job.pk).update(not_before=now + delay)
+            KubernetesObject.objects.filter(job=run.job).update(stuck="", stuck_since=None)
+
+
+def _is_late(context: Context, since: datetime | None) -> bool:
+    return bool(since and (timezone.now() - since).total_seconds() >= context.pool.start_timeout_s)
 
 
 def _follow_unqueued(context: Context, run: Run, workload: Workload) -> None:

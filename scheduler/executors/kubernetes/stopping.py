@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from scheduler.executors.kubernetes import endings, logs
+from scheduler.executors.kubernetes import admission, endings, logs
 from scheduler.executors.kubernetes.client import unless_gone
 from scheduler.executors.kubernetes.formats.objects import Workload
 from scheduler.executors.kubernetes.runs import Context, Run
@@ -99,6 +99,7 @@ def _suspend(context: Context, run: Run, workload: Workload) -> None:
         logs.read_all(context, run)
         _change(context, workload, suspend=True)
     elif workload.is_quiet and context.state.workloads.get(run.uid, workload).is_suspended:
+        admission.withdraw(context, workload)
         end_once_empty(context, run, _stopped(run))
 
 

@@ -2,7 +2,16 @@
 
 import pytest
 
-from scheduler.executors.kubernetes.formats import affinity, demands, log_lines, scripts, sizes
+from scheduler.executors.kubernetes.formats import (
+    affinity,
+    demands,
+    log_lines,
+    manifests,
+    scripts,
+    sizes,
+)
+from scheduler.executors.kubernetes.formats.names import WORKFLOWS
+from scheduler.executors.kubernetes.formats.objects import Pod, Workload
 from scheduler.executors.kubernetes.formats.sizes import MB, Size
 from tests.support.kubernetes import container, job, workflow
 
@@ -68,6 +77,12 @@ def test_a_workflow_takes_each_resource_from_its_annotations_or_else_its_largest
         (workflow("a", "p", nodes=0), "it asks for 0 pods or nodes"),
         (workflow("a", "p", step_cpus="{{inputs.cpus}}"), "declare its size with shunter/cpus"),
         (workflow("a", "p", spec={"templates": ["main"]}), "its spec cannot be read"),
+        (workflow("a", "p", spec={"nodeSelector": {"arch": "{{a}}"}}), "must be plain"),
+        (workflow("a", "p", spec={"nodeSelector": {"arch": "\0"}}), "must be plain"),
+        (
+            workflow("a", "p", spec={"templates": [{"affinity": {"nodeAffinity": [1]}}]}),
+            "cannot be read",
+        ),
         (job("a", "p", pod={"nodeName": "n1"}), "would pass the scheduler by"),
     ],
 )
@@ -82,7 +97,7 @@ def test_what_is_not_counted_is_warned_of():
         "keeps no count of example.com/fpga" in demands.of_job(job("a", "p", pod=fpga)).warnings[0]
     )
     hidden = workflow("a", "p", spec={"workflowTemplateRef": {"name": "x"}})
-    assert "cannot be sized" in demands.of_workflow(hidden).warnings[0]
+    assert "cannot be sized" in demands.of_workflow(hidden).warnings[1]
 
 
 def test_confining_keeps_the_authors_affinity_and_replaces_an_earlier_choice():
@@ -108,3 +123,39 @@ def test_log_lines_keep_their_order_whatever_their_stamps():
 def test_only_an_interpreter_that_runs_its_argument_is_taken():
     assert not scripts.why_it_cannot_run("#!/usr/bin/env python3\nprint(1)")
     assert "a shell or Python" in scripts.why_it_cannot_run("#!/usr/bin/perl\nprint 1")
+
+
+def test_a_workflows_defaults_are_sized_and_confined_like_its_templates():
+    own = {"podAffinity": {}}
+    spec = {"templates": [{"container": {"image": "work"}}]}
+    spec["templateDefaults"] = {"container": container(gpus=4), "affinity": own}
+    manifest = workflow("a", "p", spec=spec)
+    assert demands.of_workflow(manifest).size.gpus == 4
+    patch = manifests.admission(manifest, key="k", job=1, nodes=["n1"], deadline_s=None)["spec"]
+    assert "n1" in str(patch["templateDefaults"]["affinity"])
+
+
+@pytest.mark.parametrize(
+    ("main_ended", "message", "is_overdue"),
+    [("00:10:00", "child 'a-1' failed", True), ("00:09:00", "context deadline exceeded", False)],
+)
+def test_a_workflow_timed_out_if_its_steps_ran_until_its_deadline(main_ended, message, is_overdue):
+    raw = workflow("a", "p", spec={"activeDeadlineSeconds": 600})
+    raw["metadata"] |= {"namespace": "n", "uid": "1", "creationTimestamp": "2030-01-01T00:00:00Z"}
+    raw["status"] = {"phase": "Failed", "message": message, "startedAt": "2030-01-01T00:00:00Z"}
+    raw["status"]["finishedAt"] = "2030-01-01T00:20:00Z"
+    raw["status"]["nodes"] = {"a": {"finishedAt": f"2030-01-01T{main_ended}Z"}}
+    assert Workload.of(WORKFLOWS, raw).outcome.is_past_deadline == is_overdue
+
+
+def test_a_pod_fails_with_its_works_exit_code_and_any_size_can_be_read():
+    def ended(name, code):
+        return [{"name": name, "state": {"terminated": {"exitCode": code}}}]
+
+    status = {"initContainerStatuses": ended("proxy", 143), "containerStatuses": ended("work", 3)}
+    raw = {"metadata": {"namespace": "n", "name": "a", "uid": "1"}}
+    raw |= {
+        "spec": {"containers": [container(memory="9E")]},
+        "status": status | {"phase": "Failed"},
+    }
+    assert Pod.of(raw).failure.code == 3

@@ -35,6 +35,12 @@ def confined(spec: Json, nodes: Collection[str], *, was_confined: bool = False) 
     return _with_terms(spec, [_on(node, term) for node in sorted(set(nodes)) for term in own])
 
 
+def unconfining(spec: Json) -> Json:
+    """Return the merge patch of the affinity that undoes `confined`."""
+    own = _own_terms(spec, was_confined=True)
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": own} if own else None}}
+
+
 def pinned(spec: Json, node: str) -> Json:
     """Return a gated pod's affinity, narrowed to one node. Its terms may only be added to."""
     return _with_terms(spec, [_on(node, term) for term in _terms(spec) or [{}]])

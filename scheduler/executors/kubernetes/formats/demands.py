@@ -1,5 +1,6 @@
 """What a Job or a Workflow asks of a pool."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -47,6 +48,10 @@ def _checked(read: Callable[[Json], Demand], raw: Json) -> Demand:
         return Demand(problem=str(error))
     except (AttributeError, LookupError, TypeError) as error:
         return Demand(problem=f"its spec cannot be read ({type(error).__name__}: {error})")
+    if "{{" in (rules := json.dumps(demand.rules)) or "\\u0000" in rules:
+        return Demand(
+            problem="its selectors, affinity and tolerations must be plain, with no {{…}}"
+        )
     cpus, memory_mb, gpus = demand.size.rounded_up()
     if not 0 < demand.pods <= MAX_PODS:
         return Demand(problem=f"it asks for {demand.pods:,} pods or nodes, not 1 to {MAX_PODS:,}")
@@ -87,11 +92,14 @@ def _workflow(raw: Json) -> Demand:
     }
     size = _workflow_size(steps, declared)
     warnings = _uncounted(steps)
-    if not declared and _has_hidden_steps(spec):
-        warnings.append(
-            "Steps from a WorkflowTemplate, or with a podSpecPatch, cannot be sized. Declare "
-            "its size with shunter/cpus, shunter/memory and shunter/gpus"
-        )
+    if _has_hidden_steps(spec):
+        hidden = "Steps from a WorkflowTemplate, or with a podSpecPatch,"
+        warnings.append(f"{hidden} are placed without regard to their own selectors and affinity")
+        if len(declared) < len(SIZE_ANNOTATIONS):
+            declare = "Declare its size with shunter/cpus, shunter/memory and shunter/gpus"
+            warnings.append(f"They cannot be sized. {declare}")
+    for each in [spec, *with_own_affinity(spec)]:
+        affinity.confined(each, ["any"])  # What would fail at its admission must fail now.
     if "shunter/preemptible" in given:
         warnings.append("A Workflow is never preempted")
     # All of its steps are confined to the same nodes, which must therefore suit each of them.
@@ -127,13 +135,16 @@ def _workflow_size(steps: list[Json], declared: dict[str, Size]) -> Size:
 
 def _steps(spec: Json) -> list[Json]:
     """Return a pod's spec for each template that makes a pod. A template's own choice wins."""
-    found = []
+    found, defaults = [], spec.get("templateDefaults") or {}
     for template in templates(spec):
-        mains = [template[name] for name in ("container", "script") if template.get(name)]
+        kinds = (name for name in ("container", "script") if template.get(name))
+        mains = [(defaults.get(name) or {}) | template[name] for name in kinds]
         mains += (template.get("containerSet") or {}).get("containers") or ()
         if mains:
             places = ("nodeSelector", "affinity", "tolerations")
-            pod = {name: template.get(name) or spec.get(name) for name in places}
+            pod = {
+                name: template.get(name) or defaults.get(name) or spec.get(name) for name in places
+            }
             pod["containers"] = [*mains, *(template.get("sidecars") or ())]
             found.append(pod | {"initContainers": template.get("initContainers")})
     return found
@@ -145,6 +156,12 @@ def templates(spec: Json) -> list[Json]:
     for template in found:  # It grows meanwhile.
         found += [each["inline"] for each in _calls(template) if each.get("inline")]
     return found
+
+
+def with_own_affinity(spec: Json) -> list[Json]:
+    """Return the parts of a Workflow whose affinity replaces that of the whole."""
+    parts = [spec.get("templateDefaults") or {}, *templates(spec)]
+    return [each for each in parts if each.get("affinity")]
 
 
 def _calls(template: Json) -> list[Json]:

@@ -87,6 +87,16 @@ def admission(
     }
 
 
+def withdrawal(raw: Json) -> Json:
+    """Return the patch that gives a suspended Job its own affinity back, and lifts the gate."""
+    pod = raw["spec"]["template"]["spec"]
+    own = {"affinity": affinity.unconfining(pod), "schedulingGates": _other_gates(pod)}
+    return {
+        "metadata": {"annotations": {names.ADMISSION: None}},
+        "spec": {"template": {"spec": own}},
+    }
+
+
 def ungating(raw: Json, node: str) -> Json:
     """Return the patch that hands a pod to the scheduler, for one node if any is named."""
     gates = _other_gates(raw["spec"])
@@ -135,13 +145,10 @@ def _confined_template(raw: Json, nodes: Sequence[str]) -> Json:
 
 
 def _confined_workflow(spec: Json, nodes: Sequence[str]) -> Json:
-    """A template's own affinity replaces the Workflow's, and so is narrowed too."""
     copied = copy.deepcopy(spec)
-    own = [each for each in demands.templates(copied) if each.get("affinity")]
-    for template in own:
-        template["affinity"] = affinity.confined(template, nodes)
-    confined: Json = {"affinity": affinity.confined(spec, nodes)}
-    return confined | {"templates": copied["templates"]} if own else confined
+    for each in [copied, *demands.with_own_affinity(copied)]:
+        each["affinity"] = affinity.confined(each, nodes)
+    return {name: part for name, part in copied.items() if part != spec.get(name)}
 
 
 def _other_gates(pod: Json) -> list[Json]:

@@ -156,7 +156,7 @@ class Workload(NamedTuple):
             admission=given.get(names.ADMISSION, ""),
             deadline_s=spec.get("activeDeadlineSeconds"),
             started_at=_time(status.get("startTime" if is_job else "startedAt")),
-            outcome=_job_outcome(raw) if is_job else _workflow_outcome(status),
+            outcome=_job_outcome(raw) if is_job else _workflow_outcome(raw),
             explained=(given.get(names.JOB, ""), given.get(names.REASON, "")),
         )
 
@@ -191,6 +191,10 @@ def _why_stuck(raw: Json, states: list[Json]) -> str:
 
 
 def _failure(status: Json, states: list[Json]) -> Exit:
+    """The pod's own work comes before its sidecars, which are killed once that has ended."""
+    helpers = {each["name"] for each in status.get("initContainerStatuses", ())}
+    helpers.update(ARGOS_OWN_CONTAINERS)
+    states = sorted(states, key=lambda each: (each["name"] in helpers, each["name"] != "main"))
     ended = [each.get("state", {}).get("terminated") or {} for each in states]
     if not (failed := [each for each in ended if each.get("exitCode")]):
         return Exit("", None, status.get("reason", ""), _words(status))
@@ -208,11 +212,24 @@ def _job_outcome(raw: Json) -> Outcome | None:
     return None
 
 
-def _workflow_outcome(status: Json) -> Outcome | None:
+def _workflow_outcome(raw: Json) -> Outcome | None:
+    status = raw.get("status") or {}
     if (phase := status.get("phase")) not in ("Succeeded", "Failed", "Error"):
         return None
     message = printable(status.get("message") or "")
-    return Outcome(phase == "Succeeded", phase != "Succeeded" and "deadline" in message, message)
+    return Outcome(phase == "Succeeded", phase != "Succeeded" and _was_overdue(raw), message)
+
+
+def _was_overdue(workflow: Json) -> bool:
+    """Go by the clock, since Argo may say only that a child failed. Its exit handler runs later."""
+    status, deadline_s = workflow["status"], workflow["spec"].get("activeDeadlineSeconds")
+    if not isinstance(deadline_s, int):
+        return False
+    main = (status.get("nodes") or {}).get(workflow["metadata"]["name"], status)
+    began, ended = _time(status.get("startedAt")), _time(main.get("finishedAt"))
+    if began and ended:
+        return (ended - began).total_seconds() >= deadline_s
+    return "exceeded its deadline" in str(status.get("message"))
 
 
 def _words(found: Json) -> str:

@@ -12,6 +12,7 @@ from kubernetes.utils import parse_quantity
 from scheduler.executors.kubernetes.formats.names import GPU, Json
 
 MB = 1 << 20
+MAX_AMOUNT = Decimal(2**63)
 COUNTED = ("cpu", "memory", GPU)
 
 
@@ -93,9 +94,9 @@ def _requests(container: Json) -> Json:
 def _amount(quantity: str, scale: int) -> int:
     try:
         amount = parse_quantity(quantity)
-        is_sound = 0 <= amount < 2**62
+        is_sound = amount >= 0
     except (ArithmeticError, ValueError):
         is_sound = False
     if not is_sound:
         raise ValueError(f"{quantity[:50]!r} is no quantity, such as 2, 500m or 4Gi")
-    return math.ceil(Decimal(amount) * scale)
+    return math.ceil(min(Decimal(amount), MAX_AMOUNT) * scale)

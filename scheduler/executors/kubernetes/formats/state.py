@@ -1,7 +1,7 @@
 """A cluster at one moment, and what follows from its objects together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,8 @@ class ClusterState:
     """The last state of those that lately were deleted or lost the label."""
     pods: Mapping[str, Sequence[Pod]]
     """By their owner's UID, with finished ones that were deleted lately."""
+    watched: Set[tuple[str, str]]
+    """The kinds and namespaces of `workloads`. Of any other, nothing is known."""
 
     def pods_of(self, uid: str) -> Sequence[Pod]:
         return self.pods.get(uid, ())
