@@ -13,13 +13,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from benchmarks.figure import Figure
-from scheduler.forecasting import pool_forecasts
-from scheduler.models import Attempt, Forecast, Job, Pool, Reason
+from scheduler.forecasting import likely_starts, pool_forecasts
+from scheduler.models import Attempt, Forecast, Job, LikelyForecast, Pool, Reason
 from scheduler.queries import snapshots
 from scheduler.services import cycles, nodes, pools, quotas, submissions
 from scheduler.services import jobs as job_services
 
-USERS, ROUNDS, HOUR = 200, 7, 3600
+USERS, ROUNDS, HOUR, HISTORY = 200, 7, 3600, 5000
 LIMITS = [n * HOUR // 2 for n in (1, 2, 4, 8, 12, 16, 24, 48, 96)]
 SHAPES = [
     *({"cpus": c, "memory_mb": c * m} for c in (8, 16, 32, 48, 64) for m in (1024, 2048, 4096)),
@@ -81,7 +81,21 @@ class BusyPool:
             yield Figure(f"  {policy}: forecasts for the first 1,000", took, at_most=ahead)
 
         if has_targets:
+            yield self._likely_starts()
             yield from self._with_every_rule()
+
+    def _likely_starts(self) -> Figure:
+        """Under backfill, with a history in which jobs used any share of their limit."""
+        now, past = timezone.now(), []
+        for _ in range(HISTORY):
+            job = Job(pool=self.pool, owner=self.rng.choice(self.users), state="succeeded")
+            job.time_limit_s, job.final, job.finished_at = self.rng.choice(LIMITS), True, now
+            job.started_at = now - timedelta(seconds=self.rng.random() * job.time_limit_s)
+            past.append(job)
+        Job.objects.bulk_create(past)
+        took = self._median(lambda: None, lambda: likely_starts.refresh(self.pool), rounds=3)
+        assert set(map(str, self.line()[:200])) <= LikelyForecast.objects.get().starts.keys()
+        return Figure("  backfill: likely starts for the first 200", took, at_most=10)
 
     def _with_every_rule(self) -> Iterator[Figure]:
         quota = quotas.put(by=self.admin, pool=self.pool, max_cpus=4096)

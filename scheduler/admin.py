@@ -157,6 +157,18 @@ class MaintenanceWindowAdmin(ServiceAdmin):
     actions = [service_action(maintenance.call_off, "Call off, or end now")]
 
 
+@admin.register(models.FirstForecast)
+class FirstForecastAdmin(ServiceAdmin):
+    list_display = ["job_id", "pool", "made_at", "expected_s", "given"]
+    list_filter = ["pool"]
+
+
+@admin.register(models.LikelyForecast)
+class LikelyForecastAdmin(ServiceAdmin):
+    list_display = ["pool", "made_at", "took_s", "has_history"]
+    deferred_fields = ("starts",)
+
+
 @admin.register(models.Forecast)
 class ForecastAdmin(ServiceAdmin):
     list_display = ["pool", "made_at", "took_s", "is_cut"]

@@ -9,7 +9,7 @@ from celery.signals import worker_ready
 from core import broker
 from core.services import pulses, runs
 from scheduler import executors
-from scheduler.forecasting import job_forecasts, lookahead, pool_forecasts, replays
+from scheduler.forecasting import job_forecasts, likely_starts, lookahead, pool_forecasts, replays
 from scheduler.models import JobForecast, Replay
 from scheduler.queries.snapshots import QueueCache
 from scheduler.services import attempts, cycles, maintenance, retention, timer, wakeups
@@ -54,6 +54,7 @@ def expire() -> None:
 @shared_task(name="scheduler.forecast")
 def forecast() -> None:
     pool_forecasts.refresh_due()
+    likely_starts.refresh_due()
     job_forecasts.delete_old()
 
 

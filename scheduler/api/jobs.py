@@ -31,10 +31,10 @@ from scheduler.api.serializers import (
     WhySerializer,
 )
 from scheduler.forecasting import job_forecasts
-from scheduler.forecasting.estimates import StartEstimate
+from scheduler.forecasting.estimates import LikelyStart, StartEstimate
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
-from scheduler.queries import blockers, logs
+from scheduler.queries import blockers, logs, run_times
 from scheduler.queries.access import require_manager
 from scheduler.queries.filters import JobFilter
 from scheduler.services import (
@@ -204,7 +204,12 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         """Who is in its way, when it is expected to start, and what would start it sooner."""
         job = self.get_object()
         estimate = StartEstimate.of(job, job_forecasts.of(job))
-        found = {"position": blockers.position(job), "root_blockers": blockers.root_blockers(job)}
+        found: dict[str, Any] = {
+            "position": blockers.position(job),
+            "root_blockers": blockers.root_blockers(job),
+        }
+        found |= vars(LikelyStart.of(job)) | {"likely_end": run_times.likely_end(job)}
+        found["guarded_at"] = job.guarded_at
         return Response(WhySerializer({"reason": job.shown_reason, **found, **vars(estimate)}).data)
 
     @extend_schema(responses=TryPartSerializer(many=True), filters=False)

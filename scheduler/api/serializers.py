@@ -244,6 +244,17 @@ class ExpectationSerializer(serializers.Serializer[Any]):
 
 
 class WhySerializer(ExpectationSerializer):
+    likely_start = serializers.DateTimeField(allow_null=True, help_text="By past run times.")
+    start_range = serializers.ListField(
+        child=serializers.DateTimeField(),
+        allow_null=True,
+        help_text="Its 10th and 90th percentiles.",
+    )
+    likely_note = serializers.CharField(
+        help_text="Why it has no likely start, if for a reason of its own."
+    )
+    guarded_at = serializers.DateTimeField(allow_null=True, help_text="Under `short_first`.")
+    likely_end = serializers.DateTimeField(allow_null=True, help_text="Of a running job.")
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)
     root_blockers = serializers.ListField(child=serializers.IntegerField())

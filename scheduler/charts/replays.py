@@ -11,7 +11,7 @@ from scheduler.models import Policy
 TICKS = {1: "0–1 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86_400: "1 d", 864_000: "10 d"}
 MAX_NARROW_GAPS = 5
 """At a phone's width, ticks are at least the axis's length over this apart."""
-DASHES = {"strict": "dash", "backfill": "solid", "fcfs": "dashdot"}
+DASHES = {"strict": "dash", "backfill": "solid", "fcfs": "dashdot", "short_first": "longdash"}
 
 
 def named(policy: str) -> str:

@@ -29,6 +29,7 @@ class Distinctions(NamedTuple):
 
     owner: bool = False
     time_limit: bool = False
+    run_time: bool = False
     identity: bool = False
     """A site's plugin may look at anything, so each job is a class of its own."""
 
@@ -46,6 +47,7 @@ class Distinctions(NamedTuple):
             job.preemptible,
             self.owner and job.owner,
             self.time_limit and (job.time_limit_s, job.grace_s),
+            self.run_time and job.expected_s,
             (self.identity or job.promise is not None) and job.id,
         )
 
@@ -164,8 +166,9 @@ class Front:
 
     def begin(self, snapshot: Snapshot, ranks: order.Ranks, started: Container[int]) -> None:
         """Put the jobs in order. The cycle adds to `started` as it goes through them."""
-        self._started, self._ranks = started, ranks
+        self._started = started
         self._key = partial(order.sort_key, pool=snapshot.pool, now=snapshot.now, ranks=ranks)
+        self._key_within_tier = partial(order.key_within_tier, **self._key.keywords)
         self.jobs = order.sort(self.jobs, snapshot.pool, snapshot.now, ranks)
 
     def __iter__(self) -> Iterator[Job]:
@@ -207,7 +210,7 @@ class Front:
             map(own.jobs.__getitem__, indexes)
             for own, indexes in map(self._represented, job_ids[:count])
         ]
-        merged = heapq.merge(*runs, key=partial(order.key_within_tier, ranks=self._ranks))
+        merged = heapq.merge(*runs, key=self._key_within_tier)
         return [job.id for job in islice(merged, count)]
 
     def _represented(self, job_id: int) -> tuple[JobClass, range]:

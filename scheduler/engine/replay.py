@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
 from scheduler.engine.policies import PoolChain
+from scheduler.engine.run_times import RunTimes
 from scheduler.engine.simulation import Simulation
 from scheduler.engine.snapshot import NEVER, Job, Snapshot
 
@@ -23,6 +24,8 @@ class Workload(NamedTuple):
     skipped: int = 0
     notes: Sequence[str] = ()
     """What was assumed or left out in reading it, as sentences."""
+    numbers: Mapping[int, int] = {}
+    """Each job's number in its trace, by id and in the trace's order."""
 
 
 class ReplayMetrics(TypedDict):
@@ -38,10 +41,20 @@ class ReplayMetrics(TypedDict):
 def replay(
     chain: PoolChain, workload: Workload, progress: Callable[[float], None] = lambda share: None
 ) -> ReplayMetrics:
+    return figures(workload, replayed_starts(chain, workload, progress))
+
+
+def replayed_starts(
+    chain: PoolChain,
+    workload: Workload,
+    progress: Callable[[float], None] = lambda share: None,
+    on_arrival: Callable[[Simulation, RunTimes, Job], None] = lambda *_: None,
+) -> dict[int, float]:
     """Run the workload, with a cycle after each arrival and each ending, even in one second."""
     arrivals = [job.submitted_at or 0 for job in workload.jobs]
-    initial = replace(workload.machine, now=min(arrivals, default=0))
-    simulation = Simulation(chain, initial, workload.run_times)
+    pool = workload.machine.pool._replace(short_first=chain.policy.orders_by_run_time)
+    initial = replace(workload.machine, pool=pool, now=min(arrivals, default=0))
+    simulation, history = Simulation(chain, initial, workload.run_times), RunTimes()
 
     def run(until: float) -> None:
         progress(len(simulation.starts) / (len(arrivals) or 1))
@@ -50,12 +63,17 @@ def replay(
 
     for job, arrival in zip(workload.jobs, arrivals, strict=True):
         run(arrival)
-        simulation.submit(job)
+        while simulation.ended:
+            history.record(*simulation.ended.popleft())
+        simulation.submit(
+            job._replace(expected_s=history.expected_s(job)) if pool.short_first else job
+        )
         simulation.cycle(arrival)
+        on_arrival(simulation, history, job)
     run(NEVER)
     # A try that was preempted counts as waiting, as it does in a pool's history.
     last_starts = simulation.starts | simulation.restarts
-    return figures(workload, {n: each.started_at or 0 for n, each in last_starts.items()})
+    return {n: each.started_at or 0 for n, each in last_starts.items()}
 
 
 def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:

@@ -1,6 +1,7 @@
 """A pool's chain, run forward in simulated time. Forecasts, suggestions and replays all use it."""
 
 import heapq
+from collections import deque
 from collections.abc import Iterable, Mapping
 
 from scheduler.engine.claims import claim_times
@@ -28,18 +29,16 @@ class Simulation:
     def __init__(
         self, chain: PoolChain, initial: Snapshot, run_times: Mapping[int, float] | None = None
     ) -> None:
-        self.chain, self.initial, self._run_times = chain, initial, run_times or {}
+        self.chain, self.initial = chain, initial
         self._initial_queue = SortedQueue(initial.pool, initial.now, initial.queue)
         self._initial_running = {each.job.id: each for each in initial.running}
-        ends = {n: each.expected_end for n, each in initial.awaited.items() if each.expected_end}
-        ends |= {n: each.latest_end for n, each in self._initial_running.items()}
-        self._initial_ends = sorted(
-            (end if end > initial.now else initial.now + OVERDUE_S, n) for n, end in ends.items()
-        )
+        self._take_run_times(run_times or {})
         self.rewind()
 
-    def rewind(self) -> None:
-        """Go back to the initial snapshot."""
+    def rewind(self, run_times: Mapping[int, float] | None = None) -> None:
+        """Go back to the initial snapshot, with other run times if they are given."""
+        if run_times is not None:
+            self._take_run_times(run_times)
         initial = self.initial
         self.chain.refresh(initial)
         self.now, self.queue = initial.now, self._initial_queue.copy()
@@ -48,6 +47,8 @@ class Simulation:
         """Each job's first start."""
         self.restarts: dict[int, Running] = {}
         """The last start of each job that was preempted after that."""
+        self.ended: deque[tuple[Job, float]] = deque()
+        """The jobs that have run to their end, in order, each with how long that took."""
         self._awaited, self._claims = dict(initial.awaited), initial.claims
         self._promised = {job.id for job in self.queue.jobs if job.promise}
         due = [job.not_before for job in self.queue.jobs if job.not_before]
@@ -120,6 +121,17 @@ class Simulation:
             claims=self._claims,
         )
 
+    def _take_run_times(self, run_times: Mapping[int, float]) -> None:
+        self._run_times, initial = run_times, self.initial
+        ends = {n: each.expected_end for n, each in initial.awaited.items() if each.expected_end}
+        for n, each in self._initial_running.items():
+            ends[n] = each.latest_end
+            if n in run_times and each.started_at is not None and each.stop_by is None:
+                ends[n] = each.started_at + run_times[n]
+        self._initial_ends = sorted(
+            (end if end > initial.now else initial.now + OVERDUE_S, n) for n, end in ends.items()
+        )
+
     def _end_due_jobs(self, max_ends: float) -> list[Running]:
         ended: list[Running] = []
         while self._next_end() <= self.now and len(ended) < max_ends:
@@ -130,6 +142,8 @@ class Simulation:
                 self.submit(over.job._replace(after=None, not_before=None, dataset=""))
             else:
                 self._awaited[job_id] = SUCCEEDED
+                if over and over.started_at is not None:
+                    self.ended.append((over.job, self.now - over.started_at))
         if ended and self.initial.pool.reset_s:
             self._reset(frozenset(name for each in ended for name, _ in each.placements))
         return ended

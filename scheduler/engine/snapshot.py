@@ -115,6 +115,8 @@ class Job(NamedTuple):
     """The time after its limit that it has asked for, which is planned for like the limit."""
     preemptible: bool = False
     promise: Promise | None = None
+    expected_s: int = 0
+    """How long it was expected to run when it was queued. Only `short_first` reads it."""
 
     def latest_end(self, start: float | None) -> float:
         """Return when it would reach its time limit, or NEVER."""
@@ -265,6 +267,10 @@ class Pool(NamedTuple):
     """How long a node takes no new job after one has left it."""
     paused: str = ""
     """Why no job may start, if that is so."""
+    short_first: bool = False
+    """Whether each tier is in order of expected run time."""
+    guard_s: int = 2 * 86_400
+    """If so, a job that has waited this long goes first in its tier."""
 
 
 @dataclass(frozen=True, slots=True)

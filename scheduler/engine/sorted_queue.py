@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from scheduler.engine.aging import reaches_at
-from scheduler.engine.order import Ranks, SortKey, sort_key, sort_keys
+from scheduler.engine.order import GUARDED, Ranks, SortKey, guarded_at, sort_key, sort_keys
 from scheduler.engine.snapshot import NEVER, Job, Pool, Request
 
 
@@ -35,7 +35,7 @@ class SortedQueue:
         return other
 
     def next_aging(self) -> float:
-        """Return when a job next gains a point of priority."""
+        """Return when a job next gains a point of priority, or has waited out the guard."""
         while self._aging_heap:
             when, job_id = self._aging_heap[0]
             if job_id in self.by_id:
@@ -47,13 +47,15 @@ class SortedQueue:
         return sorted(self.jobs, key=lambda job: (job.submitted_at or 0, job.id))
 
     def add(self, job: Job) -> None:
-        negated_priority, _, _, _ = key = sort_key(job, self.pool, self.now, self._ranks)
+        negated_priority, rank, *_ = key = sort_key(job, self.pool, self.now, self._ranks)
         index = bisect_left(self._keys, key)
         self._keys.insert(index, key)
         self.jobs.insert(index, job)
         self.by_id[job.id], self._key_of[job.id] = job, key
         self.requests[job.request] += 1
-        if (when := reaches_at(job, self.pool, 1 - negated_priority)) is not None:
+        ages_at = reaches_at(job, self.pool, 1 - negated_priority)
+        guard = NEVER if rank == GUARDED else guarded_at(job, self.pool)
+        if (when := guard if ages_at is None else min(ages_at, guard)) < NEVER:
             # Rounding may put the step just before the time at which it counts.
             heapq.heappush(self._aging_heap, (max(when, self.now + 1e-3), job.id))
 
@@ -75,6 +77,6 @@ class SortedQueue:
         if ranks != self._ranks:
             self._ranks = ranks
             self._keys = sorted(sort_keys(self.jobs, self.pool, now, ranks))
-            job_ids = [job_id for _, _, _, job_id in self._keys]
+            job_ids = [job_id for *_, job_id in self._keys]
             self._key_of = dict(zip(job_ids, self._keys, strict=True))
             self.jobs = [self.by_id[job_id] for job_id in job_ids]

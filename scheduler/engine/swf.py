@@ -7,7 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import webencodings
 
@@ -15,7 +15,8 @@ from core.words import counted
 from scheduler.engine.replay import Workload
 from scheduler.engine.snapshot import Job, Node, Pool, Request, Snapshot
 
-FIELDS = 18
+FIELDS, NUMBERS = 18, 11
+USER, PROGRAM = 11, 13
 MAX_VALUE = 10**12
 MAX_BYTES = 256 << 20
 PARTIAL = (2, 3, 4)
@@ -27,7 +28,7 @@ class BadTrace(ValueError):
 
 
 class Record(NamedTuple):
-    """A line's first fields. An unknown one is -1."""
+    """What is read of a line. An unknown field is -1."""
 
     number: float
     submitted: float
@@ -40,6 +41,9 @@ class Record(NamedTuple):
     limit: float
     requested_memory: float
     status: float
+    user: str
+    program: str
+    line: int
 
 
 def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> Workload:
@@ -58,7 +62,7 @@ def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> 
         raise BadTrace("Its header does not say how large the machine is. Add “; MaxProcs: N”.")
 
     jobs, run_times, requests = [], {}, dict[int, Request]()
-    skipped, without_limit = Counter[str](), 0
+    skipped, without_limit, places = Counter[str](), 0, []
     for job_id, record in enumerate(sorted(_whole(records), key=lambda r: r.submitted), start=1):
         width = int(record.requested if record.requested > 0 else record.allocated)
         if cause := _why_skipped(record, width, cpus):
@@ -67,7 +71,9 @@ def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> 
         without_limit += record.limit <= 0
         limit = math.ceil(record.limit if record.limit > 0 else record.ran)
         request = requests.setdefault(width, Request(cpus=width))
-        jobs.append(Job(job_id, request, submitted_at=record.submitted, time_limit_s=limit))
+        job = Job(job_id, request, submitted_at=record.submitted, time_limit_s=limit)
+        jobs.append(job._replace(owner=record.user, name=record.program))
+        places.append((record.line, job_id, int(record.number)))
         run_times[job_id] = min(record.ran, limit)
 
     notes = [f"Skipped {counted(count, 'job')} {cause}." for cause, count in skipped.items()]
@@ -81,7 +87,8 @@ def read(content: bytes, *, max_bytes: int = MAX_BYTES, processors: int = 0) -> 
     if partial := sum(record.status in PARTIAL for record in records):
         notes.append(f"Found {counted(partial, 'line')} for partial runs. Each job counts once.")
     machine = Snapshot(0, Pool("trace", aging_cap=0), [Node("machine", cpus)])
-    return Workload(machine, jobs, run_times, skipped.total(), notes)
+    numbers = {job_id: number for _, job_id, number in sorted(places)}
+    return Workload(machine, jobs, run_times, skipped.total(), notes, numbers)
 
 
 def _whole(records: Sequence[Record]) -> list[Record]:
@@ -126,9 +133,10 @@ def _record(line: str, number: int) -> Record:
     if len(fields := line.partition(";")[0].split()) != FIELDS:
         raise BadTrace(f"Line {number} should have {FIELDS} fields, and has {len(fields):,}.")
     try:
-        record = Record._make(map(float, fields[: len(Record._fields)]))
+        values: list[Any] = list(map(float, fields[:NUMBERS]))
     except ValueError:
         raise BadTrace(f"Line {number} has a field that is not a number.") from None
-    if not all(abs(value) < MAX_VALUE for value in record):
+    if not all(abs(value) < MAX_VALUE for value in values):
         raise BadTrace(f"Line {number} has a number that is out of range.")
-    return record
+    user, program = ("" if fields[n] == "-1" else fields[n] for n in (USER, PROGRAM))
+    return Record._make([*values, user, program, number])

@@ -22,7 +22,7 @@ class PlacingExecutor(Executor):
     """A start makes an attempt on each of the job's nodes. A subclass sees to their ending."""
 
     places_jobs = True
-    settings: ClassVar[tuple[str, ...]] = ("policy",)
+    settings: ClassVar[tuple[str, ...]] = ("policy", "guard_s")
     start_verb: ClassVar[str] = "Started"
 
     def chain(self, pool: Pool, site_plugins: Sequence[engine.Plugin]) -> PoolChain:

@@ -10,12 +10,13 @@ from django.utils import timezone
 from core.words import duration
 from scheduler import executors
 from scheduler.forecasting.lookahead import TOO_DEEP, not_yet_handed_over
-from scheduler.models import Forecast, Job, JobForecast, Pool
+from scheduler.models import Forecast, Job, JobForecast, LikelyForecast, Pool
 
 LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 TRUSTED_FOR = timedelta(minutes=5)
 SOON_S = 2
 SHUNTER = "shunter"
+TOO_LITTLE_HISTORY = "too few jobs have ended in its pool to tell how long they really run"
 
 
 class Suggestion(NamedTuple):
@@ -26,6 +27,29 @@ class Suggestion(NamedTuple):
     @property
     def query(self) -> str:
         return urlencode(self.change)
+
+
+@dataclass(frozen=True)
+class LikelyStart:
+    likely_start: datetime | None = None
+    start_range: tuple[datetime, datetime] | None = None
+    likely_note: str = ""
+    """Why it has none, where the expected start's note does not already say."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        if not job.is_queued or _stuck_because(job):
+            return cls()
+        since = max(filter(None, [timezone.now() - TRUSTED_FOR, job.edited_at]))
+        forecast = LikelyForecast.objects.filter(pool=job.pool_id, made_at__gt=since).first()
+        if forecast and (times := forecast.starts.get(str(job.pk))):
+            early, likely, late = map(moment, times)
+            return cls(likely, (early, late))
+        return cls(likely_note=TOO_LITTLE_HISTORY if forecast and not forecast.has_history else "")
+
+    @property
+    def when(self) -> str:
+        return when(self.likely_start) if self.likely_start else ""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ DRAFTED = (
     *("name", "command", "priority", "nodes", "cpus", "memory_mb", "gpus", "labels"),
     *("time_limit_s", "dataset", "held", "after", "after_outcome", "retries", "workdir"),
     *("launch", "nodelist", "exclude", "exclusive", "conditions", "sbatch", "grace_s"),
-    *("preemptible", "image", "node_rules"),
+    *("preemptible", "image", "node_rules", "expected_s"),
 )
 DRAFT_ID = MAX_INT**2
 TIMEOUT_S = 4

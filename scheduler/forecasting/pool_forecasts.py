@@ -14,7 +14,7 @@ from scheduler.engine.forecast import forecast
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.simulation import Simulation
 from scheduler.forecasting.queue_front import front
-from scheduler.models import Event, Forecast, Pool, PoolChange
+from scheduler.models import Event, Forecast, LikelyForecast, Pool, PoolChange
 from scheduler.models.forecasts import Computed
 from scheduler.services.site_plugins import site_plugins
 
@@ -28,26 +28,31 @@ IDLE_PER_REFRESH = 3
 
 
 def refresh_due() -> None:
+    keep_fresh(Forecast, refresh)
+
+
+def keep_fresh(model: type[Forecast | LikelyForecast], compute: Callable[[Pool], None]) -> None:
+    """Compute the row again for each pool that has changed, unless that was done too lately."""
     # An outside system makes its own estimates.
     ours = [pool for pool in Pool.objects.all() if pool.kind.places_jobs]
     changed = set(PoolChange.objects.values_list("pool", flat=True).distinct())
-    known = {each.pool_id: each for each in Forecast.objects.defer("starts", "notes")}
+    known = {each.pool_id: each for each in model.objects.only("pool", "made_at", "took_s")}
     for pool in ours:
         last = known.get(pool.pk)
         if pool.pk not in changed and _is_current(pool, last):
             continue
         if not pool.has_a_queue():
-            Forecast.objects.filter(pool=pool).delete()
+            model.objects.filter(pool=pool).delete()
         elif last is None or not _is_too_soon(last):
             try:
-                refresh(pool)
+                compute(pool)
             except Exception as error:
                 # A broken plugin fails the cycle too, which logs it and shows it on the page.
                 (log.debug if pool.cycle_error else log.exception)("%s: %s", pool, error)
-                Forecast.objects.filter(pool=pool).delete()
+                model.objects.filter(pool=pool).delete()
 
 
-def _is_current(pool: Pool, last: Forecast | None) -> bool:
+def _is_current(pool: Pool, last: Computed | None) -> bool:
     """Whether no cycle has run since the forecast. Whatever could outdate it also brings one."""
     if last is None or last.made_at is None:
         return pool.due_at is None

@@ -34,7 +34,7 @@ class PoolAdminForm(NamespaceFields, ChangesOnly, forms.ModelForm[Pool]):
 
 
 class PoolForm(PoolAdminForm):
-    folded_summary = "Preemption, confinement, quarantine and resets"
+    folded_summary = "Preemption, confinement, quarantine, resets and timers"
 
     class Meta:
         model = Pool
@@ -42,7 +42,8 @@ class PoolForm(PoolAdminForm):
         widgets = {"groups": forms.CheckboxSelectMultiple}
         help_texts = {
             "policy": "Backfill lets a job go early if that cannot delay the first in line. It "
-            "works best where jobs have time limits."
+            "works best where jobs have time limits. Short jobs first is backfill that also orders "
+            "by expected run time."
         }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -3,7 +3,7 @@ from scheduler.models.attempts import Attempt, Delivery, OutputChunk
 from scheduler.models.clusters import Cluster, Discovery
 from scheduler.models.events import Event, EventKind, MoveCount
 from scheduler.models.external_jobs import ExternalJob
-from scheduler.models.forecasts import Forecast, JobForecast, Replay
+from scheduler.models.forecasts import FirstForecast, Forecast, JobForecast, LikelyForecast, Replay
 from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
 from scheduler.models.kubernetes import KubernetesLink, KubernetesObject
 from scheduler.models.limits import Quota, Share
@@ -25,6 +25,7 @@ __all__ = [
     "Event",
     "EventKind",
     "ExternalJob",
+    "FirstForecast",
     "Forecast",
     "Job",
     "JobArray",
@@ -34,6 +35,7 @@ __all__ = [
     "KubernetesLink",
     "KubernetesObject",
     "Launch",
+    "LikelyForecast",
     "MaintenanceWindow",
     "MoveCount",
     "Node",

@@ -1,4 +1,4 @@
-"""What the engine found by looking ahead. All but a replay can be worked out again."""
+"""What the engine found by looking ahead. All but replays and first forecasts can be made again."""
 
 from django.db import models
 from django.urls import reverse
@@ -31,6 +31,34 @@ class Forecast(Computed):
 
     def __str__(self) -> str:
         return f"Forecast for {self.pool}"
+
+
+class LikelyForecast(Computed):
+    """When each job at the front of a pool's queue is likely to start, going by past run times."""
+
+    pool = models.OneToOneField(Pool, models.CASCADE, related_name="+")
+    starts = models.JSONField(default=dict, help_text="Early, likely and late, by job id.")
+    has_history = models.BooleanField(default=False, help_text="Enough jobs have ended.")
+
+    def __str__(self) -> str:
+        return f"Likely starts in {self.pool}"
+
+
+class FirstForecast(models.Model):
+    """The first likely start that a job got. Its waits are seconds from `made_at`."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="first_forecast")
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="first_forecasts", db_index=False)
+    made_at = models.DateTimeField()
+    expected_s = models.FloatField(null=True, help_text="If every job ran to its limit.")
+    drawn = models.JSONField(help_text="Early, likely and late, as simulated.")
+    given = models.JSONField(help_text="The same, calibrated.")
+
+    class Meta:
+        indexes = [models.Index(name="first_forecast_latest", fields=["pool", "job"])]
+
+    def __str__(self) -> str:
+        return f"First forecast for job {self.job_id}"
 
 
 class JobForecast(Computed, Run):

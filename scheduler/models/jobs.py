@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Case, F, OrderBy, OuterRef, Q, Subquery, When
+from django.db.models import Case, Expression, F, OrderBy, OuterRef, Q, Subquery, Value, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -15,6 +15,8 @@ from django.utils import timezone
 from core.access import is_admin
 from core.batches import batches
 from core.validators import between
+from scheduler.engine.order import GUARDED
+from scheduler.engine.run_times import UNKNOWN_S
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import CommandField, EnvField, Script
@@ -97,10 +99,21 @@ def queue_order(pool: Pool) -> list[OrderBy]:
     return [
         *([] if pool.kind.places_jobs else external),
         F("effective_priority").desc(),
-        *([share_rank(pool).asc()] if pool.fair_share else []),
+        *(term.asc() for term in _within_tier(pool)),
         F("queued_since").asc(),
         F("id").asc(),
     ]
+
+
+def _within_tier(pool: Pool) -> list[Expression]:
+    if not pool.is_short_first:
+        return [share_rank(pool)] if pool.fair_share else []
+    guarded = Q(
+        queued_since__lte=(pool.cycled_at or timezone.now()) - timedelta(seconds=pool.guard_s)
+    )
+    rank = share_rank(pool) if pool.fair_share else Value(0)
+    expected_s = Coalesce("expected_s", "time_limit_s", UNKNOWN_S)
+    return [Case(When(guarded, GUARDED), default=rank), Case(When(guarded, 0), default=expected_s)]
 
 
 def is_redacted(viewer: User, path: str = "") -> Case:
@@ -329,6 +342,9 @@ class Job(models.Model):
     promise = models.JSONField(
         null=True, editable=False, help_text="Where it starts once those in its way have stopped."
     )
+    expected_s = models.IntegerField(
+        null=True, editable=False, help_text="Its expected run time, where short jobs go first."
+    )
     effective_priority = models.IntegerField(default=0, help_text="As of the last cycle.")
     # Only unused reasons are deleted, and the database's own constraint makes sure of it.
     reason = models.ForeignKey(
@@ -477,6 +493,13 @@ class Job(models.Model):
     def latest_end(self) -> datetime | None:
         if self.started_at and self.time_limit_s and not self.is_suspended:
             return self.started_at + timedelta(seconds=self.time_limit_s)
+        return None
+
+    @property
+    def guarded_at(self) -> datetime | None:
+        """When shorter jobs may no longer pass it, where they go first."""
+        if self.is_queued and self.pool.is_short_first:
+            return self.queued_since + timedelta(seconds=self.pool.guard_s)
         return None
 
     @property

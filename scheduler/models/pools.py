@@ -24,7 +24,15 @@ from topology.models import Topology
 PRIORITY_BOUNDS = between(-1_000_000_000, 1_000_000_000)
 PREEMPTION = ("preemption", "preempt_min_runtime_s", "preempt_grace_s", "preemptible_beyond_quota")
 QUARANTINE = ("quarantine", "quarantine_after", "quarantine_max_percent")
-CONTROL = (*PREEMPTION, "max_grace_s", "confinement", *QUARANTINE, "reset_s", "start_timeout_s")
+CONTROL = (
+    *PREEMPTION,
+    "max_grace_s",
+    "confinement",
+    *QUARANTINE,
+    "reset_s",
+    "start_timeout_s",
+    "guard_s",
+)
 CONNECTION = ("kubeconfig", "context", "namespaces", "namespace_owners", "node_selector")
 SETTINGS = (
     *("name", "description", "executor", "policy", "topology"),
@@ -50,6 +58,7 @@ class Policy(models.TextChoices):
     STRICT = "strict", "Strict priority"
     BACKFILL = "backfill", "Backfill"
     FCFS = "fcfs", "First come, first served"
+    SHORT_FIRST = "short_first", "Short jobs first"
 
 
 class Pool(models.Model):
@@ -58,7 +67,13 @@ class Pool(models.Model):
     name = models.CharField(max_length=64, unique=True, validators=[validate_name])
     description = models.CharField(max_length=200, blank=True)
     executor = models.CharField(max_length=10, choices=executors.choices, default=executors.DEFAULT)
-    policy = models.CharField(max_length=10, choices=Policy, default=Policy.STRICT)
+    policy = models.CharField(max_length=20, choices=Policy, default=Policy.STRICT)
+    guard_s = models.IntegerField(
+        "guard (seconds)",
+        default=2 * DAY_S,
+        validators=between(1, TEN_YEARS_S),
+        help_text="With short jobs first, a job that has waited this long is passed no more.",
+    )
     aging_step_s = models.IntegerField(
         "aging step (seconds)",
         default=86_400,
@@ -297,6 +312,10 @@ class Pool(models.Model):
     @property
     def is_strict(self) -> bool:
         return self.policy == Policy.STRICT
+
+    @property
+    def is_short_first(self) -> bool:
+        return self.policy == Policy.SHORT_FIRST
 
     @property
     def awaits_cycle(self) -> Q:

@@ -12,7 +12,7 @@ from core.errors import Conflict
 from core.words import exact_duration, listed, memory, signal_name
 from scheduler.engine.aging import effective_priority
 from scheduler.models import EventKind, Job, JobState, Pool
-from scheduler.queries import access, snapshots
+from scheduler.queries import access, run_times, snapshots
 from scheduler.queries.access import require_changeable
 from scheduler.services import (
     cancelling,
@@ -120,6 +120,8 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
         if edits.keys() & {"after", "after_outcome"}:
             job.conditions = None
         _check(job, edits.keys(), by)
+        if edits.keys() & {"pool", "name", "time_limit_s"}:
+            run_times.set_expected([job])
 
         if "pool" in edits:
             job.renewed_at = timezone.now() if job.pool.kind.is_renewed else None
@@ -129,7 +131,7 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
             text += "; it is larger, so its aging starts again"
         if edits.keys() & VOIDING_A_PROMISE:
             job.promise = None
-        also = ["conditions", "queued_since", "promise", "node_rules"]
+        also = ["conditions", "queued_since", "promise", "node_rules", "expected_s"]
         also += ["renewed_at"] * ("pool" in edits)
         _save_edit(job, *CHANGEABLE, *also)
         events.record([job], EventKind.CHANGED, f"Changed {text}", by=by)

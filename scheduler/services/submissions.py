@@ -18,6 +18,7 @@ from core import sql
 from core.errors import Conflict, ItemErrors
 from scheduler.models import Job, JobArray, Launch, Pool, Submission
 from scheduler.models.jobs import usual_retry_on
+from scheduler.queries import run_times
 from scheduler.sbatch import directives
 from scheduler.services import (
     array_indexes,
@@ -158,6 +159,7 @@ def _checked_jobs(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job
         raise ItemErrors(wrong)
     rules.check_datasets(jobs)
     rules.check_dependencies(jobs)
+    run_times.set_expected(jobs)
     return jobs
 
 

@@ -13,11 +13,11 @@ from profiling.models import ProfileRun
 from profiling.views.runs import overview_context
 from scheduler.charts.placement import on_the_switches
 from scheduler.forecasting import job_forecasts
-from scheduler.forecasting.estimates import StartEstimate
+from scheduler.forecasting.estimates import LikelyStart, StartEstimate
 from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.jobs import share_rank
-from scheduler.queries import attributes, blockers, logs
+from scheduler.queries import attributes, blockers, logs, run_times
 from scheduler.queries.access import may_manage
 from scheduler.services import arrays, dependants, jobs, reruns, rigs
 from scheduler.views import sentences
@@ -47,6 +47,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     if job.is_queued:
         context |= _waiting(job, viewer, manages=manages)
     else:
+        context["likely_end"] = run_times.likely_end(job)
         context["network"] = on_the_switches(job)
         context["headline"] = sentences.how_it_goes(job, with_detail=manages)
         context |= overview_context(ProfileRun.objects.of_jobs([job.pk]).seen_by(viewer))
@@ -111,6 +112,7 @@ def _waiting(job: Job, viewer: User, *, manages: bool) -> dict[str, Any]:
         "steps": steps,
         "reruns": manages and is_stuck and sorted(dependants.latest_reruns(job).values()),
         "skipped": skipped,
+        "likely": LikelyStart.of(job),
         "estimate": StartEstimate.of(job, job_forecasts.of(job) if manages else None),
     }
     if not job.pool.fair_share or job.redacted or job.external_job:

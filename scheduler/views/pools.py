@@ -19,6 +19,7 @@ from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
 from scheduler.charts.tiers import Queue
 from scheduler.charts.timeline import timeline
+from scheduler.forecasting import scores
 from scheduler.forms.pools import PoolForm
 from scheduler.models import Job, Pool
 from scheduler.queries import load, node_map, queue_counts
@@ -73,6 +74,7 @@ def _summary(pool: Pool, viewer: User) -> dict[str, Any]:
         "lanes": lanes(queue),
         "blocked_by": blocked_by(queue),
         "timeline": timeline(pool, viewer, pool_load.running),
+        "score": scores.of_pool(pool),
         "waits": queue_counts.waits(groups),
     }
 

@@ -231,9 +231,17 @@ def replay(
         typer.Argument(help="In the Standard Workload Format, plain or gzip. - is standard input."),
     ],
     policy: Annotated[
-        Literal["strict", "backfill", "fcfs"] | None, typer.Option(help="Without one, all three.")
+        Literal["strict", "backfill", "fcfs", "short_first"] | None,
+        typer.Option(help="Without one, each in turn."),
     ] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="In place of the trace's own.")] = None,
+    jobs: Annotated[
+        typer.FileTextWrite | None,
+        typer.Option(metavar="FILE", help="Write each job's start and forecasts there, as CSV."),
+    ] = None,
+    forecast_every: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Forecast for every Nth job that has to wait.")
+    ] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Run a trace through the scheduler, and report its waits. Needs no server."""
@@ -242,7 +250,7 @@ def replay(
     apps.activate()
     from shunter.cli.replay import run
 
-    run(trace, policy, cpus, as_json=as_json)
+    run(trace, policy, cpus, as_json=as_json, jobs=jobs, forecast_every=forecast_every)
 
 
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}

@@ -175,6 +175,11 @@ class Preview(Forecast):
 
 
 class Why(Forecast):
+    likely_start: NotRequired[str | None]
+    start_range: NotRequired[list[str] | None]
+    likely_note: NotRequired[str]
+    guarded_at: NotRequired[str | None]
+    likely_end: NotRequired[str | None]
     reason: Reason | None
     position: int | None
     root_blockers: list[int]

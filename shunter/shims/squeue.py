@@ -60,9 +60,8 @@ class Row:
             return wording.moment(self.job["started_at"], "N/A")
         with suppress(Refused):  # A private pool keeps that to the job's owner.
             if self.forecasts:
-                return wording.moment(
-                    self.site.client.why(self.job["id"], 0)["expected_start"], "N/A"
-                )
+                why = self.site.client.why(self.job["id"], 0)
+                return wording.moment(why.get("likely_start") or why["expected_start"], "N/A")
         return "N/A"
 
     def where_or_why(self) -> str:

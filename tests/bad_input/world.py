@@ -19,11 +19,12 @@ from profiling.series import lines
 from profiling.services import imports, intake, writers
 from profiling.services import runs as profile_runs
 from scheduler import tasks
+from scheduler.engine.likely import Waits
 from scheduler.executors.kubernetes import intake as kubernetes_intake
 from scheduler.executors.kubernetes.formats.names import WORKFLOWS
 from scheduler.executors.kubernetes.formats.objects import Workload
 from scheduler.executors.slurm import clusters
-from scheduler.forecasting import job_forecasts, pool_forecasts, replays
+from scheduler.forecasting import job_forecasts, likely_starts, pool_forecasts, replays, scores
 from scheduler.models import Cluster, KubernetesLink, UnixAccount, Wakeup
 from scheduler.services import changes, cycles, membership, pools, quotas, shares, submissions
 from scheduler.services.submissions import JobSpec
@@ -125,6 +126,9 @@ class World:
         [queued] = submissions.submit([spec], by=self.owner, idempotency_key=ANYTHING)
         cycles.run(farm.pk)
         pool_forecasts.refresh_due()
+        likely_starts.refresh_due()
+        waits = {queued.pk: Waits(5, 60, 90)}
+        scores.keep_first(farm, timezone.now(), waits, waits)
         job_forecasts.of(fresh(queued))
         tasks.look_ahead((preview := job_forecasts.preview(spec, by=self.owner)).pk)
 

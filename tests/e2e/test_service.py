@@ -11,6 +11,7 @@ import pytest
 from celery import Celery
 
 from shunter.common.broker import WAKE_NODE, celery_options
+from shunter.common.roles import Role
 from tests.e2e.conftest import HEARTBEAT_TIMEOUT_S
 from tests.support import servers
 from tests.support.service import SHUNTER, Service, clean_environment, free_port, stop_jobs
@@ -159,7 +160,7 @@ def test_a_process_that_dies_is_started_again(service):
         if child.name() != "web":
             child.kill()
     service.wait_for(service.submit("true"), "succeeded")
-    until(lambda: len(psutil.Process(service.process.pid).children()) == 8)
+    until(lambda: len(psutil.Process(service.process.pid).children()) == len(Role) + 1)
 
 
 def test_a_second_node_joins_over_http_and_runs_a_job(service, tmp_path):

@@ -1,4 +1,6 @@
 import itertools
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -24,7 +26,13 @@ def service(tmp_path_factory):
 
 @pytest.fixture
 def new_site(service, control_plane):
-    return lambda **settings: Site(service, control_plane, f"s{next(_numbers)}", **settings)
+    yield lambda **settings: Site(service, control_plane, f"s{next(_numbers)}", **settings)
+    # A pool with jobs cannot be deleted, and following it would slow the later tests.
+    with (
+        closing(sqlite3.connect(service.home / "shunter.sqlite3", timeout=60)) as database,
+        database,
+    ):
+        database.execute("DELETE FROM scheduler_kuberneteslink")
 
 
 @pytest.fixture

@@ -143,7 +143,7 @@ def test_a_refresh_error_shows_on_the_pools_page_until_it_is_fixed(settings, lab
     job = submit(lab, owner)
     page = browse(owner).get(lab.get_absolute_url()).text
     assert "The last cycle failed" in page
-    assert "InventoryIsDown (plugin 9) failed in refresh" in page
+    assert "InventoryIsDown (plugin 10) failed in refresh" in page
     assert "<b>does not</b>" not in page
 
     settings.SHUNTER_PLUGINS = []

@@ -1,5 +1,7 @@
+import csv
 import gzip
 import json
+import random
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,6 +31,7 @@ S7_MEAN_WAITS = {
     "strict": (251 + 49) / 4,
     "backfill": (100 + 108) / 4,
     "fcfs": (100 + 109 + 108) / 4,
+    "short_first": (100 + 108) / 4,
 }
 
 
@@ -48,11 +51,68 @@ def test_the_kth_trace_matches_an_independent_replay(policy, wait_s, slowdown):
     assert found["mean_bounded_slowdown"] == pytest.approx(slowdown, rel=1e-4)
 
 
-def test_without_a_policy_the_command_compares_all_three():
+@pytest.mark.full
+@pytest.mark.skipif(not KTH.exists(), reason="The KTH trace is not beside the checkout")
+def test_short_first_shortens_kths_waits_and_starves_nobody():
+    found = json.loads(command(KTH, "--policy=short_first", "--json").stdout)
+    assert (found["mean_bounded_slowdown"] <= 45, found["mean_wait_s"] <= 5200) == (True, True)
+    assert found["wait_percentiles_s"][-1] <= 1.5 * 262_194  # The longest under backfill.
+
+
+def job_rows(tmp_path, source, every, given=None):
+    file = tmp_path / "jobs.csv"
+    done = command(
+        source, "--policy=backfill", "--jobs", file, "--forecast-every", every, given=given
+    )
+    assert done.exit_code == 0, done.output
+    rows = csv.DictReader(file.read_text().splitlines())
+    return [{name: float(text) if text else None for name, text in row.items()} for row in rows]
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not KTH.exists(), reason="The KTH trace is not beside the checkout")
+def test_likely_starts_on_kth_beat_those_by_limits_and_their_range_holds(tmp_path):
+    rows = [row for row in job_rows(tmp_path, KTH, 20) if row["likely_s"]]
+    likely, expected = (
+        sum(abs(r[n] - r["started_s"]) for r in rows) for n in ("likely_s", "expected_s")
+    )
+    assert likely <= 0.62 * expected
+    assert (
+        0.75 <= sum(r["early_s"] <= r["started_s"] <= r["late_s"] for r in rows) / len(rows) <= 0.85
+    )
+
+
+def test_a_forecast_knows_nothing_of_the_future(tmp_path):
+    rng, now = random.Random(1), 3000
+    jobs = [(50 * n, rng.randint(20, 200), -1, rng.randint(2, 7), 600) for n in range(100)]
+    rows = job_rows(tmp_path, "-", 1, trace(*jobs))
+    other = [
+        job if row["started_s"] + job[1] <= now else (job[0], 600, *job[2:])
+        for job, row in zip(jobs, rows, strict=True)
+    ]
+    again = job_rows(tmp_path, "-", 1, trace(*other))
+
+    def forecasts(table, when):
+        return [row | {"started_s": None} for row in table if when(row["submitted_s"])]
+
+    assert forecasts(rows, lambda at: at <= now) == forecasts(again, lambda at: at <= now)
+    assert forecasts(rows, lambda at: at > now) != forecasts(again, lambda at: at > now)
+    assert sum(bool(row["likely_s"]) for row in forecasts(rows, lambda at: at <= now)) > 20
+
+
+def test_the_jobs_file_is_in_the_traces_order_and_needs_a_policy(tmp_path):
+    given = trace((5, 10, 8, 8, 20), (0, 10, 8, 8, 20)).replace("\n1 5 ", "\n77 5 ")
+    first, second = job_rows(tmp_path, "-", 1, given)
+    assert list(first.values()) == [77, 5, 10, 20, None, None, None]
+    assert list(second.values()) == [1, 0, 0, None, None, None, None]
+    assert command("-", "--jobs", tmp_path / "other.csv", given=given).exit_code == 2
+
+
+def test_without_a_policy_the_command_compares_them_all():
     rows = json.loads(command("-", "--json", given=S7).stdout)
     assert {row["policy"]: row["mean_wait_s"] for row in rows} == S7_MEAN_WAITS
     assert rows[1]["utilisation"] == (400 + 80 + 200 + 800) / (8 * 310)
-    assert "backfill            52 s" in command("-", given=S7).stdout
+    assert "backfill              52 s" in command("-", given=S7).stdout
     assert (
         json.loads(command("-", "--json", "--policy=fcfs", "--cpus=99", given=S7).stdout)[
             "mean_wait_s"
@@ -115,7 +175,10 @@ def test_an_uploaded_trace_is_replayed_in_the_background(owner, outsider, browse
     rows = api.get(f"replays/{pk}/").json()["result"]["rows"]
     assert {row["policy"]: row["mean_wait_s"] for row in rows} == S7_MEAN_WAITS
     page = browse(outsider).get(f"/replays/{pk}/").text
-    assert ("runs from 52 s (backfill) to 1 min 19 s" in page, "<i>" in page) == (True, False)
+    assert ("from 52 s (backfill and short jobs first) to 1 min 19 s" in page, "<i>" in page) == (
+        True,
+        False,
+    )
     assert [Api(user).delete(f"replays/{pk}/").status_code for user in (outsider, owner)] == [
         403,
         204,

@@ -54,6 +54,8 @@ class Policy(ABC):
     """The reason code of the jobs that this policy keeps behind another."""
     reserves_ahead = False
     """Whether a job's time limit can decide if it starts."""
+    orders_by_run_time = False
+    """Whether a pool under it has `short_first` set."""
 
     def __init__(self, placer: Placer, limits: Sequence[Limit]) -> None:
         self.placer, self._limits = placer, limits

@@ -20,6 +20,7 @@ from scheduler.engine.plugins.window import WindowScheduler
 from scheduler.engine.policies.backfill import BackfillScheduler
 from scheduler.engine.policies.base import Placer, Policy
 from scheduler.engine.policies.fcfs import FcfsScheduler
+from scheduler.engine.policies.short_first import ShortFirstScheduler
 from scheduler.engine.policies.strict import PriorityScheduler
 from scheduler.engine.protocol import Plugin
 from scheduler.engine.snapshot import Snapshot
@@ -28,6 +29,7 @@ POLICIES: dict[str, type[Policy]] = {
     "strict": PriorityScheduler,
     "backfill": BackfillScheduler,
     "fcfs": FcfsScheduler,
+    "short_first": ShortFirstScheduler,
 }
 
 
@@ -74,6 +76,7 @@ class PolicyChain(Chain):
         return Distinctions(
             owner=bool(snapshot.quotas or snapshot.barred or snapshot.pool.fair_share),
             time_limit=self.policy.reserves_ahead or has_windows or snapshot.pool.preemption,
+            run_time=snapshot.pool.short_first,
             identity=self._has_site_plugins,
         )
 

@@ -24,7 +24,7 @@ class KubernetesExecutor(PlacingExecutor):
     name = "kubernetes"
     label = nodes_from = "Kubernetes"
     summary = "it admits Jobs and Argo Workflows"
-    settings = ("policy", *CONNECTION, *PREEMPTION, "start_timeout_s")
+    settings = ("policy", "guard_s", *CONNECTION, *PREEMPTION, "start_timeout_s")
     runs_images = True
     controls = ("preemptible",)
     start_verb = "Admitted"

@@ -16,6 +16,7 @@ from scheduler.executors.kubernetes.formats.demands import Demand
 from scheduler.executors.kubernetes.formats.objects import Workload, printable
 from scheduler.executors.kubernetes.runs import Context
 from scheduler.models import Cause, EventKind, Job, JobState, KubernetesObject, Pool
+from scheduler.queries import run_times
 from scheduler.services import attempts, changes, events, lifecycle, reasons, rules
 from scheduler.services.lifecycle import Change, Ending, Move
 
@@ -81,6 +82,7 @@ def adopt(pool: Pool, workloads: Sequence[Workload]) -> None:
         _read_demand(each, job, row)
         jobs.append(job)
         rows.append(row)
+    run_times.set_expected(jobs)
     sql.insert_instances(jobs)
     for job, row in zip(jobs, rows, strict=True):
         row.job = job

@@ -58,7 +58,7 @@ def _row(
     lent = [has - keeps for has, keeps in zip(whole, left, strict=True)]
     return dict(zip(RESOURCES, left, strict=True)) | {
         "lent": lent if any(lent) else [],
-        "state": (NodeState.UP if node.is_ready else NodeState.DOWN).value,
+        "state": NodeState.UP.value if node.is_ready else NodeState.DOWN.value,
         "drained": node.is_cordoned,
         "drain_reason": "cordoned in Kubernetes" if node.is_cordoned else "",
         "reported_labels": list(node.labels),

@@ -23,7 +23,7 @@ class LeaseExecutor(PlacingExecutor):
     name = "lease"
     label = "Leases"
     summary = "it admits an outside holder, and runs nothing"
-    settings = ("policy", "lease_ttl_s", *QUARANTINE, "reset_s")
+    settings = ("policy", "guard_s", "lease_ttl_s", *QUARANTINE, "reset_s")
     runs_commands = False
     is_renewed = True
     start_verb = "Granted"

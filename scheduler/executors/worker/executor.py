@@ -17,7 +17,15 @@ class WorkerExecutor(PlacingExecutor):
     name = "worker"
     label = "Workers"
     summary = "its nodes run the jobs"
-    settings = ("policy", "trusted", *PREEMPTION, "max_grace_s", "confinement", *QUARANTINE)
+    settings = (
+        "policy",
+        "guard_s",
+        "trusted",
+        *PREEMPTION,
+        "max_grace_s",
+        "confinement",
+        *QUARANTINE,
+    )
     nodes_join = True
     controls_processes = True
 

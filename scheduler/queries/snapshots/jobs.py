@@ -13,6 +13,7 @@ from django.db.models.functions import Cast
 from core.batches import batches
 from scheduler import engine
 from scheduler.engine.node_rules import NodeRules
+from scheduler.engine.run_times import UNKNOWN_S
 from scheduler.engine.snapshot import Condition, NodeChoice
 from scheduler.models import Job, Launch, Pool
 from scheduler.queries import accounts
@@ -38,6 +39,7 @@ class JobRow(NamedTuple):
     nodelist: str
     exclude: str
     grace_s: int | None
+    expected_s: int | None
     reason_id: int | None
     effective_priority: int
     labels: str
@@ -94,6 +96,7 @@ class JobReader:
                 row.grace_s or 0,
                 row.preemptible in TRUE,
                 _promise(row.promise) if row.promise else None,
+                row.expected_s or row.time_limit_s or UNKNOWN_S,
             )
             jobs.append(job)
         return jobs

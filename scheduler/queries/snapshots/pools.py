@@ -78,6 +78,8 @@ def rules(pool: Pool) -> engine.Pool:
         preemptible_beyond_quota=pool.preemption and pool.preemptible_beyond_quota,
         reset_s=pool.reset_s or 0,
         paused=pool.paused,
+        short_first=pool.is_short_first,
+        guard_s=pool.guard_s,
     )
 
 

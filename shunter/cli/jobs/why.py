@@ -19,6 +19,8 @@ def why(job: options.JobId, as_json: options.Json = False) -> None:
         terminal.show_json({**answer, **root})
     elif found["state"] != "queued":
         terminal.show(f"{wording.title(found)} {wording.status_phrase(found)}.")
+        if end := answer.get("likely_end"):
+            terminal.show(f"It is likely to end about {wording.clock_time(end)}.")
     else:
         _explain(root, answer)
 
@@ -42,8 +44,16 @@ def _explain(root: blocker_tree.BlockerNode, answer: Why) -> None:
         if (roots := answer["root_blockers"]) and shown.isdisjoint(roots):
             terminal.show(f"It ultimately waits for {listed([f'job {each}' for each in roots])}.")
         terminal.show()
-    if not (reason and reason["message"] == answer["forecast_note"]):
+    if guarded_at := answer.get("guarded_at"):
+        terminal.show(f"Shorter jobs may pass it until {wording.clock_time(guarded_at)}.")
+    if answer.get("likely_start"):
+        terminal.show(Styled(wording.likely_sentence(answer), "bold"))
+        if by_limits := answer["expected_start"]:
+            terminal.show(f"If every job runs to its limit: {wording.clock_time(by_limits)}.")
+    elif not (reason and reason["message"] == answer["forecast_note"]):
         terminal.show(Styled(wording.forecast_sentence(answer), "bold"))
+        if note := wording.likely_sentence(answer):
+            terminal.show(note)
     show_suggestions(answer, command=f"shunter change {job['id']} ")
 
 

@@ -9,7 +9,7 @@ from core.words import counted, duration, memory, signal_name
 from shunter.cli.jobs import executors
 from shunter.cli.jobs.options import flag
 from shunter.cli.terminal import Styled
-from shunter.client.shapes import Forecast, Job, JobFields, Reason, may_be_found
+from shunter.client.shapes import Forecast, Job, JobFields, Reason, Why, may_be_found
 from topology.fabric.hostlist import fold
 
 COLOURS = {
@@ -129,10 +129,22 @@ def forecast_sentence(forecast: Forecast) -> str:
     opening = "It is expected to start" if source == "Shunter" else f"{source} expects it to start"
     if (ahead_s := seconds_between(None, start)) < SOON_S:
         return f"{opening} now."
-    local = datetime.fromisoformat(start).astimezone()
-    day = "" if local.date() == datetime.now().astimezone().date() else f" on {local:%a %-d %b}"
     ahead = duration(ahead_s if ahead_s < 120 else round(ahead_s / 60) * 60)
-    return f"{opening} in {ahead}, at {local:%H:%M}{day}."
+    return f"{opening} in {ahead}, at {clock_time(start)}."
+
+
+def likely_sentence(why: Why) -> str:
+    if not (start := why.get("likely_start")):
+        return f"It has no likely start yet: {note}." if (note := why.get("likely_note")) else ""
+    early, late = map(clock_time, why["start_range"] or [start, start])
+    return f"It is likely to start about {clock_time(start)}, between {early} and {late}."
+
+
+def clock_time(moment: str) -> str:
+    """Format a time to the minute in the local zone, with its day unless that is today."""
+    local = datetime.fromisoformat(moment).astimezone()
+    day = "" if local.date() == datetime.now().astimezone().date() else f" on {local:%a %-d %b}"
+    return f"{local:%H:%M}{day}"
 
 
 def as_options(change: Mapping[str, Any]) -> str:

@@ -28,8 +28,17 @@ from scheduler.engine.snapshot import NEVER
 
 def pool_cycle(policy, snapshot, site=()):
     capacity = CapacityScheduler()
-    kind = {"strict": Strict, "backfill": Backfill, "fcfs": Fcfs}[policy]
+    kind = {"strict": Strict, "backfill": Backfill, "fcfs": Fcfs, "short_first": Backfill}[policy]
     return _cycle(snapshot, kind, admission(), [*site, MaintenanceScheduler(capacity)], capacity)
+
+
+def as_under_backfill(decisions):
+    """Leaves out the clause that `short_first` adds to reasons, which has a test of its own."""
+    waits = {
+        job_id: replace(why, message=why.message.partition("; jobs that are expected to be")[0])
+        for job_id, why in decisions.waits.items()
+    }
+    return replace(decisions, waits=waits)
 
 
 def handover_cycle(system, window, waiting, snapshot, site=()):
@@ -126,8 +135,14 @@ class _Policy:
         self.capacity, self.shares, self.limits = capacity, shares, limits
 
     def tiers(self, snapshot, jobs):
+        def place(job):
+            rank, pool = self.shares.ranks.get(job.owner, 0), snapshot.pool
+            if pool.short_first and snapshot.now - job.submitted_at >= pool.guard_s:
+                return (0,)
+            return 1, rank, pool.short_first and job.expected_s
+
         tiers = defaultdict(list)
-        for job in sorted(jobs, key=lambda job: self.shares.ranks.get(job.owner, 0)):
+        for job in sorted(jobs, key=place):
             tiers[effective_priority(job, snapshot.pool, snapshot.now)].append(job)
         return {level: tiers[level] for level in sorted(tiers, reverse=True)}
 

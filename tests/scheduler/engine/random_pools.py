@@ -39,6 +39,7 @@ JOB = {
     "owner": ["ann", "bob", "eve"],
     "name": ["", "", "marked"],
     "array": [None] * 5 + [1, 1],
+    "expected_s": [0, 0, 10, 20],
     "held": [False] * 11 + [True],
     "not_before": [None] * 7 + [NOW + 3 * STEP],
     "after": [None] * 10 + [1, 4],  # So many jobs back.
@@ -47,6 +48,8 @@ LEAVES = {"s1": "a b", "s2": "c d e"}
 POOL = {
     "aging_cap": [0, 5],
     "fair_share": [False, True],
+    "short_first": [False, False, True],
+    "guard_s": [24 * STEP],
     "array_caps": [{}, {1: 2}],
     "quotas": [
         [],

@@ -29,7 +29,7 @@ def compare(policy, state, site):
     decisions = run_cycle(PoolChain(policy, [make() for make in site]), state)
     expected = oracle.pool_cycle(policy, state, [make() for make in site])
     assert list(decisions.starts.items()) == list(expected.starts.items())
-    assert decisions == expected
+    assert oracle.as_under_backfill(decisions) == expected
     return decisions
 
 

@@ -83,7 +83,8 @@ def live_through_changes(policy, rng, cycles):
         decided = live.cycle(state)
         expected = oracle.pool_cycle(policy, state, [])
         assert list(decided.starts.items()) == list(expected.starts.items())
-        assert decided == expected == run_cycle(PoolChain(policy), state)
+        assert oracle.as_under_backfill(decided) == expected
+        assert decided == run_cycle(PoolChain(policy), state)
         seen["started"] += len(decided.starts)
         seen["not looked at"] += len(state.queue) - len(live.front.jobs)
         state = change(carried_out(state, decided), rng, 100 + 10 * number)

@@ -84,7 +84,7 @@ def test_backfill_reserves_around_a_claim(limit, busy_for, reserved_at):
 def test_a_forecast_lets_short_jobs_pass_once_the_first_would_run_into_the_claim(policy):
     pool = node("a", 2), running(1, "a", limit=90), job(2, 9, cpus=2, limit=80), job(3, limit=70)
     found = expected(policy, *pool, claims=claim("a", 100, 500))
-    assert found == {2: 500, 3: 0 if policy == "backfill" else 20}
+    assert found == {2: 500, 3: 0 if POLICIES[policy].reserves_ahead else 20}
 
 
 def test_behind_a_claim_without_an_end_there_is_no_forecast():

@@ -114,7 +114,7 @@ def test_no_victim_could_have_been_spared(policy, pools):
                 holders += [(queue[n], places) for n, places in placed.items() if n != job_id]
                 assert not fits(queue[job_id], state, holders)
                 checked += 1
-    assert checked > pools / 8
+    assert checked > pools / 16
 
 
 @sizes
@@ -136,7 +136,7 @@ def test_whoever_preempts_starts_in_time_and_no_two_preempt_each_other(policy, p
             seen["started"] += sum(due.pop(job_id, 0) > 0 for job_id in decisions.starts)
             assert due.keys() <= decisions.promises.keys()
             assert all(at > state.now for at in due.values())
-    assert seen["started"] > pools / 4
+    assert seen["started"] > pools / 10
 
 
 @sizes

@@ -37,6 +37,7 @@ from tests.scheduler.engine.sample_plugins import (
 )
 
 FIXED_ORDER = {
+    "short_first": False,
     "aging_cap": 0,
     "fair_share": False,
     "array_caps": {},

@@ -1,0 +1,52 @@
+"""Each pool's likely starts: learnt from its ended jobs, and calibrated on its own past errors."""
+
+from dataclasses import replace
+from itertools import islice
+
+from django.utils import timezone
+
+from core.batches import batches
+from scheduler import engine
+from scheduler.engine.likely import Calibration, Waits, drawn_waits
+from scheduler.forecasting import pool_forecasts, scores
+from scheduler.forecasting.queue_front import front
+from scheduler.models import Job, LikelyForecast, Pool
+from scheduler.queries import run_times
+
+DEPTH = 200
+TIMEOUT_S = 10
+
+
+def refresh_due() -> None:
+    pool_forecasts.keep_fresh(LikelyForecast, refresh)
+
+
+def refresh(pool: Pool) -> None:
+    stamp, now, history = pool_forecasts.start_stamp(), timezone.now(), run_times.of_pool(pool)
+    found: dict[int, Waits] = {}
+    if history.is_enough:
+        simulation = pool_forecasts.simulation(pool, _with_work_named(front(pool, now).snapshot))
+        wanted = [job.id for job in islice(simulation.queue.jobs, DEPTH)]
+        drawn = drawn_waits(simulation, wanted, history, pool_forecasts.timer(TIMEOUT_S))
+        calibration = Calibration.of(scores.outcomes(pool))
+        found = {pk: calibration.applied_to(waits) for pk, waits in drawn.items()}
+        scores.keep_first(pool, now, drawn, found)
+    starts = {pk: [now.timestamp() + wait_s for wait_s in waits] for pk, waits in found.items()}
+    fields = {"starts": starts, "has_history": history.is_enough}
+    LikelyForecast.objects.update_or_create(pool=pool, defaults=fields | stamp())
+
+
+def _with_work_named(snapshot: engine.Snapshot) -> engine.Snapshot:
+    jobs = [*snapshot.queue, *(each.job for each in snapshot.running)]
+    unnamed = batches(job.id for job in jobs if not job.name)
+    work = dict(
+        row
+        for ids in unnamed
+        for row in Job.objects.filter(pk__in=ids).values_list("pk", run_times.WORK)
+    )
+
+    def named(job: engine.Job) -> engine.Job:
+        return job._replace(name=work[job.id]) if work.get(job.id) else job
+
+    running = [each._replace(job=named(each.job)) for each in snapshot.running]
+    return replace(snapshot, queue=list(map(named, snapshot.queue)), running=running)
