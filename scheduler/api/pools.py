@@ -13,6 +13,7 @@ from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownF
 from core.api.views import METHODS, AdminsWrite
 from core.validators import NAME_PATTERN
 from scheduler.api.authentication import ALSO_JOBS
+from scheduler.api.serializers import one_line
 from scheduler.models import Cluster, Pool
 from scheduler.models.pools import SETTINGS
 from scheduler.models.validators import MAX_NAMESPACES
@@ -41,6 +42,9 @@ class PoolSerializer(RefusesUnknownFields, serializers.ModelSerializer[Pool]):
             *("is_demo", "cycled_at", "cycle_error", "paused"),
         ]
         validators: list[Any] = []
+        extra_kwargs = {
+            name: {"validators": [one_line]} for name in ("kubeconfig", "context", "node_selector")
+        }
 
     def to_representation(self, instance: Pool) -> dict[str, Any]:
         shown = super().to_representation(instance)

@@ -55,7 +55,7 @@ class JobForm(forms.ModelForm[Job]):
     )
 
     preemptible = forms.TypedChoiceField(
-        label="For a higher priority, it",
+        label="When a more urgent job comes, it",
         required=False,
         choices=[(False, "Is never stopped"), (True, "May be preempted, and run again")],
         coerce=lambda text: text == "True",

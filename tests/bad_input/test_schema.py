@@ -22,7 +22,8 @@ ROWS = {
     "dataset-benchmarks": ["benchmark"],
     "dataset-checks": ["check"],
     "discoveries": ["discovery"],
-    "jobs": ["job", "running", "ended", "lease", "mirrored", "in_slurm"],
+    "jobs": ["job", "running", "ended", "lease", "mirrored", "in_slurm", "adopted"],
+    "maintenance-windows": ["window"],
     "nodes": ["node"],
     "previews": ["preview"],
     "profile-imports": ["upload"],
@@ -36,7 +37,7 @@ ROWS = {
 NAMES = {
     "clusters": ["lab"],
     "datasets": ["text"],
-    "pools": ["farm", "lab", "main"],
+    "pools": ["farm", "lab", "main", "kube"],
     "topologies": ["hall"],
     "users": ["owner"],
 }

@@ -225,7 +225,7 @@ def _was_overdue(workflow: Json) -> bool:
     status, deadline_s = workflow["status"], workflow["spec"].get("activeDeadlineSeconds")
     if not isinstance(deadline_s, int):
         return False
-    main = (status.get("nodes") or {}).get(workflow["metadata"]["name"], status)
+    main = (status.get("nodes") or {}).get(workflow["metadata"]["name"]) or status
     began, ended = _time(status.get("startedAt")), _time(main.get("finishedAt"))
     if began and ended:
         return (ended - began).total_seconds() >= deadline_s
