@@ -140,6 +140,8 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
             task: {"task": task, "schedule": s, "options": {"expires": s, "queue": queue}}
             for task, s, queue in (
                 ("scheduler.forecast", SHUNTER_TICK_S, "forecasts"),
+                # In a large pool these take seconds, which suggestions must not wait for.
+                ("scheduler.forecast_likely_starts", 2 * SHUNTER_TICK_S, "benchmarks"),
                 ("scheduler.watch_clusters", SHUNTER_TICK_S, "slurm"),
                 ("scheduler.follow_pools", 5, "kubernetes"),
                 ("profiling.summarise", 5, "background"),

@@ -16,7 +16,7 @@ DESCRIPTIONS = {
     Role.BEAT: "Triggers the periodic tasks",
     Role.FORECASTS: "Works out expected starts and suggestions",
     Role.BACKGROUND: "Runs checks and imports, summarises profiles, and deletes expired data",
-    Role.BENCHMARKS: "Runs replays and dataset benchmarks",
+    Role.BENCHMARKS: "Works out likely starts, and runs replays and dataset benchmarks",
     Role.SLURM: "Reads Slurm's queue, and hands it jobs",
     Role.KUBERNETES: "Watches Kubernetes, and admits its Jobs and Workflows",
 }

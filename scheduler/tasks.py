@@ -54,8 +54,12 @@ def expire() -> None:
 @shared_task(name="scheduler.forecast")
 def forecast() -> None:
     pool_forecasts.refresh_due()
-    likely_starts.refresh_due()
     job_forecasts.delete_old()
+
+
+@shared_task(name="scheduler.forecast_likely_starts")
+def forecast_likely_starts() -> None:
+    likely_starts.refresh_due()
 
 
 @shared_task(name=JobForecast.TASK)

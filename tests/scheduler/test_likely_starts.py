@@ -27,6 +27,7 @@ def has_run(pool, owner, minutes, count=10, **fields):
 def why(job):
     LikelyForecast.objects.all().delete()
     tasks.forecast()
+    tasks.forecast_likely_starts()
     return Api(job.owner).get(f"jobs/{job.pk}/why/").json()
 
 

@@ -137,7 +137,8 @@ def likely_sentence(why: Why) -> str:
     if not (start := why.get("likely_start")):
         return f"It has no likely start yet: {note}." if (note := why.get("likely_note")) else ""
     early, late = map(clock_time, why["start_range"] or [start, start])
-    return f"It is likely to start about {clock_time(start)}, between {early} and {late}."
+    between = f", between {early} and {late}" * (early != late)
+    return f"It is likely to start about {clock_time(start)}{between}."
 
 
 def clock_time(moment: str) -> str:
