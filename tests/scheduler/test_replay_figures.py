@@ -110,7 +110,7 @@ def test_time_in_which_no_policy_could_start_a_job_is_no_wait_in_any_row(lab, ad
         Job.objects.filter(pk=each.pk).update(state="succeeded", queued_since=zero, **times)
     tasks.replay((run := replays.start(by=owner, pool=lab)).pk)
     run.refresh_from_db()
-    assert [row["mean_wait_s"] for row in run.result["rows"]] == pytest.approx([5] * 4)
+    assert [row["mean_wait_s"] for row in run.result["rows"]] == pytest.approx([5] * 5)
 
 
 @pytest.mark.django_db
