@@ -54,7 +54,11 @@ class Preemption(NamedTuple):
 
 def preemptible_at(running: Running, pool: Pool) -> float:
     """Return when a job has run long enough to be preempted, which is never as it starts."""
-    if not running.job.preemptible or running.started_at is None:
+    return _settled_at(running, pool) if running.job.preemptible else NEVER
+
+
+def _settled_at(running: Running, pool: Pool) -> float:
+    if running.started_at is None:
         return NEVER
     return running.started_at + max(pool.preempt_min_runtime_s, 1)
 
@@ -64,8 +68,8 @@ def preemption_times(running: Iterable[Running], pool: Pool) -> Iterator[float]:
     for each in running if pool.preemption else ():
         if each.stop_by is not None:
             yield each.stop_by - pool.preempt_grace_s
-        elif each.job.preemptible:
-            yield preemptible_at(each, pool)
+        elif each.job.preemptible or pool.preemptible_beyond_quota:
+            yield _settled_at(each, pool)
 
 
 class Preemptor:
@@ -259,7 +263,11 @@ class Preemptor:
     def _victims_on(self) -> dict[str, list[Victim]]:
         snapshot, found = self._snapshot, defaultdict(list)
         rate = UsageWeights.of(snapshot.nodes).rate
-        beyond = beyond_quota(snapshot, self._ledger.running.values())
+        # A start can put its owner's other jobs beyond a quota. It counts from a time that is
+        # known, since no cycle need follow it at once.
+        running = self._ledger.running.values()
+        settled = (each for each in running if _settled_at(each, snapshot.pool) <= self._at)
+        beyond = beyond_quota(snapshot, settled)
         for each in self._preemptible:
             job = each.job
             # One that is at its limit within the grace would go no sooner for being preempted.

@@ -158,7 +158,7 @@ class Simulation:
         self._just_started.append(started)
         self.running[job_id] = started
         (self.restarts if job_id in self.starts else self.starts)[job_id] = started
-        if started.job.preemptible:
+        if self.initial.pool.preemption:
             self._wake_at(preemption_times([started], self.initial.pool))
         run_time = self._run_times.get(job_id)
         end = started.latest_end if run_time is None else self.now + run_time

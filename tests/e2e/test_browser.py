@@ -216,7 +216,7 @@ def test_the_submit_form_previews_the_start_and_fills_in_a_suggestion(page):
 
 def test_a_replay_draws_each_policy_up_to_the_longest_wait(page):
     page.goto("/replays/1/")
-    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(3)
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(4)
     expect(page.locator(".chart .xaxislayer-above")).to_contain_text(re.compile("1 min.*1 h.*1 d"))
 
 

@@ -102,7 +102,7 @@ def _lock_attempts(node: Node, reports: Reports) -> list[Attempt]:
             if len(locked) == len(found) and not any(_needs_pool_lock(a, reports) for a in locked):
                 return locked
             transaction.set_rollback(True)  # This lets go of those that it got.
-    lock_pools(node.pool_id)
+    node.pool = lock_pools(node.pool_id)[node.pool_id]
     return list(unsettled.all())
 
 

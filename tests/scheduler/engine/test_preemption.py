@@ -176,6 +176,13 @@ class TestBeyondQuota:
         assert victims(*things, job(4, owner="eve"), **self.RULES) == {3: 4}
         assert victims(*things, job(4, 5, owner="ann", preemptible=True), **self.RULES) == {}
 
+    def test_a_new_firm_job_puts_its_owners_others_beyond_it_at_a_time_that_is_forecast(self):
+        firm = builders.running(2, owner="ann", ran=100)
+        things = node(cpus=2), scavenger(1, owner="ann"), firm, job(3, owner="eve")
+        assert victims(*things, **self.RULES) == {}
+        starts = forecast(builders.simulation("strict", *things, **ON | self.RULES), [3]).starts
+        assert starts[3] == NOW + 500 + 120
+
     def test_volunteering_is_suggested(self):
         ours = job(2, owner="ann")
         things = node(cpus=2), builders.running(1, owner="ann"), ours
