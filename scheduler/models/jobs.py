@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Case, Expression, F, OrderBy, OuterRef, Q, Subquery, Value, When
-from django.db.models.functions import Coalesce
+from django.db.models import Case, F, Q, When
 from django.urls import reverse
 from django.utils import timezone
 
 from core.access import is_admin
 from core.batches import batches
 from core.validators import between
-from scheduler.engine.order import GUARDED
-from scheduler.engine.run_times import UNKNOWN_S
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
+from scheduler.models.queue_order import queue_order
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import CommandField, EnvField, Script
 from scheduler.models.states import ACTIVE, Cause, JobState
@@ -81,39 +79,6 @@ def expand_hostlist(hosts: str) -> list[str]:
 def usual_retry_on() -> list[str]:
     """Return the default of `Job.retry_on`. A released migration imports it by this name."""
     return [JobState.FAILED.value, JobState.LOST.value]
-
-
-def share_rank(pool: Pool) -> Coalesce:
-    return Coalesce(Subquery(pool.shares.filter(user=OuterRef("owner")).values("rank")), 0)
-
-
-def queue_order(pool: Pool) -> list[OrderBy]:
-    """Return the engine's order key in SQL, as of the pool's last cycle.
-
-    Jobs that an outside system already has go first, in that system's order.
-    """
-    external = [
-        F("external__priority").desc(nulls_last=True),
-        F("external__number").asc(nulls_last=True),
-    ]
-    return [
-        *([] if pool.kind.places_jobs else external),
-        F("effective_priority").desc(),
-        *(term.asc() for term in _within_tier(pool)),
-        F("queued_since").asc(),
-        F("id").asc(),
-    ]
-
-
-def _within_tier(pool: Pool) -> list[Expression]:
-    if not pool.is_short_first:
-        return [share_rank(pool)] if pool.fair_share else []
-    guarded = Q(
-        queued_since__lte=(pool.cycled_at or timezone.now()) - timedelta(seconds=pool.guard_s)
-    )
-    rank = share_rank(pool) if pool.fair_share else Value(0)
-    expected_s = Coalesce("expected_s", "time_limit_s", UNKNOWN_S)
-    return [Case(When(guarded, GUARDED), default=rank), Case(When(guarded, 0), default=expected_s)]
 
 
 def is_redacted(viewer: User, path: str = "") -> Case:

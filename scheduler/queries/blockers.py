@@ -14,7 +14,7 @@ from scheduler import executors
 from scheduler.engine import codes
 from scheduler.engine.policies.strict import is_behind_a_tier
 from scheduler.models import Job, Pool, Reason
-from scheduler.models.jobs import queue_order
+from scheduler.models.queue_order import queue_order
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import LikelyStart, StartEstimate
 from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
-from scheduler.models.jobs import share_rank
+from scheduler.models.queue_order import share_rank
 from scheduler.queries import attributes, blockers, logs, run_times
 from scheduler.queries.access import may_manage
 from scheduler.services import arrays, dependants, jobs, reruns, rigs

@@ -73,8 +73,7 @@ def _keep_running(context: Context, run: Run, workload: Workload) -> None:
     pods, unplaced = context.state.pods_of(run.uid), ""
     with unless_gone():
         if workload.deadline_s != (deadline_s := admission.deadline_s(run.job, workload)):
-            spec = {"activeDeadlineSeconds": deadline_s}
-            context.client.patch(workload.path, {"metadata": {"uid": run.uid}, "spec": spec})
+            stopping.change_spec(context, workload, activeDeadlineSeconds=deadline_s)
         unplaced = admission.place_pods(context, run, workload)
     if workload.is_job and not pods and not workload.has_finished_pods:
         unplaced = "no pod has been created; the Job's events may say why"

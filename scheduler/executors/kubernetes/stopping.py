@@ -34,7 +34,7 @@ def stop(context: Context, run: Run, workload: Workload) -> None:
         _suspend(context, run, workload)
     elif _runs_exit_handler(run, workload):
         if not workload.is_shutting_down:  # Argo ignores a shutdown while it is suspended.
-            _change(context, workload, shutdown="Stop", suspend=False)
+            change_spec(context, workload, shutdown="Stop", suspend=False)
     else:
         logs.read_all(context, run)
         client.delete(workload.path, workload.uid)
@@ -97,7 +97,7 @@ def _suspend(context: Context, run: Run, workload: Workload) -> None:
         workload = Workload.of(workload.resource, raw)
     if not workload.is_suspended:
         logs.read_all(context, run)
-        _change(context, workload, suspend=True)
+        change_spec(context, workload, suspend=True)
     elif workload.is_quiet and context.state.workloads.get(run.uid, workload).is_suspended:
         admission.withdraw(context, workload)
         end_once_empty(context, run, _stopped(run))
@@ -111,7 +111,7 @@ def _runs_exit_handler(run: Run, workload: Workload) -> bool:
     return bool(not workload.is_job and workload.has_exit_handler and has_run and has_time)
 
 
-def _change(context: Context, workload: Workload, **spec: object) -> None:
+def change_spec(context: Context, workload: Workload, **spec: object) -> None:
     with unless_gone():
         context.client.patch(workload.path, {"metadata": {"uid": workload.uid}, "spec": spec})
 
