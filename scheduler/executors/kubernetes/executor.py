@@ -55,7 +55,7 @@ class KubernetesExecutor(PlacingExecutor):
         unrunnable = scripts.why_it_cannot_run(job.command)
         rules = {
             "command": (unrunnable, unrunnable),
-            "image": (not job.image, f"Name one: {job.pool} runs containers."),
+            "image": (not job.image, f"Name an image: {job.pool} runs containers."),
             "workdir": (job.workdir, "A container starts in its image's folder. Use cd."),
             "dataset": (job.dataset, "A container does not see the files of Shunter's machine."),
             "umask": (job.umask is not None, "A container has its image's umask."),
