@@ -24,6 +24,7 @@ PARTS = (
     "preemption",
     "load",
     "replay",
+    "usage",
     "slurm",
     "kubernetes",
     "client",

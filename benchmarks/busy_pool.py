@@ -5,11 +5,12 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from multiprocessing import get_context
 from typing import Self
 
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import transaction
+from django.db import connections, transaction
 from django.utils import timezone
 
 from benchmarks.figure import Figure
@@ -82,6 +83,7 @@ class BusyPool:
 
         if has_targets:
             yield self._likely_starts()
+            yield self._cycles_beside_likely_starts()
             yield from self._with_every_rule()
 
     def _likely_starts(self) -> Figure:
@@ -96,6 +98,28 @@ class BusyPool:
         took = self._median(lambda: None, lambda: likely_starts.refresh(self.pool), rounds=3)
         assert set(map(str, self.line()[:200])) <= LikelyForecast.objects.get().starts.keys()
         return Figure("  backfill: likely starts for the first 200", took, at_most=10)
+
+    def _cycles_beside_likely_starts(self) -> Figure:
+        """Time cycles while another process makes likely starts without a pause, and without it."""
+        context = get_context("fork")
+        stopping = context.Event()
+
+        def forecast_until_stopped() -> None:
+            while not stopping.is_set():
+                likely_starts.refresh(self.pool)
+
+        alone, beside = [], []
+        for _ in range(3):
+            alone.append(self._median(self._turn_over, self.cycle, rounds=60))
+            stopping.clear()
+            connections.close_all()
+            (worker := context.Process(target=forecast_until_stopped)).start()
+            beside.append(self._median(self._turn_over, self.cycle, rounds=60))
+            stopping.set()
+            worker.join()
+            assert worker.exitcode == 0
+        ratio = statistics.median(beside) / statistics.median(alone)
+        return Figure("  a cycle beside those, against one without", ratio, "×", at_most=1.1)
 
     def _with_every_rule(self) -> Iterator[Figure]:
         quota = quotas.put(by=self.admin, pool=self.pool, max_cpus=4096)

@@ -30,6 +30,7 @@ SHUNTER_KILL_GRACE_S = env.number("SHUNTER_KILL_GRACE_S", 10, minimum=0)
 SHUNTER_FORECAST_DEPTH = env.number("SHUNTER_FORECAST_DEPTH", 1000)
 SHUNTER_JOIN_TOKEN_DAYS = env.number("SHUNTER_JOIN_TOKEN_DAYS", 7)
 SHUNTER_SLURM_POLL_S = env.number("SHUNTER_SLURM_POLL_S", 5)
+SHUNTER_SLURM_HISTORY_DAYS = env.number("SHUNTER_SLURM_HISTORY_DAYS", 30, minimum=0)
 SHUNTER_SLURM_TIMEOUT_S = env.number("SHUNTER_SLURM_TIMEOUT_S", 30)
 
 SHUNTER_JOB_DAYS = env.number("SHUNTER_JOB_DAYS", 0, minimum=0)
@@ -146,6 +147,8 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
                 ("scheduler.follow_pools", 5, "kubernetes"),
                 ("profiling.summarise", 5, "background"),
                 ("profiling.tidy", 600, "background"),
+                ("scheduler.store_usage", 30, "background"),
+                ("scheduler.sample_pools", 60, "background"),
                 ("scheduler.expire", 600, "background"),
                 ("core.tidy", 600, "background"),
                 ("datasets.watch", 10, "background"),

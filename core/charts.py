@@ -5,6 +5,7 @@ so only the tests have them do that.
 """
 
 import html
+from collections.abc import Sequence
 from typing import Any
 
 INK = "var(--ink)"
@@ -49,6 +50,17 @@ def text(words: str, max_length: int = 200) -> str:
     """Truncate and escape users' text for a label, in which Plotly would read tags and `%{…}`."""
     shown = words if len(words) <= max_length else words[: max_length - 1] + "…"
     return html.escape(shown, quote=False).replace("%{", "%&#123;")
+
+
+def named_rows(names: Sequence[str]) -> dict[str, Any]:
+    """Return the y axis for bars at 0, 1, 2… from the top. As values, names may pass for dates."""
+    return {
+        "tickvals": list(range(len(names))),
+        "ticktext": [text(name, 24) + " " for name in names],
+        "autorange": "reversed",
+        "showgrid": False,
+        "fixedrange": True,
+    }
 
 
 def figure(traces: list[Trace], *, height: int, **layout: Any) -> dict[str, Any]:

@@ -302,3 +302,21 @@ class SubmissionAdmin(ServiceAdmin):
 @admin.register(models.OutputChunk)
 class OutputChunkAdmin(ServiceAdmin):
     list_display = ["id", "attempt", "start", "end"]
+
+
+@admin.register(models.UsageRecord)
+class UsageRecordAdmin(ServiceAdmin):
+    list_display = ["id", "pool", "holder", "nodes", "start", "end", "cpu_s", "gpu_s"]
+    list_filter = ["pool"]
+
+
+@admin.register(models.UsageTotal)
+class UsageTotalAdmin(ServiceAdmin):
+    list_display = ["id", "pool", "by", "name", "start", "span_s", "cpu_s", "gpu_s"]
+    list_filter = ["pool", "by"]
+
+
+@admin.register(models.PoolHour)
+class PoolHourAdmin(ServiceAdmin):
+    list_display = ["start", "pool", "watched_s", "max_queued"]
+    list_filter = ["pool"]

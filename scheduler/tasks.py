@@ -12,7 +12,16 @@ from scheduler import executors
 from scheduler.forecasting import job_forecasts, likely_starts, lookahead, pool_forecasts, replays
 from scheduler.models import JobForecast, Replay
 from scheduler.queries.snapshots import QueueCache
-from scheduler.services import attempts, cycles, maintenance, retention, timer, wakeups
+from scheduler.services import (
+    accounting,
+    attempts,
+    cycles,
+    maintenance,
+    pool_history,
+    retention,
+    timer,
+    wakeups,
+)
 from scheduler.services.turns import Turns
 from shunter.common.roles import Role
 
@@ -49,6 +58,16 @@ def tick() -> None:
 @shared_task(name="scheduler.expire")
 def expire() -> None:
     retention.expire()
+
+
+@shared_task(name="scheduler.store_usage")
+def store_usage() -> None:
+    accounting.store_due()
+
+
+@shared_task(name="scheduler.sample_pools")
+def sample_pools() -> None:
+    pool_history.sample_pools()
 
 
 @shared_task(name="scheduler.forecast")

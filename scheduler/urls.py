@@ -12,10 +12,12 @@ from scheduler.views import (
     limits,
     maintenance,
     nodes,
+    pool_history,
     pools,
     replays,
     status,
     submitting,
+    usage,
 )
 from scheduler.views import running_jobs as running
 
@@ -30,6 +32,7 @@ urlpatterns = [
     re_path(POOL + "settings/$", pools.change, name="pool-change"),
     re_path(POOL + "add-nodes/$", nodes.add, name="pool-add-nodes"),
     re_path(POOL + "map/$", nodes.pool_map, name="pool-map"),
+    re_path(POOL + "history/$", pool_history.page, name="pool-history"),
     re_path(POOL + "join/$", pools.join_line, name="pool-join"),
     re_path(POOL + "limits/$", limits.detail, name="pool-limits"),
     re_path(POOL + "limits/quota/$", limits.set_quota, name="pool-set-quota"),
@@ -45,8 +48,11 @@ urlpatterns = [
     path("nodes/<int:pk>/drain/", nodes.drain, name="node-drain"),
     path("nodes/<int:pk>/resume/", nodes.act, {"service": node_services.resume}, "node-resume"),
     path("nodes/<int:pk>/ready/", nodes.act, {"service": rigs.end_reset}, "node-ready"),
+    path("nodes/<int:pk>/more/", pool_history.try_more_nodes, name="node-more"),
     path("", include("scheduler.executors.urls")),
     path("events/", events.listing, name="events"),
+    path("usage/", usage.page, name="usage"),
+    path("usage/csv/", usage.download, name="usage-csv"),
     path("submit/", submitting.submit, name="submit"),
     path("previews/", submitting.start_preview, name="preview-start"),
     path("previews/<int:pk>/", submitting.preview, name="preview"),

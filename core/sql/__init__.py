@@ -5,6 +5,22 @@ database. For backups and moves, `sqlite_file` works on a database that Django i
 and `transfer` copies all tables.
 """
 
-from core.sql.bulk import Row, insert, insert_instances, insert_without_ids, update, update_all
+from core.sql.bulk import (
+    Row,
+    add_up,
+    insert,
+    insert_instances,
+    insert_without_ids,
+    update,
+    update_all,
+)
 
-__all__ = ["Row", "insert", "insert_instances", "insert_without_ids", "update", "update_all"]
+__all__ = [
+    "Row",
+    "add_up",
+    "insert",
+    "insert_instances",
+    "insert_without_ids",
+    "update",
+    "update_all",
+]

@@ -81,6 +81,22 @@ def update_all(model: Model, ids: Iterable[int], **values: Any) -> int:
     return count
 
 
+def add_up(model: Model, rows: Sequence[Row], *, key: Sequence[str]) -> None:
+    """Insert the rows. Where one with the same unique key exists, add the other fields to it."""
+    if not rows:
+        return
+    table, columns = _table(model), _prepare_columns(model, rows)
+    unique = [_column(model, name) for name in key]
+    placeholders = ", ".join(["%s"] * len(columns))
+    sums = (f"{name} = {table}.{name} + excluded.{name}" for name in columns if name not in unique)
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders})"
+            f" ON CONFLICT ({', '.join(unique)}) DO UPDATE SET {', '.join(sums)}",
+            list(zip(*columns.values(), strict=True)),
+        )
+
+
 def _insert_into_sqlite(
     model: Model, columns: Mapping[str, list[Any]], defaults: Mapping[str, Any]
 ) -> list[int]:

@@ -25,11 +25,5 @@ def bars(users: Sequence[tuple[str, float]], unit: str) -> dict[str, Any] | None
         height=70 + 28 * len(users),
         margin={"r": 50},
         xaxis={"title": charts.title(f"Idle {unit}"), "fixedrange": True},
-        yaxis={
-            "tickvals": places,
-            "ticktext": [charts.text(name, 24) + " " for name, _ in users],
-            "autorange": "reversed",
-            "showgrid": False,
-            "fixedrange": True,
-        },
+        yaxis=charts.named_rows([name for name, _ in users]),
     )

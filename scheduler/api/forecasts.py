@@ -27,6 +27,7 @@ from scheduler.api.serializers import ExpectationSerializer, JobSerializer
 from scheduler.forecasting import job_forecasts, replays
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import JobForecast, Policy, Pool, Replay
+from scheduler.models.forecasts import PreemptionChange, QuotaChange
 from scheduler.services import sbatch_jobs
 
 
@@ -59,11 +60,22 @@ class ReplaySerializer(RefusesUnknownFields, RunSerializer):
     )
     file = serializers.FileField(required=False, write_only=True, help_text="In place of a pool.")
     policies = ListField(child=ChoiceField(Policy.choices), required=False, max_length=100)
+    more_nodes = ListField(
+        child=serializers.IntegerField(),
+        required=False,
+        max_length=100,
+        help_text="Numbers of nodes like `node`. Below zero, fewer. By default 1, 2 and 4.",
+    )
+    quotas = ListField(child=ChoiceField(QuotaChange.choices), required=False, max_length=100)
+    preemption = ListField(
+        child=ChoiceField(PreemptionChange.choices), required=False, max_length=100
+    )
 
     class Meta:
         model = Replay
         read_only_fields = [*RUN_FIELDS, "name", "created_at"]
         fields = ["pool", "days", "file", "policies", *read_only_fields]
+        fields += ["node", "more_nodes", "quotas", "preemption"]
 
 
 class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[JobForecast]):
@@ -93,7 +105,10 @@ class ReplayViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Replay]):
 
     @extend_schema(responses={202: ReplaySerializer})
     def create(self, request: Request) -> Response:
-        """Run a pool's history, or a trace in the multipart field `file`, under each policy."""
+        """Run a pool's history, or a trace in the multipart field `file`, under each policy.
+
+        With a pool, it can also vary the nodes, the quotas and preemption.
+        """
         given = self.get_serializer(data=request.data)
         given.is_valid(raise_exception=True)
         given.instance = replays.start(by=user_of(request), **given.validated_data)

@@ -254,6 +254,7 @@ class WhySerializer(ExpectationSerializer):
         help_text="Why it has no likely start, if for a reason of its own."
     )
     guarded_at = serializers.DateTimeField(allow_null=True, help_text="Under `short_first`.")
+    likely_inferred = serializers.BooleanField(help_text="From an outside system's order.")
     likely_end = serializers.DateTimeField(allow_null=True, help_text="Of a running job.")
     reason = ReasonSerializer(allow_null=True)
     position = serializers.IntegerField(allow_null=True)

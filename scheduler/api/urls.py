@@ -14,6 +14,7 @@ from scheduler.api import (
     node_map,
     nodes,
     pools,
+    usage,
 )
 
 router = SimpleRouter()
@@ -34,6 +35,8 @@ urlpatterns = [
     path("changes/pools/<name>/", changes.PoolChanges.as_view(), name="api-changes"),
     path("changes/jobs/<int:pk>/", changes.JobChanges.as_view(), name="api-job-changes"),
     path("pools/<str:name>/map/", node_map.PoolMap.as_view(), name="api-pool-map"),
+    path("pools/<str:name>/history/", usage.PoolHistory.as_view(), name="api-pool-history"),
+    path("usage/", usage.Usage.as_view(), name="api-usage"),
     path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
     path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),
     path("jobs/cancel/", bulk.BulkViewSet.as_view({"post": "cancel"}), name="api-jobs-cancel"),

@@ -19,7 +19,7 @@ def named(policy: str) -> str:
 
 
 def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
-    traces = [_curve(row) for row in rows if row["jobs"]]
+    traces = [_curve(row, place) for place, row in enumerate(rows) if row["jobs"]]
     if not traces:
         return None
     longest = max(60, *(trace["x"][-1] for trace in traces))
@@ -41,6 +41,31 @@ def wait_curves(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     )
 
 
+def mean_waits(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """Draw a bar for each row, by its `label`."""
+    if not (rows := [row for row in rows if row["jobs"]]):
+        return None
+    waits = [row["mean_wait_s"] for row in rows]
+    unit, unit_s = charts.time_unit(max(waits))
+    bar = charts.bar(
+        x=[wait / unit_s for wait in waits],
+        y=list(range(len(rows))),
+        orientation="h",
+        text=list(map(duration, waits)),
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+        marker={"color": charts.colour("queued")},
+    )
+    return charts.figure(
+        [bar],
+        height=70 + 28 * len(rows),
+        margin={"r": 80},
+        xaxis={"title": charts.title(f"Mean wait ({unit})"), "fixedrange": True},
+        yaxis=charts.named_rows([row["label"] for row in rows]),
+    )
+
+
 def _ticks(*, min_gap: float) -> dict[str, Any]:
     """Choose ticks that are at least `min_gap` powers of ten apart."""
     kept: list[int] = []
@@ -50,16 +75,18 @@ def _ticks(*, min_gap: float) -> dict[str, Any]:
     return {"tickvals": kept, "ticktext": [TICKS[seconds] for seconds in kept]}
 
 
-def _curve(row: dict[str, Any]) -> charts.Trace:
+def _curve(row: dict[str, Any], place: int) -> charts.Trace:
     policy, waits = row["policy"], row["wait_percentiles_s"]
     number = Policy.values.index(policy) + 1 if policy in Policy.values else 0
+    if "change" in row:
+        number = len(Policy) + place - 1
     # A log axis has no place for no wait, so the curve begins with the share that had none.
     first = max((n for n, wait in enumerate(waits) if wait <= 1), default=0)
     return charts.scatter(
         x=[max(wait, 1) for wait in waits[first:]],
         y=list(range(first, len(waits))),
         mode="lines" if first < len(waits) - 1 else "markers",
-        name=named(policy),
+        name=row.get("change") or named(policy),
         line={"color": charts.series(number), "dash": DASHES.get(policy, "dot"), "width": 2},
         hoverinfo="text",
         hovertext=[f"{n}% within {duration(wait)}" for n, wait in enumerate(waits)][first:],

@@ -1,4 +1,4 @@
-"""A pool with backfill, a topology, fair share and a quota, and a made-up trace to replay."""
+"""A pool with backfill, a topology, fair share, a quota, a past month, and a trace to replay."""
 
 import random
 from datetime import timedelta
@@ -9,6 +9,7 @@ from django.core.files.base import ContentFile
 from django.db import transaction
 from django.utils import timezone
 
+from scheduler.demo.history import seed_month
 from scheduler.demo.queues import create_testbed, user_called
 from scheduler.forecasting import replays
 from scheduler.models import Job, Pool
@@ -40,6 +41,7 @@ def seed_training(admin: User) -> None:
         nodes.add(by=admin, pool=pool, name=hosts, labels=[model], cpus=64, memory_mb=2**19, gpus=8)
     quotas.put(by=admin, pool=pool, user=user_called("demo-student"), max_gpus=12)
     shares.put(by=admin, pool=pool, user=user_called("demo-research"), weight=4)
+    seed_month(pool)
 
     def submit(name: str, owner: str, hours: float, gpus: int = 8, **rest: Any) -> Job:
         size: dict[str, Any] = {
@@ -67,6 +69,7 @@ def seed_training(admin: User) -> None:
     maintenance.create(by=admin, pool=pool, nodes="gpu[01-04]", reason="New firmware", **times)
     submit("day-of-runs", "ci", 24, nodes=9)
     replays.start(by=admin, file=ContentFile(_trace().encode(), "demo-made-up.swf"))
+    replays.start(by=admin, pool=pool, node="gpu01")
 
 
 def _trace() -> str:

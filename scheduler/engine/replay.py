@@ -3,15 +3,17 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple, TypedDict
 
 from scheduler.engine.policies import PoolChain
 from scheduler.engine.run_times import RunTimes
 from scheduler.engine.simulation import Simulation
-from scheduler.engine.snapshot import NEVER, Job, Snapshot
+from scheduler.engine.snapshot import NEVER, Job, Node, Request, Snapshot
 
 MIN_RUN_S = 10
 """In a slowdown, a shorter run counts as this long."""
+OnArrival = Callable[[Simulation, RunTimes, Job], None]
 
 
 class Workload(NamedTuple):
@@ -34,6 +36,9 @@ class ReplayMetrics(TypedDict):
     mean_wait_s: float | None
     mean_bounded_slowdown: float | None
     utilisation: float | None
+    gpu_utilisation: float | None
+    mean_gpu_wait_s: float | None
+    """Of the jobs that ask for GPUs."""
     wait_percentiles_s: list[float]
     """The 101 percentiles, from the 0th to the 100th."""
 
@@ -48,8 +53,20 @@ def replayed_starts(
     chain: PoolChain,
     workload: Workload,
     progress: Callable[[float], None] = lambda share: None,
-    on_arrival: Callable[[Simulation, RunTimes, Job], None] = lambda *_: None,
+    on_arrival: OnArrival = lambda *_: None,
 ) -> dict[int, float]:
+    """Return each job's last start. A preempted try counts as waiting, as in a pool's history."""
+    simulation = replayed(chain, workload, progress, on_arrival)
+    last_starts = simulation.starts | simulation.restarts
+    return {n: each.started_at or 0 for n, each in last_starts.items()}
+
+
+def replayed(
+    chain: PoolChain,
+    workload: Workload,
+    progress: Callable[[float], None] = lambda share: None,
+    on_arrival: OnArrival = lambda *_: None,
+) -> Simulation:
     """Run the workload, with a cycle after each arrival and each ending, even in one second."""
     arrivals = [job.submitted_at or 0 for job in workload.jobs]
     pool = workload.machine.pool._replace(short_first=chain.policy.orders_by_run_time)
@@ -71,9 +88,7 @@ def replayed_starts(
         simulation.cycle(arrival)
         on_arrival(simulation, history, job)
     run(NEVER)
-    # A try that was preempted counts as waiting, as it does in a pool's history.
-    last_starts = simulation.starts | simulation.restarts
-    return {n: each.started_at or 0 for n, each in last_starts.items()}
+    return simulation
 
 
 def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:
@@ -85,6 +100,8 @@ def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:
         mean_wait_s=None,
         mean_bounded_slowdown=None,
         utilisation=None,
+        gpu_utilisation=None,
+        mean_gpu_wait_s=None,
         wait_percentiles_s=[],
     )
     if not jobs:
@@ -96,12 +113,19 @@ def figures(workload: Workload, starts: Mapping[int, float]) -> ReplayMetrics:
     found["mean_bounded_slowdown"] = statistics.fmean(
         max(1, (wait + run) / max(MIN_RUN_S, run)) for wait, run in zip(waits, runs, strict=True)
     )
+    if gpu_waits := [wait for job, wait in zip(jobs, waits, strict=True) if job.request.gpus]:
+        found["mean_gpu_wait_s"] = statistics.fmean(gpu_waits)
     waits.sort()
     found["wait_percentiles_s"] = [waits[round(n / 100 * (len(waits) - 1))] for n in range(101)]
 
     pairs = list(zip(jobs, runs, strict=True))
     span = max(starts[job.id] + run for job, run in pairs) - (jobs[0].submitted_at or 0)
-    used = sum(job.request.nodes * job.request.cpus * run for job, run in pairs)
-    offered = span * sum(node.cpus for node in workload.machine.nodes)
-    found["utilisation"] = used / offered if offered else None
+
+    def share_in_use(amount: Callable[[Request | Node], int]) -> float | None:
+        used = sum(job.request.nodes * amount(job.request) * run for job, run in pairs)
+        offered = span * sum(map(amount, workload.machine.nodes))
+        return used / offered if offered else None
+
+    found["utilisation"] = share_in_use(attrgetter("cpus"))
+    found["gpu_utilisation"] = share_in_use(attrgetter("gpus"))
     return found

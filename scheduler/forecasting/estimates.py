@@ -35,6 +35,8 @@ class LikelyStart:
     start_range: tuple[datetime, datetime] | None = None
     likely_note: str = ""
     """Why it has none, where the expected start's note does not already say."""
+    likely_inferred: bool = False
+    """An outside system decides, by rules of which only its order is known."""
 
     @classmethod
     def of(cls, job: Job) -> Self:
@@ -44,7 +46,7 @@ class LikelyStart:
         forecast = LikelyForecast.objects.filter(pool=job.pool_id, made_at__gt=since).first()
         if forecast and (times := forecast.starts.get(str(job.pk))):
             early, likely, late = map(moment, times)
-            return cls(likely, (early, late))
+            return cls(likely, (early, late), likely_inferred=not job.pool.kind.places_jobs)
         return cls(likely_note=TOO_LITTLE_HISTORY if forecast and not forecast.has_history else "")
 
     @property

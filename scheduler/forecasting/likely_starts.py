@@ -1,6 +1,7 @@
 """Each pool's likely starts: learnt from its ended jobs, and calibrated on its own past errors."""
 
 from dataclasses import replace
+from datetime import datetime
 from itertools import islice
 
 from django.utils import timezone
@@ -8,9 +9,11 @@ from django.utils import timezone
 from core.batches import batches
 from scheduler import engine
 from scheduler.engine.likely import Calibration, Waits, drawn_waits
-from scheduler.forecasting import pool_forecasts, scores
+from scheduler.engine.policies import PoolChain
+from scheduler.engine.simulation import Simulation
+from scheduler.forecasting import outside_queues, pool_forecasts, scores
 from scheduler.forecasting.queue_front import front
-from scheduler.models import Job, LikelyForecast, Pool
+from scheduler.models import Job, LikelyForecast, Policy, Pool
 from scheduler.queries import run_times
 
 DEPTH = 200
@@ -18,14 +21,14 @@ TIMEOUT_S = 10
 
 
 def refresh_due() -> None:
-    pool_forecasts.keep_fresh(LikelyForecast, refresh)
+    pool_forecasts.keep_fresh(Pool.objects.all(), LikelyForecast, refresh)
 
 
 def refresh(pool: Pool) -> None:
     stamp, now, history = pool_forecasts.start_stamp(), timezone.now(), run_times.of_pool(pool)
     found: dict[int, Waits] = {}
     if history.is_enough:
-        simulation = pool_forecasts.simulation(pool, _with_work_named(front(pool, now).snapshot))
+        simulation = _simulation(pool, now)
         wanted = [job.id for job in islice(simulation.queue.jobs, DEPTH)]
         drawn = drawn_waits(simulation, wanted, history, pool_forecasts.timer(TIMEOUT_S))
         calibration = Calibration.of(scores.outcomes(pool))
@@ -34,6 +37,13 @@ def refresh(pool: Pool) -> None:
     starts = {pk: [now.timestamp() + wait_s for wait_s in waits] for pk, waits in found.items()}
     fields = {"starts": starts, "has_history": history.is_enough}
     LikelyForecast.objects.update_or_create(pool=pool, defaults=fields | stamp())
+
+
+def _simulation(pool: Pool, now: datetime) -> Simulation:
+    if pool.kind.places_jobs:
+        return pool_forecasts.simulation(pool, _with_work_named(front(pool, now).snapshot))
+    snapshot = _with_work_named(outside_queues.snapshot(pool, now))
+    return Simulation(PoolChain(Policy.BACKFILL), snapshot)
 
 
 def _with_work_named(snapshot: engine.Snapshot) -> engine.Snapshot:

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.db.models import Max
@@ -28,20 +28,21 @@ IDLE_PER_REFRESH = 3
 
 
 def refresh_due() -> None:
-    keep_fresh(Forecast, refresh)
-
-
-def keep_fresh(model: type[Forecast | LikelyForecast], compute: Callable[[Pool], None]) -> None:
-    """Compute the row again for each pool that has changed, unless that was done too lately."""
     # An outside system makes its own estimates.
-    ours = [pool for pool in Pool.objects.all() if pool.kind.places_jobs]
+    keep_fresh([pool for pool in Pool.objects.all() if pool.kind.places_jobs], Forecast, refresh)
+
+
+def keep_fresh(
+    pools: Iterable[Pool], model: type[Forecast | LikelyForecast], compute: Callable[[Pool], None]
+) -> None:
+    """Compute the row again for each pool that has changed, unless that was done too lately."""
     changed = set(PoolChange.objects.values_list("pool", flat=True).distinct())
     known = {each.pool_id: each for each in model.objects.only("pool", "made_at", "took_s")}
-    for pool in ours:
+    for pool in pools:
         last = known.get(pool.pk)
         if pool.pk not in changed and _is_current(pool, last):
             continue
-        if not pool.has_a_queue():
+        if not pool.jobs.queued().exists():
             model.objects.filter(pool=pool).delete()
         elif last is None or not _is_too_soon(last):
             try:
@@ -54,6 +55,8 @@ def keep_fresh(model: type[Forecast | LikelyForecast], compute: Callable[[Pool],
 
 def _is_current(pool: Pool, last: Computed | None) -> bool:
     """Whether no cycle has run since the forecast. Whatever could outdate it also brings one."""
+    if not pool.kind.places_jobs:  # Its jobs start and are reordered without a cycle.
+        return last is not None and _age_s(last) < STALE_S
     if last is None or last.made_at is None:
         return pool.due_at is None
     return _age_s(last) < UNCHANGED_FOR_S and (pool.cycled_at or last.made_at) <= last.made_at

@@ -12,7 +12,7 @@ from core.words import counted
 from scheduler.engine import PluginError, swf
 from scheduler.engine.policies import POLICIES, PoolChain
 from scheduler.engine.replay import Workload, figures, replay
-from scheduler.forecasting import history
+from scheduler.forecasting import history, variations
 from scheduler.forecasting.pool_forecasts import timer
 from scheduler.models import Pool, Replay
 from scheduler.services.site_plugins import site_plugins
@@ -28,8 +28,13 @@ def start(
     days: int | None = None,
     file: "File[bytes] | None" = None,
     policies: Sequence[str] = (),
+    node: str = "",
+    more_nodes: Sequence[int] = (),
+    quotas: Sequence[str] = (),
+    preemption: Sequence[str] = (),
 ) -> Replay:
-    run = Replay(by=by, policies=[name for name in POLICIES if name in policies or not policies])
+    """Queue a replay. By default it compares all policies, or else just the changes given."""
+    run = Replay(by=by)
     if file and not pool:
         run.name = "".join(filter(str.isprintable, file.name or ""))[-200:] or "a trace"
         run.trace = file.read()
@@ -44,6 +49,10 @@ def start(
             raise ValidationError({"pool": f"No job of the last {span} has run to its end there."})
     else:
         raise ValidationError("Give either a pool or a trace's file.")
+    variations.choose(run, node, more_nodes, quotas, preemption)
+    if pool and run.has_changes:
+        policies = [*policies, variations.base_policy(pool)]
+    run.policies = [name for name in POLICIES if name in policies or not policies]
     return runs.start(run)
 
 
@@ -65,12 +74,18 @@ def work(run: Replay, progress: runs.Progress) -> dict[str, Any]:
         rows.append({"policy": ACTUAL, **figures(workload, starts)})
     else:
         raise runs.RunFailed("Its pool has been deleted.")
-    for done, policy in enumerate(run.policies):
+    trials: list[tuple[dict[str, Any], Workload]] = [
+        ({"policy": p}, workload) for p in run.policies
+    ]
+    if run.pool:
+        base = {"policy": variations.base_policy(run.pool)}
+        trials += [(base | keys, each) for keys, each in variations.workloads(run, workload)]
+    for done, (keys, varied) in enumerate(trials):
         # A site's rules are written for its own jobs, not for a stranger's trace.
-        chain = PoolChain(policy, site_plugins() if run.pool else ())
-        report = _each_second(progress, done, len(run.policies))
+        chain = PoolChain(keys["policy"], site_plugins() if run.pool else ())
+        report = _each_second(progress, done, len(trials))
         try:
-            rows.append({"policy": policy, **replay(chain, workload, report)})
+            rows.append({**keys, **replay(chain, varied, report)})
         except PluginError as error:
             raise runs.RunFailed(f"{error}.") from error
     return {"result": {"rows": rows, "notes": list(workload.notes)}}

@@ -8,6 +8,7 @@ from scheduler import executors
 from scheduler.forecasting import replays
 from scheduler.forms.fields import EnvironmentField, NamesField
 from scheduler.models import Policy, Pool, Quota, Share
+from scheduler.models.forecasts import PreemptionChange, QuotaChange
 from scheduler.models.pools import BY_KIND, CONTROL, FIXED, SETTINGS
 from scheduler.services import quotas
 
@@ -139,3 +140,26 @@ class ReplayForm(forms.Form):
     policies = forms.MultipleChoiceField(
         choices=Policy.choices, initial=Policy.values, widget=forms.CheckboxSelectMultiple
     )
+    node = forms.CharField(
+        label="More nodes like", required=False, max_length=128, help_text="One of the pool's."
+    )
+    more_nodes = forms.RegexField(
+        r"^-?[0-9]{1,9}([ ,]+-?[0-9]{1,9})*$",
+        label="How many more",
+        required=False,
+        strip=True,
+        help_text="Below zero, fewer. By default 1, 2, 4.",
+        error_messages={"invalid": "Write whole numbers, such as -1, 2, 4."},
+    )
+    quotas = forms.MultipleChoiceField(
+        choices=QuotaChange.choices, required=False, widget=forms.CheckboxSelectMultiple
+    )
+    preemption = forms.MultipleChoiceField(
+        choices=PreemptionChange.choices,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Each of these changes is tried by itself, under the pool's own policy.",
+    )
+
+    def clean_more_nodes(self) -> list[int]:
+        return list(map(int, self.cleaned_data["more_nodes"].replace(",", " ").split()))

@@ -2,7 +2,7 @@ from scheduler.models.accounts import UnixAccount
 from scheduler.models.attempts import Attempt, Delivery, OutputChunk
 from scheduler.models.clusters import Cluster, Discovery
 from scheduler.models.events import Event, EventKind, MoveCount
-from scheduler.models.external_jobs import ExternalJob
+from scheduler.models.external_jobs import ExternalJob, ExternalTry
 from scheduler.models.forecasts import FirstForecast, Forecast, JobForecast, LikelyForecast, Replay
 from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
 from scheduler.models.kubernetes import KubernetesLink, KubernetesObject
@@ -13,6 +13,7 @@ from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import Script
 from scheduler.models.states import ACTIVE, Cause, JobState
+from scheduler.models.usage import PoolHour, UsageRecord, UsageTotal
 
 __all__ = [
     "ACTIVE",
@@ -25,6 +26,7 @@ __all__ = [
     "Event",
     "EventKind",
     "ExternalJob",
+    "ExternalTry",
     "FirstForecast",
     "Forecast",
     "Job",
@@ -45,6 +47,7 @@ __all__ = [
     "Policy",
     "Pool",
     "PoolChange",
+    "PoolHour",
     "Quota",
     "Reason",
     "Replay",
@@ -52,5 +55,7 @@ __all__ = [
     "Share",
     "Submission",
     "UnixAccount",
+    "UsageRecord",
+    "UsageTotal",
     "Wakeup",
 ]

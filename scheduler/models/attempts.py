@@ -43,6 +43,10 @@ class Attempt(models.Model):
     node_name = models.CharField(max_length=128)
     gpus = models.JSONField("GPUs", default=list)
     external = models.BooleanField(default=False, help_text="It is the whole try, and has no node.")
+    number = models.BigIntegerField(null=True, help_text="The try's id in an outside system.")
+    # Set when it is superseded, since its job can then be given another size.
+    try_cpus = models.IntegerField("CPUs per node", null=True)
+    try_gpus = models.IntegerField("GPUs per node", null=True)
 
     delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.ASSIGNED)
     stop_cause = models.CharField(
@@ -73,6 +77,9 @@ class Attempt(models.Model):
         indexes = [
             models.Index(name="attempt_open", fields=["node"], condition=Q(ended_at=None)),
             models.Index(name="attempt_unsettled", fields=["node"], condition=UNSETTLED),
+            models.Index(
+                name="attempt_number", fields=["number"], condition=Q(number__isnull=False)
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

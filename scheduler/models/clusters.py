@@ -1,5 +1,5 @@
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
 from django.db import models
@@ -8,12 +8,14 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.models import Run
-from scheduler.models.validators import validate_absolute
+from scheduler.models.validators import DAY_S, validate_absolute
 
 QUEUE = "slurm"
 MAX_POLL_DELAY_S = 120
 REST_FACTOR = 10
 """After a poll, Slurm is left alone for this many times as long as it took to answer."""
+HISTORY_OVERLAP = timedelta(minutes=10)
+"""Each read of sacct takes this in again, since an ending may reach slurmdbd late."""
 
 
 def _conf_field(*, unique: bool) -> "models.CharField[str, str]":
@@ -49,6 +51,13 @@ class Cluster(models.Model):
     claim = models.BigIntegerField(default=0, help_text="Counts the times that it was locked.")
     claimed_until = models.DateTimeField(default=timezone.now)
 
+    has_accounting = models.BooleanField(default=False, help_text="It has slurmdbd, for sacct.")
+    accounts_gpus = models.BooleanField(default=False, help_text="By its AccountingStorageTRES.")
+    history_until = models.DateTimeField(null=True, help_text="How far sacct has been read.")
+    history_step_s = models.IntegerField(default=DAY_S, help_text="How far one read goes.")
+    history_read_at = models.DateTimeField(null=True)
+    history_error = models.TextField(blank=True, help_text="Why the last read of sacct failed.")
+
     class Meta:
         ordering = ["id"]
         constraints = [
@@ -82,6 +91,35 @@ class Cluster(models.Model):
     def is_slow(self) -> bool:
         """Whether it answers so slowly that it is polled less than half as often as was set."""
         return not self.error and self.rest_s > 2 * settings.SHUNTER_SLURM_POLL_S
+
+    @property
+    def is_reading_history(self) -> bool:
+        """Whether sacct has more past jobs to give."""
+        if not self.has_accounting or self.history_error:
+            return False
+        read_at, until = self.history_read_at, self.history_until
+        return not (read_at and until) or read_at - until > HISTORY_OVERLAP
+
+    @property
+    def history_note(self) -> str:
+        """A sentence on what its usage lacks, if anything."""
+        if not self.has_accounting:
+            return f"{self} has no slurmdbd, so only the jobs that polls have seen count."
+        if self.history_error:
+            return f"Only the jobs that polls have seen count in {self}: {self.history_error}."
+        if not self.accounts_gpus and self.pools.filter(nodes__gpus__gt=0).exists():
+            return (
+                f"Jobs of {self} that only sacct told of count no GPUs, since its "
+                "AccountingStorageTRES lacks gres/gpu."
+            )
+        return ""
+
+    def history_settled_until(self, now: datetime) -> datetime:
+        """Return the time before which sacct will add nothing. If it fails, it is given a day."""
+        if not self.has_accounting:
+            return now
+        until = self.history_until or datetime.fromtimestamp(0, UTC)
+        return max(until, now - timedelta(days=1)) if self.history_error else until
 
     def lists_all_that_ended(self, now: datetime) -> bool:
         """Whether Slurm must still list each job that has ended since it was last read."""

@@ -43,3 +43,25 @@ class ExternalJob(models.Model):
 
     def __str__(self) -> str:
         return f"{self.cluster} {self.label}".rstrip()
+
+
+class ExternalTry(models.Model):
+    """A try that is over, as an outside system's accounting has it, or as polls saw it requeued."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="external_tries", db_index=False)
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField()
+    hosts = models.TextField()
+    cpus = models.BigIntegerField("CPUs", help_text="On all of its nodes together.")
+    gpus = models.BigIntegerField("GPUs")
+    suspended_s = models.FloatField(default=0)
+    cpu_time_s = models.FloatField("CPU time (seconds)", null=True)
+
+    class Meta:
+        verbose_name_plural = "external tries"
+        constraints = [
+            models.UniqueConstraint(name="external_try_once", fields=["job", "started_at"])
+        ]
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} on {self.hosts}"

@@ -78,8 +78,20 @@ class JobForecast(Computed, Run):
         return self.pool.kind.task_queue or self.QUEUE
 
 
+class QuotaChange(models.TextChoices):
+    HALVED = "halved", "Quotas halved"
+    DOUBLED = "doubled", "Quotas doubled"
+    NONE = "none", "No quotas"
+
+
+class PreemptionChange(models.TextChoices):
+    OFF = "off", "No preemption"
+    ON = "on", "Preemption of volunteers"
+    ALL = "all", "Preemption of any job"
+
+
 class Replay(Run):
-    """A pool's history, or a trace, run under several policies."""
+    """A pool's history, or a trace, run under several policies or with changes to the pool."""
 
     TASK, QUEUE = "scheduler.replay", "benchmarks"
 
@@ -88,9 +100,17 @@ class Replay(Run):
     days = models.IntegerField(null=True)
     trace = models.BinaryField(null=True, help_text="As it was uploaded.")
     policies = models.JSONField()
+    node = models.CharField(max_length=128, blank=True, help_text="The one that others are like.")
+    more_nodes = models.JSONField(default=list, help_text="Below zero, fewer.")
+    quotas = models.JSONField(default=list)
+    preemption = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"Replay {self.pk} of {self.name}"
 
     def get_absolute_url(self) -> str:
         return reverse("replay", args=[self.pk])
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.more_nodes or self.quotas or self.preemption)

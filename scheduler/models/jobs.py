@@ -302,6 +302,9 @@ class Job(models.Model):
     state = models.CharField(max_length=15, choices=JobState, default=JobState.QUEUED)
     final = models.BooleanField(default=False, help_text="It has ended, and that cannot change.")
     cause = models.CharField(max_length=15, choices=Cause, blank=True, help_text="Why it stopped.")
+    usage_pending = models.BooleanField(
+        default=False, editable=False, help_text="It has run, and its usage is yet to be stored."
+    )
     held = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
     promise = models.JSONField(
@@ -343,6 +346,11 @@ class Job(models.Model):
             models.Index(name="job_state", fields=["state", "id"]),
             models.Index(
                 name="job_finished", fields=["finished_at"], condition=Q(finished_at__isnull=False)
+            ),
+            models.Index(
+                name="job_usage_pending",
+                fields=["pool", "finished_at"],
+                condition=Q(usage_pending=True),
             ),
             models.Index(name="job_owner_state", fields=["owner", "state"]),
             models.Index(name="job_by_name", fields=["name", "id"]),

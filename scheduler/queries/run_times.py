@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cache
 
-from django.db.models import Case, F, Q, QuerySet, TextField, When
-from django.db.models.functions import MD5
+from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import MD5, Coalesce
 from django.utils import timezone
 
 from scheduler import engine
@@ -19,6 +19,7 @@ WORK = Case(
     When(Q(name="") & ~Q(command=""), MD5("command")), default=F("name"), output_field=TextField()
 )
 """What tells that two jobs of one user do the same: the name, or else the command."""
+OWNER = Coalesce("owner__username", "external__account", Value(""), output_field=TextField())
 
 
 def of_pool(pool: Pool) -> RunTimes:
@@ -32,29 +33,30 @@ def set_expected(jobs: Iterable[Job]) -> None:
     for job in jobs:
         job.expected_s = None
         if job.pool.is_short_first:
-            history, seen = history_of(job.pool, job.owner_id), _as_seen(job)
+            history, seen = history_of(job.pool, Q(owner=job.owner_id)), _as_seen(job)
             job.expected_s = history.expected_s(seen) if history.knows_owner_of(seen) else None
 
 
 def likely_end(job: Job) -> datetime | None:
     """Return when a running job is likely to end, if such jobs of its owner ran longer."""
-    if not (job.is_running and job.started_at and job.owner_id) or job.is_suspended:
+    if not (job.is_running and job.started_at and _owner(job)) or job.is_suspended:
         return None
+    theirs = Q(owner=job.owner_id) & (Q() if job.owner_id else Q(external__account=_owner(job)))
     lasted_s = (timezone.now() - job.started_at).total_seconds()
-    times = _of_owner(job.pool, job.owner_id).alike(_as_seen(job), lasted_s)
+    times = _of_owner(job.pool, theirs).alike(_as_seen(job), lasted_s)
     return job.started_at + timedelta(seconds=statistics.median(times)) if times else None
 
 
-def _of_owner(pool: Pool, owner_id: int | None) -> RunTimes:
-    return _history(pool.jobs.filter(owner=owner_id).order_by("-pk"), RUNS_OF_OWNER)
+def _of_owner(pool: Pool, theirs: Q) -> RunTimes:
+    return _history(pool.jobs.filter(theirs).order_by("-pk"), RUNS_OF_OWNER)
 
 
 def _history(latest_first: QuerySet[Job], count: int) -> RunTimes:
     ran = latest_first.filter(final=True, started_at__isnull=False).exclude(state=JobState.LOST)
-    columns = ("finished_at", "started_at", "owner__username", WORK, "time_limit_s")
+    columns = ("finished_at", "started_at", OWNER, WORK, "time_limit_s")
     history, rows = RunTimes(), list(ran.values_list(*columns)[:count])
     for end, start, owner, work, limit_s in sorted(rows, key=lambda row: row[0]):
-        job = engine.Job(0, owner=owner or "", name=work, time_limit_s=limit_s)
+        job = engine.Job(0, owner=owner, name=work, time_limit_s=limit_s)
         history.record(job, (end - start).total_seconds())
     return history
 
@@ -64,5 +66,11 @@ def _as_seen(job: Job) -> engine.Job:
     work = job.name or (
         job.command and hashlib.md5(job.command.encode(), usedforsecurity=False).hexdigest()
     )
-    owner = job.owner.username if job.owner else ""
-    return engine.Job(0, owner=owner, name=work, time_limit_s=job.time_limit_s)
+    return engine.Job(0, owner=_owner(job), name=work, time_limit_s=job.time_limit_s)
+
+
+def _owner(job: Job) -> str:
+    """Return what `OWNER` would read."""
+    if job.owner:
+        return job.owner.username
+    return job.external_job.account if job.external_job else ""

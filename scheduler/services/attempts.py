@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import OuterRef, Q
 from django.utils import timezone
 
 from core import sql
@@ -262,7 +262,8 @@ def _supersede(job_ids: Collection[int]) -> None:
     for some in batches(job_ids):
         attempts = Attempt.objects.current().filter(job__in=some)
         attempts.unsettled().filter(stop_cause="").update(stop_cause=Cause.SUPERSEDED)
-        attempts.update(superseded=True)
+        job = Job.objects.filter(pk=OuterRef("job"))
+        attempts.update(superseded=True, try_cpus=job.values("cpus"), try_gpus=job.values("gpus"))
         ExternalJob.objects.filter(job__in=some).delete()
 
 

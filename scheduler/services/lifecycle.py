@@ -151,7 +151,8 @@ def _new_columns(move: Move, job: JobStatus, change: Change, now: datetime) -> d
         return not_waiting | ending | {"final": move.target is FINAL}
     not_ended = {"finished_at": None, "cause": "", "exit_code": None, "signal": None, "detail": ""}
     if move is Move.START:
-        return not_waiting | {"state": JobState.RUNNING, "started_at": change.at or now}
+        started = {"started_at": change.at or now, "usage_pending": True}
+        return not_waiting | started | {"state": JobState.RUNNING}
     if move.target is RUNNING:
         return not_ended | {"state": JobState.RUNNING}
     try_number = job.try_number + (move is Move.RETRY)

@@ -45,10 +45,13 @@ def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
 
 
 def _old_jobs(cutoff: datetime) -> QuerySet[Job]:
-    """Return the old jobs, less those that may still be reported on or whose array goes on."""
+    """Return the old jobs, less those that may still be reported on or whose array goes on.
+
+    A job also stays until its usage is stored.
+    """
     younger = Job.objects.filter(Q(finished_at=None) | Q(finished_at__gte=cutoff))
     return (
-        Job.objects.filter(finished_at__lt=cutoff, final=True)
+        Job.objects.filter(finished_at__lt=cutoff, final=True, usage_pending=False)
         .exclude(array__in=younger.exclude(array=None).values("array"))
         .exclude(pk__in=Attempt.objects.unsettled().values("job"))
         .exclude(external__isnull=False, external__gone_at=None)

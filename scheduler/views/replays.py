@@ -13,7 +13,7 @@ from core.forms import refusals_shown_on
 from core.pages import posted_data, refusals_as_messages
 from core.services import runs
 from core.words import counted, duration, listed
-from scheduler.charts.replays import named, wait_curves
+from scheduler.charts.replays import mean_waits, named, wait_curves
 from scheduler.forecasting import replays
 from scheduler.forms.pools import ReplayForm
 from scheduler.models import Replay
@@ -37,9 +37,14 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(LIGHT, pk=pk)
     context: dict[str, Any] = {"run": run, "cancel_url": reverse("replay-cancel", args=[pk])}
     if run.result:
-        rows = [row | {"label": named(row["policy"])} for row in run.result["rows"]]
+        rows = [
+            row | {"label": row.get("change") or named(row["policy"])} for row in run.result["rows"]
+        ]
         context |= {"rows": rows, "curves": wait_curves(rows)}
         context |= {"headline": headline(rows), "notes": _notes(run, rows)}
+        context["has_gpus"] = any(row.get("gpu_utilisation") is not None for row in rows)
+        if run.has_changes:
+            context |= {"headline": _what_changes_buy(run, rows), "bars": mean_waits(rows)}
     return render(request, "scheduler/replay.html", context)
 
 
@@ -62,6 +67,23 @@ def headline(rows: Sequence[Row]) -> str:
     return f"The mean wait {found}.{real}"
 
 
+def _what_changes_buy(run: Replay, rows: Sequence[Row]) -> str:
+    """Compare each change's mean wait with that of the pool as it is, under the same policy."""
+    changed = [row for row in rows if "change" in row]
+    base = next((row for row in rows if row["policy"] == changed[0]["policy"]), changed[0])
+    if not base["jobs"]:
+        return "None of its jobs could run on the pool as it is."
+    outcomes = [
+        f"{duration(row['mean_wait_s']) if row['jobs'] else 'endless'} with {row['change'].lower()}"
+        for row in changed
+    ]
+    like = f" The nodes are like {run.node}." if run.more_nodes else ""
+    return (
+        f"On the pool as it is, the mean wait is {duration(base['mean_wait_s'])}. "
+        f"It would be {listed(outcomes, max_items=len(outcomes))}.{like}"
+    )
+
+
 def _about_equal(one: float, other: float) -> bool:
     return duration(one) == duration(other) or math.isclose(one, other, rel_tol=0.01, abs_tol=1)
 
@@ -72,6 +94,10 @@ def _names(policies: Sequence[str]) -> str:
 
 def _notes(run: Replay, rows: Sequence[Row]) -> list[str]:
     notes = []
+    if run.has_changes:
+        notes.append("Each row has the same past jobs. It cannot know how demand would grow.")
+    if run.pool and run.pool.cluster:
+        notes.append("Jobs of other partitions are left out, also where they share its nodes.")
     if pool := run.pool:
         notes.append(
             f"The policy of {pool} is {_names([pool.policy])}."
@@ -80,7 +106,7 @@ def _notes(run: Replay, rows: Sequence[Row]) -> list[str]:
         )
     if run.days:
         notes.append(
-            "Each policy ran on the nodes and quotas that the pool had on the day of the replay, "
+            "The rows go by the nodes and quotas that the pool had on the day of the replay, "
             "with every node up. The jobs may have met others."
         )
         if unstarted := max(row["skipped"] for row in rows):

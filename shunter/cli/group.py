@@ -14,6 +14,7 @@ MODULES = {
     "why": "why",
     "logs": "logs",
     "events": "events",
+    "usage": "usage",
     "profile": "profile",
     "change": "control",
     "cancel": "control",

@@ -1,5 +1,8 @@
 """Prepares the schema, an admin and a first node, for `up` and `setup`."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +56,8 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
         demo.seed_leases(admin)
     if with_demo:
         topology_demo.seed(admin)
-        demo.seed_training(admin)
+        with _without_logs():  # A month of made-up moves would bury the address and password.
+            demo.seed_training(admin)
         for executor in executors.registered():
             executor.seed_demo(admin)
         profiling_demo.seed()
@@ -67,6 +71,15 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
     if machine:
         pulses.forget(pulses.SCHEDULER)  # /healthz should wait for this run's scheduler.
     return Installed(admin.username, password, node)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def write_join_token(file: Path, admin: str) -> None:

@@ -24,6 +24,7 @@ from shunter.client.shapes import (
     Node,
     Pool,
     Preview,
+    Usage,
     Why,
     is_final,
     may_be_found,
@@ -88,6 +89,11 @@ class Client(Connection):
 
     def count_events(self, **filters: Filter) -> int:
         return self._count("events/", filters)
+
+    def usage(self, **filters: Filter) -> Usage:
+        """Report hours held and used. Filters: `since`, `until`, `tz`, `pool`, `group_by`."""
+        path = f"usage/?{_query(filters)}"
+        return cast(Usage, self._call_expecting(("total", "results"), "GET", path))
 
     def change(self, job_id: int, **fields: Unpack[JobFields]) -> Job:
         """Change a queued job, or a running job's time limit."""

@@ -126,6 +126,29 @@ def may_be_found(job: Job) -> bool:
     return job["state"] == "lost" and not is_final(job)
 
 
+class UsageRow(TypedDict):
+    name: str
+    cpu_hours: float
+    gpu_hours: float
+    cpu_hours_measured: float
+    gpu_hours_measured: float
+    cpu_hours_used: float | None
+    gpu_hours_used: float | None
+    starts: int
+    wait_hours: float
+    mean_wait_s: float | None
+
+
+class Usage(TypedDict):
+    since: str
+    until: str
+    group_by: str
+    total: UsageRow
+    results: list[UsageRow]
+    complete: bool
+    notes: list[str]
+
+
 class Event(TypedDict):
     id: int
     at: str
@@ -179,6 +202,7 @@ class Why(Forecast):
     start_range: NotRequired[list[str] | None]
     likely_note: NotRequired[str]
     guarded_at: NotRequired[str | None]
+    likely_inferred: NotRequired[bool]
     likely_end: NotRequired[str | None]
     reason: Reason | None
     position: int | None

@@ -33,12 +33,12 @@ PAGES = """
 
 /                                           GET=users
 /status/                                    GET=users
-/events/                                    GET=users
+/events|usage|usage/csv/                    GET=users
 /metrics                                    GET=users
 /new-pool/                                  GET=admins POST=admins
 /pools/farm|vault|main|gpu/                 GET=users
 /pools/farm/settings|add-nodes/             GET=admins POST=admins
-/pools/farm|vault|main|lab/map/             GET=users
+/pools/farm|vault|main|lab/map|history/     GET=users
 /pools/farm/join/                           POST=admins
 /pools/farm|vault/limits/                   GET=users
 /pools/farm/limits/quota|share/             GET=admins POST=admins
@@ -50,6 +50,7 @@ PAGES = """
 /nodes/{node}|{drained_node}|{private_node}/  GET=users
 /nodes/{node}/labels|change|drain/          GET=admins POST=admins
 /nodes/{node}/resume|ready/                 POST=admins
+/nodes/{node}/more/                         POST=users
 /kubernetes/                                GET=admins POST=admins
 /pools/kube/                                GET=users
 /pools/kube/connection/                     GET=admins
@@ -131,7 +132,8 @@ quotas/{quota}/                             GET=users DELETE=admins
 maintenance-windows/                        GET=users POST=admins
 maintenance-windows/{window}/               GET=users PATCH=admins DELETE=admins
 shares/{share}/                             GET=users
-clusters|events|me/                         GET=users
+pools/farm|vault|main/history/              GET=users
+clusters|events|me|usage/                   GET=users
 relay/                                      GET=none
 changes/                                    GET=users
 changes/pools/farm/                         GET=users

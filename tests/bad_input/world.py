@@ -23,10 +23,20 @@ from scheduler.engine.likely import Waits
 from scheduler.executors.kubernetes import intake as kubernetes_intake
 from scheduler.executors.kubernetes.formats.names import WORKFLOWS
 from scheduler.executors.kubernetes.formats.objects import Workload
-from scheduler.executors.slurm import clusters
+from scheduler.executors.slurm import clusters, past_jobs
 from scheduler.forecasting import job_forecasts, likely_starts, pool_forecasts, replays, scores
 from scheduler.models import Cluster, KubernetesLink, UnixAccount, Wakeup
-from scheduler.services import changes, cycles, membership, pools, quotas, shares, submissions
+from scheduler.queries.usage import tries
+from scheduler.services import (
+    accounting,
+    changes,
+    cycles,
+    membership,
+    pools,
+    quotas,
+    shares,
+    submissions,
+)
 from scheduler.services.submissions import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit
@@ -77,6 +87,7 @@ class World:
         self._slurm()
         self._kubernetes()
         self._runs()
+        self._usage()
         changes.record_jobs(self.farm.pk, [])
         Wakeup.objects.get_or_create(pool=self.farm)
 
@@ -223,3 +234,9 @@ class World:
         writers.note_refusal(writers.ClusterWriter(token), ANYTHING)
         self._note(replay=replay, write_token=token, discovery=clusters.discover(by=self.admin))
         self._note(upload=imports.start(ContentFile(b"x", ANYTHING), "c", by=self.admin))
+
+    def _usage(self):
+        past_jobs.keep_requeued({self.ids["in_slurm"]: recorded.entries()["5"]})
+        ended = [self.ids["ended"]]
+        accounting.store(ended, tries.of_jobs(ended, timezone.now()))
+        tasks.sample_pools()

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.support.servers import program, running
+from tests.support.servers import accepts, program, running
 from tests.support.service import free_port
 from tests.support.waiting import until
 
@@ -69,6 +69,26 @@ ProfileInfluxDBDefault=None
 ProfileInfluxDBUser=slurm
 ProfileInfluxDBPass={token}
 """
+ACCOUNTING = """
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={port}
+AccountingStoragePass={folder}/munge.sock
+AccountingStorageTRES=gres/gpu
+"""
+SLURMDBD = """
+AuthInfo=socket={folder}/munge.sock
+DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={port}
+CommunicationParameters=NoInAddrAny
+SlurmUser={user}
+PidFile={folder}/slurmdbd.pid
+LogFile={folder}/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort={database_port}
+"""
 
 
 class Slurm:
@@ -76,6 +96,7 @@ class Slurm:
 
     `more_lines` go into slurm.conf. `profiles_to` is a URL and a token for its InfluxDB plugin.
     `topology` is the text of topology.conf, and `cgroup` that of cgroup.conf.
+    With `accounting`, it has slurmdbd and a MariaDB.
     """
 
     def __init__(
@@ -84,7 +105,9 @@ class Slurm:
         profiles_to: tuple[str, str] | None = None,
         topology: str = OTHER_FILES["topology.conf"],
         cgroup: str = OTHER_FILES["cgroup.conf"],
+        accounting: bool = False,
     ) -> None:
+        self.accounting = accounting
         self.files = OTHER_FILES | {"topology.conf": topology, "cgroup.conf": cgroup}
         self.more_lines, self.profiles_to = list(more_lines), profiles_to
         self.stack, self.controller = ExitStack(), ExitStack()
@@ -98,6 +121,8 @@ class Slurm:
             self._write_files()
             stack.enter_context(running(self._munged()))
             until((self.folder / "munge.sock").exists, "munged")
+            if self.accounting:
+                self._start_accounting(stack)
             stack.push(self.controller)
             self.start_controller()
             for node in NODES:
@@ -134,6 +159,22 @@ class Slurm:
         if active := self.run("squeue", "-ah", "-o", "%A").split():
             self.run("scancel", *active, check=False)
         until(lambda: not self.run("squeue", "-ah"), "an empty queue", every_s=0.2)
+
+    def _start_accounting(self, stack):
+        given = {"folder": self.folder, "user": getpass.getuser()}
+        given |= {"port": free_port(), "database_port": free_port()}
+        (data := self.folder / "mariadb").mkdir()
+        options = {"datadir": data, "socket": data / "sock", "user": given["user"]}
+        options |= {"bind-address": "127.0.0.1", "port": given["database_port"]}
+        options |= {"innodb-log-file-size": "8M", "innodb-flush-method": "nosync"}
+        command = [program("mariadbd", "/usr/sbin"), "--no-defaults", "--skip-grant-tables"]
+        stack.enter_context(running([*command, *(f"--{k}={v}" for k, v in options.items())]))
+        until(lambda: accepts(given["database_port"]), "MariaDB")
+        (conf := self.folder / "slurmdbd.conf").touch(0o600)
+        conf.write_text(SLURMDBD.format(**given))
+        self.conf.write_text(self.conf.read_text() + ACCOUNTING.format(**given))
+        stack.enter_context(self._daemon("slurmdbd"))
+        until(lambda: accepts(given["port"]), "slurmdbd")
 
     def _daemon(self, name, *options):
         command = [program(name, "/usr/sbin"), "-D", *options]

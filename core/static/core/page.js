@@ -39,4 +39,5 @@
   });
   document.addEventListener("htmx:afterRequest", localise);
   localise();
+  document.cookie = `shunter_tz=${clock.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 })();

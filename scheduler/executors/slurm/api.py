@@ -21,6 +21,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     class Meta:
         model = Cluster
         fields = ["name", "version", "hides_jobs", "pools", "seen_at", "stale", "error"]
+        fields += ["has_accounting", "history_until", "history_error"]
 
 
 class DiscoverySerializer(RefusesUnknownFields, RunSerializer):

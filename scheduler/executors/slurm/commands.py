@@ -6,12 +6,13 @@ import secrets
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from django.conf import settings
 
-from scheduler.executors.slurm.formats import config, hosts, layout, queue
+from scheduler.executors.slurm.formats import accounting, config, hosts, layout, queue
 from scheduler.executors.slurm.formats.queue import Entry
 
 T = TypeVar("T")
@@ -64,6 +65,16 @@ class Commands:
         options = "-a", "-N", "-h", "-O", layout.option(hosts.COLUMNS, token)
         return self._read(lambda text: hosts.read(text, token), "sinfo", *options)
 
+    def ended_between(self, since: datetime, until: datetime) -> list[accounting.PastTry]:
+        """List the tries that ended in that time. Without their steps, they have no CPU time."""
+        now = datetime.now(UTC)
+        # Slurm reads a date in the local zone, in which an hour of each year comes twice.
+        start, end = (f"now-{int((now - at).total_seconds())}" for at in (since, until))
+        return self._sacct("-D", "-S", start, "-E", end, "-s", ",".join(accounting.STATES))
+
+    def last_tries(self, labels: Sequence[str]) -> list[accounting.PastTry]:
+        return self._sacct("-X", "-j", ",".join(labels))
+
     def run(
         self, command: Sequence[str], account: Account | None = None, **options: Any
     ) -> "subprocess.CompletedProcess[bytes]":
@@ -99,6 +110,11 @@ class Commands:
         token, most = secrets.token_hex(6), settings.SHUNTER_MAX_SUBMISSION
         options = "-a", "-h", "-t", "all", *filters, "-O", layout.option(queue.COLUMNS, token)
         return self._read(lambda text: queue.read(text, token, max_tasks=most), "squeue", *options)
+
+    def _sacct(self, *filters: str) -> list[accounting.PastTry]:
+        token = secrets.token_hex(6)
+        options = *accounting.options(token), *filters
+        return self._read(lambda text: accounting.read(text, token), "sacct", *options)
 
     def _read(self, read: Callable[[str], T], program: str, *options: str) -> T:
         done = self.run([program, LOCAL, *options])

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from core.errors import REFUSALS, error_message
 from core.services.runs import RunFailed
-from core.words import exact_duration
+from core.words import counted, exact_duration
 from scheduler.executors.slurm import clusters, profiles
 from scheduler.executors.slurm.commands import Commands, SlurmError
 from scheduler.executors.slurm.formats.config import Config
@@ -68,6 +68,7 @@ def configure(cluster: Cluster, config: Config) -> None:
     fields["profile_database"] = config.profile_database[:64]
     stored = {**fields, "hides_jobs": config.hides_jobs, "configured_at": timezone.now()}
     stored["min_job_age_s"] = config.min_job_age_s
+    stored |= {"has_accounting": config.has_accounting, "accounts_gpus": config.accounts_gpus}
     Cluster.objects.filter(pk=cluster.pk).update(**stored)
     cluster.refresh_from_db(fields=list(stored))
     lock_pools(*cluster.pools.values_list("pk", flat=True))
@@ -139,7 +140,9 @@ def _notes(config: Config) -> list[str]:
         notes.append("Its PrivateData hides jobs, so its pools are private.")
     if config.hides_jobs and account not in ("root", config.slurm_user):
         notes.append(f"Unless {account} is one of Slurm's operators, only its own jobs are listed.")
-    if 0 < config.min_job_age_s < MIN_JOB_AGE_S:
+    if config.has_accounting and (days := settings.SHUNTER_SLURM_HISTORY_DAYS):
+        notes.append(f"The jobs of its last {counted(days, 'day')} are being read from sacct.")
+    if not config.has_accounting and 0 < config.min_job_age_s < MIN_JOB_AGE_S:
         age = exact_duration(config.min_job_age_s)
         notes.append(f"Its MinJobAge is {age}, so a job's end may be missed, and shown as lost.")
     return notes

@@ -8,7 +8,7 @@ from scheduler.executors.external import ExternalExecutor
 from scheduler.executors.slurm import admin, clusters, previews, profiles, tasks  # noqa: F401
 from scheduler.executors.slurm.formats.codes import NODES_UNAVAILABLE, meaning
 from scheduler.executors.slurm.formats.reasons import NAME
-from scheduler.models import Attempt, Job, Pool
+from scheduler.models import Attempt, Cluster, Job, Pool
 from scheduler.models.clusters import QUEUE
 
 
@@ -31,6 +31,8 @@ class SlurmExecutor(ExternalExecutor):
     def pool_changed(self, pool: Pool, changed: Set[str]) -> None:
         if "private" in changed and pool.cluster:
             profiles.protect_unmatched(pool.cluster)
+        if "partition" in changed:  # It is new, and its past jobs were passed over.
+            Cluster.objects.filter(pk=pool.cluster_id).update(history_until=None)
 
     def notify(self, pool: Pool, job_ids: Collection[int]) -> None:
         clusters.wake(pool.cluster_id)

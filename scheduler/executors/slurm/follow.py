@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler.executors.slurm import endings, profiles
+from scheduler.executors.slurm import endings, past_jobs, profiles
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import QUEUED, Entry
 from scheduler.models import Attempt, Cause, Cluster, Delivery, EventKind
@@ -89,7 +89,7 @@ def receive(attempt: Attempt, number: int) -> None:
     """Record that Slurm has the job, by sbatch's word or by its list. The pool is locked."""
     link = attempt.job.external
     attempts.update(link, label=str(number), number=number, refused=False, due_at=None)
-    attempts.update(attempt, delivery=Delivery.RECEIVED)
+    attempts.update(attempt, delivery=Delivery.RECEIVED, number=number)
     events.record([attempt.job], EventKind.HANDED_OVER, f"Handed to Slurm, as {number}")
 
 
@@ -106,7 +106,7 @@ def _confirm(attempt: Attempt, entry: Entry) -> bool:
 
 
 def _start_or_requeue(listed: Mapping[Attempt, Entry]) -> None:
-    started, requeued = [], []
+    started, requeued = [], {}
     for attempt, entry in listed.items():
         job = attempt.job
         if job.is_queued and (at := endings.moment(entry.started_at)):
@@ -115,9 +115,11 @@ def _start_or_requeue(listed: Mapping[Attempt, Entry]) -> None:
             job.save(update_fields=["time_limit_s"])
             started.append(Change(job.pk, f"Started on {entry.hosts}", at))
         elif job.is_running and entry.state == QUEUED:
-            requeued.append(Change(job.pk, "Queued again by Slurm", cause=Cause.EXTERNAL))
+            requeued[job.pk] = entry
     lifecycle.apply(Move.START, started)
-    lifecycle.apply(Move.REQUEUE, requeued)
+    past_jobs.keep_requeued(requeued)
+    text = "Queued again by Slurm"
+    lifecycle.apply(Move.REQUEUE, [Change(pk, text, cause=Cause.EXTERNAL) for pk in requeued])
 
 
 def _end(attempt: Attempt, entry: Entry) -> bool:

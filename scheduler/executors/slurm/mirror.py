@@ -1,6 +1,5 @@
 """Jobs that were submitted straight to Slurm, as rows. Only those that differ are written."""
 
-import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,15 +12,13 @@ from django.db.models import F
 from django.utils import timezone
 
 from core import sql
-from scheduler.executors.slurm import endings, profiles
+from scheduler.executors.slurm import endings, past_jobs, profiles
 from scheduler.executors.slurm.endings import moment
 from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
+from scheduler.executors.slurm.rows import Listed
 from scheduler.models import Cause, Cluster, ExternalJob, Job, JobArray, JobState, Pool, UnixAccount
 from scheduler.services import lifecycle
 from scheduler.services.lifecycle import Change, Move
-
-STORED_FIELDS = Entry._fields.index("priority")
-"""So many of an entry's fields make up a job's row. The others change while it merely waits."""
 
 
 class StoredJob(NamedTuple):
@@ -47,11 +44,6 @@ class StoredJob(NamedTuple):
         return self.account == entry.account[:64] and (
             not self.job__final or self.job__state == entry.state
         )
-
-
-class Listed(NamedTuple):
-    entry: Entry
-    pool_id: int
 
 
 def jobs(cluster: Cluster, pools: Iterable[Pool], entries: Sequence[Entry]) -> dict[int, Entry]:
@@ -95,7 +87,7 @@ class _Mirror:
         del self.unlisted[entry.label]
         self.entries[job.job_id] = entry
         listed = Listed(entry, pool_id or job.job__pool_id)
-        if job.gone_at or job.fingerprint != _fingerprint(listed):
+        if job.gone_at or job.fingerprint != listed.fingerprint():
             self.changed[job] = listed
         elif job.priority != entry.priority and entry.state == QUEUED:
             self.priorities[job.job_id] = {"priority": entry.priority}
@@ -160,35 +152,33 @@ class _Mirror:
 
     def _write_changed(self) -> None:
         changed = self.changed.items()
-        sql.update(Job, {job.job_id: _job_row(each) | {"reason_id": None} for job, each in changed})
-        links = {job.job_id: _link_row(each) | {"gone_at": None} for job, each in changed}
-        sql.update(ExternalJob, links)
         for job, each in changed:
             if not job.job__final:
                 self._plan_moves(job.job_id, job.job__state, each.entry)
+        requeued = {each.job_id: self.entries[each.job_id] for each in self.moves[Move.REQUEUE]}
+        past_jobs.keep_requeued(requeued)
+        sql.update(Job, {job.job_id: each.job_row() | {"reason_id": None} for job, each in changed})
+        links = {job.job_id: each.link_row() | {"gone_at": None} for job, each in changed}
+        sql.update(ExternalJob, links)
 
     def _write_new(self) -> None:
         self.new.sort(
             key=lambda each: (each.entry.array or each.entry.number, each.entry.task or 0)
         )
-        ids = sql.insert(Job, [_job_row(each) | self._origin(each.entry) for each in self.new])
+        ids = sql.insert(Job, [self._new_row(each) for each in self.new])
         added = dict(zip(ids, self.new, strict=True))
         fixed = {"cluster_id": self.cluster.pk, "mirrored": True}
-        sql.insert(ExternalJob, [{"job_id": n, **fixed, **_link_row(e)} for n, e in added.items()])
-        lifecycle.create({job_id: _submission(each) for job_id, each in added.items()})
+        sql.insert(ExternalJob, [{"job_id": n, **fixed, **e.link_row()} for n, e in added.items()])
+        lifecycle.create({job_id: each.submission() for job_id, each in added.items()})
         for job_id, (entry, _) in added.items():
             self.entries[job_id] = entry
             if entry.state != QUEUED:
                 self._plan_moves(job_id, QUEUED, entry)
 
-    def _origin(self, entry: Entry) -> dict[str, object]:
-        return {
-            "owner_id": self.owners.get(entry.account),
-            "array_id": self.arrays[entry.array] if entry.array else None,
-            "array_index": entry.task,
-            "submitted_at": moment(entry.submitted_at),
-            "profile_interval_s": None,
-        }
+    def _new_row(self, listed: Listed) -> dict[str, object]:
+        array, task = listed.entry.array, listed.entry.task
+        in_array = {"array_id": self.arrays[array] if array else None, "array_index": task}
+        return listed.new_job_row(self.owners) | in_array
 
     def _plan_moves(self, job_id: int, state: str, entry: Entry) -> None:
         """List the moves that must have happened since the job was in that state."""
@@ -215,44 +205,6 @@ class _Mirror:
     def _start_times(self) -> dict[int, datetime | None]:
         running = Job.objects.running().filter(pool__in=self.pools.values())
         return dict(running.values_list("pk", "started_at"))
-
-
-def _job_row(listed: Listed) -> dict[str, object]:
-    entry, request = listed.entry, listed.entry.request
-    return {
-        "pool_id": listed.pool_id,
-        "name": entry.name[:200],
-        "workdir": entry.workdir[:4095],
-        "nodes": request.nodes,
-        "cpus": request.cpus,
-        "memory_mb": request.memory_mb or None,
-        "gpus": request.gpus,
-        "time_limit_s": entry.time_limit_s,
-        "queued_since": moment(entry.submitted_at),
-    }
-
-
-def _link_row(listed: Listed) -> dict[str, object]:
-    entry = listed.entry
-    return {
-        "label": entry.label,
-        "number": entry.number,
-        "account": entry.account[:64],
-        "priority": entry.priority,
-        "hosts": entry.hosts,
-        "suspended": bool(entry.pause),
-        "fingerprint": _fingerprint(listed),
-    }
-
-
-def _submission(listed: Listed) -> sql.Row:
-    text = f"Submitted straight to Slurm, as {listed.entry.label}"
-    return {"pool_id": listed.pool_id, "at": moment(listed.entry.submitted_at), "text": text}
-
-
-def _fingerprint(listed: Listed) -> str:
-    stored = repr((listed.pool_id, *listed.entry[:STORED_FIELDS])).encode(errors="replace")
-    return hashlib.blake2b(stored, digest_size=8).hexdigest()
 
 
 def _owners(cluster: Cluster) -> Mapping[str, int]:

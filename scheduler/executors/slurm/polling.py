@@ -11,6 +11,7 @@ from scheduler.executors.slurm import (
     discovery,
     explain,
     follow,
+    history,
     mirror,
     nodes,
     orders,
@@ -72,10 +73,14 @@ def _read(lock: ClusterLock) -> None:
     cluster, slurm = lock.cluster, lock.commands
     if not cluster.configured_at or timezone.now() - cluster.configured_at > RECONFIGURE_AFTER:
         discovery.configure(cluster, slurm.config())
+    past = history.read(lock)
     asked_at, began = timezone.now(), monotonic()
     entries, hosts = slurm.queue(), slurm.hosts()
     lock.renew(answer_s=monotonic() - began)
+    entries += history.vanished(lock, entries, with_lost=past is not None)
     apply_listing(lock, entries, hosts, asked_at)
+    if past:
+        history.store(lock, past)
     _schedule_next(lock)
 
 

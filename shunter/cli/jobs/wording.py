@@ -138,7 +138,8 @@ def likely_sentence(why: Why) -> str:
         return f"It has no likely start yet: {note}." if (note := why.get("likely_note")) else ""
     early, late = map(clock_time, why["start_range"] or [start, start])
     between = f", between {early} and {late}" * (early != late)
-    return f"It is likely to start about {clock_time(start)}{between}."
+    inferred = " That is inferred from Slurm's order." if why.get("likely_inferred") else ""
+    return f"It is likely to start about {clock_time(start)}{between}.{inferred}"
 
 
 def clock_time(moment: str) -> str:

@@ -22,6 +22,8 @@ class Config(NamedTuple):
     route_tree: bool
     """Whether messages follow the switches. Older versions have a plugin for that."""
     route_part: bool
+    has_accounting: bool = False
+    accounts_gpus: bool = False
 
 
 def read(text: str) -> Config:
@@ -41,4 +43,6 @@ def read(text: str) -> Config:
         tree_width=values.count(found.get("treewidth", "")) or DEFAULT_TREE_WIDTH,
         route_tree="routetree" in topology or found.get("routeplugin", "").endswith("topology"),
         route_part="routepart" in topology,
+        has_accounting=found.get("accountingstoragetype", "").endswith("slurmdbd"),
+        accounts_gpus="gres/gpu" in found.get("accountingstoragetres", "").split(","),
     )

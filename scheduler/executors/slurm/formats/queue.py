@@ -118,7 +118,7 @@ def read(text: str, token: str, *, max_tasks: int) -> list[Entry]:
     for row in layout.rows(text, COLUMNS, token):
         columns = dict(zip(COLUMNS, row, strict=True))
         try:
-            entry = _entry(columns)
+            entry = read_row(columns)
             if not entry.array:
                 entries.append(entry)
                 continue
@@ -144,7 +144,8 @@ def with_tasks_apart(entries: Sequence[Entry], apart: Sequence[Entry]) -> list[E
     return [*(entry for entry in entries if entry.array not in arrays), *tasks]
 
 
-def _entry(row: dict[str, str]) -> Entry:
+def read_row(row: dict[str, str]) -> Entry:
+    """Read one row, by the names in COLUMNS. It does not yet tell an array's tasks apart."""
     start, hosts = values.moment(row["StartTime"]), values.text(row["NodeList"])
     submitted_at, word, ending = int(row["SubmitTime"]), row["State"], Ending()
     if word in ENDINGS:

@@ -11,7 +11,7 @@ YEAR_S = 365 * 86_400
 """What the backfill scheduler makes of no limit, as it starts the job."""
 
 _AMOUNT = re.compile(r"([0-9]+(?:\.[0-9]+)?)([KMGTP]?)")
-_LIMIT = re.compile(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+)")
+_DURATION = re.compile(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+(?:\.[0-9]+)?)")
 _GPUS = re.compile(r"(?:gres[:/])?gpu(?P<model>:[^:=]*)??(?:[:=](?P<count>[0-9]+))?")
 
 
@@ -35,13 +35,18 @@ def megabytes(value: str) -> int:
     return math.ceil(float(found[1]) * FACTORS[found[2] or "M"] / FACTORS["M"]) if found else 0
 
 
+def seconds(value: str) -> float:
+    """Read a duration such as `1-02:03:04` or `03:04.567`. Anything else gives 0."""
+    if (found := _DURATION.fullmatch(value)) is None:
+        return 0
+    days, hours, minutes, rest = (float(part or 0) for part in found.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+
+
 @lru_cache(maxsize=4096)
 def limit_s(value: str) -> int | None:
     """Read a time limit. UNLIMITED and its like give None."""
-    if (found := _LIMIT.fullmatch(value)) is None:
-        return None
-    days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-    limit = min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, MAX_INT)
+    limit = int(min(seconds(value), MAX_INT))
     return None if limit in (0, YEAR_S) else limit
 
 
