@@ -1,5 +1,6 @@
 """A full pool with a varied queue, in the database that Django has been set up with."""
 
+import os
 import random
 import statistics
 import time
@@ -105,6 +106,7 @@ class BusyPool:
         stopping = context.Event()
 
         def forecast_until_stopped() -> None:
+            os.nice(10)  # As its worker does.
             while not stopping.is_set():
                 likely_starts.refresh(self.pool)
 

@@ -1,5 +1,6 @@
 """Each pool's likely starts: learnt from its ended jobs, and calibrated on its own past errors."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -25,11 +26,15 @@ def refresh_due() -> None:
 
 
 def refresh(pool: Pool) -> None:
-    stamp, now, history = pool_forecasts.start_stamp(), timezone.now(), run_times.of_pool(pool)
+    stamp, now, history = (
+        pool_forecasts.start_stamp(),
+        timezone.now(),
+        run_times.of_pools(_competing(pool)),
+    )
     found: dict[int, Waits] = {}
     if history.is_enough:
         simulation = _simulation(pool, now)
-        wanted = [job.id for job in islice(simulation.queue.jobs, DEPTH)]
+        wanted = list(islice(_own(pool, [job.id for job in simulation.queue.jobs]), DEPTH))
         drawn = drawn_waits(simulation, wanted, history, pool_forecasts.timer(TIMEOUT_S))
         calibration = Calibration.of(scores.outcomes(pool))
         found = {pk: calibration.applied_to(waits) for pk, waits in drawn.items()}
@@ -39,11 +44,23 @@ def refresh(pool: Pool) -> None:
     LikelyForecast.objects.update_or_create(pool=pool, defaults=fields | stamp())
 
 
+def _competing(pool: Pool) -> list[int]:
+    return [pool.pk] if pool.kind.places_jobs else outside_queues.pools_sharing_nodes(pool)
+
+
 def _simulation(pool: Pool, now: datetime) -> Simulation:
     if pool.kind.places_jobs:
         return pool_forecasts.simulation(pool, _with_work_named(front(pool, now).snapshot))
     snapshot = _with_work_named(outside_queues.snapshot(pool, now))
     return Simulation(PoolChain(Policy.BACKFILL), snapshot)
+
+
+def _own(pool: Pool, job_ids: Sequence[int]) -> Iterable[int]:
+    """An outside system's queue has the jobs of other pools too."""
+    if pool.kind.places_jobs:
+        return job_ids
+    own = set(pool.jobs.filter(pk__in=job_ids).values_list("pk", flat=True))
+    return filter(own.__contains__, job_ids)
 
 
 def _with_work_named(snapshot: engine.Snapshot) -> engine.Snapshot:

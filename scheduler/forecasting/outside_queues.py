@@ -19,11 +19,16 @@ from scheduler.models.jobs import JobQuerySet, expand_hostlist
 from scheduler.queries.run_times import OWNER
 
 
+def pools_sharing_nodes(pool: Pool) -> list[int]:
+    """Return the ids of the pool and of those that have any of its nodes."""
+    sharing = Node.objects.filter(pool__cluster=pool.cluster_id, name__in=pool.nodes.values("name"))
+    return list({pool.pk, *sharing.values_list("pool", flat=True)})
+
+
 def snapshot(pool: Pool, now: datetime) -> engine.Snapshot:
     """Read the pool together with those that share its nodes, whose jobs compete with its own."""
-    sharing = Node.objects.filter(pool__cluster=pool.cluster_id, name__in=pool.nodes.values("name"))
     nodes, names = {}, defaultdict(set)
-    for node in Node.objects.filter(pool__in=sharing.values("pool")):
+    for node in Node.objects.filter(pool__in=pools_sharing_nodes(pool)):
         names[node.pool_id].add(node.name)
         size = node.cpus, node.memory_mb, node.gpus
         nodes[node.name] = engine.Node(node.name, *size, live=node.is_up, drained=node.drained)

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from scheduler.models.jobs import Job
 from scheduler.models.nodes import Node
+from scheduler.models.pools import Pool
 from scheduler.models.states import Cause, JobState
 
 UNSETTLED = Q(ended_at=None) | Q(presumed_lost=True)
@@ -44,7 +45,8 @@ class Attempt(models.Model):
     gpus = models.JSONField("GPUs", default=list)
     external = models.BooleanField(default=False, help_text="It is the whole try, and has no node.")
     number = models.BigIntegerField(null=True, help_text="The try's id in an outside system.")
-    # Set when it is superseded, since its job can then be given another size.
+    # Set when it is superseded, since its job can then be given another pool or size.
+    try_pool = models.ForeignKey(Pool, models.SET_NULL, null=True, related_name="+", db_index=False)
     try_cpus = models.IntegerField("CPUs per node", null=True)
     try_gpus = models.IntegerField("GPUs per node", null=True)
 

@@ -57,6 +57,7 @@ class Cluster(models.Model):
     history_step_s = models.IntegerField(default=DAY_S, help_text="How far one read goes.")
     history_read_at = models.DateTimeField(null=True)
     history_error = models.TextField(blank=True, help_text="Why the last read of sacct failed.")
+    history_failing_since = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["id"]
@@ -116,10 +117,15 @@ class Cluster(models.Model):
 
     def history_settled_until(self, now: datetime) -> datetime:
         """Return the time before which sacct will add nothing. If it fails, it is given a day."""
-        if not self.has_accounting:
+        is_given_up = now - (self.history_failing_since or now) > timedelta(days=1)
+        if self.configured_at and (is_given_up or not self.has_accounting):
             return now
-        until = self.history_until or datetime.fromtimestamp(0, UTC)
-        return max(until, now - timedelta(days=1)) if self.history_error else until
+        return self.history_until or datetime.fromtimestamp(0, UTC)
+
+    def lacks_history(self, until: datetime) -> bool:
+        """Whether sacct may have jobs of before that time which it has yet to give."""
+        is_behind = self.is_reading_history or bool(self.has_accounting and self.history_error)
+        return is_behind and (self.history_until is None or self.history_until < until)
 
     def lists_all_that_ended(self, now: datetime) -> bool:
         """Whether Slurm must still list each job that has ended since it was last read."""

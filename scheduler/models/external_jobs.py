@@ -3,6 +3,7 @@ from django.db.models import Q
 
 from scheduler.models.clusters import Cluster
 from scheduler.models.jobs import Job
+from scheduler.models.pools import Pool
 
 
 class ExternalJob(models.Model):
@@ -46,9 +47,11 @@ class ExternalJob(models.Model):
 
 
 class ExternalTry(models.Model):
-    """A try that is over, as an outside system's accounting has it, or as polls saw it requeued."""
+    """A try that is over, as an outside system's accounting has it, or else as polls saw it."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="external_tries", db_index=False)
+    pool = models.ForeignKey(Pool, models.SET_NULL, null=True, related_name="+", db_index=False)
+    from_polls = models.BooleanField(default=False)
     started_at = models.DateTimeField()
     ended_at = models.DateTimeField()
     hosts = models.TextField()

@@ -2,7 +2,7 @@
 
 import hashlib
 import statistics
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -22,8 +22,8 @@ WORK = Case(
 OWNER = Coalesce("owner__username", "external__account", Value(""), output_field=TextField())
 
 
-def of_pool(pool: Pool) -> RunTimes:
-    recent = pool.jobs.filter(finished_at__gt=timezone.now() - MAX_AGE)
+def of_pools(pool_ids: Collection[int]) -> RunTimes:
+    recent = Job.objects.filter(pool__in=pool_ids, finished_at__gt=timezone.now() - MAX_AGE)
     return _history(recent.order_by("-finished_at"), RUNS_OF_POOL)
 
 

@@ -263,7 +263,8 @@ def _supersede(job_ids: Collection[int]) -> None:
         attempts = Attempt.objects.current().filter(job__in=some)
         attempts.unsettled().filter(stop_cause="").update(stop_cause=Cause.SUPERSEDED)
         job = Job.objects.filter(pk=OuterRef("job"))
-        attempts.update(superseded=True, try_cpus=job.values("cpus"), try_gpus=job.values("gpus"))
+        as_it_was = {f"try_{name}": job.values(name) for name in ("pool", "cpus", "gpus")}
+        attempts.update(superseded=True, **as_it_was)
         ExternalJob.objects.filter(job__in=some).delete()
 
 

@@ -26,7 +26,9 @@ class Sample(NamedTuple):
 
 
 def sample_pools() -> None:
-    for pool in Pool.objects.all():
+    for pool in Pool.objects.select_related("cluster"):
+        if pool.paused or (pool.cluster and pool.cluster.is_stale):
+            continue  # Its rows are as they were last seen.
         sample, now = _sample(pool), timezone.now()
         start, last = now.replace(minute=0, second=0, microsecond=0), _latest(pool.hours.all())
         hour = last if last and last.start == start else PoolHour(pool=pool, start=start)

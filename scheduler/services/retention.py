@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from core.batches import batches
 from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Script, Submission
+from scheduler.services import accounting
 
 BATCH_SIZE = 500
 DELAY_S = 0.02
@@ -20,6 +21,8 @@ DELAY_S = 0.02
 def expire(timeout_s: float = 20) -> None:
     """Delete what has expired. What does not fit in the time is left for the next call."""
     deadline = time.monotonic() + timeout_s
+    if settings.SHUNTER_JOB_DAYS:
+        accounting.store_due(timeout_s / 2)
     for rows, ids in _expired():
         for batch in batches(ids, BATCH_SIZE):
             if time.monotonic() > deadline:

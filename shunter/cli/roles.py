@@ -77,7 +77,7 @@ def web(listener: int) -> None:
 def worker(queue: str) -> None:
     # Celery warns against root because of pickled messages, which this worker refuses.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    if queue == Role.FORECASTS:
+    if queue in (Role.FORECASTS, Role.BENCHMARKS):
         os.nice(10)  # Where CPUs are few, a cycle goes first.
     load(views=False)
     alone = {"without_gossip": True, "without_heartbeat": True, "without_mingle": True}

@@ -33,7 +33,8 @@ PAGES = """
 
 /                                           GET=users
 /status/                                    GET=users
-/events|usage|usage/csv/                    GET=users
+/usage/csv/                                 GET=users
+/events|usage/                              GET=users
 /metrics                                    GET=users
 /new-pool/                                  GET=admins POST=admins
 /pools/farm|vault|main|gpu/                 GET=users

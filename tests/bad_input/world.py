@@ -23,7 +23,7 @@ from scheduler.engine.likely import Waits
 from scheduler.executors.kubernetes import intake as kubernetes_intake
 from scheduler.executors.kubernetes.formats.names import WORKFLOWS
 from scheduler.executors.kubernetes.formats.objects import Workload
-from scheduler.executors.slurm import clusters, past_jobs
+from scheduler.executors.slurm import clusters, seen_tries
 from scheduler.forecasting import job_forecasts, likely_starts, pool_forecasts, replays, scores
 from scheduler.models import Cluster, KubernetesLink, UnixAccount, Wakeup
 from scheduler.queries.usage import tries
@@ -236,7 +236,7 @@ class World:
         self._note(upload=imports.start(ContentFile(b"x", ANYTHING), "c", by=self.admin))
 
     def _usage(self):
-        past_jobs.keep_requeued({self.ids["in_slurm"]: recorded.entries()["5"]})
+        seen_tries.keep({self.ids["in_slurm"]: timezone.now()})
         ended = [self.ids["ended"]]
         accounting.store(ended, tries.of_jobs(ended, timezone.now()))
         tasks.sample_pools()

@@ -220,8 +220,20 @@ def test_a_replay_draws_each_policy_up_to_the_longest_wait(page):
     expect(page.locator(".chart .xaxislayer-above")).to_contain_text(re.compile("1 min.*1 h.*1 d"))
 
 
+def test_the_demos_month_fills_usage_and_history_and_leads_to_more_nodes(page):
+    page.goto("/usage/")
+    expect(page.locator(".lead")).to_contain_text("Demo data")
+    expect(page.locator(".chart .barlayer")).to_have_count(4)
+    page.goto("/pools/training/history/")
+    expect(page.locator(".lead")).to_contain_text("for lack of GPUs")
+    page.get_by_role("button", name="Try more nodes like gpu09").click()
+    expect(page.locator(".lead")).to_contain_text("with 4 more nodes", timeout=60_000)
+
+
 def test_every_page_fits_a_phone(page, demo):
     check = demo.get("topologies/demo-campus/")["route_check"]
+    names = ("pretrain-7b", "ablation", "demo-two-steps")
+    named = [demo.get(f"jobs/?q={name}")["results"][0] for name in names]
     page.set_viewport_size({"width": 390, "height": 800})
     pools = [
         "/",
@@ -241,7 +253,8 @@ def test_every_page_fits_a_phone(page, demo):
         "/jobs/",
         "/jobs/1/",
         "/jobs/12/",
-        *("/jobs/25/", "/jobs/36/", "/jobs/43/", "/replays/", "/replays/1/"),
+        *(f"/jobs/{job['id']}/" for job in named),
+        *("/replays/", "/replays/1/", "/replays/2/", "/usage/", "/pools/training/history/"),
         *("/pools/training/", "/pools/training/limits/"),
         *(f"/profiles/{page}" for page in ("", "1/", "waste/", "compare/?run=2&run=3")),
         *(f"/datasets/{page}" for page in ("", "demo-yard-log/", "demo-yard-log/batch/")),

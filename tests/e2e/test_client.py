@@ -146,6 +146,16 @@ def test_a_script_runs_in_the_callers_environment_and_its_status_comes_back(shel
     assert "\nbatch  1 " in shown
 
 
+def test_usage_counts_a_job_in_a_table_in_csv_and_by_local_days(shell):
+    shell.run("submit", "--wait", "true")
+    assert shell.run("usage", "--since", "1h")[0].split()[:2] == ["USER", "GPU-HOURS"]
+    heading, row, *_ = shell.run("usage", "--by", "pool", "--csv")[0].splitlines()
+    assert (heading[:14], row[:8]) == ("pool,cpu_hours", "default,")
+    report = shell.json("usage", "--by", "day", TZ="Asia/Kolkata")
+    assert (report["since"][-10:], report["total"]["starts"] > 0) == ("T18:30:00Z", True)
+    assert "--since: Write a date" in shell.run("usage", "--since", "2030-13-01", status=1)[1]
+
+
 def test_an_array_has_one_handle_for_waiting_releasing_and_cancelling(shell, api):
     array = shell.run("submit", "--hold", "--array", "0-1", typed="true")[0].strip()
     last = shell.json("submit", "--after", array, "true")

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from profiling.models import ProfileRun
@@ -16,15 +17,32 @@ SUBMITTED, STARTED = datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 2, tzin
 @contextmanager
 def as_of(*migrations):
     """Yields the models of the time. What is stored meanwhile is then migrated."""
-    (executor := MigrationExecutor(connection)).migrate(migrations)
+    executor = MigrationExecutor(connection)
+    executor.loader = MigrationLoader(connection, replace_migrations=False)
+    executor.migrate(migrations)
     try:
         yield executor.loader.project_state(list(migrations)).apps
     finally:
         (executor := MigrationExecutor(connection)).migrate(executor.loader.graph.leaf_nodes())
 
 
+def schema():
+    """Each table's columns, indexes and constraints, less the names that Django makes up."""
+    look, found = connection.introspection, {}
+    with connection.cursor() as cursor:
+        for table in look.table_names():
+            columns = look.get_table_description(cursor, table)
+            rules = look.get_constraints(cursor, table).values()
+            found[table] = (
+                sorted((each.name, each.type_code, each.null_ok) for each in columns),
+                sorted(repr(each | {"columns": sorted(each["columns"])}) for each in rules),
+            )
+    return found
+
+
 @pytest.mark.django_db(transaction=True)
 def test_jobs_and_profiles_from_before_retries_and_private_pools_open_whole(owner):
+    squashed = schema()
     with as_of(("scheduler", "0003_job_dataset"), ("profiling", "0001_initial")) as old:
         pool = old.get_model("scheduler.Pool").objects.create(name="old")
         job = pool.jobs.create(
@@ -38,6 +56,8 @@ def test_jobs_and_profiles_from_before_retries_and_private_pools_open_whole(owne
     assert (job.queued_since, [each.started_at for each in job.placement]) == (SUBMITTED, [STARTED])
     owners = dict(ProfileRun.objects.values_list("cluster", "owner"))
     assert owners == {"shunter": owner.pk, "elsewhere": None}
+    assert job.usage_pending
+    assert schema() == squashed
 
 
 @pytest.mark.django_db(transaction=True)

@@ -18,7 +18,7 @@ from profiling.models import ProfileRun
 from scheduler.models import Attempt, Job, UsageRecord
 from scheduler.queries.usage import reports, totals, tries
 from scheduler.services import accounting, cycles, jobs, pools, retention
-from tests.scheduler.builders import FakeNode, fresh, queue, submit
+from tests.scheduler.builders import FakeNode, fresh, queue, submit, worker_pool
 from tests.support.api import Api
 
 pytestmark = pytest.mark.django_db
@@ -145,9 +145,9 @@ def test_totals_outlive_retention_which_waits_for_them(lab, owner, clock, settin
     clock.return_value += 48 * HOUR
     asked = {"since": "2026-03-28", "until": "2026-05-31", "tz": "Asia/Kolkata"}
     before = column(owner, **asked)
-    retention.expire()
+    with mock.patch.object(accounting, "store_due"):
+        retention.expire()
     assert Job.objects.exists()
-    accounting.store_due()
     retention.expire()
     assert not Job.objects.exists()
     # It began at 02:40 there.
@@ -243,3 +243,16 @@ def test_a_bad_parameter_is_named(owner, browse, asked, field):
     assert (response.status_code, field in response.json()) == (400, True)
     page = browse(owner).get("/usage/", asked)
     assert (page.status_code, f"“{field}” cannot be used" in page.text) == (400, True)
+
+
+def test_an_earlier_try_stays_with_the_pool_that_it_ran_in(farm, node, admin, owner, clock):
+    job, other = submit(farm, owner, retries=1), worker_pool(admin, "other")
+    node.start(job)
+    clock.return_value += 2 * HOUR
+    node.sync(node.ended(job, "failed", 1))
+    jobs.change(fresh(job), by=owner, pool=other)
+    node.row.delete()
+    assert (
+        column(owner, group_by="pool") == column(owner, group_by="pool", pool="farm") == {"farm": 2}
+    )
+    assert column(owner, pool="other") == {}

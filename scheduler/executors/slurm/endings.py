@@ -17,8 +17,12 @@ UNCONFIRMED = (
 
 
 @lru_cache(maxsize=4096)
+def at_second(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 def moment(seconds: int | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return None if seconds is None else at_second(seconds)
 
 
 def listed(entry: Entry, stop_cause: str = "") -> Ending:
@@ -38,3 +42,8 @@ def dropped(at: datetime) -> Ending:
 def unlisted(at: datetime, detail: str = VANISHED) -> Ending:
     """Return the ending of a job that Slurm should list, and does not."""
     return Ending(JobState.LOST, Cause.UNLISTED, at, detail=detail)
+
+
+def requeued_at(entry: Entry) -> datetime:
+    """Return when the try before this one ended. Slurm dates a job anew as it requeues it."""
+    return at_second(entry.submitted_at)

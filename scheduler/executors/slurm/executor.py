@@ -31,7 +31,9 @@ class SlurmExecutor(ExternalExecutor):
     def pool_changed(self, pool: Pool, changed: Set[str]) -> None:
         if "private" in changed and pool.cluster:
             profiles.protect_unmatched(pool.cluster)
-        if "partition" in changed:  # It is new, and its past jobs were passed over.
+        if (
+            "partition" in changed and pool.cluster_id
+        ):  # It is new, and its past jobs were passed over.
             Cluster.objects.filter(pk=pool.cluster_id).update(history_until=None)
 
     def notify(self, pool: Pool, job_ids: Collection[int]) -> None:

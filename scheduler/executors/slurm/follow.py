@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler.executors.slurm import endings, past_jobs, profiles
+from scheduler.executors.slurm import endings, profiles, seen_tries
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import QUEUED, Entry
 from scheduler.models import Attempt, Cause, Cluster, Delivery, EventKind
@@ -67,6 +67,7 @@ class SubmittedJobMatcher:
         tracked, now = list(self._tracked()), timezone.now()
         listed = {each: self._listed[each.pk] for each in tracked if each.pk in self._listed}
         found = [each for each, entry in listed.items() if _confirm(each, entry)]
+        seen_tries.take_back([each.job_id for each in found])
         text = "Listed by Slurm after all"
         lifecycle.apply(Move.FIND_QUEUED, [Change(each.job_id, text) for each in found])
         for each in found:
@@ -75,6 +76,8 @@ class SubmittedJobMatcher:
 
         changed = [each for each, entry in listed.items() if _end(each, entry)]
         changed += [each for each in tracked if each not in listed and _miss(each, now)]
+        ends = {each: each.ended_at if each in listed else self.cluster.seen_at for each in changed}
+        seen_tries.keep({each.job_id: at or now for each, at in ends.items()})
         attempts.settle(changed)
         return {each.job_id: entry for each, entry in listed.items()}
 
@@ -115,9 +118,9 @@ def _start_or_requeue(listed: Mapping[Attempt, Entry]) -> None:
             job.save(update_fields=["time_limit_s"])
             started.append(Change(job.pk, f"Started on {entry.hosts}", at))
         elif job.is_running and entry.state == QUEUED:
-            requeued[job.pk] = entry
+            requeued[job.pk] = endings.requeued_at(entry)
     lifecycle.apply(Move.START, started)
-    past_jobs.keep_requeued(requeued)
+    seen_tries.keep(requeued)
     text = "Queued again by Slurm"
     lifecycle.apply(Move.REQUEUE, [Change(pk, text, cause=Cause.EXTERNAL) for pk in requeued])
 

@@ -20,7 +20,7 @@ from scheduler.models.clusters import HISTORY_OVERLAP
 log = logging.getLogger(__name__)
 
 INTERVAL = timedelta(minutes=1)
-MIN_STEP_S, MAX_STEP_S = 900, 8 * 86_400
+MIN_STEP_S, MAX_STEP_S = 900, 4 * 86_400
 ENOUGH_TRIES = 5000
 """The step is halved or doubled towards this many tries in one read."""
 SLACK = timedelta(minutes=1)
@@ -53,50 +53,57 @@ def read(lock: ClusterLock) -> Stretch | None:
     except SlurmError as error:
         _fail(lock, error, history_step_s=max(cluster.history_step_s // 2, MIN_STEP_S))
         return None
-    # Once slurmdbd is back, the controller has yet to send it what happened meanwhile.
-    return Stretch(tries, since if cluster.history_error else until, now)
+    if cluster.history_failing_since:
+        # If slurmdbd was down, the controller has yet to send it what happened meanwhile.
+        until = min(until, max(since + SLACK, cluster.history_failing_since - INTERVAL))
+    return Stretch(tries, until, now)
 
 
 def store(lock: ClusterLock, stretch: Stretch) -> None:
     for some in batches((each for each in stretch.tries if each.entry.started_at), BATCH_SIZE):
         with lock.writing() as pools:
             past_jobs.store(lock.cluster, pools.values(), some)
-    factor = 2 if len(stretch.tries) < ENOUGH_TRIES else 0.5
+    factor = 0.5 if len(stretch.tries) > ENOUGH_TRIES else 1 if lock.cluster.history_error else 2
+    # A new pool may have had it begin again meanwhile.
+    unmoved = lock.row.filter(history_until=lock.cluster.history_until)
+    unmoved.update(history_until=min(stretch.until, stretch.asked_at - HISTORY_OVERLAP))
     lock.renew(
-        history_until=min(stretch.until, stretch.asked_at - HISTORY_OVERLAP),
         history_step_s=min(max(int(lock.cluster.history_step_s * factor), MIN_STEP_S), MAX_STEP_S),
         history_read_at=stretch.asked_at,
         history_error="",
+        history_failing_since=None,
     )
 
 
 def vanished(lock: ClusterLock, listed: Sequence[Entry], *, with_lost: bool) -> list[Entry]:
-    """Return the endings of the jobs that squeue no longer lists, as it would have given them."""
-    if not lock.cluster.has_accounting or lock.cluster.history_error:
+    """Return the endings of the jobs that squeue no longer lists, as it would have given them.
+
+    Those that are already lost are asked for only `with_lost`, when sacct has just answered.
+    """
+    if not lock.cluster.has_accounting or (lock.cluster.history_error and not with_lost):
         return []
-    links, labels = lock.cluster.jobs.exclude(label=""), {entry.label for entry in listed}
-    kinds = [Job.objects.active(), *([Job.objects.provisionally_lost()] if with_lost else [])]
-    missing = {
-        link.label: link
-        for jobs in kinds
-        # Our own go first: one that is taken for lost may be run again.
-        for link in links.filter(job__in=jobs.values("pk"))
-        .order_by("mirrored")
-        .values_list("label", "account", "job__submitted_at", "job__gpus", named=True)
-        if link.label not in labels
-    }
+    jobs = Job.objects.filter(pool__in=list(lock.cluster.pools.values_list("pk", flat=True)))
+    columns = ("external__label", "external__account", "external__mirrored", "submitted_at", "gpus")
+    rows = [*jobs.active().values_list(*columns, named=True)]
+    rows += jobs.provisionally_lost().values_list(*columns, named=True) if with_lost else []
+    labels = {None, "", *(entry.label for entry in listed)}
+    # Our own go first: one that is taken for lost may be run again.
+    rows.sort(key=lambda row: bool(row.external__mirrored))
+    missing = {row.external__label: row for row in rows if row.external__label not in labels}
     try:
-        tries = lock.commands.last_tries(list(missing)[:MAX_LOOKED_UP]) if missing else []
+        tries = (
+            lock.commands.last_tries(list(filter(None, missing))[:MAX_LOOKED_UP]) if missing else []
+        )
     except SlurmError as error:
         _fail(lock, error)
         return []
     return [
         # sacct may know of no GPUs.
-        entry._replace(request=entry.request._replace(gpus=entry.request.gpus or link.job__gpus))
+        entry._replace(request=entry.request._replace(gpus=entry.request.gpus or job.gpus))
         for entry in (each.entry for each in tries if not each.is_interrupted)
-        if (link := missing.get(entry.label))
-        and link.account == entry.account[:64]
-        and entry.submitted_at >= (link.job__submitted_at - past_jobs.CLOCK_SKEW).timestamp()
+        if (job := missing.get(entry.label))
+        and job.external__account == entry.account[:64]
+        and entry.submitted_at >= (job.submitted_at - past_jobs.CLOCK_SKEW).timestamp()
     ]
 
 
@@ -114,4 +121,6 @@ def _next_start(cluster: Cluster, now: datetime) -> datetime:
 def _fail(lock: ClusterLock, error: SlurmError, **fields: object) -> None:
     if not lock.cluster.history_error:
         log.warning("%s: %s", lock.cluster, error)
-    lock.renew(history_error=str(error), history_read_at=timezone.now(), **fields)
+    now = timezone.now()
+    since = lock.cluster.history_failing_since or now
+    lock.renew(history_error=str(error), history_failing_since=since, history_read_at=now, **fields)

@@ -12,7 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from core import sql
-from scheduler.executors.slurm import endings, past_jobs, profiles
+from scheduler.executors.slurm import endings, profiles, seen_tries
 from scheduler.executors.slurm.endings import moment
 from scheduler.executors.slurm.formats.queue import QUEUED, RUNNING, Entry
 from scheduler.executors.slurm.rows import Listed
@@ -111,6 +111,7 @@ class _Mirror:
         text, ending = "Lost, but it may yet be found", endings.unlisted(self.now)
         self.moves[Move.END_PROVISIONALLY] += [Change(pk, text, ending=ending) for pk in lost]
         profiles.mark_lost(lost, self.now)
+        seen_tries.keep(dict.fromkeys(lost, self.cluster.seen_at or self.now))
 
     def _cancelled_tasks(self, gone: Sequence[StoredJob]) -> list[int]:
         """Return the waiting tasks that have left an array which Slurm still lists.
@@ -155,8 +156,9 @@ class _Mirror:
         for job, each in changed:
             if not job.job__final:
                 self._plan_moves(job.job_id, job.job__state, each.entry)
-        requeued = {each.job_id: self.entries[each.job_id] for each in self.moves[Move.REQUEUE]}
-        past_jobs.keep_requeued(requeued)
+        seen_tries.take_back([each.job_id for each in self.moves[Move.FIND_QUEUED]])
+        requeued = (each.job_id for each in self.moves[Move.REQUEUE])
+        seen_tries.keep({pk: endings.requeued_at(self.entries[pk]) for pk in requeued})
         sql.update(Job, {job.job_id: each.job_row() | {"reason_id": None} for job, each in changed})
         links = {job.job_id: each.link_row() | {"gone_at": None} for job, each in changed}
         sql.update(ExternalJob, links)

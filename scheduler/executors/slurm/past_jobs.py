@@ -1,19 +1,19 @@
-"""Stores the tries that are over, and makes a job of each that no poll has seen.
+"""Stores the tries that `sacct` gives, and makes a job of each that no poll has seen.
 
 Storing a try again changes nothing. The caller holds the pools' locks.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from core import sql
-from core.batches import batches
 from scheduler.executors.slurm import endings
-from scheduler.executors.slurm.endings import moment
+from scheduler.executors.slurm.endings import at_second, moment
 from scheduler.executors.slurm.formats.accounting import PastTry
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.rows import Listed
@@ -22,7 +22,7 @@ from scheduler.services import lifecycle
 from scheduler.services.lifecycle import Change, Move
 
 CLOCK_SKEW = timedelta(minutes=5)
-FIGURES = ["ended_at", "hosts", "cpus", "gpus", "suspended_s", "cpu_time_s"]
+FIGURES = ["from_polls", "ended_at", "hosts", "cpus", "gpus", "suspended_s", "cpu_time_s"]
 
 
 class KnownJob(NamedTuple):
@@ -34,8 +34,7 @@ class KnownJob(NamedTuple):
 
     def had(self, entry: Entry, skew: timedelta = timedelta()) -> bool:
         """Whether a try with its id is its own. Slurm reuses ids, and dates a requeue anew."""
-        submitted_at, finished_at = moment(entry.submitted_at), self.job__finished_at
-        assert submitted_at
+        submitted_at, finished_at = at_second(entry.submitted_at), self.job__finished_at
         return (
             submitted_at == self.job__submitted_at
             or moment(entry.started_at) == self.job__started_at
@@ -44,62 +43,51 @@ class KnownJob(NamedTuple):
 
 
 def store(cluster: Cluster, pools: Iterable[Pool], tries: Sequence[PastTry]) -> None:
-    known = _known_jobs(cluster, [each.entry for each in tries])
-    rows = [
-        _try(job.job_id, each, job.job__gpus) for each in tries if (job := known.get(each.entry))
-    ]
     pool_ids = {pool.partition: pool.pk for pool in pools}
+    known = _known_jobs(cluster, pool_ids.values(), [each.entry for each in tries])
     unseen = {
         each: Listed(each.entry, pool_id)
         for each in sorted(tries, key=lambda each: each.entry.submitted_at)
         if each.entry not in known and (pool_id := pool_ids.get(each.entry.partitions[0]))
     }
-    rows += map(_try, _create_jobs(cluster, unseen), unseen)
+    # One that was lost for good while it seemed to wait has run after all.
+    waiting = {job.job_id for job in known.values() if not job.job__started_at}
+    never_ran = Job.objects.filter(pk__in=waiting, try_number=1, external_tries=None)
+    never_ran.update(usage_pending=True)
+
+    job_ids = dict(zip(unseen, _create_jobs(cluster, unseen), strict=True))
+    rows = []
+    for past in tries:
+        if job := known.get(past.entry):
+            rows.append(_try(past, job.job_id, pool_ids, job.job__gpus))
+        elif past in job_ids:
+            rows.append(_try(past, job_ids[past], pool_ids))
     ExternalTry.objects.bulk_create(
         {(row.job_id, row.started_at): row for row in rows}.values(),
         update_conflicts=True,
         unique_fields=["job", "started_at"],
         update_fields=FIGURES,
     )
-    # One that was lost for good while it seemed to wait has run after all.
-    never_started = {job.job_id for job in known.values() if not job.job__started_at}
-    Job.objects.filter(pk__in=never_started, try_number=1).exclude(
-        events__kind=Move.START.kind
-    ).update(usage_pending=True)
 
 
-def keep_requeued(entries: Mapping[int, Entry]) -> None:
-    """Store the running try of each job, by id, that Slurm has since queued again."""
-    for some in batches(entries):
-        jobs = Job.objects.filter(pk__in=some, started_at__isnull=False).select_related("external")
-        ExternalTry.objects.bulk_create(
-            (
-                ExternalTry(
-                    job=job,
-                    started_at=job.started_at,
-                    ended_at=max(job.started_at, moment(entries[job.pk].submitted_at)),  # type: ignore[type-var]
-                    hosts=job.external.hosts,
-                    cpus=job.nodes * job.cpus,
-                    gpus=job.nodes * job.gpus,
-                )
-                for job in jobs.defer("command", "env")
-            ),
-            ignore_conflicts=True,
-        )
-
-
-def _known_jobs(cluster: Cluster, entries: Sequence[Entry]) -> dict[Entry, KnownJob]:
+def _known_jobs(
+    cluster: Cluster, pool_ids: Collection[int], entries: Sequence[Entry]
+) -> dict[Entry, KnownJob]:
+    """The cluster is checked here, since as a filter it leads SQLite through all of its jobs."""
     mirrored, own = defaultdict(list), defaultdict(list)
-    links = cluster.jobs.filter(mirrored=True, label__in={entry.label for entry in entries})
-    for label, account, *job in links.values_list("label", "account", *KnownJob._fields):
-        mirrored[label, account].append(KnownJob._make(job))
-    numbers = {entry.number for entry in entries}
-    attempts = Attempt.objects.filter(number__in=numbers, job__pool__cluster=cluster)
-    for number, *job in attempts.values_list("number", *KnownJob._fields):
-        own[number].append(KnownJob._make(job))
+    links = ExternalJob.objects.filter(mirrored=True, label__in={entry.label for entry in entries})
+    for cluster_id, label, account, *job in links.values_list(
+        "cluster", "label", "account", *KnownJob._fields
+    ):
+        mirrored[cluster_id, label, account].append(KnownJob._make(job))
+    attempts = Attempt.objects.filter(number__in={entry.number for entry in entries}).order_by()
+    for pool_id, number, *job in attempts.values_list(
+        Coalesce("try_pool", "job__pool"), "number", *KnownJob._fields
+    ):
+        own[number] += [KnownJob._make(job)] * (pool_id in pool_ids)
     found = {}
     for entry in entries:
-        jobs = [job for job in mirrored[entry.label, entry.account[:64]] if job.had(entry)]
+        jobs = [j for j in mirrored[cluster.pk, entry.label, entry.account[:64]] if j.had(entry)]
         if jobs := jobs or [job for job in own[entry.number] if job.had(entry, CLOCK_SKEW)]:
             found[entry] = max(jobs, key=lambda job: job.job__submitted_at)
     return found
@@ -128,15 +116,18 @@ def _create_jobs(cluster: Cluster, unseen: Mapping[PastTry, Listed]) -> list[int
     return ids
 
 
-def _try(job_id: int, past: PastTry, gpus_per_node: int = 0) -> ExternalTry:
+def _try(
+    past: PastTry, job_id: int, pool_ids: Mapping[str, int], gpus_per_node: int = 0
+) -> ExternalTry:
     """sacct counts GPUs only where it is set to, and squeue may have told of some."""
     entry = past.entry
     assert entry.started_at is not None
     assert entry.ending.at is not None
     return ExternalTry(
         job_id=job_id,
-        started_at=moment(entry.started_at),
-        ended_at=moment(entry.ending.at),
+        pool_id=pool_ids.get(entry.partitions[0]),
+        started_at=at_second(entry.started_at),
+        ended_at=at_second(entry.ending.at),
         hosts=entry.hosts,
         cpus=past.cpus,
         gpus=past.gpus or gpus_per_node * entry.request.nodes,

@@ -20,7 +20,7 @@ HOUR_S = 3600
 MAX_READS = 3
 # No user's name can have brackets.
 HIDDEN, NO_OWNER, DELETED, NO_GROUP = "(anonymous)", "(no owner)", "(deleted users)", "(no group)"
-INCOMPLETE = "Past jobs are still being added up, so these figures are not final."
+INCOMPLETE = "Some past jobs have yet to be added up, so these figures are not final."
 OVERLAP = "A user counts in each group that they are in today, so rows may exceed the total."
 
 
@@ -89,8 +89,8 @@ def of(viewer: User, period: Period, pool: Pool | None, *groupings: str) -> Repo
         if is_consistent := totals.is_consistent:
             break
     clusters = list(dict.fromkeys(each.cluster for each in pools.values() if each.cluster))
-    is_reading = any(each.is_reading_history for each in clusters)
-    complete = is_consistent and not totals.lacks_jobs and not is_reading
+    lacks_history = any(each.lacks_history(period.until) for each in clusters)
+    complete = is_consistent and not totals.lacks_jobs and not lacks_history
     notes = [INCOMPLETE] * (not complete) + [OVERLAP] * (GroupBy.GROUP in groupings)
     notes += filter(None, (each.history_note for each in clusters))
     return Report(period, Row.of("total", total), rows, complete, notes)

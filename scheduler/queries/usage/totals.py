@@ -2,16 +2,18 @@
 
 import math
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
-from itertools import chain
+from functools import cache, cached_property
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from django.db.models import Max, Sum
+from django.db.models import Max, Q, Sum
 from django.utils import timezone
 
+from core.batches import batches
 from scheduler.models import Job, UsageRecord, UsageTotal
 from scheduler.queries.usage import tries
 from scheduler.queries.usage.periods import Period
@@ -27,11 +29,13 @@ class Totals:
 
     def __init__(self, period: Period, pool_ids: Collection[int]) -> None:
         self.period, self.pool_ids, self._version = period, pool_ids, _last_record()
-        jobs = Job.objects.filter(usage_pending=True, pool__in=pool_ids)
+        may_have_moved = Q(try_number__gt=1)
+        jobs = Job.objects.filter(Q(pool__in=pool_ids) | may_have_moved, usage_pending=True)
         jobs = jobs.exclude(finished_at__lt=datetime.fromtimestamp(period.ends[0], UTC))
         job_ids = list(jobs.values_list("pk", flat=True)[: MAX_PENDING + 1])
         self.lacks_jobs = len(job_ids) > MAX_PENDING
-        self._pending = list(tries.of_jobs(job_ids[:MAX_PENDING], timezone.now()))
+        pending = tries.of_jobs(job_ids[:MAX_PENDING], timezone.now())
+        self._pending = [record for record in pending if record.pool_id in pool_ids]
         self._records = cache(self._read_records)
 
     @property
@@ -41,38 +45,51 @@ class Totals:
 
     def by_name(self, by: By) -> dict[tuple[int, str], Vector]:
         """Return the amounts by pool id and name."""
-        sums = new_sums()
-        for pool_id, name, *amounts in self._stored(by, SPANS[by], "pool", "name"):
+        sums, edges = new_sums(), self.period.ends
+        for pool_id, name, *amounts in self._stored(by, edges, "pool", "name"):
             sums[pool_id, name] += amounts
-        for _, record in self._unsummed(SPANS[by], self.period.ends):
+        for _, record in self._unsummed(by, edges):
             for name, share in record.shares(by):
                 sums[record.pool_id, name] += share
         return sums
 
     def by_interval(self, starts: Sequence[float]) -> list[Vector]:
         """Return the amounts from each of the times to the next. The first begins the period."""
-        spans = [span for span in SPANS[By.POOL] if all(at % span == 0 for at in starts[1:])]
-        sums = new_sums()
-        for start, *amounts in self._stored(By.POOL, spans, "start"):
+        sums, edges = new_sums(), [*starts, self.period.ends[1]]
+        for start, *amounts in self._stored(By.POOL, edges, "start"):
             sums[starts[bisect_right(starts, start) - 1]] += amounts
-        for start, record in self._unsummed(spans, [*starts, self.period.ends[1]]):
+        for start, record in self._unsummed(By.POOL, edges):
             sums[start] += record.amounts
         return [sums[start] for start in starts]
 
-    def _stored(self, by: By, spans: Sequence[int], *columns: str) -> Iterator[Any]:
+    def _stored(self, by: By, edges: Sequence[float], *columns: str) -> Iterator[Any]:
+        """Yield the sums of the totals that lie wholly between two of the edges."""
+        starts = defaultdict[int, list[int]](list)
+        for span_s, start, end in self._stretches(by, edges):
+            starts[span_s] += range(int(start), int(end), span_s) if span_s != RAW else []
         totals = UsageTotal.objects.filter(by=by, pool__in=self.pool_ids)
-        for span_s, start, end in _cover(self.period.ends, spans):
-            if span_s != RAW:
-                rows = totals.filter(span_s=span_s, start__gte=start, start__lt=end)
+        for span_s in SPANS[by]:
+            for some in batches(starts[span_s]):
+                rows = totals.filter(span_s=span_s, start__in=some)
                 yield from rows.values_list(*columns).annotate(*map(Sum, Amounts._fields))
 
-    def _unsummed(
-        self, spans: Sequence[int], edges: Sequence[float]
-    ) -> Iterator[tuple[float, Record]]:
-        """Yield what `_stored` leaves out for these spans, cut at the edges."""
-        left_over = (ends for span_s, *ends in _cover(self.period.ends, spans) if span_s == RAW)
+    def _unsummed(self, by: By, edges: Sequence[float]) -> Iterator[tuple[float, Record]]:
+        """Yield what `_stored` leaves out, cut at the edges."""
+        left_over = (ends for span_s, *ends in self._stretches(by, edges) if span_s == RAW)
         for record in chain(self._pending, *(self._records(*ends) for ends in left_over)):
             yield from record.cut(edges)
+
+    def _stretches(self, by: By, edges: Sequence[float]) -> Iterator[tuple[int, float, float]]:
+        """Cover the time between each two edges, as far as anything can have been stored."""
+        first, last = self._stored_days
+        for start, end in pairwise(edges):
+            yield from _cover([max(start, first), min(end, last)], SPANS[by])
+
+    @cached_property
+    def _stored_days(self) -> tuple[float, float]:
+        starts = UsageRecord.objects.order_by("start").values_list("start", flat=True)
+        first, last = (starts.first() or 0) // DAY_S, (starts.last() or 0) // DAY_S
+        return first * DAY_S, (last + 1) * DAY_S
 
     def _read_records(self, start: float, end: float) -> list[Record]:
         rows = UsageRecord.objects.filter(

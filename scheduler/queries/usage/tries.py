@@ -42,6 +42,7 @@ class JobRow(NamedTuple):
 class Hold(NamedTuple):
     """A try's part on one node, or a whole try in an outside system."""
 
+    pool_id: int
     start: float
     end: float
     nodes: str
@@ -50,6 +51,10 @@ class Hold(NamedTuple):
     is_first_part: bool = True
     suspended_s: float = 0
     cpu_time_s: float | None = None
+    from_polls: bool = False
+
+    def overlaps(self, other: "Hold") -> bool:
+        return self.start == other.start or (self.start < other.end and other.start < self.end)
 
     @property
     def held_s(self) -> float:
@@ -70,27 +75,34 @@ def of_jobs(job_ids: Collection[int], now: datetime) -> Iterator[Record]:
         jobs = map(JobRow._make, Job.objects.filter(pk__in=some).values_list(*JobRow._fields))
         attempts, stored, profiles = _attempts(some, now), _external_tries(some), _profiles(some)
         for job in jobs:
-            holds = _preferring(stored[job.pk], [*attempts[job.pk], *_last_external(job, now)])
+            from_sacct = [hold for hold in stored[job.pk] if not hold.from_polls]
+            holds = _preferring(from_sacct, stored[job.pk])
+            holds = _preferring(holds, [*attempts[job.pk], *_last_external(job, now)])
             yield from _records(job, holds, profiles.get(job.pk, Profile()))
 
 
 def _attempts(job_ids: Sequence[int], now: datetime) -> defaultdict[int, list[Hold]]:
     """An outside system's current try is left out: its job says when that really began."""
     rows = Attempt.objects.filter(Q(external=False) | Q(superseded=True), job__in=job_ids)
+    rows = rows.exclude(node_name="")
     sizes = Coalesce("try_cpus", "job__cpus"), Coalesce("try_gpus", "job__gpus")
-    columns = ("job", "started_at", "ended_at", "node_name", "rank", *sizes)
+    pool = Coalesce("try_pool", "node__pool", "job__pool")
+    columns = ("job", "started_at", "ended_at", "node_name", "rank", *sizes, pool)
     found = defaultdict(list)
-    for job_id, start, end, nodes, rank, cpus, gpus in _rows(rows.exclude(node_name=""), *columns):
+    for job_id, start, end, nodes, rank, cpus, gpus, pool_id in _rows(rows, *columns):
         count, times = len(node_names(nodes)), (start.timestamp(), (end or now).timestamp())
-        found[job_id].append(Hold(*times, nodes, cpus * count, gpus * count, rank == 0))
+        found[job_id].append(Hold(pool_id, *times, nodes, cpus * count, gpus * count, rank == 0))
     return found
 
 
 def _external_tries(job_ids: Sequence[int]) -> defaultdict[int, list[Hold]]:
     found = defaultdict(list)
-    for each in ExternalTry.objects.filter(job__in=job_ids):
+    rows = ExternalTry.objects.filter(job__in=job_ids)
+    for each in rows.annotate(in_pool=Coalesce("pool", "job__pool")):
         times = each.started_at.timestamp(), each.ended_at.timestamp()
-        hold = Hold(*times, each.hosts, each.cpus, each.gpus)
+        hold = Hold(
+            each.in_pool, *times, each.hosts, each.cpus, each.gpus, from_polls=each.from_polls
+        )
         found[each.job_id].append(
             hold._replace(suspended_s=each.suspended_s, cpu_time_s=each.cpu_time_s)
         )
@@ -100,13 +112,16 @@ def _external_tries(job_ids: Sequence[int]) -> defaultdict[int, list[Hold]]:
 def _last_external(job: JobRow, now: datetime) -> Iterator[Hold]:
     if job.started_at and job.external__hosts is not None:
         times = job.started_at.timestamp(), (job.finished_at or now).timestamp()
-        yield Hold(*times, job.external__hosts, job.nodes * job.cpus, job.nodes * job.gpus)
+        size = job.nodes * job.cpus, job.nodes * job.gpus
+        yield Hold(job.pool_id, *times, job.external__hosts, *size)
 
 
-def _preferring(stored: Sequence[Hold], seen: Sequence[Hold]) -> list[Hold]:
-    """Merge an outside system's own tries with those that polls saw, in order of their start."""
-    starts = {hold.start for hold in stored}
-    holds = [*stored, *(hold for hold in seen if hold.start not in starts)]
+def _preferring(known: Sequence[Hold], seen: Sequence[Hold]) -> list[Hold]:
+    """Add to the better known tries the others that were seen, in order of their start.
+
+    The two may differ on when a try began: Slurm moves the start while its nodes power up.
+    """
+    holds = [*known, *(hold for hold in seen if not any(map(hold.overlaps, known)))]
     return sorted(holds, key=lambda hold: (hold.start, not hold.is_first_part))
 
 
@@ -144,7 +159,9 @@ def _records(job: JobRow, holds: Sequence[Hold], profile: Profile) -> Iterator[R
             wait_s=max(hold.start - ready_at, 0) if hold.is_first_part else 0,
         )
         end = max(hold.start, hold.end)
-        yield Record(job.pool_id, job.holder, hold.nodes, hold.start, end, np.array(amounts, float))
+        yield Record(
+            hold.pool_id, job.holder, hold.nodes, hold.start, end, np.array(amounts, float)
+        )
         ready_at = max(ready_at, end)
 
 

@@ -87,7 +87,8 @@ def test_usage_agrees_with_sacct_for_past_mirrored_requeued_and_own_jobs(slurm, 
     when(requeued, "running"), when(own, "failed")
     slurm.run("scancel", str(requeued), str(paused))
     when(requeued, "cancelled"), when(paused, "cancelled")
-    until(lambda: not sacct(slurm, "JobID", "-sR", "-Snow"), "slurmdbd to have every ending")
+    has_state(slurm, requeued, "CANCELLED"), has_state(slurm, paused, "CANCELLED")
+    has_state(slurm, fresh(own).external.number, "FAILED")
     read_history(), read_history()
 
     cpu_s, gpu_s, tries = Counter(), Counter(), 0
@@ -144,7 +145,7 @@ def test_a_failing_sacct_is_told_of_and_a_loss_is_put_right_later(slurm, admin, 
     with monkeypatch.context() as outage:
         outage.setattr(Commands, "_sacct", refuse)
         assert when(job, "lost").final is False
-    assert (Cluster.objects.get().error, "no slurmdbd" in usage(admin)["notes"][0]) == ("", True)
+    assert (Cluster.objects.get().error, "no slurmdbd" in usage(admin)["notes"][-1]) == ("", True)
     read_history()
     assert (fresh(job).state, usage(admin)["notes"]) == ("cancelled", [])
 
