@@ -74,7 +74,7 @@ def _known_jobs(
     cluster: Cluster, pool_ids: Collection[int], entries: Sequence[Entry]
 ) -> dict[Entry, KnownJob]:
     """The cluster is checked here, since as a filter it leads SQLite through all of its jobs."""
-    mirrored, own = defaultdict(list), defaultdict(list)
+    mirrored, own = defaultdict(list), defaultdict[int, list[KnownJob]](list)
     links = ExternalJob.objects.filter(mirrored=True, label__in={entry.label for entry in entries})
     for cluster_id, label, account, *job in links.values_list(
         "cluster", "label", "account", *KnownJob._fields
