@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml requirements.txt requirements-dev.txt hatch_build.py datasets/loader/_kernel.c
+.venv/installed: pyproject.toml requirements.txt requirements-dev.txt loader/hatch_build.py loader/bytewindows/_kernel.c
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .

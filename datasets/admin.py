@@ -8,10 +8,11 @@ from datasets.services import corpora, evaluations
 
 @admin.register(models.Dataset)
 class DatasetAdmin(ServiceAdmin):
-    list_display = ["name", "state", "size", "owner", "path"]
+    list_display = ["name", "state", "token_type", "size", "owner", "path"]
     list_select_related = ["owner"]
     search_fields = ["name", "path"]
-    exclude = deferred_fields = ("contents",)
+    exclude = ("contents", "shards")
+    deferred_fields = ("contents",)
     actions = [
         service_action(evaluations.start_check, "Start a check"),
         service_action(corpora.accept, "Accept the file as it now is"),

@@ -37,7 +37,7 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
     takes_uploads = True
 
     def create(self, request: Request) -> Response:
-        """Register a file by its `path`, or upload it as the multipart field `file`."""
+        """Register a file, folder or pattern by its `path`, or upload the multipart `file`."""
         serializer = self.get_serializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         serializer.instance = corpora.register(by=user_of(request), **serializer.validated_data)
@@ -63,10 +63,17 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
         corpora.replace(dataset, by=user_of(request), **given.validated_data)
         return self.retrieve(request)
 
+    @extend_schema(responses=serializers.ShardSerializer(many=True))
+    @action(["get"], detail=True)
+    def shards(self, request: Request, name: str) -> Response:
+        """List its files, in order."""
+        page = self.paginate_queryset(self.get_object().described_shards())
+        return self.get_paginated_response(serializers.ShardSerializer(page, many=True).data)
+
     @extend_schema(parameters=LOADER_ARGUMENTS, responses=serializers.BatchSerializer)
     @action(["get"], detail=True)
     def batch(self, request: Request, name: str) -> Response:
-        """Show the batch that a loader with these arguments gives: up to 64 rows of 1,025 bytes."""
+        """Show the batch of a loader with these arguments: up to 64 rows of 1,025 tokens."""
         if unknown := request.query_params.keys() - BatchForm.base_fields.keys():
             raise ValidationError(dict.fromkeys(unknown, "There is no such parameter."))
         form = BatchForm(request.query_params.dict(), dataset := self.get_object())

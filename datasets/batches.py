@@ -1,23 +1,27 @@
-"""The exact batch that a loader would give, read without mapping the file."""
+"""The exact batch that a loader would give, read without mapping any file."""
 
 from typing import NamedTuple
 
+import numpy as np
 from django.core.exceptions import ValidationError
 
-from bytewindows import Plan
+from bytewindows import Plan, Windows
 from core.errors import Conflict
-from datasets import files
+from datasets import files, splits
 from datasets.models import Dataset
 
 MAX_ROWS = 64
-MAX_BYTES = 1024
+MAX_TOKENS = 1024
 
 
 class BatchRow(NamedTuple):
     position: int
     offset: int
+    shard: str
+    shard_offset: int
     data: bytes
     """The inputs, then the last target. A long window is cut to its start."""
+    tokens: list[int]
 
     @property
     def hex(self) -> str:
@@ -31,22 +35,26 @@ class BatchPreview(NamedTuple):
 
 
 def batch(
-    dataset: Dataset, *, split: str, seq_len: int, step: int, **arguments: int
+    dataset: Dataset, *, split: str, seq_len: int, stride: int, step: int, **arguments: int
 ) -> BatchPreview:
     """Read the rows of one step. `arguments` are passed to the loader's plan."""
-    where = dataset.ranges[split]
-    if seq_len >= where["length"]:
-        raise ValidationError({"seq_len": f"{split} has only {where['length']:,} bytes."})
+    where, shards = dataset.ranges[split], dataset.files
+    splits.require_window(shards, where, seq_len)
+    windows = Windows(shards.sizes, where["offset"], where["length"], seq_len, stride)
     try:
-        plan = Plan(where["length"] - seq_len, **arguments)
-        positions = plan.positions(step)[:MAX_ROWS].tolist()
+        plan = Plan(windows.count, **arguments)
+        offsets = windows.positions(plan.positions(step)[:MAX_ROWS]).tolist()
     except (IndexError, ValueError) as error:
         raise ValidationError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
-    offsets = [where["offset"] + position for position in positions]
-    try:
-        found = files.read_windows(
-            dataset.path, dataset.known_stamp, offsets, min(seq_len, MAX_BYTES) + 1
-        )
-    except files.FileChanged as error:
-        raise Conflict(str(error)) from None
-    return BatchPreview(len(plan), list(map(BatchRow, positions, offsets, found)))
+
+    def row(offset: int) -> BatchRow:
+        (number, within), width = shards.locate(offset), shards.dtype.itemsize
+        shard, length = shards.all[number], min(seq_len, MAX_TOKENS) + 1
+        try:
+            data = files.read_unchanged(shard, shard.header + within * width, length * width)
+        except files.FileChanged as error:
+            raise Conflict(str(error)) from None
+        tokens = np.frombuffer(data, shards.dtype).tolist()
+        return BatchRow(offset - where["offset"], offset, shard.name, within, data, tokens)
+
+    return BatchPreview(len(plan), list(map(row, offsets)))

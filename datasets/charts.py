@@ -1,4 +1,4 @@
-"""Charts of a dataset's bytes, and of its benchmarks."""
+"""Charts of a dataset's tokens, and of its benchmarks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,12 +25,14 @@ def histogram(dataset: Dataset) -> Figure:
     if not dataset.contents:
         return None
     traces: list[charts.Trace] = []
+    width, is_bytes = dataset.bin_width, dataset.unit == "byte"
     for n, split in enumerate(dataset.described_splits):
         present = [value for value, count in enumerate(split["histogram"]) if count]
+        total = sum(split["histogram"])
         shown = {
-            "x": present,
-            "y": [split["histogram"][value] / split["length"] for value in present],
-            "hovertext": list(map(_byte, present)),
+            "x": [value * width for value in present],
+            "y": [split["histogram"][value] / total for value in present],
+            "hovertext": [_byte(value) if is_bytes else _ids(value, width) for value in present],
             "hovertemplate": "%{hovertext}: %{y:.3~%}",
             "name": split["name"],
         }
@@ -39,19 +41,22 @@ def histogram(dataset: Dataset) -> Figure:
             dot = colour | {"symbol": n, "size": 4}
             traces.append(charts.scatter(**shown, mode="markers", marker=dot))
         else:
-            traces.append(charts.bar(**shown, marker=colour, width=0.8))
+            traces.append(charts.bar(**shown, marker=colour, width=0.8 * width))
     return charts.figure(
         traces,
         height=290,
         showlegend=True,
         hovermode="x unified",
-        xaxis={"title": charts.title("Byte"), "tick0": 0, "dtick": 32},
+        xaxis={"title": charts.title("Byte"), "tick0": 0, "dtick": 32}
+        if is_bytes
+        else {"title": charts.title("Token id" + f", in bins of {width:,}" * (width > 1))},
         yaxis={"type": "log", "tickformat": ".1~p", "dtick": 1, "fixedrange": True},
     )
 
 
-def sweep(points: Sequence[dict[str, Any]]) -> Figure:
+def sweep(run: Benchmark) -> Figure:
     """Chart speed against sequence length, or against batch size if there is only one length."""
+    points, unit = run.points, f"{run.unit}/s"
     x_field, line_field, word = "seq_len", "batch_size", "Batch"
     if len({point["seq_len"] for point in points}) == 1:
         x_field, line_field, word = line_field, x_field, "Length"
@@ -60,24 +65,24 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
         lines[point[line_field]].append(point)
     traces = []
     for n, (value, own) in enumerate(lines.items()):
-        xs, ys = [point[x_field] for point in own], [point["bytes_per_s"] for point in own]
+        xs, ys = [point[x_field] for point in own], [point["rate"] for point in own]
         spread = {
-            "array": [p["highest_bytes_per_s"] - p["bytes_per_s"] for p in own],
-            "arrayminus": [p["bytes_per_s"] - p["lowest_bytes_per_s"] for p in own],
+            "array": [p["highest"] - p["rate"] for p in own],
+            "arrayminus": [p["rate"] - p["lowest"] for p in own],
             "thickness": 1,
         }
         style = {
             "mode": "lines+markers",
             "legendgroup": str(value),
             "marker": {"symbol": n % charts.SERIES},
-            "hovertemplate": "%{y:.3s}B/s",
+            "hovertemplate": "%{y:.3s}" + unit,
         }
         name, colour = f"{word} {value:,}", charts.series(n + 1)
         traces += [
             charts.scatter(x=xs, y=ys, error_y=spread, name=name, line={"color": colour}, **style),
             charts.scatter(
                 x=xs,
-                y=[point["slicing_bytes_per_s"] for point in own],
+                y=[point["slicing"] for point in own],
                 name=f"{name}, slicing",
                 line={"color": colour, "dash": "dot", "width": 1},
                 showlegend=False,
@@ -88,7 +93,7 @@ def sweep(points: Sequence[dict[str, Any]]) -> Figure:
     ticks = sorted({point[x_field] for point in points})
     xaxis = {"type": "log", "title": title, "tickvals": ticks, "tickformat": ",d"}
     speeds = [step * 10**power for power in range(3, 13) for step in (1, 3)]
-    yaxis = {"type": "log", "tickvals": speeds, "tickformat": "~s", "ticksuffix": "B/s "}
+    yaxis = {"type": "log", "tickvals": speeds, "tickformat": "~s", "ticksuffix": f"{unit} "}
     return charts.figure(traces, height=360, showlegend=True, xaxis=xaxis, yaxis=yaxis)
 
 
@@ -96,8 +101,8 @@ def history(runs: Sequence[Benchmark]) -> History:
     """Chart the speed over time of each setting, or of the fastest. `runs` are newest first."""
     lines = defaultdict(list)
     for run in runs:
-        for point in (run.result or {}).get("points", []):
-            lines[point["seq_len"], point["batch_size"]].append((run, point["bytes_per_s"]))
+        for point in run.points:
+            lines[point["seq_len"], point["batch_size"]].append((run, point["rate"]))
     by_speed = sorted(lines, key=lambda shape: -max(speed for _, speed in lines[shape]))
     traces = [
         charts.scatter(
@@ -113,10 +118,11 @@ def history(runs: Sequence[Benchmark]) -> History:
     ]
     if not traces:
         return History(None)
+    unit = next(run.unit for run in runs if run.result)
     first, last = runs[-1].created_at, runs[0].created_at
     margin = max((last - first) / 20, timedelta(minutes=10))
     xaxis = {"title": charts.title("UTC"), "nticks": 5, "range": [first - margin, last + margin]}
-    yaxis = {"tickformat": "~s", "ticksuffix": "B/s ", "rangemode": "tozero"}
+    yaxis = {"tickformat": "~s", "ticksuffix": f"{unit}/s ", "rangemode": "tozero"}
     height = 260 + 8 * len(traces)  # The legend takes its room from the plot.
     figure = charts.figure(traces, height=height, showlegend=True, xaxis=xaxis, yaxis=yaxis)
     return History(figure, len(by_speed[MAX_LINES:]))
@@ -125,3 +131,8 @@ def history(runs: Sequence[Benchmark]) -> History:
 def _byte(value: int) -> str:
     shown = NAMED_BYTES.get(value) or (chr(value) if 32 < value < 127 else "")
     return charts.text(f"0x{value:02x} {shown}".strip())
+
+
+def _ids(bin_number: int, width: int) -> str:
+    first = bin_number * width
+    return f"{first:,}" + f" to {first + width - 1:,}" * (width > 1)

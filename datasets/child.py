@@ -6,10 +6,13 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from core.services.runs import Progress, RunFailed
 from shunter.common import linux
@@ -19,13 +22,16 @@ REPORT_EVERY_S = 0.5
 
 def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
     """Run the named probe with these arguments, and return its result. Raises RunFailed."""
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "datasets.probes", name, json.dumps(arguments)],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        preexec_fn=partial(linux.die_with, os.getpid()),
-    ) as child:
+    with (
+        _as_file(arguments) as given,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "datasets.probes", name],
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+            stdin=given,
+            stdout=subprocess.PIPE,
+            preexec_fn=partial(linux.die_with, os.getpid()),
+        ) as child,
+    ):
         assert child.stdout
         try:
             messages = _read_messages(child.stdout.fileno(), progress)
@@ -35,6 +41,15 @@ def probe(name: str, progress: Progress, **arguments: object) -> dict[str, Any]:
     if "result" in messages:
         return dict(messages["result"])
     raise RunFailed(messages.get("error") or _describe_exit(child.returncode))
+
+
+@contextmanager
+def _as_file(arguments: object) -> Iterator[IO[str]]:
+    """A list of shards is too long for a command line."""
+    with tempfile.TemporaryFile("w+") as file:
+        json.dump(arguments, file)
+        file.seek(0)
+        yield file
 
 
 def _read_messages(pipe: int, progress: Progress) -> dict[str, Any]:

@@ -1,30 +1,15 @@
-"""Decides which files may be corpora, and notices when one has changed."""
+"""Decides which files may be corpora."""
 
 import os
-import stat
-import threading
-import time
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-TIMEOUT_S = 1
-
-
-class FileStamp(NamedTuple):
-    """Identifies a file's contents without reading them. Unlike mtime, ctime cannot be set back."""
-
-    size: int
-    inode: int
-    changed_ns: int
-
-    @classmethod
-    def of(cls, found: os.stat_result) -> Self:
-        return cls(found.st_size, found.st_ino, found.st_ctime_ns)
+from bytewindows.finding import find, is_pattern
+from bytewindows.formats import open_regular
+from datasets.probes.shards import FileStamp, Shard
 
 
 class FileChanged(Exception):
@@ -44,7 +29,7 @@ def resolve_allowed(given: str) -> Path:
         raise _invalid(f"It must lie, links followed, inside {' or '.join(map(str, roots))}.")
     home = settings.SHUNTER_HOME.resolve()
     if path.is_relative_to(home) and not any(
-        home in r.parents and r in path.parents for r in roots
+        home in r.parents and path.is_relative_to(r) for r in roots
     ):
         raise _invalid("Shunter's own data folder is never open.")
     if not str(path).isprintable():
@@ -70,63 +55,42 @@ def has_no_symlinks(path: Path) -> bool:
     return not any(map(os.path.islink, [path, *path.parents]))
 
 
-def require_readable(path: Path) -> FileStamp:
-    """Return the stamp of a readable, regular file that is not empty. Raises ValidationError."""
+def find_allowed(given: str) -> tuple[Path, dict[Path, Path]]:
+    """Return the real path of a file, a folder or a pattern, and that of each of its files."""
+    where = resolve_allowed(given)
+    if any(map(is_pattern, where.parent.parts)) and not where.parent.exists():
+        raise _invalid("Only the last part of a path can be a pattern.")
     try:
-        if not stat.S_ISREG((found := path.stat()).st_mode):
-            raise _invalid(f"{path} is not a regular file.")
-        path.open("rb").close()
+        if not (found := find(where)):
+            raise _invalid(f"There is no file in, or like, {where}.")
     except OSError as error:
-        raise _invalid(f"Cannot read {path}: {error.strerror}.") from None
-    if not found.st_size:
-        raise _invalid("The file is empty.")
-    return FileStamp.of(found)
+        raise _invalid(f"Cannot read {where}: {error.strerror}.") from None
+    if odd := next((file for file in found if not file.name.isprintable()), None):
+        raise _invalid(f"A file's name is not plain UTF-8 text: {odd.name!a}.")
+    links = {file: resolve_allowed(str(file)) for file in found if file.is_symlink()}
+    return where, {file: links.get(file, file) for file in found}
 
 
-_pending_stats: dict[str, tuple[Future[FileStamp | str], float]] = {}
-"""The `stat` call in progress for each path, and the deadline for its result."""
+def is_at(path: Path, stamp: FileStamp) -> bool:
+    """Whether the file with that stamp is at the path itself, and not behind a link."""
+    with suppress(OSError):
+        return has_no_symlinks(path) and FileStamp.of(path.stat()) == stamp
+    return False
 
 
-def stamp(path: str) -> FileStamp | str:
-    """Return the file's stamp, or the reason that it has none.
-
-    The `stat` runs in a thread, so a file server that hangs costs one timeout and stalls no cycle.
-    """
-    new_future: Future[FileStamp | str] = Future()
-    future, deadline = _pending_stats.setdefault(path, (new_future, time.monotonic() + TIMEOUT_S))
-    if future is new_future:
-        threading.Thread(target=_stat_into, args=[path, future], daemon=True).start()
-    with suppress(TimeoutError):
-        return future.result(max(deadline - time.monotonic(), 0))
-    return "its file system does not answer"
-
-
-def read_windows(path: str, known: FileStamp, offsets: list[int], length: int) -> list[bytes]:
-    """Read `length` bytes at each offset. Raises FileChanged if the stamp is not `known`.
+def read_unchanged(shard: Shard, offset: int, length: int) -> bytes:
+    """Read some of the shard's bytes. Raises FileChanged if it has another stamp.
 
     The file is not mapped, since its truncation would then kill the web server's process.
     """
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            found = [os.pread(descriptor, length, offset) for offset in offsets]
-            if FileStamp.of(os.fstat(descriptor)) == known:
+        with suppress(ValueError), open_regular(Path(shard.path)) as (file, _):
+            found = os.pread(file.fileno(), length, offset)
+            if FileStamp.of(os.fstat(file.fileno())) == shard.stamp:
                 return found
-        finally:
-            os.close(descriptor)
     except OSError as error:
         raise FileChanged(f"The file cannot be read: {error.strerror}.") from None
     raise FileChanged("The file has changed since it was registered.")
-
-
-def _stat_into(path: str, future: Future[FileStamp | str]) -> None:
-    found: FileStamp | str
-    try:
-        found = FileStamp.of(Path(path).stat())
-    except OSError as error:
-        found = f"its file cannot be read ({error.strerror})"
-    del _pending_stats[path]
-    future.set_result(found)
 
 
 def _invalid(message: str) -> ValidationError:

@@ -2,27 +2,16 @@ from typing import Any
 
 from django import forms
 
-from core.validators import validate_name
+from core.validators import MAX_INT, validate_name
 from datasets import splits
-from datasets.models import MAX_SEQ_LEN, Check, Dataset
+from datasets.models import MAX_SEQ_LEN, Check, Dataset, TokenType
 
 MAX_BATCH_SIZE = 1 << 16
 
 
 class SplitsFormField(forms.CharField):
-    """Takes `enwik8`, or shares such as `train=0.9, val=0.1`."""
-
-    def clean(self, value: Any) -> str | dict[str, float]:
-        if (text := super().clean(value)) == splits.ENWIK8:
-            return splits.ENWIK8
-        words = text.replace(",", " ").replace("=", " ").replace(":", " ").split()
-        try:
-            shares = dict(zip(words[::2], map(float, words[1::2]), strict=True))
-        except ValueError:
-            raise forms.ValidationError("Write enwik8, or such as train=0.9, val=0.1.") from None
-        if 2 * len(shares) < len(words):
-            raise forms.ValidationError("Each split needs a name of its own.")
-        return shares
+    def clean(self, value: Any) -> object:
+        return splits.from_text(super().clean(value))
 
 
 class NumbersFormField(forms.CharField):
@@ -37,14 +26,37 @@ class RegisterForm(forms.Form):
     name = forms.CharField(max_length=64, validators=[validate_name])
     path = forms.CharField(required=False, max_length=4095)
     file = forms.FileField(required=False, label="Or a file to upload")
+    token_type = forms.ChoiceField(
+        choices=[("", "As its header says, or else bytes"), *TokenType.choices],
+        required=False,
+        help_text="nanoGPT's files have uint16 tokens, and no header.",
+    )
+    vocab_size = forms.IntegerField(
+        label="Vocabulary size",
+        required=False,
+        min_value=1,
+        max_value=2**32,
+        help_text="A check then fails if any id is not below it.",
+    )
+    header = forms.IntegerField(
+        label="Header (bytes)",
+        required=False,
+        min_value=0,
+        max_value=MAX_INT,
+        help_text="To skip in each file. Leave it empty for .npy files and llm.c's shards.",
+    )
     splits = SplitsFormField(
-        initial="train=0.9, val=0.05, test=0.05",
-        help_text="Shares in file order, or enwik8 for its 90M, 5M and 5M bytes.",
+        required=False,
+        max_length=2000,
+        help_text="Shares in file order (train=0.9, val=0.1), files (train=train*.bin, "
+        "val=val.bin) or enwik8. By default, files named after splits, or else 0.9, 0.05 and 0.05.",
     )
 
     def __init__(self, *args: Any, roots: list[str], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["path"].help_text = f"Of a file inside {' or '.join(roots)}."
+        self.fields[
+            "path"
+        ].help_text = f"A file, a folder or a pattern such as *.bin, inside {' or '.join(roots)}."
         if not roots:
             del self.fields["path"]
             self.fields["file"] = forms.FileField(
@@ -66,7 +78,7 @@ class DatasetCheckForm(forms.ModelForm[Check]):
         initial=1,
         min_value=0,
         max_value=100,
-        help_text="Of a later split's windows, how many may also occur in the first.",
+        help_text="Of a later split's windows, how many may also occur in an earlier one.",
     )
 
     class Meta:
@@ -89,6 +101,7 @@ class BatchForm(forms.Form):
 
     split = forms.ChoiceField()
     seq_len = forms.IntegerField(label="Length", min_value=1, max_value=MAX_SEQ_LEN, initial=64)
+    stride = forms.IntegerField(min_value=1, max_value=MAX_INT, initial=1)
     batch_size = forms.IntegerField(min_value=1, max_value=MAX_BATCH_SIZE, initial=8)
     seed = forms.IntegerField(min_value=0, initial=0)
     epoch = forms.IntegerField(min_value=0, initial=0)

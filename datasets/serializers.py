@@ -6,8 +6,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.api.serializers import ByName, ListField, RefusesUnknownFields
-from datasets.models import MAX_SEQ_LEN, Benchmark, Check, Dataset, DatasetState
+from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownFields
+from core.validators import MAX_INT
+from datasets.models import MAX_SEQ_LEN, Benchmark, Check, Dataset, DatasetState, TokenType
 from datasets.services.evaluations import MAX_POINTS
 
 RUN_FIELDS = ("id", "state", "progress", "result", "error", "created_at")
@@ -19,11 +20,12 @@ NUMBER = {"type": "integer", "minimum": 1, "maximum": MAX_SEQ_LEN}
         "oneOf": [
             {"enum": ["enwik8"]},
             {"type": "object", "additionalProperties": {"type": "number"}},
+            {"type": "object", "additionalProperties": {"type": "string"}, "minProperties": 1},
         ]
     }
 )
 class SplitsField(serializers.Field[Any, Any, Any, Any]):
-    """`enwik8`, or shares by name. In a multipart body, the shares come as JSON text."""
+    """`enwik8`, or each split's share or files. In a multipart body, those come as JSON text."""
 
     def get_attribute(self, dataset: Dataset) -> Any:
         return dataset.asked_splits
@@ -51,7 +53,7 @@ class SplitSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     offset = serializers.IntegerField()
     length = serializers.IntegerField()
-    entropy_bits = serializers.FloatField(allow_null=True, help_text="For each byte, at order 0.")
+    entropy_bits = serializers.FloatField(allow_null=True, help_text="For each token, at order 0.")
     distinct = serializers.IntegerField(allow_null=True)
     histogram = serializers.ListField(child=serializers.IntegerField(), allow_null=True)
 
@@ -67,7 +69,25 @@ class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Datase
     owner = serializers.CharField(source="owner.username", read_only=True, allow_null=True)
     state = serializers.ChoiceField(DatasetState.choices, source="status.state", read_only=True)
     problem = serializers.CharField(source="status.problem", read_only=True)
-    size = serializers.IntegerField(read_only=True)
+    token_type = ChoiceField(
+        TokenType.choices, required=False, help_text="By default as headers say, or else uint8."
+    )
+    header = serializers.IntegerField(
+        required=False,
+        allow_null=True,
+        min_value=0,
+        max_value=MAX_INT,
+        help_text="Bytes to skip in each file. Null where each has a header that says so itself.",
+    )
+    vocab_size = serializers.IntegerField(
+        required=False, allow_null=True, min_value=1, max_value=2**32
+    )
+    size = serializers.IntegerField(read_only=True, help_text="In tokens.")
+    size_bytes = serializers.IntegerField(read_only=True)
+    shards = serializers.SerializerMethodField(help_text="How many files it has.")
+    warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
+    bin_width = serializers.IntegerField(read_only=True, help_text="The ids in a histogram's bin.")
+    sampled = serializers.BooleanField(read_only=True, help_text="Whether its histograms are.")
     sha256 = serializers.CharField(source="contents.sha256", read_only=True, allow_null=True)
     entropy_bits = serializers.FloatField(
         source="contents.whole.entropy_bits", read_only=True, allow_null=True
@@ -80,7 +100,19 @@ class DatasetSerializer(RefusesUnknownFields, serializers.ModelSerializer[Datase
         fields = [
             *("name", "path", "file", "splits", "owner", "state", "problem", "size"),
             *("sha256", "entropy_bits", "layout", *read_only_fields),
+            *("token_type", "header", "vocab_size", "size_bytes", "shards", "warnings"),
+            *("bin_width", "sampled"),
         ]
+
+    def get_shards(self, dataset: Dataset) -> int:
+        return len(dataset.shards)
+
+
+class ShardSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    offset = serializers.IntegerField(help_text="In tokens, as is its length.")
+    length = serializers.IntegerField()
+    sha256 = serializers.CharField(allow_null=True)
 
 
 class ReplacementSerializer(RefusesUnknownFields):
@@ -120,6 +152,9 @@ class RowSerializer(serializers.Serializer[Any]):
     position = serializers.IntegerField()
     offset = serializers.IntegerField()
     hex = serializers.CharField(help_text="The inputs, then the last target.")
+    tokens = serializers.ListField(child=serializers.IntegerField(), help_text="The same, as ids.")
+    shard = serializers.CharField()
+    shard_offset = serializers.IntegerField()
 
 
 class BatchSerializer(serializers.Serializer[Any]):

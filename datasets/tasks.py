@@ -2,12 +2,12 @@ from celery import shared_task
 
 from core.services import runs
 from datasets.models import Benchmark, Check, Survey
-from datasets.services import corpora, evaluations
+from datasets.services import evaluations, surveys
 
 
 @shared_task(name=Survey.TASK)
 def survey(pk: int) -> None:
-    runs.perform(Survey, pk, corpora.survey)
+    runs.perform(Survey, pk, surveys.survey)
 
 
 @shared_task(name=Check.TASK)
@@ -22,4 +22,4 @@ def benchmark(pk: int) -> None:
 
 @shared_task(name="datasets.watch")
 def watch() -> None:
-    corpora.survey_changed_files()
+    surveys.start_for_changed_files()

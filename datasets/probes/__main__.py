@@ -1,4 +1,4 @@
-"""The child process: takes a probe's name and arguments, and prints lines of JSON."""
+"""The child process: takes a probe's name, reads its arguments, and prints lines of JSON."""
 
 import json
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from datasets.probes import checks, speed, survey
+from datasets.probes.shards import Shards
 
 PROBES: dict[str, Callable[..., dict[str, Any]]] = {
     "survey": survey.survey,
@@ -18,7 +19,8 @@ def emit(**message: object) -> None:
     print(json.dumps(message), flush=True)
 
 
-name, arguments = sys.argv[1], json.loads(sys.argv[2])
+name, arguments = sys.argv[1], json.load(sys.stdin)
+arguments["shards"] = Shards(arguments["shards"], arguments.pop("token_type"))
 try:
     emit(result=PROBES[name](**arguments, progress=lambda share: emit(progress=share)))
 except (OSError, EOFError, ValueError) as error:

@@ -1,6 +1,5 @@
-import os
 from collections.abc import Callable
-from typing import BinaryIO, TypedDict
+from typing import TypedDict
 
 TRUNCATED = "it was cut short while it was being read"
 
@@ -8,18 +7,11 @@ Progress = Callable[[float], None]
 
 
 class SplitRange(TypedDict):
-    """A split's name, and its range of bytes in the file."""
+    """A split's name, and its range of tokens through the dataset's files."""
 
     name: str
     offset: int
     length: int
-
-
-def read(file: BinaryIO, offset: int, length: int) -> bytes:
-    """Read exactly `length` bytes, or raise EOFError."""
-    if len(data := os.pread(file.fileno(), length, offset)) < length:
-        raise EOFError(TRUNCATED)
-    return data
 
 
 def sub_progress(progress: Progress, start: float, end: float) -> Progress:

@@ -1,16 +1,19 @@
-"""Finds the windows of a later split that also occur in the first, in bounded memory.
+"""Finds the windows of a later split that also occur in an earlier one, in bounded memory.
 
-The later split's windows are hashed into a sorted table. The first split, which may be of any size,
-is then streamed past that table.
+The later split's windows are hashed into a sorted table. The earlier split, of any size, is then
+streamed past that table. As in the loader, no window crosses a file's end.
 """
 
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple, TypedDict
+from itertools import pairwise
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datasets.probes.base import Progress, SplitRange, read
+from bytewindows import Windows
+from datasets.probes.base import Progress, SplitRange
+from datasets.probes.shards import Shards
 
 Hashes = NDArray[np.uint64]
 
@@ -21,16 +24,20 @@ MULTIPLIER = 0x9E3779B97F4A7C15
 MAX_FILTER_BITS = 27
 EXAMPLES = 5
 EXCERPT = 300
-MAX_COMPARED_BYTES = 4 << 20
+MAX_COMPARED = 4 << 20
 
 
 class Example(TypedDict):
-    """A passage that occurs in both splits. Its offsets are from the start of the file."""
+    """A passage that occurs in both splits. Its offsets are from the dataset's start."""
 
     offset: int
     first_offset: int
     length: int
     excerpt_hex: str
+    shard: str
+    first_shard: str
+    place: str
+    first_place: str
 
 
 class Overlap(NamedTuple):
@@ -45,13 +52,17 @@ class Overlap(NamedTuple):
 
 
 def overlap(
-    file: BinaryIO, first: SplitRange, later: SplitRange, seq_len: int, progress: Progress
+    shards: Shards, earlier: SplitRange, later: SplitRange, seq_len: int, progress: Progress
 ) -> Overlap:
-    width, windows = seq_len + 1, later["length"] - seq_len
-    every, total = -(-windows // MAX_WINDOWS), first["length"] + later["length"]
+    theirs, ours = (
+        Windows(shards.sizes, split["offset"], split["length"], seq_len)
+        for split in (earlier, later)
+    )
+    width, windows = seq_len + 1, ours.count
+    every, total = -(-windows // MAX_WINDOWS), theirs.count + windows
 
     table = np.empty(-(-windows // every), np.uint64)
-    for at, hashes in _hashes(file, later, width):
+    for at, hashes in _hashes(shards, ours, width):
         chosen, place = hashes[-at % every :: every], -(-at // every)
         table[place : place + len(chosen)] = chosen
         progress(at / total)
@@ -59,23 +70,22 @@ def overlap(
     table = table[order]
 
     sources = _search(
-        table, _hashes(file, first, width), lambda at: progress((later["length"] + at) / total)
+        table, _hashes(shards, theirs, width), lambda at: progress((windows + at) / total)
     )
-    sources[sources >= 0] += first["offset"]
 
     in_file_order = np.empty_like(sources)
     for at in range(0, len(table), CHUNK):  # A search marks only the first of equal hashes.
         some = slice(at, at + CHUNK)
         in_file_order[order[some]] = sources[np.searchsorted(table, table[some])]
     del table, order, sources
-    examples = _examples(file, first, later, in_file_order, every, width)
+    examples = _examples(shards, theirs, ours, in_file_order, every, width)
     return Overlap(windows, len(in_file_order), int((in_file_order >= 0).sum()), examples)
 
 
 def _search(
     table: Hashes, chunks: Iterator[tuple[int, Hashes]], progress: Progress
 ) -> NDArray[np.int64]:
-    """Find, for each of the sorted hashes, a position at which the chunks have it, or -1."""
+    """Find, for each of the sorted hashes, a window of the chunks that has it, or -1."""
     shift = np.uint64(64 - min(len(table).bit_length() + 4, MAX_FILTER_BITS))
     prefilter, sources = np.zeros(1 << 64 - int(shift), bool), np.full(len(table), -1, np.int64)
     is_first, wasted = np.concatenate([[True], table[1:] != table[:-1]]), len(table)
@@ -98,37 +108,37 @@ def _search(
     return sources
 
 
-def _hashes(file: BinaryIO, split: SplitRange, width: int) -> Iterator[tuple[int, Hashes]]:
-    """Yield every window's hash, in chunks, each with its first window's position.
+def _hashes(shards: Shards, windows: Windows, width: int) -> Iterator[tuple[int, Hashes]]:
+    """Yield every window's hash, in chunks, each with its first window's number.
 
-    The hash is Σ byte[j] × MULTIPLIER^(j+1) mod 2^64, taken from the differences of a running sum.
+    The hash is Σ token[j] × MULTIPLIER^(j+1) mod 2^64, taken from the differences of a running sum.
     """
-    windows = split["length"] - width + 1
-    per_chunk = min(CHUNK, windows)
+    per_chunk = min(CHUNK, windows.count)
     powers = np.full(per_chunk + width - 1, MULTIPLIER, np.uint64).cumprod()
     inverses = np.full(per_chunk, pow(MULTIPLIER, -1, 2**64), np.uint64)
     inverses[0] = 1
     inverses.cumprod(out=inverses)
     sums = np.zeros(len(powers) + 1, np.uint64)
-    for at in range(0, windows, per_chunk):
-        count = min(per_chunk, windows - at)
-        data = np.frombuffer(read(file, split["offset"] + at, count + width - 1), np.uint8)
-        running = sums[1 : len(data) + 1]
-        np.multiply(data, powers[: len(data)], out=running).cumsum(out=running)
-        hashes = sums[width : width + count] - sums[:count]
-        hashes *= inverses[:count]
-        yield at, hashes
+    for first, end in pairwise([*windows.firsts.tolist(), windows.count]):
+        for at in range(first, end, per_chunk):
+            count = min(per_chunk, end - at)
+            data = shards.read(int(windows.positions(at)), count + width - 1)
+            running = sums[1 : len(data) + 1]
+            np.multiply(data, powers[: len(data)], out=running).cumsum(out=running)
+            hashes = sums[width : width + count] - sums[:count]
+            hashes *= inverses[:count]
+            yield at, hashes
 
 
 def _examples(
-    file: BinaryIO,
-    first: SplitRange,
-    later: SplitRange,
+    shards: Shards,
+    theirs: Windows,
+    ours: Windows,
     sources: NDArray[np.int64],
     every: int,
     width: int,
 ) -> list[Example]:
-    """Pick examples from the longest runs of matching windows, and verify them byte for byte."""
+    """Pick examples from the longest runs of matching windows, and verify them token for token."""
     edges = np.flatnonzero(np.diff(sources >= 0, prepend=False, append=False))
     starts, ends = edges.reshape(-1, 2).T
     examples = []
@@ -136,7 +146,7 @@ def _examples(
         start, last = int(starts[run]), int(ends[run]) - 1
         # A passage often opens or closes with boilerplate, whose source may lie elsewhere.
         passages = (
-            _passage(file, first, int(sources[row]), later, later["offset"] + row * every)
+            _passage(shards, _Spot.of(theirs, int(sources[row])), _Spot.of(ours, row * every))
             for row in (start, (start + last) // 2, last)
         )
         if (longest := max(passages, key=lambda each: each["length"]))["length"] >= width:
@@ -144,21 +154,34 @@ def _examples(
     return examples
 
 
-def _passage(
-    file: BinaryIO, first: SplitRange, source: int, later: SplitRange, offset: int
-) -> Example:
-    """Extend a match at these two offsets in both directions, within their splits."""
-    pairs = ((first, source), (later, offset))
-    before = min(MAX_COMPARED_BYTES, *(at - split["offset"] for split, at in pairs))
-    after = min(
-        MAX_COMPARED_BYTES, *(split["offset"] + split["length"] - at for split, at in pairs)
-    )
-    theirs, ours = (
-        np.frombuffer(read(file, at - before, before + after), np.uint8) for _, at in pairs
-    )
+class _Spot(NamedTuple):
+    """Where a window starts, and how many tokens of its split and file lie to each side of that."""
+
+    offset: int
+    before: int
+    after: int
+
+    @classmethod
+    def of(cls, windows: Windows, number: int) -> Self:
+        offset, piece = int(windows.positions(number)), windows.piece_of(number)
+        return cls(offset, offset - int(windows.starts[piece]), int(windows.ends[piece]) - offset)
+
+
+def _passage(shards: Shards, source: _Spot, copy: _Spot) -> Example:
+    """Extend a match at these two spots in both directions."""
+    before = min(MAX_COMPARED, source.before, copy.before)
+    after = min(MAX_COMPARED, source.after, copy.after)
+    theirs, ours = (shards.read(spot.offset - before, before + after) for spot in (source, copy))
     differs = np.concatenate([[True], ours != theirs, [True]])
     back, forward = int(differs[before::-1].argmax()), int(differs[before + 1 :].argmax())
-    excerpt = ours[before - back : before + forward][:EXCERPT].tobytes().hex()
+    offset, first_offset = copy.offset - back, source.offset - back
     return Example(
-        offset=offset - back, first_offset=source - back, length=back + forward, excerpt_hex=excerpt
+        offset=offset,
+        first_offset=first_offset,
+        length=back + forward,
+        excerpt_hex=ours[before - back : before + forward][:EXCERPT].tobytes().hex(),
+        shard=shards.all[shards.locate(offset)[0]].name,
+        first_shard=shards.all[shards.locate(first_offset)[0]].name,
+        place=shards.place(offset),
+        first_place=shards.place(first_offset),
     )

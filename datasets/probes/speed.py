@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bytewindows import BACKEND, Corpus, Loader, Split
+from bytewindows import BACKEND, Loader, Split
+from bytewindows.formats import TOKEN_TYPES
 from datasets.probes.base import TRUNCATED, Progress, SplitRange
+from datasets.probes.shards import Shards
 
 Work = Callable[[int], object]
 """Makes the given number of batches."""
@@ -21,20 +23,21 @@ ROUND_S = 0.04
 
 
 def sweep(
-    path: str,
+    shards: Shards,
     split: SplitRange,
     seq_lens: Sequence[int],
     batch_sizes: Sequence[int],
     progress: Progress,
 ) -> dict[str, Any]:
     points, shapes = [], list(product(seq_lens, batch_sizes))
-    with Corpus(path) as corpus:
+    with shards.open() as corpus:
         for seq_len, batch_size in shapes:
             points.append(
                 _point(corpus.split(split["offset"], split["length"], seq_len), batch_size)
             )
             progress(len(points) / len(shapes))
     host = {"host": platform.node(), "cpus": os.cpu_count(), "machine": platform.machine()}
+    host |= {"token_bytes": shards.dtype.itemsize}
     return {"points": points, "backend": BACKEND, "numpy": np.__version__, **host}
 
 
@@ -51,16 +54,26 @@ def with_loader(loader: Loader) -> Work:
 
 
 def with_slicing(split: Split, batch_size: int) -> Work:
-    """Make batches as nanoGPT does: a memmap, a slice and `astype` for each row, and `stack`."""
+    """Make batches as nanoGPT does: a memmap, a slice and `astype` for each row, and `stack`.
+
+    That loop knows only one file, so it gets the split's longest part of one.
+    """
+    corpus, windows = split.corpus, split.windows
+    piece = int((windows.ends - windows.starts).argmax())
+    file, tokens = int(windows.files[piece]), int(windows.ends[piece] - windows.starts[piece])
+    within = int(windows.starts[piece]) - sum(corpus.sizes[:file])
+    first_byte = corpus.headers[file] + within * corpus.token_bytes
     try:
-        data = np.memmap(split.corpus.path, np.uint8, "r", split.offset, (split.length,))
+        data = np.memmap(
+            corpus.paths[file], TOKEN_TYPES[corpus.token_type], "r", first_byte, tokens
+        )
     except ValueError as error:
         raise EOFError(TRUNCATED) from error
     rng, length = np.random.default_rng(0), split.seq_len
 
     def work(batches: int) -> None:
         for _ in range(batches):
-            starts = rng.integers(split.n_windows, size=batch_size).tolist()
+            starts = rng.integers(tokens - length, size=batch_size).tolist()
             _inputs = np.stack([data[at : at + length].astype(np.int64) for at in starts])
             _targets = np.stack([data[at + 1 : at + 1 + length].astype(np.int64) for at in starts])
 
@@ -80,11 +93,12 @@ def _point(split: Split, batch_size: int) -> dict[str, float]:
     loader = Loader(split, batch_size, seed=0, dtype="int64")
     rates = race({"loader": with_loader(loader), "slicing": with_slicing(split, batch_size)})
     ours, theirs = map(statistics.median, rates.values())
-    batch_bytes = batch_size * split.seq_len
+    batch_bytes = batch_size * split.seq_len * split.corpus.token_bytes
     return {
         "seq_len": split.seq_len,
         "batch_size": batch_size,
         "windows_per_s": ours * batch_size,
+        "tokens_per_s": ours * batch_size * split.seq_len,
         "bytes_per_s": ours * batch_bytes,
         "lowest_bytes_per_s": min(rates["loader"]) * batch_bytes,
         "highest_bytes_per_s": max(rates["loader"]) * batch_bytes,

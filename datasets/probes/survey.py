@@ -1,40 +1,77 @@
-"""Computes a file's SHA-256, and each split's histogram and entropy, in one pass."""
+"""Hashes the shards that have no hash yet, and gives each split's histogram and entropy."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytewindows import VOCAB_SIZE
-from datasets.probes.base import Progress, SplitRange, read
+from bytewindows.formats import open_regular
+from datasets.probes.base import Progress, SplitRange, sub_progress
+from datasets.probes.shards import Shard, Shards
 
-CHUNK = 1 << 20
+BINS, MAX_IDS = 256, 1 << 22
+"""Ids beyond MAX_IDS count as one. No vocabulary is that large."""
+MAX_COUNTED = 1 << 28
+"""Of a split with more tokens in several shards, about this many count. So one changed shard does
+not have all the others read again."""
+BLOCK = 1 << 20
+
+Counts = NDArray[np.int64]
 
 
-def survey(
-    path: str, size: int, splits: Sequence[SplitRange], progress: Progress
-) -> dict[str, Any]:
-    digest, counts = hashlib.sha256(), np.zeros((len(splits), VOCAB_SIZE), np.int64)
-    with Path(path).open("rb") as file:
-        for at in range(0, size, CHUNK):
-            digest.update(chunk := read(file, at, min(CHUNK, size - at)))
-            for split, histogram in zip(splits, counts, strict=True):
-                start, end = split["offset"] - at, split["offset"] + split["length"] - at
-                own = np.frombuffer(chunk, np.uint8)[max(start, 0) : max(end, 0)]
-                histogram += np.bincount(own, minlength=VOCAB_SIZE)
-            progress(at / size)
-    named = zip(splits, counts, strict=True)
+def survey(shards: Shards, splits: Sequence[SplitRange], progress: Progress) -> dict[str, Any]:
+    """Without splits, it only hashes."""
+    unhashed = [each for each in shards.all if not each.sha256]
+    hashing = sub_progress(progress, 0, 0.5 if splits else 1)
+    found: dict[str, Any] = {"hashes": dict(_hashes(unhashed, hashing))}
+    if splits:
+        found["contents"] = _contents(shards, splits, sub_progress(progress, 0.5, 1))
+    return found
+
+
+def entropy_bits(counts: Counts) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return abs(float((shares * np.log2(shares)).sum()))
+
+
+def _hashes(shards: Sequence[Shard], progress: Progress) -> Iterator[tuple[str, str]]:
+    done, total = 0, sum(each.size for each in shards)
+    for shard in shards:
+        digest = hashlib.sha256()
+        with open_regular(Path(shard.path)) as (file, _):
+            while block := file.read(BLOCK):
+                digest.update(block)
+                progress(min((done := done + len(block)) / max(total, 1), 1))
+        yield shard.name, digest.hexdigest()
+
+
+def _contents(shards: Shards, splits: Sequence[SplitRange], progress: Progress) -> dict[str, Any]:
+    ids = min(256**shards.dtype.itemsize, MAX_IDS)
+    counts, weighted = {}, np.zeros(ids, np.int64)
+    for split in splits:
+        every = 1 if len(shards.all) == 1 else -(-split["length"] // MAX_COUNTED)
+        counts[split["name"]] = own = np.zeros(ids, np.int64)
+        for offset, length in shards.chunks(split):
+            tokens = shards.read(offset, -(-length // every))
+            seen = np.bincount(np.minimum(tokens, ids - 1) if ids == MAX_IDS else tokens)
+            own[: len(seen)] += seen
+            progress(offset / shards.size)
+        weighted += own * every
+    width = int(np.flatnonzero(weighted)[-1]) // BINS + 1
     return {
-        "sha256": digest.hexdigest(),
-        "whole": _describe(counts.sum(axis=0)),
-        "splits": {split["name"]: _describe(histogram) for split, histogram in named},
+        "whole": _describe(weighted, width),
+        "splits": {name: _describe(own, width) for name, own in counts.items()},
+        "bin_width": width,
+        "sampled": sum(int(own.sum()) for own in counts.values()) < shards.size,
     }
 
 
-def _describe(histogram: NDArray[np.int64]) -> dict[str, Any]:
-    shares = histogram[histogram > 0] / histogram.sum()
-    entropy = abs(float((shares * np.log2(shares)).sum()))
-    return {"histogram": histogram.tolist(), "distinct": len(shares), "entropy_bits": entropy}
+def _describe(counts: Counts, bin_width: int) -> dict[str, Any]:
+    return {
+        "histogram": counts[: BINS * bin_width].reshape(BINS, bin_width).sum(axis=1).tolist(),
+        "distinct": int(np.count_nonzero(counts)),
+        "entropy_bits": entropy_bits(counts),
+    }

@@ -1,7 +1,7 @@
-"""Registers corpora, and keeps their records up to date with their files."""
+"""Registers corpora, takes their files as they now are, and deletes them."""
 
 import secrets
-from datetime import timedelta
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,16 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 from django.db import IntegrityError, transaction
-from django.db.models import F, Q
-from django.utils import timezone
+from django.db.models import F
 
 from core.access import is_admin
 from core.errors import Conflict
-from core.models import RunState
 from core.services import runs
 from core.words import counted
-from datasets import child, dependants, files
+from datasets import dependants, files
+from datasets.description import Description, describe, require_one_kind
 from datasets.models import Dataset, DeletedDataset, Survey
-from datasets.splits import DEFAULT_SHARES, layout, parse_splits
-
-RETRY_AFTER = timedelta(minutes=1)
+from datasets.splits import SplitSpec, by_default, parse_splits, patterns
 
 
 def may_manage(user: User, dataset: Dataset) -> bool:
@@ -41,23 +38,26 @@ def register(
     name: str,
     path: str = "",
     file: "File[Any] | None" = None,
-    splits: object = DEFAULT_SHARES,
+    splits: object = None,
+    token_type: str = "",
+    header: int | None = None,
+    vocab_size: int | None = None,
 ) -> Dataset:
     if bool(path) == (file is not None):
         raise ValidationError({"path": "Give either a path or a file to upload."})
     spec = parse_splits(splits)
-    where = files.resolve_allowed(path) if file is None else _store_upload(file)
+    where, found = files.find_allowed(path) if file is None else _alone(_store_upload(file))
     try:
-        stamp = files.require_readable(where)
+        spec = spec or by_default(list(found))
+        described = _describe(where, found, spec, token_type, header, vocab_size)
         with transaction.atomic():
             dataset = Dataset.objects.create(
                 name=name,
                 owner=by,
                 path=str(where),
                 is_upload=file is not None,
-                asked_splits=spec,
-                stamp=stamp,
-                layout=layout(spec, stamp.size),
+                vocab_size=vocab_size,
+                **described._asdict(),
             )
             _require_unclaimed(name, by)
             runs.start(Survey(dataset=dataset, version=dataset.version, by=by))
@@ -70,12 +70,13 @@ def register(
     return dataset
 
 
-@transaction.atomic
 def accept(dataset: Dataset, *, by: User) -> None:
-    """Accept the file in its current form. It is surveyed again, and becomes unchecked."""
+    """Accept the files in their current form. They are surveyed again, and become unchecked."""
     require_manager(by, dataset)
-    path = Path(dataset.path) if dataset.is_upload else files.resolve_allowed(dataset.path)
-    _next_version(dataset, path, by)
+    path = dataset.path
+    _next_version(
+        dataset, *(_alone(Path(path)) if dataset.is_upload else files.find_allowed(path)), by
+    )
 
 
 def replace(dataset: Dataset, *, by: User, file: "File[Any]") -> None:
@@ -86,24 +87,41 @@ def replace(dataset: Dataset, *, by: User, file: "File[Any]") -> None:
     path = _store_upload(file)
     try:
         with transaction.atomic():
-            _next_version(dataset, path, by)
+            _next_version(dataset, *_alone(path), by)
             transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True), robust=True)
     except BaseException:
         path.unlink()
         raise
 
 
-def _next_version(dataset: Dataset, path: Path, by: User) -> None:
-    stamp = files.require_readable(path)
+def _next_version(dataset: Dataset, path: Path, found: Mapping[Path, Path], by: User) -> None:
+    form = dataset.token_type, dataset.header, dataset.vocab_size
+    described = _describe(path, found, dataset.asked_splits, *form)
+    hashes = {(shard.path, shard.stamp): shard.sha256 for shard in dataset.files.all}
+    shards = [s._replace(sha256=hashes.get((s.path, s.stamp), "")) for s in described.shards]
+    with transaction.atomic():
+        _store_version(dataset, path, described._replace(shards=shards))
+        runs.start(Survey(dataset=dataset, version=dataset.version + 1, by=by))
+
+
+def _store_version(dataset: Dataset, path: Path, described: Description) -> None:
     if not Dataset.objects.filter(pk=dataset.pk, version=dataset.version).update(
         version=F("version") + 1,
         path=str(path),
-        stamp=stamp,
-        layout=layout(dataset.asked_splits, stamp.size),
+        **described._asdict(),
         **dict.fromkeys(["doubted_stamp", "contents", "passed"]),
     ):
         raise Conflict(f"{dataset} has just changed. Try again.")
-    runs.start(Survey(dataset=dataset, version=dataset.version + 1, by=by))
+
+
+def _describe(where: Path, found: Mapping[Path, Path], spec: SplitSpec, *form: Any) -> Description:
+    if where.is_dir() and not patterns(spec):
+        require_one_kind(where, list(found))
+    return describe(found, spec, *form)
+
+
+def _alone(file: Path) -> tuple[Path, dict[Path, Path]]:
+    return file, {file: file}
 
 
 @transaction.atomic
@@ -114,43 +132,6 @@ def delete(dataset: Dataset, *, by: User) -> None:
     dataset.delete()
     if dataset.is_upload:
         transaction.on_commit(partial(Path(dataset.path).unlink, missing_ok=True))
-
-
-def survey_changed_files() -> None:
-    """Start a survey of each file with a new stamp, to see whether its SHA-256 has changed.
-
-    A `touch`, a `chmod` or a restored backup changes only the stamp.
-    """
-    retry_cutoff = timezone.now() - RETRY_AFTER
-    busy = Q(state__in=Survey.UNFINISHED) | (~Q(state=RunState.DONE) & Q(heard_at__gt=retry_cutoff))
-    for dataset in Dataset.objects.exclude(pk__in=Survey.objects.filter(busy).values("dataset")):
-        if _needs_survey(dataset, files.stamp(dataset.path)):
-            runs.start(Survey(dataset=dataset, version=dataset.version))
-
-
-def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
-    dataset, stamp = run.dataset, files.stamp(run.dataset.path)
-    if run.version != dataset.version or not _needs_survey(dataset, stamp):
-        raise runs.RunFailed("The file changed before it could be read.")
-    arguments = {"path": dataset.path, "size": dataset.size, "splits": dataset.layout}
-    found = child.probe("survey", progress, **arguments)
-    if files.stamp(dataset.path) != stamp:
-        raise runs.RunFailed("The file changed while it was being read.")
-
-    same_version = Dataset.objects.filter(pk=dataset.pk, version=run.version)
-    if dataset.contents is None or dataset.contents["sha256"] == found["sha256"]:
-        same_version.update(contents=found, stamp=stamp)
-    else:
-        same_version.update(doubted_stamp=stamp)
-    return {"result": {"sha256": found["sha256"]}}
-
-
-def _needs_survey(dataset: Dataset, now: files.FileStamp | str) -> bool:
-    if dataset.contents is None:
-        return now == dataset.known_stamp
-    if isinstance(now, str) or list(now) in (dataset.stamp, dataset.doubted_stamp):
-        return False
-    return now.size == dataset.size and files.has_no_symlinks(Path(dataset.path))
 
 
 def _require_unclaimed(name: str, by: User) -> None:

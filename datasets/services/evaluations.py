@@ -6,10 +6,11 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 
+from bytewindows import Windows
 from core.errors import Conflict
 from core.models import RunState
 from core.services import runs
-from datasets import child
+from datasets import child, splits, stamps
 from datasets.models import Benchmark, Check, Dataset
 from datasets.probes import checks
 from datasets.services.corpora import require_manager
@@ -22,12 +23,8 @@ def start_check(dataset: Dataset, *, by: User, **options: Any) -> Check:
     """Queue a check. Only the owner and admins may, as its result decides whether jobs start."""
     require_manager(by, dataset)
     check = Check(dataset=dataset, version=dataset.version, by=by, **options)
-    shortest = min(dataset.layout, key=lambda split: split["length"])
-    if check.seq_len >= shortest["length"]:
-        too_long = (
-            f"{shortest['name']} has {shortest['length']:,} bytes, too few for such a window."
-        )
-        raise ValidationError({"seq_len": too_long})
+    for split in sorted(dataset.layout, key=lambda split: split["length"]):
+        splits.require_window(dataset.files, split, check.seq_len)
     return runs.start(check)
 
 
@@ -36,13 +33,14 @@ def check(run: Check, progress: runs.Progress) -> dict[str, Any]:
     if run.version != dataset.version:
         raise runs.RunFailed("Another file was accepted after this check was asked for.")
     arguments = {"splits": dataset.layout, "seq_len": run.seq_len, "max_overlap": run.max_overlap}
-    if not (change := dataset.describe_change()):
+    arguments |= {"vocab_size": dataset.vocab_size, **_files(dataset)}
+    if not (change := _change(dataset)):
         try:
-            result = child.probe("check", progress, path=dataset.path, **arguments)
+            result = child.probe("check", progress, **arguments)
         except runs.RunFailed:
-            if not (change := dataset.describe_change()):
+            if not (change := _change(dataset)):
                 raise
-    if change := change or dataset.describe_change():
+    if change := change or _change(dataset):
         claim = "The file is the one that was registered"
         finding = checks.CheckFinding(
             code="unchanged", claim=claim, split="", passed=False, evidence=change, sampled=False
@@ -74,10 +72,12 @@ def start_benchmark(
     largest = f"A batch of {sizes[-1]:,} × {lengths[-1]:,}"
     if lengths[-1] * sizes[-1] > MAX_TOKENS_IN_A_BATCH:
         raise ValidationError(f"{largest} is over the limit of {MAX_TOKENS_IN_A_BATCH:,} tokens.")
-    if first["length"] - lengths[-1] < sizes[-1]:
-        raise ValidationError(
-            f"{largest} needs more than {first['name']}'s {first['length']:,} bytes."
-        )
+    if (
+        Windows(dataset.files.sizes, first["offset"], first["length"], lengths[-1]).count
+        < sizes[-1]
+    ):
+        has = f"{first['name']}'s {first['length']:,} {dataset.unit}s"
+        raise ValidationError(f"{largest} needs more windows than {has} give.")
     if change := dataset.describe_change():
         raise Conflict(f"{dataset} has changed: {change}.")
     return runs.start(Benchmark(dataset=dataset, by=by, seq_lens=lengths, batch_sizes=sizes))
@@ -85,7 +85,17 @@ def start_benchmark(
 
 def benchmark(run: Benchmark, progress: runs.Progress) -> dict[str, Any]:
     dataset, sweep = run.dataset, {"seq_lens": run.seq_lens, "batch_sizes": run.batch_sizes}
-    if change := dataset.describe_change():
+    if change := _change(dataset):
         raise runs.RunFailed(f"{dataset} has changed: {change}.")
     split = dataset.layout[0]
-    return {"result": child.probe("sweep", progress, path=dataset.path, split=split, **sweep)}
+    return {"result": child.probe("sweep", progress, split=split, **_files(dataset), **sweep)}
+
+
+def _files(dataset: Dataset) -> dict[str, Any]:
+    return {"shards": dataset.shards, "token_type": dataset.token_type}
+
+
+def _change(dataset: Dataset) -> str:
+    """Look at the files afresh, which a run has the time for."""
+    now = stamps.read(dataset.location)
+    return stamps.describe_change(dataset.location, dataset.files.all, now)

@@ -1,7 +1,9 @@
 from typing import Any
 
+import numpy as np
 from django import template
 
+from bytewindows.formats import TOKEN_TYPES
 from core import words
 from datasets.probes import checks
 
@@ -15,6 +17,11 @@ LETTERS = "".join(SYMBOLS.get(n) or (chr(n) if 32 <= n < 127 else "·") for n in
 def as_text(data: bytes | str) -> str:
     """Show each byte as one character, so that no control or right-to-left one reaches the page."""
     return "".join(LETTERS[n] for n in (bytes.fromhex(data) if isinstance(data, str) else data))
+
+
+@register.filter
+def as_ids(data: str, token_type: str) -> str:
+    return " ".join(map(str, np.frombuffer(bytes.fromhex(data), TOKEN_TYPES[token_type]).tolist()))
 
 
 @register.filter
@@ -38,4 +45,4 @@ def share(part: float) -> str:
 
 @register.filter
 def fastest(points: list[dict[str, Any]]) -> dict[str, Any]:
-    return max(points, key=lambda point: point["bytes_per_s"])
+    return max(points, key=lambda point: point["rate"])

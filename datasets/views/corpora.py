@@ -17,6 +17,7 @@ from datasets.services import corpora
 
 ROWS = 50
 RUNS_SHOWN = 8
+SHARDS_SHOWN = 10
 BENCHMARKS_DRAWN = 100
 
 
@@ -56,6 +57,9 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "dataset": dataset,
         "manages": corpora.may_manage(user_of(request), dataset),
+        "shards": Paginator(dataset.described_shards(), SHARDS_SHOWN).get_page(
+            request.GET.get("page")
+        ),
         "survey": dataset.surveys.first(),
         "histogram": charts.histogram(dataset),
         "checks": dataset.checks.all()[:RUNS_SHOWN],
@@ -75,8 +79,7 @@ def batch(request: HttpRequest, name: str) -> HttpResponse:
         with refusals_shown_on(form):
             found = batches.batch(dataset, **form.cleaned_data)
     context = {"dataset": dataset, "form": form, "batch": found, "arguments": form.cleaned_data}
-    context["where"] = dataset.ranges.get(form.cleaned_data.get("split", ""))
-    return render(request, "datasets/batch.html", context | {"max_bytes": batches.MAX_BYTES})
+    return render(request, "datasets/batch.html", context | {"max_tokens": batches.MAX_TOKENS})
 
 
 @require_POST

@@ -38,7 +38,8 @@ def start_benchmark(request: HttpRequest, name: str) -> HttpResponse:
 
 def check(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Check, pk=pk)
-    findings = (run.result or {}).get("checks", [])
+    result = run.result or {}
+    findings, pairs = result.get("checks", []), result.get("overlaps", [])
     claims = [each["claim"] for each in findings]
     findings = sorted(findings, key=lambda each: claims.index(each["claim"]))
     by_claim = [(claim, list(own)) for claim, own in groupby(findings, lambda each: each["claim"])]
@@ -47,7 +48,7 @@ def check(request: HttpRequest, pk: int) -> HttpResponse:
         "dataset": run.dataset,
         "claims": [(claim, all(each["passed"] for each in own), own) for claim, own in by_claim],
         "faults": [each for each in findings if not each["passed"]],
-        "has_overlap": any((run.result or {}).get("overlap", {}).values()),
+        "has_overlap": any([*result.get("overlap", {}).values(), *(e["share"] for e in pairs)]),
     }
     return render(request, "datasets/check.html", context)
 
@@ -56,7 +57,7 @@ def benchmark(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Benchmark, pk=pk)
     context: dict[str, object] = {"run": run, "dataset": run.dataset}
     if run.result:
-        context["figure"] = charts.sweep(run.result["points"])
+        context["figure"] = charts.sweep(run)
     return render(request, "datasets/benchmark.html", context)
 
 

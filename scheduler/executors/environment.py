@@ -1,7 +1,5 @@
 """The variables that tell a job of itself, wherever it runs."""
 
-import json
-
 from datasets.models import Dataset
 from scheduler.models import Job, Pool
 
@@ -17,7 +15,7 @@ def variables(job: Job, pool: Pool) -> dict[str, str]:
         "SHUNTER_NODES": job.nodes,
         "SHUNTER_CPUS": job.cpus,
         "SHUNTER_TRY": job.try_number,
-        **_dataset_variables(_checked_dataset(job.dataset)),
+        **(dataset.job_variables() if (dataset := _checked_dataset(job.dataset)) else {}),
     }
     if job.array_id:
         values |= {"SHUNTER_ARRAY_ID": job.array_id, "SHUNTER_ARRAY_INDEX": job.array_index}
@@ -44,10 +42,3 @@ def _checked_dataset(name: str) -> Dataset | None:
     return (
         Dataset.objects.filter(name=name, passed=True).defer("contents").first() if name else None
     )
-
-
-def _dataset_variables(dataset: Dataset | None) -> dict[str, str]:
-    if dataset is None:
-        return {}
-    splits = {each["name"]: [each["offset"], each["length"]] for each in dataset.layout}
-    return {"SHUNTER_DATASET": dataset.path, "SHUNTER_DATASET_SPLITS": json.dumps(splits)}

@@ -224,6 +224,42 @@ def check(
     raise typer.Exit(run(file, route_options, log, as_json=as_json))
 
 
+dataset = typer.Typer(no_args_is_help=True, help="Files of training data. Needs no server.")
+app.add_typer(dataset, name="dataset")
+
+
+@dataset.command("check")
+def check_dataset(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Files, folders or patterns, in order.")
+    ],
+    token_type: Annotated[
+        Literal["uint8", "uint16", "uint32"] | None,
+        typer.Option(help="By default, what the files' headers say, or else uint8."),
+    ] = None,
+    header: Annotated[
+        int | None, typer.Option(min=0, metavar="BYTES", help="To skip in each file.")
+    ] = None,
+    vocab_size: Annotated[int | None, typer.Option(min=1, help="Each id must be below it.")] = None,
+    splits: Annotated[
+        str, typer.Option(help="Such as train=0.9,val=0.1 or train=train.bin,val=val.bin.")
+    ] = "",
+    seq_len: Annotated[int, typer.Option(min=1, max=1 << 20)] = 512,
+    max_overlap: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of a split that an earlier may have.")
+    ] = 0.01,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check the loader on the files, their ids and their splits' overlap. Exits with 1 if bad."""
+    from shunter import apps
+
+    apps.activate()
+    from shunter.cli.datasets import CheckOptions, run
+
+    options = CheckOptions(token_type or "", header, vocab_size, splits, seq_len, max_overlap)
+    raise typer.Exit(run(paths, options, as_json=as_json))
+
+
 @app.command()
 def replay(
     trace: Annotated[

@@ -1,6 +1,5 @@
 import hashlib
 import os
-import random
 import threading
 from pathlib import Path
 
@@ -12,31 +11,18 @@ from django.urls import reverse
 
 from bytewindows import Corpus, Loader
 from core.services.runs import RunFailed
-from datasets import child, files, tasks
+from datasets import child, stamps, tasks
 from datasets.models import Dataset, Survey
 from datasets.probes import speed
 from scheduler.services import cycles
+from tests.datasets.conftest import NOISE
 from tests.scheduler.builders import FakeNode, fresh, submit, worker_pool
 from tests.support.api import Api
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("file")]
 
-NOISE = random.Random(0).randbytes(20_000)
 SHAKESPEARE = Path(__file__).parents[3] / "shared" / "public" / "tinyshakespeare.txt"
-
-
-@pytest.fixture(autouse=True)
-def file(settings, home, tmp_path_factory):
-    root = tmp_path_factory.mktemp("root")
-    settings.SHUNTER_DATASET_ROOTS = [str(root)]
-    (root / "corpus").write_bytes(NOISE)
-    return root / "corpus"
-
-
-@pytest.fixture
-def api(owner):
-    return Api(owner)
 
 
 def survey():
@@ -103,7 +89,6 @@ def test_only_regular_files_inside_the_roots_are_taken(api, file, home, settings
         assert "must lie, links followed, inside" in refusal(outside)
     for name, cause in (
         ("fifo", "regular"),
-        ("", "regular"),
         ("empty", "empty"),
         ("no", "No such"),
     ):
@@ -246,7 +231,8 @@ def test_a_file_cut_short_under_a_benchmark_kills_only_the_child(file):
         child.probe(
             "sweep",
             lambda share: share and os.truncate(file, 1),
-            path=str(file),
+            shards=[["corpus", str(file), 0, len(NOISE), 0, 0]],
+            token_type="uint8",
             seq_lens=list(range(1, 60)),
             **sweep,
         )
@@ -263,12 +249,12 @@ def test_a_file_cut_short_between_two_points_of_a_sweep_is_named_as_such(file):
 def test_a_file_system_that_hangs_is_waited_for_once(file, monkeypatch):
     released, calls, stat = threading.Event(), [], Path.stat
     with monkeypatch.context() as patch:
-        patch.setattr(files, "TIMEOUT_S", 0.05)
+        patch.setattr(stamps, "TIMEOUT_S", 0.05)
         patch.setattr(Path, "stat", lambda path: calls.append(released.wait()) or stat(path))
-        answers = {files.stamp(str(file)) for _ in range(3)}
+        answers = {stamps.current(stamps.Location(str(file))) for _ in range(3)}
     released.set()
     assert answers == {"its file system does not answer"}
-    assert until(lambda: isinstance(files.stamp(str(file)), files.FileStamp))
+    assert until(lambda: isinstance(stamps.current(stamps.Location(str(file))), dict))
     assert len(calls) == 1
 
 

@@ -327,13 +327,3 @@ def test_a_loader_is_pickled_into_a_worker_without_its_bytes(load, corpus_of):
     corpus_of(NOISE[:-1])
     with pytest.raises(ValueError, match="has changed since"):
         pickle.loads(pickled)
-
-
-def test_torch_takes_the_arrays_without_a_copy(load, noise):
-    loader = load(noise.split(0, 999, 10), 4)
-    for array in loader.batch(0):
-        assert (array.flags.c_contiguous, array.flags.writeable) == (True, True)
-    torch = pytest.importorskip("torch")
-    assert torch.from_numpy(array).data_ptr() == array.ctypes.data
-    through = torch.utils.data.DataLoader(loader, batch_size=None, num_workers=1)
-    assert np.array_equal([pair[1] for pair in through], [pair[1] for pair in loader])

@@ -8,17 +8,26 @@ from hypothesis import strategies as st
 
 from bytewindows import Loader
 from datasets.probes import checks, overlap
+from datasets.probes.shards import Shards
 from datasets.splits import DEFAULT_SHARES, layout, parse_splits
+from tests.datasets.test_tokens import starts_by_the_manual
 
 NOISE = random.Random(0).randbytes(100_000)
-SPLITS = layout(parse_splits(DEFAULT_SHARES), len(NOISE))
 
 
-def run_check(folder, data=NOISE, seq_len=64, max_overlap=0.01, **options):
-    (folder / "corpus").write_bytes(data)
-    return checks.check(
-        str(folder / "corpus"), SPLITS, seq_len, max_overlap, lambda _: None, **options
-    )
+def shards_of(folder, *contents, token_type="uint8"):
+    for number, data in enumerate(contents):
+        (folder / str(number)).write_bytes(data)
+    rows = [(str(n), str(folder / str(n)), 0, len(data), 0, 0) for n, data in enumerate(contents)]
+    return Shards(rows, token_type)
+
+
+def run_check(folder, data=NOISE, seq_len=64, max_overlap=0.01, *, wide=False, **options):
+    """With `wide`, the same bytes are uint16 tokens in three files."""
+    parts = (data[:30_000], data[30_000:92_000], data[92_000:]) if wide else [data]
+    shards = shards_of(folder, *parts, token_type="uint16" if wide else "uint8")
+    splits = layout(parse_splits(DEFAULT_SHARES), shards)
+    return checks.check(shards, splits, seq_len, max_overlap, lambda _: None, **options)
 
 
 def failed(result):
@@ -72,7 +81,13 @@ def ignoring(name):
 class OneTooFar(Loader):
     def positions(self, step):
         found = super().positions(step)
-        return found + (found == self.split.n_windows - 1)
+        return found + (found == self.split.length - self.split.seq_len - 1)
+
+
+class CrossesFiles(Loader):
+    def positions(self, step):
+        found, split = super().positions(step), self.split
+        return found + (found + split.offset + split.seq_len + 1 == split.corpus.sizes[0])
 
 
 @pytest.mark.parametrize(
@@ -88,8 +103,16 @@ class OneTooFar(Loader):
         (OneTooFar, "inside_split"),
     ],
 )
-def test_each_check_fails_on_its_planted_fault(tmp_path, faulty, code):
-    assert code in failed(run_check(tmp_path, loader_type=faulty))
+@pytest.mark.parametrize("wide", [False, True])
+def test_each_check_fails_on_its_planted_fault(tmp_path, faulty, code, wide):
+    assert code in failed(run_check(tmp_path, loader_type=faulty, wide=wide))
+
+
+def test_a_window_that_crosses_a_shards_end_is_found(tmp_path):
+    assert failed(run_check(tmp_path, wide=True)) == set()
+    result = run_check(tmp_path, loader_type=CrossesFiles, wide=True)
+    [evidence] = (each["evidence"] for each in result["checks"] if not each["passed"])
+    assert evidence == "the window at token 14,936 of 0 crosses that shard's end"
 
 
 def test_a_paragraph_in_two_splits_is_found_with_its_share_and_both_offsets(tmp_path):
@@ -113,33 +136,41 @@ def test_a_large_later_split_is_sampled_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(overlap, "MAX_WINDOWS", 1000)
     result = run_check(tmp_path, NOISE[:97_500] + NOISE[:2500])
     assert result["overlap"]["test"] == pytest.approx(2436 / 4936, abs=0.002)
-    assert result["checks"][-1]["sampled"]
-    assert "of 988 evenly spaced windows" in result["checks"][-1]["evidence"]
+    assert result["checks"][-2]["sampled"]
+    assert "of 988 evenly spaced windows" in result["checks"][-2]["evidence"]
 
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.sampled_from(b"\0\1\x80"), min_size=30, max_size=200).map(bytes),
-    *(st.integers(1, 9), st.integers(1, 40), st.integers(1, 200)),
+    st.lists(st.lists(st.sampled_from(b"\0\1\x80"), max_size=70).map(bytes), max_size=4),
+    *(st.integers(1, 9), st.integers(1, 40), st.integers(1, 200), st.sampled_from(["u1", "<u4"])),
 )
-def test_overlap_equals_a_plain_search(tmp_path_factory, data, seq_len, chunk, max_windows):
-    (file := tmp_path_factory.getbasetemp() / "overlap").write_bytes(data)
-    first, later = layout([("a", 0.5), ("b", 0.5)], len(data))
-    with pytest.MonkeyPatch.context() as patch, file.open("rb") as opened:
+def test_overlap_equals_a_plain_search(tmp_path_factory, files, seq_len, chunk, max_windows, dtype):
+    files = [b"\0\1" * 12, *files, b"\1\1\0" * 8]
+    data, wide = b"".join(files), (np.array(list(each), dtype).tobytes() for each in files)
+    shards = shards_of(tmp_path_factory.getbasetemp(), *wide, token_type=np.dtype(dtype).name)
+    first, later = layout([("a", 0.5), ("b", 0.5)], shards)
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(overlap, "CHUNK", chunk)
         patch.setattr(overlap, "MAX_WINDOWS", max_windows)
-        found = overlap.overlap(opened, first, later, seq_len, lambda _: None)
-    cut, every = later["offset"], -(-(later["length"] - seq_len) // max_windows)
-    starts = range(cut, len(data) - seq_len, every)
-    hits = sum(data[at : at + seq_len + 1] in data[:cut] for at in starts)
-    assert (found.examined, found.found, bool(found.examples)) == (len(starts), hits, hits > 0)
+        found = overlap.overlap(shards, first, later, seq_len, lambda _: None)
+    theirs, ours = (
+        [
+            data[at : at + seq_len + 1]
+            for at in starts_by_the_manual(map(len, files), *ends, seq_len, 1)
+        ]
+        for ends in ((each["offset"], each["length"]) for each in (first, later))
+    )
+    ours = ours[:: -(-len(ours) // max_windows)]
+    hits = sum(window in theirs for window in ours)
+    assert (found.examined, found.found, bool(found.examples)) == (len(ours), hits, hits > 0)
     for each in found.examples:
         ours, theirs = (data[each[key] :][: each["length"]] for key in ("offset", "first_offset"))
         assert ours == theirs
 
 
-def test_shares_are_cut_as_decimals_and_cover_the_file():
-    cut = layout(parse_splits({"b": 0.7, "a": 0.1, "c": 0.2}), 1000)
+def test_shares_are_cut_as_decimals_and_cover_the_file(tmp_path):
+    cut = layout(parse_splits({"b": 0.7, "a": 0.1, "c": 0.2}), shards_of(tmp_path, bytes(1000)))
     assert [tuple(each.values()) for each in cut] == [
         ("b", 0, 700),
         ("a", 700, 100),

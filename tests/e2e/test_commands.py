@@ -1,6 +1,7 @@
 """Starting Shunter: from a wheel, from a git URL, and with something wrong."""
 
 import os
+import re
 import shutil
 import socket
 import stat
@@ -94,7 +95,7 @@ def build_wheel(source, folder, **variables):
     return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_puts_only_two_packages_at_the_top_of_site_packages(source, tmp_path):
+def test_the_wheel_puts_only_two_names_at_the_top_of_site_packages(source, tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
     subprocess.run(build, cwd=source, check=True)
     shutil.unpack_archive(next(tmp_path.glob("*.tar.gz")), tmp_path / "sdist")
@@ -102,15 +103,16 @@ def test_the_wheel_puts_only_two_packages_at_the_top_of_site_packages(source, tm
     tops = {
         name.split("/")[0] for name in zipfile.ZipFile(build_wheel(source, tmp_path)).namelist()
     }
-    assert {top for top in tops if not top.endswith(".dist-info")} == {"shunter", "bytewindows"}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"shunter", "bytewindows.py"}
 
 
 @pytest.mark.parametrize(("compiler", "backend"), [("cc", "c"), ("false", "numpy")])
+@pytest.mark.parametrize("project", [".", "loader"])
 def test_the_loader_needs_only_numpy_with_or_without_a_compiler(
-    source, tmp_path, compiler, backend
+    source, tmp_path, compiler, backend, project
 ):
     servers.program(compiler)
-    wheel = build_wheel(source, tmp_path, CC=compiler)
+    wheel = build_wheel(source / project, tmp_path, CC=compiler)
     assert ("abi3" in wheel.name) == (backend == "c")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     for part in Path(numpy.__file__).parents[1].glob("numpy*"):
@@ -122,6 +124,39 @@ def test_the_loader_needs_only_numpy_with_or_without_a_compiler(
     (tmp_path / "site" / "text").write_text("abc")
     run = subprocess.run([sys.executable, "-Sc", code], cwd=tmp_path / "site", capture_output=True)
     assert run.stdout.decode() == f"{backend} [[98 99]]\n", run.stderr
+
+
+def test_the_loaders_own_distribution_has_no_command_and_can_be_installed_beside_shunter(
+    source, tmp_path
+):
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env" / "bin" / "python"
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    def pip(*words):
+        subprocess.run([python, "-m", "pip", *words], check=True, cwd=tmp_path)
+
+    def found_in():
+        code = "import bytewindows.corpus as c, bytewindows as b; print(b.BACKEND, c.__file__)"
+        backend, file = subprocess.check_output([python, "-c", code], cwd=tmp_path).split()
+        return backend.decode(), str(Path(file.decode()).parent.relative_to(packages))
+
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
+    subprocess.run(build, cwd=source / "loader", check=True)
+    install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
+    pip(*install, own := next(tmp_path.glob("bytewindows*.tar.gz")))
+    [metadata] = packages.glob("bytewindows*/METADATA")
+    assert re.findall(r"^Requires-Dist: (\w+)[^;\n]*$", metadata.read_text(), re.M) == ["numpy"]
+    assert not python.with_name("shunter").exists()
+
+    pip(*install, build_wheel(source, tmp_path))
+    assert found_in() == ("c", "bytewindows")
+    pip("uninstall", "--yes", "bytewindows")
+    assert found_in() == ("c", "shunter/_apps/bytewindows")
+    pip(*install, own)
+    pip("uninstall", "--yes", "shunter")
+    assert found_in() == ("c", "bytewindows")
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

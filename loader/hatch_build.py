@@ -1,4 +1,4 @@
-"""Puts `datasets/loader` in the wheel as `bytewindows`, with its C kernel if that compiles."""
+"""Adds the C kernel to a wheel, if it compiles. Both Shunter's and bytewindows' use it."""
 
 import os
 import shlex
@@ -11,35 +11,28 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+PACKAGE = Path(__file__).parent / "bytewindows"
 KERNEL = "_kernel.abi3.so"
 
 
-class LoaderHook(BuildHookInterface):  # type: ignore[type-arg]
+class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        loader = Path(self.root, "datasets", "loader")
-        if version == "editable":  # The link `bytewindows` in the checkout leads here.
-            self.compile(loader, into=loader / KERNEL)
+        if version == "editable":
+            self.compile(into=PACKAGE / KERNEL)
             return
-        files = [file for file in loader.iterdir() if file.suffix in (".py", ".pyi", ".typed")]
         self.scratch = tempfile.TemporaryDirectory()
-        if self.compile(loader, into=(kernel := Path(self.scratch.name, KERNEL))):
-            files.append(kernel)
+        if self.compile(into=(kernel := Path(self.scratch.name, KERNEL))):
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
-        build_data["force_include"] |= {str(file): f"bytewindows/{file.name}" for file in files}
+            build_data["force_include"][str(kernel)] = f"{self.config['install-at']}/{KERNEL}"
 
-    def compile(self, loader: Path, into: Path) -> bool:
+    def compile(self, into: Path) -> bool:
         command = [*shlex.split(os.environ.get("CC") or "cc"), "-O3", "-Wall", "-shared", "-fPIC"]
-        command += [
-            f"-I{sysconfig.get_path('include')}",
-            str(loader / "_kernel.c"),
-            "-o",
-            str(into),
-        ]
+        command += [f"-I{sysconfig.get_path('include')}", str(PACKAGE / "_kernel.c")]
         command += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         into.unlink(missing_ok=True)
         try:
-            subprocess.run(command, check=True)
+            subprocess.run([*command, "-o", str(into)], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"bytewindows will use NumPy alone: {error}")
             return False

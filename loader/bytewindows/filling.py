@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .corpus import Split
+from .formats import TOKEN_TYPES
 from .plan import Plan
 
 Array = NDArray[Any]
@@ -19,7 +20,7 @@ class Filler:
     def __init__(self, split: Split, plan: Plan, dtype: np.dtype[Any]) -> None:
         self.split, self.plan, self.dtype = split, plan, dtype
         self.shape = (2, plan.batch_size, split.seq_len)
-        self._ahead = (0, np.empty((0, plan.batch_size), np.int64))
+        self._ahead: tuple[int, Array, Array] = (0, np.empty(0), np.empty(0))
 
     def prepare(self, step: int, out: Array | None = None) -> tuple[int, Array, Pair, bool]:
         """Validate a call, and allocate its array unless `out` is given.
@@ -34,25 +35,44 @@ class Filler:
 
     def batch(self, step: int, out: Array | None = None) -> Pair:
         step, _, (inputs, targets), _ = self.prepare(step, out)
-        split, positions = self.split, self.positions(step)
-        data = memoryview(split.corpus.require_open())  # Keeps another thread from unmapping it.
-        shape = (split.n_windows, split.seq_len + 1)
-        windows = np.ndarray(shape, np.uint8, np.frombuffer(data, np.uint8), split.offset, (1, 1))
-        rows = max(GATHER_BYTES // split.seq_len, 1)
-        for first in range(0, len(positions), rows):
+        _, first_bytes = self._located(step)
+        rows, windows = max(GATHER_BYTES // self.split.seq_len, 1), self._at_every_byte()
+        for first in range(0, len(first_bytes), rows):
             some = slice(first, first + rows)
-            gathered = windows[positions[some]]
+            gathered = windows[first_bytes[some]]
             inputs[some], targets[some] = gathered[:, :-1], gathered[:, 1:]
         return inputs, targets
 
+    def windows(self, step: int) -> Array:
+        _, first_bytes = self._located(step)
+        gathered: Array = self._at_every_byte()[first_bytes]
+        return gathered
+
     def positions(self, step: int) -> NDArray[np.int64]:
-        """Return a step's positions, caching many steps: a NumPy call costs more than a row."""
-        first, ahead = self._ahead
-        if not first <= step < first + len(ahead):
-            steps = max(POSITIONS_AHEAD // self.plan.batch_size, 1)
-            first, ahead = self._ahead = step, self.plan.positions_from(step, steps)
-        positions: NDArray[np.int64] = ahead[step - first]
-        return positions
+        numbers, _ = self._located(step)
+        return self.split.windows.positions(numbers) - self.split.offset
+
+    def _at_every_byte(self) -> Array:
+        """View the mapping as a row of a window's length for each byte that one could start at."""
+        corpus = self.split.corpus
+        data = memoryview(corpus.require_open())  # Keeps another thread from unmapping it.
+        length, width = self.split.seq_len + 1, corpus.token_bytes
+        shape, dtype = (len(data) - length * width + 1, length), TOKEN_TYPES[corpus.token_type]
+        return np.ndarray(shape, dtype, np.frombuffer(data, np.uint8), 0, (1, width))
+
+    def _located(self, step: int) -> tuple[Array, Array]:
+        """Return a step's windows by number, and by their first byte in the mapping.
+
+        Many steps are cached, since a NumPy call costs more than a row.
+        """
+        first, numbers, first_bytes = self._ahead
+        if not first <= step < first + len(numbers):
+            split, steps = self.split, max(POSITIONS_AHEAD // self.plan.batch_size, 1)
+            piece = split.windows.piece_of(numbers := self.plan.positions_from(step, steps))
+            tokens_in = (numbers - split.windows.firsts[piece]) * split.stride
+            first_bytes = split._first_bytes[piece] + tokens_in * split.corpus.token_bytes
+            self._ahead = (first := step), numbers, first_bytes
+        return numbers[step - first], first_bytes[step - first]
 
     def _checked(self, out: Array) -> Array:
         if not isinstance(out, np.ndarray):

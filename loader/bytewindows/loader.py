@@ -19,7 +19,7 @@ try:
 except ImportError:
     BACKEND = "numpy"
 
-DTYPES = ("uint8", "int32", "int64")
+DTYPES = ("uint8", "int32", "int64", "uint16", "uint32")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Loader:
         if plan.stride > plan.n_windows:
             too_few = f"the split has {plan.n_windows:,} windows, and a step takes {plan.stride:,}"
             warnings.warn(f"the epoch is empty: {too_few}", stacklevel=3)
-        filler = Filler(self.split, plan, _dtype(self.dtype))
+        filler = Filler(self.split, plan, _dtype(self.dtype, self.split.corpus.token_type))
         fill = _kernel(filler).batch if _backend(self.backend) == "c" else filler.batch
         vars(self).update(plan=plan, _filler=filler, _batch=fill)
         if type(self).batch is Loader.batch:
@@ -86,7 +86,11 @@ class Loader:
     def positions(self, step: int) -> NDArray[np.int64]:
         """Return where the step's windows start, relative to the split."""
         self.split.corpus.require_open()
-        return self._filler.positions(self.plan.checked(step)).copy()
+        return self._filler.positions(self.plan.checked(step))
+
+    def windows(self, step: int) -> Array:
+        """Return the step's windows whole, as `(batch_size, seq_len + 1)` of the corpus's type."""
+        return self._filler.windows(self.plan.checked(step))
 
     def start_after(self, steps: int) -> int:
         """Return the `start` from which to resume after this many steps, on any number of ranks."""
@@ -95,13 +99,17 @@ class Loader:
         return self.plan.start + int(steps) * self.plan.stride
 
 
-def _dtype(given: DTypeLike) -> np.dtype[Any]:
+def _dtype(given: DTypeLike, token_type: str) -> np.dtype[Any]:
     try:
-        if (dtype := np.dtype(given)) in map(np.dtype, DTYPES):
-            return dtype
+        dtype = np.dtype(given)
     except TypeError:
-        pass
-    raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, not {given!r}")
+        dtype = np.dtype(object)
+    if dtype not in map(np.dtype, DTYPES):
+        raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, not {given!r}")
+    if not np.can_cast(token_type, dtype):
+        wide = " or ".join(name for name in DTYPES if np.can_cast(token_type, name))
+        raise ValueError(f"the dtype {dtype} is too narrow for {token_type} tokens; give {wide}")
+    return dtype
 
 
 def _backend(given: str | None) -> str:
@@ -111,11 +119,12 @@ def _backend(given: str | None) -> str:
 
 
 def _kernel(filler: Filler) -> "Kernel":
-    split, plan = filler.split, filler.plan
+    split, plan, width = filler.split, filler.plan, filler.split.corpus.token_bytes
     return Kernel(
         filler.prepare,
         split.corpus._mapped,
-        (split.offset, split.n_windows, split.seq_len, filler.dtype.itemsize),
+        np.array([split.windows.firsts, split._first_bytes], np.int64).tobytes(),
+        (split.n_windows, split.seq_len, split.stride * width, width, filler.dtype.itemsize),
         (plan.batch_size, plan.first, plan.stride, len(plan)),
         plan.order.bits,
         plan.order.keys,

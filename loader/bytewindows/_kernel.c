@@ -1,4 +1,4 @@
-/* The fast path of bytewindows. It gives the same bytes as filling.py and order.py.
+/* The fast path of bytewindows. It gives the same bytes as filling.py, order.py and windows.py.
  *
  * Only the common call, with a plain step and the same `out` as last time, is checked here. Any
  * other goes to Filler.prepare, which makes the array or raises the error.
@@ -13,6 +13,10 @@
 #include <immintrin.h>
 #endif
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Tokens are little-endian. The NumPy path reads them on any machine."
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 
 enum {
@@ -23,13 +27,17 @@ enum {
 };
 
 typedef struct {
-    int64_t offset, windows, seq_len, itemsize;
+    int64_t windows, seq_len;
+    int64_t gap, width, itemsize;  /* The bytes between two windows, of a token, and of one in `out`. */
+    int64_t pieces;                /* The split's parts of files. For each, these have... */
+    const int64_t *firsts;         /* its first window's number, */
+    const int64_t *first_bytes;    /* and where that is in the mapping. */
     int64_t batch_size, first, stride, steps;
     int high_bits, low_bits;
     uint32_t keys[ROUNDS];
 } Plan;
 
-/* The windows at LANES places of the order, from `place` on. */
+/* The windows at LANES places of the order, from `place` on: numbers, and once located, bytes. */
 typedef struct {
     int64_t place;
     int64_t positions[LANES];
@@ -41,6 +49,7 @@ typedef struct {
     Block next;
     PyObject *prepare;
     PyObject *mapped;  /* A list with the mmap in it, or nothing once it is closed. */
+    PyObject *pieces;  /* The bytes that the plan points into. */
     PyObject *last;    /* The caller's last `out` and its halves, or NULL. */
     char *last_bytes;  /* Where its bytes were. Only ever compared: an array can move them. */
 } Kernel;
@@ -82,8 +91,23 @@ INLINE void permute(const Plan *plan, int64_t place, Block *block)
     }
 }
 
-/* A row: `count` bytes from `from` become inputs, and those one further on become targets.
- * Meanwhile a later row is fetched from `soon`, a line at a time: all at once, they would queue. */
+/* A binary search without branches, in all lanes at once, so that their loads overlap. */
+INLINE void locate(const Plan *plan, Block *block)
+{
+    int64_t piece[LANES] = {0};
+    for (int64_t left = plan->pieces; left > 1; left -= left / 2) {
+        for (int n = 0; n < LANES; n++)
+            piece[n] += -(plan->firsts[piece[n] + left / 2] <= block->positions[n]) & left / 2;
+    }
+    for (int n = 0; n < LANES; n++) {
+        const int64_t within = block->positions[n] - plan->firsts[piece[n]];
+        block->positions[n] = plan->first_bytes[piece[n]] + within * plan->gap;
+    }
+}
+
+/* A row: `count` tokens from `from` become inputs, and those one further on become targets.
+ * Meanwhile a later row is fetched from `soon`, a line at a time: all at once, they would queue.
+ * `width` and `size` are the bytes of a token before and after. They are constants once inlined. */
 
 typedef struct {
     char *inputs, *targets;
@@ -91,115 +115,144 @@ typedef struct {
     int64_t count;
 } Row;
 
-typedef void Widen(Row row, int64_t size);
+typedef void Widen(Row row, int64_t width, int64_t size);
+
+/* After a header of any size, tokens may lie at any address. */
+typedef uint16_t __attribute__((aligned(1), may_alias)) Unaligned16;
+typedef uint32_t __attribute__((aligned(1), may_alias)) Unaligned32;
 
 #define PREFETCH(address) __builtin_prefetch(address, 0, 3)
 
-INLINE void widen_some(char *restrict to, const uint8_t *restrict from, int64_t count, int64_t size)
+INLINE uint32_t token(const uint8_t *from, int64_t n, int64_t width)
 {
-    if (size == 1)
-        memcpy(to, from, count);
-    else if (size == 4)
-        for (int64_t n = 0; n < count; n++) ((int32_t *)to)[n] = from[n];
-    else
-        for (int64_t n = 0; n < count; n++) ((int64_t *)to)[n] = from[n];
+    return width == 1 ? from[n] : width == 2 ? ((Unaligned16 *)from)[n] : ((Unaligned32 *)from)[n];
 }
 
-INLINE void widen_plain(Row row, int64_t size)
+INLINE void widen_some(char *restrict to, const uint8_t *restrict from, int64_t count,
+                       int64_t width, int64_t size)
 {
-    for (int64_t at = LINE; at < row.count && at < 32 * LINE; at += LINE) PREFETCH(row.soon + at);
-    widen_some(row.inputs, row.from, row.count, size);
-    widen_some(row.targets, row.from + 1, row.count, size);
+    if (size == width)
+        memcpy(to, from, count * size);
+    else if (size == 2)
+        for (int64_t n = 0; n < count; n++) ((uint16_t *)to)[n] = token(from, n, width);
+    else if (size == 4)
+        for (int64_t n = 0; n < count; n++) ((uint32_t *)to)[n] = token(from, n, width);
+    else
+        for (int64_t n = 0; n < count; n++) ((uint64_t *)to)[n] = token(from, n, width);
+}
+
+INLINE void widen_plain(Row row, int64_t width, int64_t size)
+{
+    for (int64_t at = LINE; at < row.count * width && at < 32 * LINE; at += LINE)
+        PREFETCH(row.soon + at);
+    widen_some(row.inputs, row.from, row.count, width, size);
+    widen_some(row.targets, row.from + width, row.count, width, size);
 }
 
 #ifdef __x86_64__
 #define AVX2 __attribute__((target("avx2")))
 
-AVX2 INLINE void widen_32_bytes(char *to, const uint8_t *from, int64_t size)
+/* It reads only the bytes that it widens, since the next page may be no file's. */
+AVX2 INLINE void widen_to_32_bytes(char *to, const uint8_t *from, int64_t width, int64_t size)
 {
-    int32_t four;
-    memcpy(&four, from, 4);
-    __m256i wide = size == 4 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from))
-                             : _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four));
+    const int64_t bytes = 32 / size * width;
+    const __m128i narrow = bytes == 4   ? _mm_cvtsi32_si128(*(Unaligned32 *)from)
+                           : bytes == 8 ? _mm_loadl_epi64((const __m128i *)from)
+                                        : _mm_loadu_si128((const __m128i *)from);
+    __m256i wide;
+    if (size == 4)
+        wide = width == 1 ? _mm256_cvtepu8_epi32(narrow) : _mm256_cvtepu16_epi32(narrow);
+    else if (width == 4)
+        wide = _mm256_cvtepu32_epi64(narrow);
+    else
+        wide = width == 1 ? _mm256_cvtepu8_epi64(narrow) : _mm256_cvtepu16_epi64(narrow);
     _mm256_storeu_si256((__m256i *)to, wide);
 }
 
-AVX2 INLINE void widen_both(Row row, int64_t at, int64_t count, int64_t size)
+AVX2 INLINE void widen_both(Row row, int64_t at, int64_t count, int64_t width, int64_t size)
 {
+    const uint8_t *from = row.from + at * width;
 #pragma GCC unroll 16
     for (int64_t n = 0; n < count; n += 32 / size)
-        widen_32_bytes(row.inputs + (at + n) * size, row.from + at + n, size);
+        widen_to_32_bytes(row.inputs + (at + n) * size, from + n * width, width, size);
 #pragma GCC unroll 16
     for (int64_t n = 0; n < count; n += 32 / size)
-        widen_32_bytes(row.targets + (at + n) * size, row.from + at + n + 1, size);
+        widen_to_32_bytes(row.targets + (at + n) * size, from + (n + 1) * width, width, size);
 }
 
 /* NumPy aligns to only 16 bytes, so the two ends are stored as they fall, over their neighbours. */
-AVX2 INLINE void widen_aligned(Row row, int64_t size)
+AVX2 INLINE void widen_aligned(Row row, int64_t width, int64_t size)
 {
-    const int64_t in_line = LINE / size;
+    const int64_t read_in_line = LINE / width, written_in_line = LINE / size;
     int64_t at = -(uintptr_t)row.inputs % LINE / size;
-    widen_both(row, 0, in_line, size);
-    for (; at + LINE <= row.count; at += LINE) {
-        PREFETCH(row.soon + at + LINE);
-        widen_both(row, at, LINE, size);
+    widen_both(row, 0, written_in_line, width, size);
+    for (; at + read_in_line <= row.count; at += read_in_line) {
+        PREFETCH(row.soon + at * width + LINE);
+        widen_both(row, at, read_in_line, width, size);
     }
-    for (; at + in_line < row.count; at += in_line) widen_both(row, at, in_line, size);
-    widen_both(row, row.count - in_line, in_line, size);
+    for (; at + written_in_line < row.count; at += written_in_line)
+        widen_both(row, at, written_in_line, width, size);
+    widen_both(row, row.count - written_in_line, written_in_line, width, size);
 }
 
-AVX2 INLINE void widen_avx2(Row row, int64_t size)
+AVX2 INLINE void widen_avx2(Row row, int64_t width, int64_t size)
 {
-    if (size == 1 || row.count < LINE / 4)
-        widen_plain(row, size);
+    if (size == width || size < 4 || row.count < LINE / 4)
+        widen_plain(row, width, size);
     else if (size == 4)
-        widen_aligned(row, 4);
+        widen_aligned(row, width, 4);
     else
-        widen_aligned(row, 8);
+        widen_aligned(row, width, 8);
 }
 #endif
 
 /* A batch. `next` holds a guess at its first rows, and is left with those of the step after. */
 
-INLINE void look_ahead(const Plan *plan, const uint8_t *split, int64_t place, Block *block)
+INLINE void look_ahead(const Plan *plan, const uint8_t *files, int64_t place, Block *block)
 {
     permute(plan, place, block);
+    locate(plan, block);
     /* Both ends of every row, so that the walks of the page table all go on at once. */
     for (int n = 0; n < LANES; n++) {
-        PREFETCH(split + block->positions[n]);
-        PREFETCH(split + block->positions[n] + plan->seq_len);
+        PREFETCH(files + block->positions[n]);
+        PREFETCH(files + block->positions[n] + plan->seq_len * plan->width);
     }
 }
 
-INLINE void fill(const Plan *plan, const uint8_t *file, int64_t step, char *out, Block *next,
+INLINE void fill(const Plan *plan, const uint8_t *files, int64_t step, char *out, Block *next,
                  Widen widen)
 {
-    const uint8_t *split = file + plan->offset;
     const int64_t place = plan->first + step * plan->stride;
     const int64_t row_bytes = plan->seq_len * plan->itemsize;
     char *inputs = out, *targets = out + plan->batch_size * row_bytes;
 
-    if (next->place != place) look_ahead(plan, split, place, next);
+    if (next->place != place) look_ahead(plan, files, place, next);
     for (int64_t left = plan->batch_size; left > 0; left -= LANES) {
         const Block block = *next;
-        look_ahead(plan, split, left > LANES ? block.place + LANES : place + plan->stride, next);
+        look_ahead(plan, files, left > LANES ? block.place + LANES : place + plan->stride, next);
         for (int n = 0; n < LANES && n < left; n++, inputs += row_bytes, targets += row_bytes) {
-            const uint8_t *from = split + block.positions[n], *soon = split + next->positions[n];
-            widen((Row){inputs, targets, from, soon, plan->seq_len}, plan->itemsize);
+            const uint8_t *from = files + block.positions[n], *soon = files + next->positions[n];
+            const Row row = {inputs, targets, from, soon, plan->seq_len};
+            if (plan->width == 1)
+                widen(row, 1, plan->itemsize);
+            else if (plan->width == 2)
+                widen(row, 2, plan->itemsize);
+            else
+                widen(row, 4, plan->itemsize);
         }
     }
 }
 
-static void fill_plain(const Plan *plan, const uint8_t *file, int64_t step, char *out, Block *next)
+static void fill_plain(const Plan *plan, const uint8_t *files, int64_t step, char *out, Block *next)
 {
-    fill(plan, file, step, out, next, widen_plain);
+    fill(plan, files, step, out, next, widen_plain);
 }
 
 #ifdef __x86_64__
-AVX2 static void fill_avx2(const Plan *plan, const uint8_t *file, int64_t step, char *out,
+AVX2 static void fill_avx2(const Plan *plan, const uint8_t *files, int64_t step, char *out,
                            Block *next)
 {
-    fill(plan, file, step, out, next, widen_avx2);
+    fill(plan, files, step, out, next, widen_avx2);
 }
 #endif
 
@@ -313,17 +366,21 @@ static PyObject *Kernel_batch(Kernel *self, Arguments args, Py_ssize_t count, Py
 
 static PyObject *Kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *prepare, *mapped;
+    PyObject *prepare, *mapped, *pieces;
     Plan p;
     uint32_t *k = p.keys;
-    if (!PyArg_ParseTuple(args, "OO!(LLLL)(LLLL)(ii)(IIIIIIII)", &prepare, &PyList_Type, &mapped,
-                          &p.offset, &p.windows, &p.seq_len, &p.itemsize,
+    if (!PyArg_ParseTuple(args, "OO!S(LLLLL)(LLLL)(ii)(IIIIIIII)", &prepare, &PyList_Type, &mapped,
+                          &pieces, &p.windows, &p.seq_len, &p.gap, &p.width, &p.itemsize,
                           &p.batch_size, &p.first, &p.stride, &p.steps, &p.high_bits, &p.low_bits,
                           k, k + 1, k + 2, k + 3, k + 4, k + 5, k + 6, k + 7))
         return NULL;
     Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
+    p.pieces = PyBytes_Size(pieces) / (2 * sizeof(int64_t));
+    p.firsts = (const int64_t *)PyBytes_AsString(pieces);
+    p.first_bytes = p.firsts + p.pieces;
     self->plan = p;
+    self->pieces = Py_NewRef(pieces);
     self->next.place = -1;
     self->prepare = Py_NewRef(prepare);
     self->mapped = Py_NewRef(mapped);
@@ -335,6 +392,7 @@ static void Kernel_dealloc(Kernel *self)
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     Py_XDECREF(self->prepare);
     Py_XDECREF(self->mapped);
+    Py_XDECREF(self->pieces);
     Py_XDECREF(self->last);
     PyObject_Free(self);
     Py_DECREF(type);
