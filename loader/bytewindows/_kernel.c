@@ -23,12 +23,13 @@ enum {
     ROUNDS = 8,
     LANES = 16,                  /* Rows are permuted, and prefetched, this many ahead. */
     LINE = 64,                   /* The size of a cache line, in bytes. */
+    WRITE_AHEAD = 8 * LINE,      /* A store stalls until its line has been fetched. */
     RELEASE_GIL_FROM = 1 << 19,  /* Bytes. Below this, retaking the GIL can cost more. */
 };
 
 typedef struct {
     int64_t windows, seq_len;
-    int64_t gap, width, itemsize;  /* The bytes between two windows, of a token, and of one in `out`. */
+    int64_t gap, width, itemsize;  /* Bytes: between two windows, of a token, of one in `out`. */
     int64_t pieces;                /* The split's parts of files. For each, these have... */
     const int64_t *firsts;         /* its first window's number, */
     const int64_t *first_bytes;    /* and where that is in the mapping. */
@@ -121,7 +122,9 @@ typedef void Widen(Row row, int64_t width, int64_t size);
 typedef uint16_t __attribute__((aligned(1), may_alias)) Unaligned16;
 typedef uint32_t __attribute__((aligned(1), may_alias)) Unaligned32;
 
-#define PREFETCH(address) __builtin_prefetch(address, 0, 3)
+/* Tokens come only as far as the second cache: the stores would push them out of the first. */
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define PREFETCH_OUTPUT(address) __builtin_prefetch(address, 0, 3)
 
 INLINE uint32_t token(const uint8_t *from, int64_t n, int64_t width)
 {
@@ -172,6 +175,10 @@ AVX2 INLINE void widen_to_32_bytes(char *to, const uint8_t *from, int64_t width,
 AVX2 INLINE void widen_both(Row row, int64_t at, int64_t count, int64_t width, int64_t size)
 {
     const uint8_t *from = row.from + at * width;
+    for (int64_t byte = at * size; byte < (at + count) * size; byte += LINE) {
+        PREFETCH_OUTPUT(row.inputs + byte + WRITE_AHEAD);
+        PREFETCH_OUTPUT(row.targets + byte + WRITE_AHEAD);
+    }
 #pragma GCC unroll 16
     for (int64_t n = 0; n < count; n += 32 / size)
         widen_to_32_bytes(row.inputs + (at + n) * size, from + n * width, width, size);

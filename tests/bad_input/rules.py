@@ -186,7 +186,7 @@ route-checks/{new_check}/cancel/            POST=managers
 
 datasets|dataset-benchmarks/                GET=users POST=users
 datasets/text/                              GET=users DELETE=managers
-datasets/text/batch/                        GET=users
+datasets/text/batch|shards/                 GET=users
 datasets/text/accept|replace/               POST=managers
 dataset-checks/                             GET=users POST=managers
 dataset-checks/{check}/                     GET=users
