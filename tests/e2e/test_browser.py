@@ -258,6 +258,7 @@ def test_every_page_fits_a_phone(page, demo):
         *("/pools/training/", "/pools/training/limits/"),
         *(f"/profiles/{page}" for page in ("", "1/", "waste/", "compare/?run=2&run=3")),
         *(f"/datasets/{page}" for page in ("", "demo-yard-log/", "demo-yard-log/batch/")),
+        *("/datasets/demo-yard-tokens/", "/datasets/demo-yard-tokens/batch/"),
         *("/dataset-checks/2/", "/dataset-benchmarks/1/"),
         "/submit/",
         "/tokens/",
