@@ -67,7 +67,8 @@ class DatasetViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Dataset]):
     @action(["get"], detail=True)
     def shards(self, request: Request, name: str) -> Response:
         """List its files, in order."""
-        page = self.paginate_queryset(self.get_object().described_shards())
+        shards: Any = self.get_object().described_shards()
+        page = self.paginate_queryset(shards)
         return self.get_paginated_response(serializers.ShardSerializer(page, many=True).data)
 
     @extend_schema(parameters=LOADER_ARGUMENTS, responses=serializers.BatchSerializer)

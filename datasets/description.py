@@ -1,5 +1,6 @@
 """Works out what some files hold, and how they are split. It needs neither settings nor rows."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +43,9 @@ def describe(
     if len(found) > MAX_SHARDS:
         raise _invalid(f"It has {len(found):,} files, and there can be {MAX_SHARDS:,} at most.")
     real = [files[file] for file in found]
+    [(commonest, count)] = Counter(path.resolve() for path in real).most_common(1)
+    if count > 1:
+        raise _invalid(f"{commonest} is given twice, perhaps once through a link.")
     stamps = list(map(_readable, real))
     if not any(stamp.size for stamp in stamps):
         raise _invalid("The file is empty." if len(real) == 1 else "The files are all empty.")
@@ -58,6 +62,10 @@ def describe(
     shards = Shards([(name, path, size, *stamp) for name, path, size, stamp in rows], token_type)
     layout = splits.layout(spec, shards, list(map(len, groups)))
     warnings = suspicions.warnings(shards)
+    if splits.mixes_named_splits(spec, found):
+        warnings.append(
+            "The files are named after splits, and these shares mix them. Name the files."
+        )
     if left_out := sorted(
         f.name for f in files.keys() - set(found) if kind_of(f) == kind_of(found[0])
     ):

@@ -8,7 +8,6 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 
 from bytewindows.finding import find, is_pattern
-from bytewindows.formats import open_regular
 from datasets.probes.shards import FileStamp, Shard
 
 
@@ -84,7 +83,7 @@ def read_unchanged(shard: Shard, offset: int, length: int) -> bytes:
     The file is not mapped, since its truncation would then kill the web server's process.
     """
     try:
-        with suppress(ValueError), open_regular(Path(shard.path)) as (file, _):
+        with suppress(ValueError, EOFError), shard.opened() as file:
             found = os.pread(file.fileno(), length, offset)
             if FileStamp.of(os.fstat(file.fileno())) == shard.stamp:
                 return found

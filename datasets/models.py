@@ -7,12 +7,13 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from bytewindows.jobs import sizes_checksum
 from core.models import Run
 from core.validators import between, validate_name
 from datasets import splits, stamps
 from datasets.files import is_private
 from datasets.probes.base import SplitRange
-from datasets.probes.shards import Shards
+from datasets.probes.shards import Shard, Shards
 
 MAX_SEQ_LEN = 1 << 20
 SPEEDS = {"rate": "bytes_per_s"} | {n: f"{n}_bytes_per_s" for n in ("lowest", "highest", "slicing")}
@@ -71,7 +72,10 @@ class Dataset(models.Model):
 
     @cached_property
     def files(self) -> Shards:
-        return Shards(self.shards, self.token_type)
+        shards = [Shard(*each) for each in self.shards]
+        if self.is_upload:  # Restoring a backup may move it, and then rewrites only `path`.
+            shards = [shards[0]._replace(path=self.path)]
+        return Shards(shards, self.token_type)
 
     @property
     def is_sharded(self) -> bool:
@@ -146,7 +150,7 @@ class Dataset(models.Model):
         """Return what tells a job of it. `bytewindows.job_split` reads these."""
         ranges = {each["name"]: [each["offset"], each["length"]] for each in self.layout}
         form = {name: getattr(self, name) for name in ("token_type", "header", "vocab_size")}
-        form |= {"files": self.location.patterns, "shards": len(self.shards), "tokens": self.size}
+        form |= {"files": self.location.patterns, "sizes": sizes_checksum(self.files.sizes)}
         return {
             "SHUNTER_DATASET": self.path,
             "SHUNTER_DATASET_SPLITS": json.dumps(ranges),

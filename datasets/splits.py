@@ -1,7 +1,9 @@
 """Cutting a dataset into splits: by a preset, by shares, or by its files' names."""
 
+import glob
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -26,7 +28,11 @@ HINT = (
     'Give "enwik8", shares in file order such as {"train": 0.9, "val": 0.1}, '
     'or files such as {"train": "train*.bin", "val": "val.bin"}.'
 )
-SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+SPLIT_IN_NAME = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?|eval|dev)|(?P<test>test))"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def parse_splits(given: object) -> SplitSpec | None:
@@ -63,12 +69,30 @@ def from_text(text: str) -> object:
 
 def by_default(files: Sequence[Path]) -> SplitSpec:
     """Go by the files' names where they tell of splits, since shares would mix those."""
-    named = {file: found[1] for file in files if (found := SPLIT_IN_NAME.search(file.name))}
+    named = {file: found for file in files if (found := SPLIT_IN_NAME.search(file.name))}
     kind = main_kind(list(named) or files)
-    told = {name for file, name in named.items() if kind_of(file) == kind}
-    if len(told) < 2:
+    groups = defaultdict[str | None, dict[Path, re.Match[str]]](dict)
+    for file, found in named.items():
+        if kind_of(file) == kind:
+            groups[found.lastgroup][file] = found
+    if len(groups) < 2:
         return list(DEFAULT_SHARES.items())
-    return [(name, f"*{name}*{kind}") for name in DEFAULT_SHARES if name in told]
+    return [(n, _pattern(files, groups[n], kind)) for n in DEFAULT_SHARES if n in groups]
+
+
+def _pattern(files: Sequence[Path], wanted: Mapping[Path, re.Match[str]], kind: str) -> str:
+    """Find a pattern for just these of the files, which would take in later shards too."""
+    word = next(iter(wanted.values()))
+    for pattern in (f"*{word[0]}*{kind}", f"{glob.escape(word.string[: word.end()])}*{kind}"):
+        if set(matching(files, pattern)) == wanted.keys():
+            return pattern
+    raise _invalid(f"It is not clear which files are in {word.lastgroup}. Say so for each split.")
+
+
+def mixes_named_splits(spec: SplitSpec, files: Sequence[Path]) -> bool:
+    """Whether shares cut across files whose names or folders tell of different splits."""
+    found = (SPLIT_IN_NAME.search(f.name) or SPLIT_IN_NAME.fullmatch(f.parent.name) for f in files)
+    return not patterns(spec) and len({each.lastgroup for each in found if each}) > 1
 
 
 def patterns(spec: SplitSpec) -> list[str]:

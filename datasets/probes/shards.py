@@ -3,9 +3,10 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,16 @@ class Shard(NamedTuple):
     def stamp(self) -> FileStamp:
         return FileStamp(self.size, self.inode, self.changed_ns)
 
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        """Open it, unless its path has come to lead to another file, which may be anybody's."""
+        with open_regular(Path(self.path)) as (file, found):
+            if FileStamp.of(found) != self.stamp:
+                raise EOFError(
+                    TRUNCATED if found.st_size < self.size else f"{self.name} has changed"
+                )
+            yield file
+
 
 class Shards:
     """The files as one run of tokens."""
@@ -62,7 +73,11 @@ class Shards:
 
     def open(self) -> Corpus:
         paths, headers = [each.path for each in self.all], [each.header for each in self.all]
-        return Corpus(paths, self.token_type, headers)
+        corpus = Corpus(paths, self.token_type, headers)
+        for shard in self.all:
+            with shard.opened():
+                pass
+        return corpus
 
     def locate(self, offset: int) -> tuple[int, int]:
         """Return the number of the shard that has this token, and the token's place in it."""
@@ -78,7 +93,7 @@ class Shards:
         """Read so many tokens of one shard, or raise EOFError."""
         number, within = self.locate(offset)
         shard, width = self.all[number], self.dtype.itemsize
-        with open_regular(Path(shard.path)) as (file, _):
+        with shard.opened() as file:
             data = os.pread(file.fileno(), count * width, shard.header + within * width)
         if len(data) < count * width:
             raise EOFError(TRUNCATED)

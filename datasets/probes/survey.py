@@ -2,13 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytewindows.formats import open_regular
 from datasets.probes.base import Progress, SplitRange, sub_progress
 from datasets.probes.shards import Shard, Shards
 
@@ -41,7 +39,7 @@ def _hashes(shards: Sequence[Shard], progress: Progress) -> Iterator[tuple[str, 
     done, total = 0, sum(each.size for each in shards)
     for shard in shards:
         digest = hashlib.sha256()
-        with open_regular(Path(shard.path)) as (file, _):
+        with shard.opened() as file:
             while block := file.read(BLOCK):
                 digest.update(block)
                 progress(min((done := done + len(block)) / max(total, 1), 1))

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def warnings(shards: Shards) -> list[str]:
 
 
 def _suspicions(shard: Shard, token_type: str) -> Iterator[str]:
-    with formats.open_regular(Path(shard.path)) as (file, _):
+    with shard.opened() as file:
         sample = os.pread(file.fileno(), SAMPLE_BYTES, shard.header)
     if kind := formats.kind_of(sample):
         yield f"is {kind}, and its header is read as data. Leave out the header's size."

@@ -92,7 +92,7 @@ def benchmark(run: Benchmark, progress: runs.Progress) -> dict[str, Any]:
 
 
 def _files(dataset: Dataset) -> dict[str, Any]:
-    return {"shards": dataset.shards, "token_type": dataset.token_type}
+    return {"shards": dataset.files.all, "token_type": dataset.token_type}
 
 
 def _change(dataset: Dataset) -> str:

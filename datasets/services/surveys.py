@@ -37,7 +37,12 @@ def survey(run: Survey, progress: runs.Progress) -> dict[str, Any]:
     if isinstance(now, str) or run.version != dataset.version or not _is_needed(dataset, now):
         raise runs.RunFailed("The file changed before it could be read.")
     known, is_first = dataset.files.all, dataset.contents is None
-    asked = [each if now[each.name] == each.stamp else each._replace(sha256="") for each in known]
+    asked = [
+        each
+        if now[each.name] == each.stamp
+        else each._replace(sha256="", **now[each.name]._asdict())
+        for each in known
+    ]
     arguments = {"shards": asked, "token_type": dataset.token_type}
     found = child.probe("survey", progress, splits=dataset.layout * is_first, **arguments)
     if stamps.read(dataset.location) != now:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ def read_header(path: Path) -> Header | None:
         file.seek(0)
         try:
             token_type, size, tokens = _npy(file) if kind == NPY else _llmc(file)
-        except (ValueError, struct.error) as error:
+        except (ValueError, TypeError, SyntaxError, TokenError, struct.error) as error:
             raise ValueError(f"{path} is {kind} that cannot be used: {error}") from None
     if (real := count_tokens(path, found.st_size, token_type, size)) != tokens:
         raise ValueError(f"{path} has {real:,} tokens, and its header says {tokens:,}")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import zlib
+from collections.abc import Sequence
 
 from .corpus import Corpus, Split
 from .finding import find, matching
@@ -22,7 +24,13 @@ def job_split(name: str, seq_len: int, stride: int = 1) -> Split:
         corpus = Corpus.from_headers(files)
     else:
         corpus = Corpus(files, form["token_type"], form["header"])
-    if (len(corpus), len(files)) != (form["tokens"], form["shards"]):
+    if sizes_checksum(corpus.sizes) != form["sizes"]:
         corpus.close()
         raise ValueError("the dataset's files have changed since it was checked")
-    return corpus.split(*splits[name], seq_len, stride)
+    offset, length = splits[name]
+    return corpus.split(offset, length, seq_len, stride)
+
+
+def sizes_checksum(sizes: Sequence[int]) -> int:
+    """Stand for each file's size. Times and inodes may differ from one machine to the next."""
+    return zlib.crc32(",".join(map(str, sizes)).encode())

@@ -1,6 +1,7 @@
 """Batches as PyTorch's tensors, with a state for checkpoints. Only this module imports PyTorch."""
 
 import os
+import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,8 +15,12 @@ from .loader import Loader
 
 Tensors = tuple[torch.Tensor, torch.Tensor]
 
-RANK_VARIABLES = (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
-"""Those of torchrun, then of srun. SLURM_NTASKS is also set where a script runs only once."""
+RANK_VARIABLES = (
+    ("RANK", "WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("SHUNTER_TASK_ID", "SHUNTER_STEP_TASKS"),
+)
+"""Those of torchrun, srun and `shunter step`. SLURM_NTASKS is also set outside of srun."""
 SIGNED = {1: "uint8", 2: "int16", 4: "int32"}
 """What tokens of each width travel as, since PyTorch has few operations on wider unsigned types."""
 
@@ -84,9 +89,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[Tensors]:
         self._start, self._is_resuming = self._start if self._is_resuming else 0, False
-        return self._counted(replace(self.loader, start=self._start))
-
-    def _counted(self, loader: Loader) -> Iterator[Tensors]:
+        loader = replace(self.loader, start=self._start)
         pairs = map(_as_tensors, loader) if self.device is None else self._on_device(loader)
         for steps, pair in enumerate(pairs, start=1):
             self._start = loader.start_after(steps)
@@ -109,7 +112,11 @@ class Batches:
     def _identity(self) -> dict[str, int]:
         split = self.loader.split
         names = ("offset", "length", "seq_len", "stride", "n_windows")
-        return {"seed": int(self.loader.seed)} | {name: getattr(split, name) for name in names}
+        # A lone file may be a copy under another name. Several must come in the same order.
+        files = [path.name for path in split.corpus.paths] if len(split.corpus.paths) > 1 else []
+        checksum = zlib.crc32(ascii([files, split.corpus.sizes]).encode())
+        ours = {"seed": int(self.loader.seed), "files_checksum": checksum}
+        return ours | {name: getattr(split, name) for name in names}
 
 
 class _Sender:

@@ -41,6 +41,6 @@ class Windows:
 
     def positions(self, numbers: ArrayLike) -> Integers:
         """Return where each of these windows starts."""
-        piece = self.piece_of(numbers)
+        piece = self.piece_of(numbers := np.asarray(numbers, np.int64))
         found: Integers = self.starts[piece] + (numbers - self.firsts[piece]) * self.stride
         return found

@@ -54,7 +54,7 @@ def _check(paths: Sequence[Path], options: CheckOptions) -> dict[str, Any]:
     if empty := next((path for path in paths if not found[path]), None):
         raise ValidationError({"path": f"There is no file in, or like, {empty}."})
     files = [file for path in paths for file in found[path]]
-    if len({file.resolve() for file in files}) < len(files):
+    if len(set(files)) < len(files):
         raise ValidationError({"path": "A file is given twice."})
     spec = spec or splits.by_default(files)
     for folder in () if splits.patterns(spec) else filter(Path.is_dir, paths):

@@ -43,6 +43,7 @@ def run(command: Sequence[str], tasks: int) -> int:
 def _start(command: Sequence[str], number: int, index: int, tasks: int) -> int:
     rank = int(os.environ.get("SHUNTER_NODE_RANK", 0)) * tasks + index
     ours = {"STEP_ID": number, "TASK_ID": rank, "LOCAL_TASK_ID": index, "TASKS": tasks}
+    ours["STEP_TASKS"] = tasks * int(os.environ.get("SHUNTER_NODES", 1))
     no_input = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
     spawn = partial(
         os.posix_spawnp,

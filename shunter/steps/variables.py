@@ -24,7 +24,7 @@ def from_node(allocation: Allocation, environment: Mapping[str, str]) -> list[st
 
 def of_step(allocation: Allocation, parts: Sequence[Part], number: int) -> dict[str, object]:
     tasks, per_node = sum(len(p.ranks) for p in parts), [len(part.ranks) for part in parts]
-    found: dict[str, object] = {"SHUNTER_STEP_ID": number}
+    found: dict[str, object] = {"SHUNTER_STEP_ID": number, "SHUNTER_STEP_TASKS": tasks}
     if not allocation["token"]:
         return found
     return found | {

@@ -14,6 +14,7 @@ from core.services.runs import RunFailed
 from datasets import child, stamps, tasks
 from datasets.models import Dataset, Survey
 from datasets.probes import speed
+from datasets.probes.shards import FileStamp
 from scheduler.services import cycles
 from tests.datasets.conftest import NOISE
 from tests.scheduler.builders import FakeNode, fresh, submit, worker_pool
@@ -231,7 +232,7 @@ def test_a_file_cut_short_under_a_benchmark_kills_only_the_child(file):
         child.probe(
             "sweep",
             lambda share: share and os.truncate(file, 1),
-            shards=[["corpus", str(file), 0, len(NOISE), 0, 0]],
+            shards=[["corpus", str(file), 0, *FileStamp.of(file.stat())]],
             token_type="uint8",
             seq_lens=list(range(1, 60)),
             **sweep,

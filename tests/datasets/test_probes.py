@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bytewindows import Loader
 from datasets.probes import checks, overlap
-from datasets.probes.shards import Shards
+from datasets.probes.shards import FileStamp, Shards
 from datasets.splits import DEFAULT_SHARES, layout, parse_splits
 from tests.datasets.test_tokens import starts_by_the_manual
 
@@ -18,7 +18,8 @@ NOISE = random.Random(0).randbytes(100_000)
 def shards_of(folder, *contents, token_type="uint8"):
     for number, data in enumerate(contents):
         (folder / str(number)).write_bytes(data)
-    rows = [(str(n), str(folder / str(n)), 0, len(data), 0, 0) for n, data in enumerate(contents)]
+    files = [folder / str(number) for number in range(len(contents))]
+    rows = [(file.name, str(file), 0, *FileStamp.of(file.stat())) for file in files]
     return Shards(rows, token_type)
 
 

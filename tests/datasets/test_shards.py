@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,6 +175,58 @@ def test_overlap_names_both_shards_also_between_later_splits(api, folder, browse
     assert "300 tokens, at token 7 of test.bin in test and token 3,000 of val.bin in val" in page
 
 
+@pytest.mark.parametrize(
+    ("names", "found"),
+    [
+        ("Train.bin eval.bin", {"train": "*Train*.bin", "val": "*eval*.bin"}),
+        ("train.bin test.bin latest.bin", {"train": "*train*.bin", "test": "test*.bin"}),
+        (
+            "pretrain_train.bin pretrain_val.bin",
+            {"train": "pretrain_train*.bin", "val": "*val*.bin"},
+        ),
+        (
+            "train.bin dev.bin val.bin",
+            ["It is not clear which files are in val. Say so for each split."],
+        ),
+    ],
+)
+def test_default_splits_take_just_the_files_that_are_named_after_them(api, file, names, found):
+    for name in names.split():
+        (file.parent / name).write_bytes(b"text")
+    assert (
+        api.post("datasets/", {"name": "d", "path": f"{file.parent}/*.bin"}).json()["splits"]
+        == found
+    )
+
+
+def test_shares_that_mix_named_splits_are_warned_of_and_a_file_counts_once(api, folder):
+    [warning] = register(api, folder / "*.bin", token_type="uint16", splits={"all": 1})["warnings"]
+    assert "these shares mix them" in warning
+    api.delete("datasets/d/")
+    (folder / "train_latest.bin").symlink_to("train_2.bin")
+    assert "train_2.bin is given twice" in refusal(api, folder)
+
+
+def test_a_check_reads_no_file_but_the_one_that_a_link_was_registered_with(api, folder, home):
+    (links := folder.parent / "links").mkdir()
+    (links / "a.bin").symlink_to(folder / "val.bin")
+    register(api, links)
+    (home / "val.bin").write_bytes(b"secret" * 1667)
+    (links / "a.bin").unlink()
+    (links / "a.bin").symlink_to(folder.rename(folder.parent / "moved") / "val.bin")
+    folder.symlink_to(home)
+    check = run(api, "check", seq_len=64)
+    assert (check["result"], "a.bin has changed" in check["error"]) == (None, True)
+
+
+def test_an_upload_that_a_restore_has_moved_is_still_one_file(api, file):
+    api.post("datasets/", {"name": "d", "file": file.open("rb")}, format="multipart")
+    survey()
+    moved = shutil.move(Dataset.objects.get().path, file.parent)
+    Dataset.objects.update(path=moved)
+    assert (hashed(), state(api)) == ([Path(moved).name], "unchecked")
+
+
 def hashed():
     tasks.watch()
     survey()
@@ -234,7 +288,7 @@ def test_the_viewer_a_job_and_a_benchmark_all_have_the_loaders_tokens(
     [point] = benchmark["result"]["points"]
     assert point["bytes_per_s"] == pytest.approx(2 * point["tokens_per_s"])
     assert "tok/s" in browse(owner).get(f"/dataset-benchmarks/{benchmark['id']}/").text
-    tokens(9, 9).tofile(folder / "train_3.bin")
+    tokens(4001, 9).tofile(folder / "train_2.bin"), tokens(6001, 9).tofile(folder / "val.bin")
     with pytest.raises(ValueError, match="have changed since"):
         job_split("train", 9)
 

@@ -204,6 +204,7 @@ def saved(array):
     [
         (saved(np.zeros(9, "<u2"))[:-2], "has 8 tokens, and its header says 9"),
         (saved(np.zeros(9, "<u2"))[:20], "cannot be used"),
+        (saved(np.zeros(9, "<u2")).replace(b"}", b" "), "cannot be used"),
         (saved(np.zeros((3, 3), "<u2")), "save it flat"),
         (saved(np.zeros(9, "int64")), "it holds int64"),
         (saved(np.zeros(9, ">u2")), "it holds >u2"),
@@ -212,7 +213,7 @@ def saved(array):
         (llmc_shard(np.zeros(9, "<u2"), version=2), "its version is 2"),
         (b"plain text", "is not a .npy file or an llm.c shard"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_belies_its_header_is_refused(tmp_path, content, cause):
     (tmp_path / "shard").write_bytes(content)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 
@@ -74,6 +75,7 @@ def test_a_state_counts_what_was_yielded_and_resumes_on_other_ranks(make, device
     for each in ranks:
         each.load_state_dict(first.state_dict())
         each.set_epoch(2)
+        iter(each)  # As a wrapper may, to see whether it can.
     rest = [row for step in zip(*ranks, strict=True) for x, _ in step for row in x.tolist()]
     assert begun + rest == rows(unbroken) == rows(unbroken)
 
@@ -84,6 +86,10 @@ def test_a_state_counts_what_was_yielded_and_resumes_on_other_ranks(make, device
     assert len(rows(first)) == 6 * len(first)
     with pytest.raises(ValueError, match="its seed is 1, not 2"):
         make(seed=2).load_state_dict(first.state_dict())
+    reordered = Corpus(first.loader.split.corpus.paths[::-1], "uint16")
+    other = type(first)(replace(first.loader.split, corpus=reordered), 6, seed=1)
+    with pytest.raises(ValueError, match="its files_checksum is"):
+        other.load_state_dict(first.state_dict())
 
 
 @pytest.mark.parametrize(
@@ -94,6 +100,7 @@ def test_a_state_counts_what_was_yielded_and_resumes_on_other_ranks(make, device
             (1, 2),
         ),
         ({"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "3"}, (2, 3)),
+        ({"SHUNTER_TASK_ID": "3", "SHUNTER_STEP_TASKS": "4"}, (3, 4)),
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, (0, 1)),
     ],
 )
