@@ -81,10 +81,10 @@ services:
 
   background:
     <<: *server
-    command: [shunter, serve, background, benchmarks, slurm, kubernetes]
+    command: [shunter, serve, background, benchmarks, slurm, kubernetes, notifications]
     healthcheck:
       <<: *pulse
-      test: [CMD, shunter, manage, alive, background, benchmarks, slurm, kubernetes]
+      test: [CMD, shunter, manage, alive, background, benchmarks, slurm, kubernetes, notifications]
 
   beat:
     <<: *server

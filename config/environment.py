@@ -43,6 +43,11 @@ def items(name: str) -> list[str]:
     return [item for group in _env(name).list(name, str.split, []) for item in group]
 
 
+def names(name: str) -> list[str]:
+    """Read a list that is separated by commas, since its items may have spaces."""
+    return list(filter(None, _env(name).list(name, str.strip, [])))
+
+
 def some_of(name: str, *choices: str) -> list[str]:
     """Read a subset of the choices, or `none`. The default is all of them."""
     given = items(name) or list(choices)
@@ -81,6 +86,11 @@ def url(name: str, *schemes: str) -> str:
 def database(name: str) -> dict[str, Any]:
     """Read a PostgreSQL URL into Django's settings for a database. Unset gives no settings."""
     return dict(_env(name).db_url(name)) if url(name, "postgresql", "postgres") else {}
+
+
+def mail_server(name: str) -> dict[str, Any]:
+    """Read an SMTP URL into Django's settings for mail. Unset gives no settings."""
+    return dict(_env(name).email_url(name)) if text(name) else {}
 
 
 def _env(name: str) -> environ.Env:

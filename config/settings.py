@@ -1,6 +1,7 @@
 """Every setting comes from the environment. docs/settings.md lists the variables."""
 
 import secrets
+import socket
 from datetime import timedelta
 from importlib.metadata import distribution
 from typing import Any
@@ -13,6 +14,7 @@ from config import environment as env
 from profiling.series.schema import EXTRA_TAGS
 from shunter.common import home
 from shunter.common.broker import celery_options
+from shunter.common.errors import ShunterError
 from shunter.common.version import VERSION
 
 django_stubs_ext.monkeypatch()
@@ -91,6 +93,27 @@ AXES_LOCKOUT_TEMPLATE = "core/locked_out.html"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 
+SHUNTER_OIDC_ISSUER = env.url("SHUNTER_OIDC_ISSUER", "https", "http")
+SHUNTER_OIDC_CLIENT_ID = env.text("SHUNTER_OIDC_CLIENT_ID")
+SHUNTER_OIDC_CLIENT_SECRET = env.text("SHUNTER_OIDC_CLIENT_SECRET")
+SHUNTER_OIDC_NAME = env.text("SHUNTER_OIDC_NAME", "single sign-on")
+SHUNTER_OIDC_SCOPES = env.items("SHUNTER_OIDC_SCOPES") or ["profile", "email"]
+SHUNTER_OIDC_GROUPS_CLAIM = env.text("SHUNTER_OIDC_GROUPS_CLAIM", "groups")
+SHUNTER_OIDC_ALLOWED_GROUPS = env.names("SHUNTER_OIDC_ALLOWED_GROUPS")
+SHUNTER_OIDC_ACCOUNT_CLAIM = env.text("SHUNTER_OIDC_ACCOUNT_CLAIM")
+if SHUNTER_OIDC_ISSUER and not (SHUNTER_OIDC_CLIENT_ID and SHUNTER_OIDC_CLIENT_SECRET):
+    raise ShunterError(
+        "SHUNTER_OIDC_ISSUER needs SHUNTER_OIDC_CLIENT_ID and SHUNTER_OIDC_CLIENT_SECRET."
+    )
+
+# Mail
+
+EMAIL_URL = env.url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl")
+vars().update(env.mail_server("EMAIL_URL"))
+EMAIL_TIMEOUT = 10
+_domain = urlsplit(SHUNTER_PUBLIC_URL).hostname or socket.gethostname()
+DEFAULT_FROM_EMAIL = env.text("SHUNTER_MAIL_FROM", f"Shunter <shunter@{_domain}>")
+
 # The database
 
 _sqlite = {
@@ -145,6 +168,9 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
                 ("scheduler.forecast_likely_starts", 2 * SHUNTER_TICK_S, "benchmarks"),
                 ("scheduler.watch_clusters", SHUNTER_TICK_S, "slurm"),
                 ("scheduler.follow_pools", 5, "kubernetes"),
+                ("notifications.deliver", 2, "notifications"),
+                ("notifications.watch_jobs", 10, "notifications"),
+                ("notifications.tidy", 600, "background"),
                 ("profiling.summarise", 5, "background"),
                 ("profiling.tidy", 600, "background"),
                 ("scheduler.store_usage", 30, "background"),
@@ -159,12 +185,9 @@ CELERY: dict[str, Any] = celery_options(SHUNTER_BROKER) | {
 
 # Pages
 
+_OUR_APPS = ["accounts", "notifications", "scheduler", "topology", "profiling", "datasets", "core"]
 INSTALLED_APPS = [
-    "scheduler",
-    "topology",
-    "profiling",
-    "datasets",
-    "core",
+    *_OUR_APPS,
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -265,6 +288,7 @@ SPECTACULAR_SETTINGS = {
         "Policy": "scheduler.models.Policy",
         "RunState": "core.models.RunState",
         "DatasetState": "datasets.models.DatasetState",
+        "DeliveryState": "notifications.models.DeliveryState",
         "NodeState": "scheduler.models.NodeState",
     },
 }
@@ -288,9 +312,6 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR", "filters": ["not_health", "outages"]},
-        **{
-            name: {"level": _level}
-            for name in ("shunter", "core", "datasets", "profiling", "scheduler", "topology")
-        },
+        **{name: {"level": _level} for name in ("shunter", *_OUR_APPS)},
     },
 }

@@ -11,6 +11,8 @@ handler500 = "core.outages.server_error"
 
 urlpatterns = [
     path("", include("core.urls")),
+    path("", include("accounts.urls")),
+    path("", include("notifications.urls")),
     path("", include("scheduler.urls")),
     path("", include("topology.urls")),
     path("", include("profiling.urls")),
@@ -19,6 +21,8 @@ urlpatterns = [
     path("api/v1/", include("profiling.api.urls")),
     path("api/v1/", include("topology.api")),
     path("api/v1/", include("datasets.api")),
+    path("api/v1/", include("notifications.api")),
+    path("api/v1/", include("accounts.api")),
     re_path(r"^api/v1/(?:.*/)?$", no_such_route),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),

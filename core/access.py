@@ -16,3 +16,8 @@ def is_admin(user: User) -> bool:
 def require_admin(user: User, to: str) -> None:
     if not is_admin(user):
         raise PermissionDenied(f"Only an admin may {to}.")
+
+
+def require_superuser(user: User, to: str) -> None:
+    if not user.is_superuser:
+        raise PermissionDenied(f"Only a superuser may {to}.")

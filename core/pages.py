@@ -10,6 +10,7 @@ from django.db.models import Model
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render, resolve_url
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from core.errors import Conflict, error_message
 
@@ -21,6 +22,19 @@ def posted_data(request: HttpRequest) -> QueryDict | None:
 
 def public_url(request: HttpRequest) -> str:
     return str(settings.SHUNTER_PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"))
+
+
+def site_url() -> str:
+    """Return the address for links in messages. A request's Host will not do: it can be forged."""
+    if settings.SHUNTER_PUBLIC_URL:
+        return str(settings.SHUNTER_PUBLIC_URL)
+    written_by_up = settings.SHUNTER_HOME / "url"
+    return written_by_up.read_text() if written_by_up.exists() else "http://localhost:8000"
+
+
+def own_page(request: HttpRequest, url: str) -> str:
+    """Return the URL if it is on this site, and else the front page."""
+    return url if url_has_allowed_host_and_scheme(url, request.get_host()) and "/" in url else "/"
 
 
 def form_page(

@@ -19,6 +19,7 @@ DESCRIPTIONS = {
     Role.BENCHMARKS: "Works out likely starts, and runs replays and dataset benchmarks",
     Role.SLURM: "Reads Slurm's queue, and hands it jobs",
     Role.KUBERNETES: "Watches Kubernetes, and admits its Jobs and Workflows",
+    Role.NOTIFICATIONS: "Sends mail and webhooks",
 }
 
 

@@ -7,7 +7,6 @@ from core.relay import views as relay
 urlpatterns = [
     path("healthz", views.health, name="health"),
     path("api/v1/relay/", relay.connect, name="relay"),
-    path("login/", auth_views.LoginView.as_view(template_name="core/login.html"), name="login"),
     path("logout/", auth_views.LogoutView.as_view(), name="logout"),
     path("password/", views.PasswordChange.as_view(), name="password"),
     path("tokens/", views.token_list, name="tokens"),

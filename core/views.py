@@ -6,7 +6,6 @@ from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse, reverse_lazy
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
@@ -14,7 +13,7 @@ from core import repeats
 from core.access import user_of
 from core.forms import TokenForm
 from core.outages import RETRY_AFTER_S
-from core.pages import posted_data, public_url
+from core.pages import own_page, posted_data, public_url
 from core.services import pulses, tokens
 
 
@@ -57,13 +56,9 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     is_sign_in = request.path in (reverse("login"), reverse("admin:login"))
     if is_sign_in and request.user.is_authenticated:
         messages.info(request, f"You have signed in from another tab, as {request.user.username}.")
-        return redirect(_own_page(request, request.POST.get("next", "")))
-    back = _own_page(request, request.headers.get("Referer", ""))
+        return redirect(own_page(request, request.POST.get("next", "")))
+    back = own_page(request, request.headers.get("Referer", ""))
     return render(request, "core/stale_form.html", {"back": back}, status=403)
-
-
-def _own_page(request: HttpRequest, url: str) -> str:
-    return url if url_has_allowed_host_and_scheme(url, request.get_host()) and "/" in url else "/"
 
 
 class PasswordChange(SuccessMessageMixin, auth_views.PasswordChangeView):  # type: ignore[type-arg]

@@ -1,17 +1,12 @@
 from typing import Any
 
-from django.contrib import admin, messages
-from django.contrib.auth.admin import GroupAdmin, UserAdmin
-from django.contrib.auth.models import Group, User
-from django.db.models import QuerySet
+from django.contrib import admin
 from django.http import HttpRequest
-from django.shortcuts import redirect
 from django.utils.text import Truncator
 
 from core.access import user_of
 from core.admin import ServiceAdmin, service_action
 from core.services import runs
-from core.words import counted
 from scheduler import models
 from scheduler.forecasting import replays
 from scheduler.forms.accounts import UnixAccountForm
@@ -196,55 +191,10 @@ class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
     autocomplete_fields = ["user"]
 
 
-admin.site.unregister([Group, User])
-
-
-@admin.register(User)
-class OwnerAdmin(UserAdmin):  # type: ignore[type-arg]
-    actions = ["deactivate"]
-
-    @admin.action(description="Deactivate, and keep their jobs on record", permissions=["change"])
-    def deactivate(self, request: HttpRequest, users: QuerySet[User]) -> None:
-        others = list(users.exclude(pk=user_of(request).pk))
-        for user in others:
-            user.is_active = False
-            user.save(update_fields=["is_active"])
-        self.message_user(
-            request, f"Deactivated {counted(len(others), 'user')}, and never yourself."
-        )
-
-    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        user = self.get_object(request, object_id)
-        if user and self.has_delete_permission(request, user) and (why := _why_kept(user)):
-            self.message_user(request, why, messages.WARNING)
-            return redirect("admin:auth_user_change", user.pk)
-        return super().delete_view(request, object_id, extra_context)
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        if kept := list(filter(None, map(_why_kept, objs))):
-            return [], {}, set(), kept
-        # Their tokens and shares go with them, though nobody may delete those one by one.
-        doomed, counts, _, protected = super().get_deleted_objects(objs, request)
-        return doomed, counts, set(), protected
-
-
-def _why_kept(user: User) -> str:
-    if not (count := models.Job.objects.filter(owner=user).count()):
-        return ""
-    return (
-        f"{user.username} has {counted(count, 'job')} on record, and so cannot be deleted. To end "
-        "their access, deactivate them: untick “Active” on their page."
-    )
-
-
-@admin.register(Group)
-class GuardedGroupAdmin(GroupAdmin):
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        # A pool that lost its last group would be open to everyone.
-        doomed, counts, lacking, protected = super().get_deleted_objects(objs, request)
-        guarded = models.Pool.objects.filter(groups__in=objs).distinct()
-        protected += [f"The pool {pool}. Take the group out of its settings." for pool in guarded]
-        return doomed, counts, lacking, protected
+@admin.register(models.Upload)
+class UploadAdmin(ServiceAdmin):
+    list_display = fields = ["name", "owner", "size", "created_at"]
+    deferred_fields = ("archive",)
 
 
 @admin.register(models.JoinToken)

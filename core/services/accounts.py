@@ -1,8 +1,12 @@
 import secrets
 
 from django.contrib.auth.models import User
+from django.contrib.auth.tokens import default_token_generator
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
 
 from core.errors import Conflict
+from core.pages import site_url
 
 
 def first_admin() -> User | None:
@@ -25,3 +29,11 @@ def reset_password(user: User) -> str:
     user.set_password(password)
     user.save(update_fields=["password"])
     return password
+
+
+def password_link(user: User) -> str:
+    """Return a link that sets the user's password. It works once, within three days."""
+    who = urlsafe_base64_encode(str(user.pk).encode())
+    return site_url() + reverse(
+        "password-set", args=[who, default_token_generator.make_token(user)]
+    )

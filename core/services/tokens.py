@@ -6,6 +6,7 @@ from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
 from core.access import require_admin
+from core.errors import Conflict
 from core.models import Token
 from core.secrets import digest, new_secret
 
@@ -19,6 +20,13 @@ def issue(*, user: User, name: str, read_only: bool = False) -> str:
         user=user, name=name, read_only=read_only, digest=digest(secret), ending=secret[-4:]
     )
     return secret
+
+
+def accept(*, user: User, name: str, digest: str, ending: str) -> None:
+    """Let a secret that a client has made for itself act as the user."""
+    fields = {"user": user, "name": name, "ending": ending}
+    if not Token.objects.get_or_create(digest=digest, defaults=fields)[1]:
+        raise Conflict("That login has been approved already.")
 
 
 def revoke(token: Token, *, by: User) -> None:

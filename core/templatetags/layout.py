@@ -67,7 +67,7 @@ def scheduler_is_running() -> bool:
 
 @register.simple_tag
 def stopped_parts() -> str:
-    return words.listed([part.role for part in parts.stopped()], max_items=6)
+    return words.listed([part.role for part in parts.stopped()], max_items=len(parts.DESCRIPTIONS))
 
 
 @register.filter

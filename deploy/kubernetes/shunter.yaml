@@ -48,7 +48,7 @@ spec:
         # No node worker runs here: its jobs could read the service account's token.
         - name: shunter
           image: *image
-          command: [shunter, serve, web, cycles, forecasts, background, benchmarks, slurm, kubernetes, beat, --host, 0.0.0.0]
+          command: [shunter, serve, web, cycles, forecasts, background, benchmarks, slurm, kubernetes, notifications, beat, --host, 0.0.0.0]
           env: *settings
           volumeMounts: *data
           securityContext: *restricted

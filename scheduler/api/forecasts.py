@@ -92,7 +92,7 @@ class PreviewViewSet(mixins.RetrieveModelMixin, GenericViewSet[JobForecast]):
         given = JobSerializer(data=request.data)
         given.is_valid(raise_exception=True)
         require_own_pool(request, given.validated_data["pool"].pk)
-        [(spec, warnings)] = sbatch_jobs.read_all([given.validated_data])
+        [(spec, warnings)] = sbatch_jobs.read_all([given.validated_data], by=user_of(request))
         run = job_forecasts.preview(spec, by=user_of(request))
         shown = PreviewSerializer(run, context={"warnings": warnings})
         return Response(shown.data, status.HTTP_202_ACCEPTED)

@@ -101,7 +101,7 @@ class JobViewSet(ReadOnlyModelViewSet[Job]):
         items = given.validated_data if many else [given.validated_data]
         for pool in {item["pool"] for item in items}:
             require_own_pool(request, pool.pk)
-        specs, warnings = zip(*sbatch_jobs.read_all(items), strict=True)
+        specs, warnings = zip(*sbatch_jobs.read_all(items, by=user_of(request)), strict=True)
         queued = submissions.submit(specs, by=user_of(request), idempotency_key=key, asked=items)
         given.context["warnings"] = dict(zip([job.pk for job in queued], warnings, strict=False))
         prefetch_related_objects(

@@ -11,12 +11,14 @@ from rest_framework.views import APIView
 
 from core.access import is_admin, user_of
 from scheduler.api.authentication import ALSO_JOBS
+from scheduler.services import uploads
 
 
 class MeSerializer(serializers.Serializer[Any]):
     username = serializers.CharField()
     is_admin = serializers.BooleanField()
     cluster = serializers.CharField(help_text="This server's name, as jobs and samples have it.")
+    max_upload_bytes = serializers.IntegerField(help_text="For an archive in `uploads/`.")
 
 
 class Me(APIView):
@@ -26,4 +28,5 @@ class Me(APIView):
     def get(self, request: Request) -> Response:
         """Who the caller is."""
         user, cluster = user_of(request), settings.SHUNTER_CLUSTER
-        return Response({"username": user.username, "is_admin": is_admin(user), "cluster": cluster})
+        who = {"username": user.username, "is_admin": is_admin(user), "cluster": cluster}
+        return Response(who | {"max_upload_bytes": uploads.max_bytes()})

@@ -121,9 +121,9 @@ class ConditionsSerializer(serializers.Serializer[Any]):
 
 
 class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
-    """Only its owner and admins get `command`, `image`, `workdir`, `env`, `sbatch` and `detail`."""
+    """Only its owner and admins get what it runs and where, its `env`, and its `detail`."""
 
-    PRIVATE = ("command", "image", "workdir", "env", "sbatch", "detail")
+    PRIVATE = ("command", "image", "workdir", "upload", "env", "sbatch", "detail")
     REDACTED = {"name": "", "owner": None, "link": "", "metadata": None, "kubernetes": None}
 
     pool = ByName(queryset=Pool.objects.all())
@@ -188,6 +188,7 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
                 "validators": [validate_not_utf16],
             },
             "workdir": {"allow_null": True},
+            "upload": {"allow_null": True},
             "image": {"allow_null": True},
             # Looking up the current zone for each would take longer than all the rest.
             **{name: {"default_timezone": UTC} for name in TIMES},

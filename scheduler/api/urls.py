@@ -14,6 +14,7 @@ from scheduler.api import (
     node_map,
     nodes,
     pools,
+    uploads,
     usage,
 )
 
@@ -36,6 +37,8 @@ urlpatterns = [
     path("changes/jobs/<int:pk>/", changes.JobChanges.as_view(), name="api-job-changes"),
     path("pools/<str:name>/map/", node_map.PoolMap.as_view(), name="api-pool-map"),
     path("pools/<str:name>/history/", usage.PoolHistory.as_view(), name="api-pool-history"),
+    path("uploads/", uploads.Uploads.as_view(), name="api-uploads"),
+    path("node/upload/", uploads.ArchiveOfJob.as_view(), name="api-node-upload"),
     path("usage/", usage.Usage.as_view(), name="api-usage"),
     path("jobs/hold/", bulk.BulkViewSet.as_view({"post": "hold"}), name="api-jobs-hold"),
     path("jobs/release/", bulk.BulkViewSet.as_view({"post": "release"}), name="api-jobs-release"),

@@ -22,7 +22,7 @@ from scheduler.models import Attempt, Cause, FirstForecast, Job, JobState, Pool,
 from scheduler.queries.snapshots.pools import build_snapshot
 from scheduler.queries.usage import tries
 from scheduler.queries.usage.records import Amounts, Record
-from scheduler.services import accounting, lifecycle, pool_history
+from scheduler.services import accounting, events, lifecycle, pool_history
 from scheduler.services.lifecycle import Change, Ending, Move
 from topology.fabric.hostlist import fold
 
@@ -122,6 +122,7 @@ def _store_jobs(
     lifecycle.apply(Move.START, starts)
     sql.insert_instances(parts)
     lifecycle.apply(Move.END, endings)
+    events.silence(ids.values())
     return ids
 
 

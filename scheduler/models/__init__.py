@@ -13,6 +13,7 @@ from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import Script
 from scheduler.models.states import ACTIVE, Cause, JobState
+from scheduler.models.uploads import Upload
 from scheduler.models.usage import PoolHour, UsageRecord, UsageTotal
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "Share",
     "Submission",
     "UnixAccount",
+    "Upload",
     "UsageRecord",
     "UsageTotal",
     "Wakeup",

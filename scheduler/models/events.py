@@ -67,6 +67,7 @@ class Event(models.Model):
     try_number = models.IntegerField("try", null=True)
     final = models.BooleanField(default=False, help_text="It is the job's final ending.")
     text = models.TextField(blank=True)
+    to_announce = models.BooleanField(default=True, help_text="Its messages are yet to be made.")
 
     objects = EventQuerySet.as_manager()
 
@@ -76,6 +77,7 @@ class Event(models.Model):
             models.Index(name="event_node", fields=["node"], condition=Q(node__isnull=False)),
             models.Index(name="event_pool", fields=["pool", "id"]),
             models.Index(name="event_at", fields=["at"]),
+            models.Index(name="event_outbox", fields=["id"], condition=Q(to_announce=True)),
         ]
 
     def __str__(self) -> str:

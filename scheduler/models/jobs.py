@@ -29,6 +29,7 @@ from scheduler.models.validators import (
     validate_image,
     validate_labels,
     validate_link,
+    validate_mail_type,
     validate_one_line,
     validate_pairs,
     validate_rlimits,
@@ -120,7 +121,7 @@ NOT_DESCRIBED = (
 NOT_LISTED = (
     *("command", "env", "workdir", "umask", "rlimits", "sbatch", "labels", "nodelist", "exclude"),
     *("after", "conditions", "retry_on", "edited_at", "renewed_at", "not_before"),
-    *("link", "metadata", "promise", "node_rules"),
+    *("link", "metadata", "promise", "node_rules", "mail_type", "upload"),
     *("pool__cycled_at", "pool__due_at", "reason__figures"),
 )
 
@@ -187,6 +188,9 @@ class Job(models.Model):
         blank=True,
         validators=[validate_absolute],
         help_text="On the node. By default, the account's home.",
+    )
+    upload = models.CharField(
+        max_length=64, blank=True, help_text="The uploaded folder that it runs in, if any."
     )
     env = EnvField("environment", default=dict, blank=True, validators=[validate_environment])
     script = models.ForeignKey(
@@ -259,6 +263,12 @@ class Job(models.Model):
         blank=True,
         validators=SIGNALS,
         help_text="Sent in place of SIGTERM when it must go back to the queue.",
+    )
+    mail_type = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[validate_mail_type],
+        help_text="When to mail its owner, as END,FAIL. By default, as they have chosen.",
     )
     link = models.CharField(
         max_length=2000, blank=True, validators=[validate_link], help_text="To its pipeline's run."

@@ -3,7 +3,7 @@ import re
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator, URLValidator
 
-from scheduler.sbatch import values
+from scheduler.sbatch import mail_types, values
 from scheduler.sbatch.options import SYNTAX
 from shunter.common import process_limits
 
@@ -32,6 +32,11 @@ def validate_link(url: str) -> None:
     plain = re.fullmatch(r"https?://[\w-]+(:[0-9]+)?([/?#][!-~]*)?", url, re.ASCII)
     if not plain:
         URLValidator(["http", "https"], message="Give an http:// or https:// address.")(url)
+
+
+def validate_mail_type(text: str) -> None:
+    if unknown := mail_types.unknown(text):
+        raise ValidationError(f"{unknown[0][:50]!r} is none of {', '.join(mail_types.MEANINGS)}.")
 
 
 def validate_pairs(pairs: object) -> None:

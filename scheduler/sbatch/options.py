@@ -23,12 +23,14 @@ OF_THE_COMMAND = Syntax(
 )
 """These are dealt with where the job is submitted."""
 ONLY_IN_SLURM = Syntax(
-    "account/A= qos/q= reservation= licenses/L= wckey= mail-type= mail-user= hint= mcs-label=",
+    "account/A= qos/q= reservation= licenses/L= wckey= hint= mcs-label=",
     "contiguous switches= tmp= prefer= spread-job oversubscribe/s gres-flags= gpu-bind=",
     "gpu-freq= cpu-freq= mem-bind= network= no-kill/k? time-min= deadline= threads-per-core=",
     "cores-per-socket= sockets-per-node= ntasks-per-core= ntasks-per-socket= extra-node-info/B=",
 )
 """A Slurm pool passes these on. Elsewhere each gets a warning."""
+MAIL = Syntax("mail-type= mail-user=")
+"""A Slurm pool passes these on too. Elsewhere Shunter sends the mail."""
 IGNORED = Syntax(
     "nice? priority= clusters/M= cluster= cluster-constraint= acctg-freq= profile= batch= power=",
     "core-spec/S= thread-spec= delay-boot= reboot get-user-env? kill-on-invalid-dep= extra=",
@@ -37,7 +39,7 @@ IGNORED = Syntax(
 REFUSED = Syntax("bb= bbf= container= container-id= uid= gid=")
 """Without these, the job would run in another place or as someone else than it asks."""
 
-SYNTAX = Syntax.union(SIZES, KEPT, OF_THE_COMMAND, ONLY_IN_SLURM, IGNORED, REFUSED)
+SYNTAX = Syntax.union(SIZES, KEPT, OF_THE_COMMAND, ONLY_IN_SLURM, MAIL, IGNORED, REFUSED)
 OLDER_NAMES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir", "cluster": "clusters"}
 MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 RIVALS = (MEMORY, ("requeue", "no-requeue"))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from scheduler.sbatch import dependencies, values
+from scheduler.sbatch import dependencies, mail_types, values
 from scheduler.sbatch.directives import Directives
 from scheduler.sbatch.options import (
     IGNORED,
@@ -62,6 +62,8 @@ def fields(options: Options, *, passed_on: bool) -> dict[str, Any]:
     }
     if labels := _labels(options, passed_on=passed_on):
         found["labels"] = labels
+    if not passed_on and (words := mail_types.known(options.get("mail-type", ""))):
+        found["mail_type"] = ",".join(words)
     if may_requeue(options) and "requeue" in options:
         found |= {"retries": RETRIES_ON_REQUEUE, "retry_on": ["lost"]}
     return found
@@ -104,6 +106,8 @@ def notices(options: Options, given: Mapping[str, Any], *, passed_on: bool) -> I
             yield _ignored(option, HINTS.get(option, "Shunter has nothing like it"))
         elif option in ONLY_IN_SLURM.values and not passed_on:
             yield _ignored(option, "only a Slurm pool takes it")
+    if not passed_on and (unknown := mail_types.unknown(options.get("mail-type", ""))):
+        yield _ignored("mail-type", "Shunter sends no such mail", ", ".join(unknown))
     if others := options.get("partition", "").split(",")[1:]:
         yield _ignored("partition", "a job has one pool", ", ".join(others))
     if (named := pool(options)) and str(given.get("pool", named)) != named:

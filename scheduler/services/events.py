@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from core import sql
+from core.batches import batches
 from scheduler.models import Cause, Event, EventKind, Job
 
 
@@ -24,3 +25,9 @@ def record(
         for job in jobs
     ]
     sql.insert_without_ids(Event, [row | {"by_id": by and by.pk} for row in rows])
+
+
+def silence(job_ids: Iterable[int]) -> None:
+    """Tell nobody of the jobs' events so far. Call it in the transaction that imports a past."""
+    for some in batches(job_ids):
+        Event.objects.filter(job__in=some).update(to_announce=False)

@@ -46,6 +46,7 @@ CHANGEABLE = (
     "not_before",
     "after",
     "after_outcome",
+    "mail_type",
     "link",
     "metadata",
     *rules.CONTROLS,

@@ -10,8 +10,19 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
-from scheduler.models import Attempt, Event, Job, JobArray, OutputChunk, Script, Submission
-from scheduler.services import accounting
+from scheduler.models import (
+    Attempt,
+    Event,
+    Job,
+    JobArray,
+    JobState,
+    OutputChunk,
+    Script,
+    Submission,
+    Upload,
+)
+from scheduler.models.states import ACTIVE
+from scheduler.services import accounting, uploads
 
 BATCH_SIZE = 500
 DELAY_S = 0.02
@@ -32,6 +43,9 @@ def expire(timeout_s: float = 20) -> None:
 
 
 def _expired() -> Iterator[tuple[QuerySet[Any], list[int]]]:
+    needed = Job.objects.filter(state__in=[*ACTIVE, JobState.LOST], final=False).values("upload")
+    old_uploads = Upload.objects.filter(created_at__lt=_ago(uploads.KEEP_DAYS))
+    yield _listed(old_uploads.exclude(name__in=needed))
     if cutoff := _ago(settings.SHUNTER_JOB_DAYS):
         # First, so that a repeated submission is never answered with only some of its jobs.
         yield _listed(Submission.objects.filter(created_at__lt=cutoff))

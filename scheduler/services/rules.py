@@ -96,6 +96,10 @@ def faults(job: Job, by: User) -> dict[str, str]:
         found["retries"] = f"{pool} is a {pool.executor} pool, so there is nothing to run again."
     if job.image and not pool.kind.runs_images:
         found["image"] = f"{pool} is a {pool.executor} pool, which runs no image."
+    if job.upload and not pool.kind.nodes_join:
+        found["upload"] = f"{pool} is a {pool.executor} pool, which cannot unpack a folder."
+    if job.upload and job.workdir:
+        found["workdir"] = "A job with an upload runs in that. Use `cd` in its script."
     if pool.read_only:
         found["pool"] = (
             f"{pool} only shows {pool.kind.system}'s queue. Submit straight to "

@@ -1,15 +1,17 @@
 """Makes a job's spec from the fields that were given and, if asked, from its `#SBATCH` lines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 
 from core.errors import ItemErrors
 from scheduler.models import Job, Launch
 from scheduler.models.validators import validate_sbatch
-from scheduler.sbatch import dependencies, directives, request, values
+from scheduler.sbatch import dependencies, directives, mail_types, request, values
 from scheduler.sbatch.directives import BadLine, Directives
 from scheduler.sbatch.options import OF_THE_COMMAND, BadValue, Notice, Options, merged
 from scheduler.sbatch.sizes import Shape, Sizes
@@ -30,14 +32,15 @@ class Reading(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-def read_all(items: Sequence[Fields]) -> list[Reading]:
+def read_all(items: Sequence[Fields], *, by: User) -> list[Reading]:
     readings = []
     for number, given in enumerate(items):
         try:
-            readings.append(read(given))
+            spec, warnings = read(given)
         except (BadLine, BadValue) as error:
             where = f"Line {error.line}: " if isinstance(error, BadLine) else ""
             raise ItemErrors({number: {"sbatch": f"{where}{error}"}}) from None
+        readings.append(Reading(spec, [*warnings, *_mail_warnings(spec, by)]))
     return readings
 
 
@@ -66,6 +69,18 @@ def read(given: Fields) -> Reading:
     _check_length(fields["sbatch"])
     notices = [*request.line_notices(lines), *request.notices(options, given, passed_on=passed_on)]
     return Reading(JobSpec(**fields), [_located(each, lines) for each in notices])
+
+
+def _mail_warnings(spec: JobSpec, owner: User) -> Iterator[str]:
+    """Say so if the mail that a job asks for will not come, or will go to another address."""
+    wants_mail = mail_types.read(spec.mail_type)
+    if wants_mail and not settings.EMAIL_URL:
+        yield "Ignored --mail-type: this server sends no mail until an admin sets EMAIL_URL."
+    elif wants_mail and not owner.email:
+        yield "Ignored --mail-type: you get no mail until an admin gives your account an address."
+    address = "" if spec.pool.kind.passes_on_sbatch else (spec.sbatch or {}).get("mail-user", "")
+    if address and address.lower() not in (owner.email.lower(), owner.username.lower()):
+        yield "Ignored --mail-user: mail goes only to your account's own address."
 
 
 def _located(notice: Notice, lines: Directives) -> str:

@@ -29,6 +29,7 @@ from scheduler.services import (
     rules,
     scripts,
     shapes,
+    uploads,
 )
 from scheduler.services.locks import lock_pools
 
@@ -45,6 +46,7 @@ class JobSpec:
     image: str = ""
     name: str = ""
     workdir: str = ""
+    upload: str = ""
     env: dict[str, str] = field(default_factory=dict)
     launch: str = Launch.EACH_NODE.value
     umask: int | None = None
@@ -65,6 +67,7 @@ class JobSpec:
     grace_s: int | None = None
     preemptible: bool = False
     checkpoint_signal: int | None = None
+    mail_type: str = ""
     link: str = ""
     metadata: dict[str, str] | None = None
     profile_interval_s: int | None = 1
@@ -158,6 +161,7 @@ def _checked_jobs(specs: Sequence[JobSpec], by: User, now: datetime) -> list[Job
     if wrong := {n: found for n, job in enumerate(jobs) if (found := rules.faults(job, by))}:
         raise ItemErrors(wrong)
     rules.check_datasets(jobs)
+    uploads.check_named_by(jobs, by)
     rules.check_dependencies(jobs)
     run_times.set_expected(jobs)
     return jobs

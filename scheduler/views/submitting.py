@@ -41,7 +41,8 @@ def submit(request: HttpRequest) -> HttpResponse:
     form = form_class(posted_data(request), initial=initial, user=user)
     if form.is_valid():
         with refusals_shown_on(form):
-            [(spec, warnings)] = sbatch_jobs.read_all([form.given() | _unshown(original, form)])
+            given = form.given() | _unshown(original, form)
+            [(spec, warnings)] = sbatch_jobs.read_all([given], by=user_of(request))
             [job] = submissions.submit([spec], by=user)
             for warning in warnings:
                 messages.warning(request, warning)
@@ -77,7 +78,7 @@ def start_preview(request: HttpRequest) -> HttpResponse:
     script = given.get("command", "")
     given["command"] = (script if script.strip() else "true") * given["pool"].kind.runs_commands
     try:
-        [(spec, warnings)] = sbatch_jobs.read_all([given])
+        [(spec, warnings)] = sbatch_jobs.read_all([given], by=user_of(request))
         job_forecast = job_forecasts.preview(spec, by=user_of(request))
     except REFUSALS as refusal:
         return _preview(request, refusal=error_message(refusal))
@@ -107,7 +108,8 @@ def _copied(job: Job) -> dict[str, Any]:
     values["sbatch"] = {name: to for name, to in job.sbatch.items() if lines.get(name) != to}
     with suppress(ValidationError):
         again = {"pool": job.pool, "command": job.command, "sbatch": values["sbatch"]}
-        [(spec, _)] = sbatch_jobs.read_all([again])
+        assert job.owner
+        [(spec, _)] = sbatch_jobs.read_all([again], by=job.owner)
         same = (name for name in submissions.STORED if getattr(spec, name) == getattr(job, name))
         for name in set(same) - again.keys():
             del values[name]
@@ -118,7 +120,8 @@ def _unshown(original: Job | None, form: JobForm) -> dict[str, Any]:
     """Return what a copy keeps of its original though the form has no field for it."""
     if original is None:
         return {}
-    kept = {"umask": original.umask, "rlimits": original.rlimits}
+    kept: dict[str, Any] = {"umask": original.umask, "rlimits": original.rlimits}
+    kept |= {name: to for name in ("upload", "mail_type") if (to := getattr(original, name))}
     waits_alike = all(
         form.cleaned_data.get(n) == getattr(original, n) for n in ("after", "after_outcome")
     )

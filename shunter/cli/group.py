@@ -32,6 +32,9 @@ MODULES = {
     "shell": "interactive",
     "attach": "interactive",
     "forward": "forward",
+    "login": "login",
+    "logout": "login",
+    "users": "users",
 }
 LEASE_STEPS = {"acquire": "lease"} | dict.fromkeys(
     ("renew", "release", "broken", "ready"), "lease_steps"

@@ -29,6 +29,7 @@ from shunter.node.settings import NodeSettings
 SERVER_ONLY = (
     *("DATABASE_URL", "PGPASSWORD", "INFLUXDB_URL", "INFLUXDB_TOKEN"),
     *("SHUNTER_SECRET_KEY", "SHUNTER_TOKEN", "SHUNTER_JOIN_TOKEN"),
+    *("EMAIL_URL", "SHUNTER_OIDC_CLIENT_SECRET"),
 )
 
 

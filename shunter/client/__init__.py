@@ -1,5 +1,6 @@
 """The typed client of the REST API. Its methods return the API's own JSON."""
 
+import base64
 import logging
 import math
 import os
@@ -44,7 +45,8 @@ Filter = str | int | None
 class Client(Connection):
     """A client of one server.
 
-    Without arguments it uses SHUNTER_URL and SHUNTER_TOKEN, or else the instance on this machine.
+    Without arguments it uses SHUNTER_URL and SHUNTER_TOKEN, or else the latest login or local
+    instance.
     """
 
     def __init__(self, url: str = "", token: str = "", *, timeout_s: float = 30) -> None:
@@ -58,6 +60,11 @@ class Client(Connection):
                 return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
             time.sleep(delay_s)
         return cast(Job, self._call_expecting(JOB_KEYS, "POST", "jobs/", fields, headers))
+
+    def upload(self, archive: bytes, *, name: str, key: str = "") -> str:
+        """Store a ZIP archive of a folder, and return the `upload` for jobs that run in it."""
+        body = {"name": name, "archive": base64.b64encode(archive).decode(), "key": key}
+        return str(self._call_expecting(("name", "size"), "POST", "uploads/", body)["name"])
 
     def preview(self, **fields: Unpack[JobFields]) -> Preview:
         """Forecast when a job would start, without submitting it."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from shunter.client import logins
 from shunter.common import home
 from shunter.errors import ShunterError
 
@@ -19,26 +20,59 @@ class Address:
     token: str = field(repr=False)
     token_source: str
     is_local: bool
+    shares_files: bool = True
+    """Whether this machine's folders and programs are the nodes' too."""
 
 
 def find(url: str = "", token: str = "") -> Address:
-    """Resolve the address. What is not given comes from the environment or a local instance."""
-    instances = {each_url: folder for _, each_url, folder in sorted(_local_instances())}
-    url = url or os.environ.get("SHUNTER_URL") or next(reversed(instances), "")
-    if not (url := url.strip().rstrip("/").removesuffix("/api/v1")):
-        raise ShunterError("No server is known. Set SHUNTER_URL, or start one with `shunter up`.")
+    """Resolve the address.
+
+    What is not given comes from the environment, or else from the latest login or local instance.
+    A token that is stored here goes to no address but its own.
+    """
+    instances, stored = local_instances(), logins.stored()
+    known = [(at, each_url) for at, each_url, _ in _local_instances()]
+    known += [(login.at, each_url) for each_url, login in stored.items()]
+    url = url or os.environ.get("SHUNTER_URL") or max(known, default=(0, ""))[1]
+    if not (url := normalised(url)):
+        raise ShunterError(
+            "No server is known. Run `shunter login URL`, set SHUNTER_URL, or start one with "
+            "`shunter up`."
+        )
     host = _host_of(url)
 
     source = "that it was given" if token else "in SHUNTER_TOKEN"
     token = (token or os.environ.get("SHUNTER_TOKEN", "")).strip()
-    if not token and url in instances:  # An instance's token goes to no other address.
+    if not token and url in stored:
+        token, source = stored[url].token, "from `shunter login`"
+    if not token and url in instances:
         file = instances[url] / "token"
         token, source = _read(file), f"in {file}"
     if not token:
-        raise ShunterError(f"Set SHUNTER_TOKEN to a token from {url}/tokens/.")
+        raise ShunterError(
+            f"Set SHUNTER_TOKEN to a token from {url}/tokens/, or run `shunter login {url}`."
+        )
     if not (token.isascii() and token.isprintable()):
         raise ShunterError(f"The token {source} has characters that no token has.")
-    return Address(url, token, source, is_local=url in instances or host in LOOPBACK)
+    is_local = url in instances or host in LOOPBACK
+    return Address(url, token, source, is_local, _shares_files(stored.get(url)))
+
+
+def normalised(url: str) -> str:
+    return url.strip().rstrip("/").removesuffix("/api/v1")
+
+
+def local_instances() -> dict[str, Path]:
+    """Return the data folder of each instance on this machine, by its URL."""
+    return {url: folder for _, url, folder in sorted(_local_instances())}
+
+
+def _shares_files(login: logins.Login | None) -> bool:
+    if (said := os.environ.get("SHUNTER_SHARED_FILES", "")) not in ("", "0", "1"):
+        raise ShunterError(f"SHUNTER_SHARED_FILES must be 0 or 1; it is {said!r}.")
+    if said:
+        return said == "1"
+    return login is None or login.shares_files or "SHUNTER_JOB_ID" in os.environ
 
 
 def is_loopback(url: str) -> bool:

@@ -49,6 +49,8 @@ class JobFields(TypedDict, total=False):
     grace_s: int | None
     preemptible: bool
     checkpoint_signal: int | str | None
+    mail_type: str
+    upload: str | None
     link: str
     metadata: dict[str, str] | None
 
@@ -258,3 +260,4 @@ class Me(TypedDict):
     username: str
     is_admin: bool
     cluster: str
+    max_upload_bytes: NotRequired[int]

@@ -92,6 +92,14 @@ class Allocation(TypedDict):
     """Where each node takes steps. The supervisor adds this key once all have told."""
 
 
+class UploadedFolder(TypedDict):
+    name: Annotated[str, Meta(pattern=r"\A\w[\w.-]*\Z")]
+    token: str
+    """The attempt's own, with which the node fetches it."""
+    url: NotRequired[str]
+    """The server's address. The worker adds this key."""
+
+
 class Spec(TypedDict):
     """All that a supervisor needs to run one job on one node."""
 
@@ -119,6 +127,8 @@ class Spec(TypedDict):
     """The script runs on another node. This one runs just the steps that it is sent."""
     private_upload: NotRequired[str]
     """The path of its dataset, if that is in the server's data folder, closed to other accounts."""
+    upload: NotRequired[UploadedFolder]
+    """The job runs in this, and has no `workdir`."""
     umask: NotRequired[int]
     rlimits: NotRequired[dict[str, int]]
     files: NotRequired[Files]

@@ -11,4 +11,5 @@ class Role(StrEnum):
     BENCHMARKS = "benchmarks"
     SLURM = "slurm"
     KUBERNETES = "kubernetes"
+    NOTIFICATIONS = "notifications"
     BEAT = "beat"

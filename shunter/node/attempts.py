@@ -120,6 +120,8 @@ class Attempts:
             spec["whole_output_limit"] = self.output_mb << 20
             if "allocation" in spec:
                 spec["allocation"]["url"] = self.url
+            if "upload" in spec:
+                spec["upload"]["url"] = self.url
             stored = StoredSpec(**spec, node_settings=vars(self.settings))
             record = Record.create(self.node_folder, order["id"], stored)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):

@@ -15,7 +15,7 @@ from typing import Any
 from shunter.common import file_patterns, process_limits
 from shunter.common.node_protocol import Spec
 from shunter.common.unix_accounts import SYSTEM_PATH, bash, identity
-from shunter.node import commands, job_folder, steps, uploads
+from shunter.node import commands, job_folder, steps, unpacking, uploads
 from shunter.node.accounts import Account, CannotStart
 from shunter.node.confinement import JobConfinement
 from shunter.node.job_folder import JobFolder
@@ -56,6 +56,8 @@ class Script:
         self.spec, self.account, self.folder, self.confinement = spec, account, folder, confinement
         home = account.entry.pw_dir
         self.workdir = spec["workdir"] or (home if Path(home).is_dir() else "/tmp")
+        if "upload" in spec:
+            self.workdir = str(unpacking.path_for(spec["upload"], account))
         self.environment = self._environment() | {ATTEMPT_VARIABLE: attempt_id}
         self.streams = Streams(account)
         self.steps = folder.listen("steps", steps.new_socket(), account)
@@ -187,6 +189,8 @@ def prepared(attempt_id: str, spec: Spec, confinement: JobConfinement) -> Iterat
     if refusal := spec.get("refusal"):
         raise CannotStart(refusal)
     account = Account.for_job(spec)
+    if "upload" in spec:
+        unpacking.unpack(spec["upload"], account)
     with JobFolder.create(attempt_id, account) as folder:
         script = Script(attempt_id, spec, account, folder, confinement)
         with script.steps:

@@ -6,8 +6,9 @@ from pathlib import Path
 from scheduler.sbatch import directives
 from scheduler.sbatch import options as sbatch_options
 from scheduler.sbatch.options import Options
-from scheduler.sbatch.request import with_default_output
-from shunter.cli.jobs import executors, scripts
+from scheduler.sbatch.request import exported, with_default_output
+from shunter.cli import terminal
+from shunter.cli.jobs import executors, job_context, scripts
 from shunter.cli.jobs import wording as own_wording
 from shunter.cli.jobs.batch import Batch
 from shunter.cli.jobs.scripts import Script
@@ -48,7 +49,12 @@ def run(arguments: list[str]) -> int:
 def job_fields(site: Site, batch: Batch) -> JobFields:
     pool, token = site.pool(batch.pool), site.client.address.token
     given, passed_on = JobFields(pool=pool["name"]), executors.submits_with_sbatch(pool)
-    return batch.fields(given, token=token, passed_on=passed_on)
+    if site.client.address.shares_files:
+        return batch.fields(given, token=token, passed_on=passed_on)
+    terminal.warn(job_context.NOT_SHARED)
+    exports = job_context.named_only(exported(batch.options))
+    job = batch.fields(given, token=token, passed_on=passed_on, exports=exports)
+    return job_context.without_this_machine(job, batch.options.get("chdir", ""))
 
 
 def refused(opening: str, refusal: Refused) -> ShunterError:

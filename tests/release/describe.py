@@ -23,7 +23,7 @@ import shunter.apps
 
 REQUIRED = "(required)"  # As in comparison.py, which the release's Python cannot import.
 PLAIN = (bool, int, float, str, type(None))
-OUR_APPS = ("core", "datasets", "profiling", "scheduler", "topology")
+OUR_APPS = ("accounts", "notifications", "core", "datasets", "profiling", "scheduler", "topology")
 
 
 def describe_signature(function):

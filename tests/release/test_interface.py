@@ -15,6 +15,7 @@ from tests.support.service import clean_environment
 pytestmark = pytest.mark.xdist_group("interface")
 VARIABLE = r"\b(?:SHUNTER|INFLUXDB|DATABASE|REDIS)_[A-Z_]*[A-Z]\b"
 PACKAGES = ("config", "core", "datasets", "profiling", "scheduler", "shunter", "topology")
+PACKAGES += ("accounts", "notifications")
 
 
 def describe(installation, home):

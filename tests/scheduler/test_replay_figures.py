@@ -92,7 +92,7 @@ def after_another_pool(job, admin, at):
 
 
 def dataset_passed(job, admin, at):
-    dataset = Dataset.objects.create(name="d", asked_splits={}, stamp=[1, 1, 1], layout=[])
+    dataset = Dataset.objects.create(name="d", asked_splits={}, layout=[])
     for passed, when in [(False, at - HOUR / 2), (True, at), (True, at + 5 * SECOND)]:
         done = {"state": "done", "result": {"passed": passed}, "heard_at": when}
         Check.objects.create(dataset=dataset, version=1, **done)

@@ -18,7 +18,7 @@ from scheduler.executors.slurm.formats.accounting import PastTry
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.rows import Listed
 from scheduler.models import Attempt, Cluster, ExternalJob, ExternalTry, Job, Pool
-from scheduler.services import lifecycle
+from scheduler.services import events, lifecycle
 from scheduler.services.lifecycle import Change, Move
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -113,6 +113,7 @@ def _create_jobs(cluster: Cluster, unseen: Mapping[PastTry, Listed]) -> list[int
     lifecycle.apply(Move.START, starts)
     ends = {n: endings.listed(entry) for n, (entry, _) in jobs.items()}
     lifecycle.apply(Move.END, [Change(n, at=end.at, ending=end) for n, end in ends.items()])
+    events.silence(ids)
     return ids
 
 

@@ -7,12 +7,19 @@ from scheduler.executors.slurm.formats import sbatch
 from scheduler.models import Job
 from scheduler.queries import snapshots
 from scheduler.sbatch import directives, values
-from scheduler.sbatch.options import MEMORY, ONLY_IN_SLURM, SIZES, Options
+from scheduler.sbatch.options import MAIL, MEMORY, ONLY_IN_SLURM, SIZES, Options
 from scheduler.sbatch.request import DEFAULT_OUTPUT
 from scheduler.sbatch.sizes import Shape, Sizes
 from shunter.common import file_patterns
 
-PASSED_ON = {*ONLY_IN_SLURM.values, "signal", "distribution", "open-mode", "wait-all-nodes"}
+PASSED_ON = {
+    *ONLY_IN_SLURM.values,
+    *MAIL.values,
+    "signal",
+    "distribution",
+    "open-mode",
+    "wait-all-nodes",
+}
 """None of these changes the request that was admitted."""
 FROM_UNREAD_LINES = {
     *("account", "qos", "reservation", "licenses", "wckey", "mail-type", "mail-user", "signal"),

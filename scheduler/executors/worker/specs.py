@@ -13,7 +13,7 @@ from scheduler.models import Attempt, Job, Node
 from scheduler.queries import access, accounts
 from scheduler.sbatch.directives import launchers
 from scheduler.services import attempts, job_tokens, output
-from shunter.common.node_protocol import Allocation, Spec, WarningSignal
+from shunter.common.node_protocol import Allocation, Spec, UploadedFolder, WarningSignal
 from topology.fabric.hostlist import fold
 
 MAX_BYTES_PER_REPLY = 8 << 20
@@ -67,6 +67,8 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
         refusal = f"its dataset {job.dataset} was withdrawn"
     if node.outdated and job.runs_once and (only_holds or "srun" in launchers(job.command)):
         refusal = f"the worker of {node.name} is too old to run steps, and must be upgraded"
+    if node.outdated and job.upload:
+        refusal = f"the worker of {node.name} is too old to unpack a folder, and must be upgraded"
     if job.is_sbatch_job:
         ours |= sbatch.variables(attempt, node.pool, names)
     leader = (hosts[0][1] or names[0]) if job.nodes > 1 else "127.0.0.1"
@@ -92,6 +94,8 @@ def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
     )
     if (dataset := ours.get("SHUNTER_DATASET")) and is_private(dataset):
         spec["private_upload"] = dataset
+    if job.upload:
+        spec["upload"] = UploadedFolder(name=job.upload, token=job_tokens.token(attempt))
     if job.umask is not None:
         spec["umask"] = job.umask
     if job.rlimits:

@@ -1,5 +1,6 @@
 """`shunter shell` and `shunter attach`."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -46,12 +47,15 @@ def shell(
         options.read(amounts.seconds, reconnect, "--reconnect") or sessions.MAX_RECONNECT_S
     )
     client = Client()
+    exports = ["ALL"] if client.address.shares_files else list({"TERM"} & os.environ.keys())
     job = given | JobFields(
         workdir=job_context.folder(),
-        env=job_context.environment(["ALL"], token=client.address.token),
+        env=job_context.environment(exports, token=client.address.token),
         umask=job_context.umask(),
         rlimits=job_context.limits(),
     )
+    if not client.address.shares_files:
+        job = job_context.without_this_machine(job)
     session = sessions.Session(client, terminal.note, reconnect_s)
     with options.errors_named_by_option():
         chosen = executors.choose_pool(client, pool)

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from shunter.cli.terminal import warn
+from shunter.client.shapes import JobFields
 from shunter.common import process_limits
 from shunter.errors import BadInput
 
-SECRETS = r"SHUNTER_\w*(TOKEN|KEY)|DATABASE_URL|REDIS_URL|INFLUXDB_(URL|TOKEN)"
+SECRETS = r"SHUNTER_\w*(TOKEN|KEY|SECRET)|(DATABASE|EMAIL|REDIS)_URL|INFLUXDB_(URL|TOKEN)"
 SHELL_VARIABLES = r"_|PWD|OLDPWD|SHLVL|HOSTNAME|CUDA_VISIBLE_DEVICES"
 # Variables to leave out, keyed by the one which shows that the caller is itself inside a job.
 ENCLOSING_JOB_VARIABLES = {
@@ -20,6 +22,10 @@ ENCLOSING_JOB_VARIABLES = {
         r"|(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES|NODE_RANK|NPROC_PER_NODE)"
     ),
 }
+NOT_SHARED = (
+    "It runs on the nodes with none of this machine's files or variables. "
+    "`shunter submit --upload` sends this folder."
+)
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 CAPPED_ON_LOGIN_NODES = ("as", "cpu", "data", "memlock", "nproc", "rss")
 
@@ -51,6 +57,24 @@ def environment(exports: Sequence[str], *, token: str) -> dict[str, str]:
         elif name.upper() not in ("ALL", "NONE", "NIL"):
             warn(f"{name} is not set, so the job will not have it.")
     return found
+
+
+def without_this_machine(job: JobFields, workdir: str = "") -> JobFields:
+    """Leave out the folder and limits, for a caller whose machine the nodes know nothing of."""
+    if workdir and not workdir.startswith("/"):
+        raise BadInput(f"The nodes do not share this folder, so {workdir} must be a full path.")
+    ours = ("workdir", "umask", "rlimits")
+    kept = cast(JobFields, {name: value for name, value in job.items() if name not in ours})
+    env = {
+        n: value
+        for n, value in job["env"].items()
+        if n not in ("SLURM_SUBMIT_DIR", "SHUNTER_SCRIPT")
+    }
+    return kept | JobFields(env=env, workdir=workdir)
+
+
+def named_only(exports: Sequence[str]) -> list[str]:
+    return [each for each in exports if each.upper() != "ALL"]
 
 
 def umask() -> int:

@@ -49,6 +49,17 @@ class Script(NamedTuple):
             raise BadInput("In a container, only a shell script can take arguments.")
         return self.source
 
+    def on_another_machine(self, *, with_this_folder: bool) -> "Script":
+        """Return the script for nodes that lack its file, or have it only in an uploaded folder."""
+        if self.is_shell or not self.file or self.text == self.source:
+            return self
+        if with_this_folder and (path := self.file.resolve()).is_relative_to(Path.cwd()):
+            here, there = str(self.file.absolute()), f"./{path.relative_to(Path.cwd())}"
+            return self._replace(text=self.text.replace(shlex.quote(here), shlex.quote(there), 1))
+        if self.arguments:
+            raise BadInput(f"The nodes do not have {self.file}. Send its folder with --upload.")
+        return self._replace(text=self.source)
+
     def warnings(self) -> Iterator[str]:
         for option in sorted({"--dry-run", "--wait"}.intersection(self.arguments)):
             yield f"{option} goes to {self.name}. Shunter's own options come before it."

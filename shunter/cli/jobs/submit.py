@@ -17,6 +17,7 @@ from shunter.cli.jobs import (
     options,
     origin,
     scripts,
+    uploading,
     wording,
 )
 from shunter.cli.jobs.why import show_suggestions
@@ -72,6 +73,12 @@ def submit(
     clean_env: Annotated[
         bool, typer.Option("--clean-env", help="Pass on only what --env names.")
     ] = False,
+    upload: Annotated[
+        bool, typer.Option("--upload", help="Send this folder, less what git ignores, to run in.")
+    ] = False,
+    mail_type: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="When to mail you: END,FAIL, ALL or NONE.")
+    ] = None,
     link: options.Link = None,
     meta: options.Meta = None,
     no_ci: options.NoCi = False,
@@ -115,31 +122,42 @@ def submit(
         launch=launch,
         dataset=dataset,
         workdir=chdir,
+        mail_type=mail_type,
         held=hold or None,
     )
     given |= origin.typed(link, meta)
     if after:
         given |= options.awaited(after)
-    script = scripts.of(words or [])
+    script, client = scripts.of(words or []), Client()
+    is_remote = upload or not client.address.shares_files
+    if is_remote:
+        script = script.on_another_machine(with_this_folder=upload)
     slurms = batch.Batch(script, {}, reads_variables=has_any(script.source))
-    client = Client()
     chosen = executors.choose_pool(client, given.get("pool") or slurms.pool)
     given["pool"] = chosen["name"]
     for warning in script.warnings():
         terminal.warn(warning)
-    if image or chosen.get("runs_images"):
+    exports = [*([] if clean_env else request.exported(slurms.options)), *(env or [])]
+    exports = job_context.named_only(exports) if is_remote else exports
+    if in_container := image or chosen.get("runs_images"):
         job = _container_job(script, given, client, env or [])
     elif batch.is_for_slurm(script):
-        job = _slurm_job(slurms, given, chosen, client, _exports(slurms, env, clean_env))
+        job = _slurm_job(slurms, given, chosen, client, exports)
     else:
-        job = _plain_job(script, given, chosen, client, _exports(slurms, env, clean_env))
+        job = _plain_job(script, given, chosen, client, exports)
         for skipped in slurms.lines.skipped:
             terminal.warn(f"{script.name}:{skipped.line}: {skipped.text}")
+    if is_remote and not in_container:
+        job = job_context.without_this_machine(job, chdir or slurms.options.get("chdir", ""))
+        if not upload:
+            terminal.note(job_context.NOT_SHARED)
 
     with options.errors_named_by_option():
         if dry_run or "test-only" in slurms.options:
             _preview(client, job, slurms, as_json=as_json)
             return
+        if upload:
+            job["upload"] = uploading.send(client, key)
         # A repeat with a key must ask for the same, so there only the job's own variables count.
         variables = {} if no_ci else job["env"] if key else os.environ
         submitted = origin.submit(client, job, origin.from_ci(variables), key=key)
@@ -156,10 +174,6 @@ def submit(
         )
     if (reason := submitted["reason"]) and reason["code"] not in REQUESTED_WAITS:
         terminal.warn(f"It cannot start yet: {wording.reason_and_remedy(submitted)}")
-
-
-def _exports(slurms: batch.Batch, env: list[str] | None, clean_env: bool) -> list[str]:
-    return [*([] if clean_env else request.exported(slurms.options)), *(env or [])]
 
 
 def _plain_job(

@@ -1,0 +1,98 @@
+"""Making and updating users from a spreadsheet's CSV: all of its rows, or none."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from accounts.services import users
+from core.access import require_superuser
+
+COLUMNS = ("username", "email", "first_name", "last_name", "groups", "unix_account")
+MAX_ROWS, MAX_ERRORS = 5000, 20
+
+
+@dataclass
+class Outcome:
+    created: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """By user, the invitations that could not be mailed."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@transaction.atomic
+def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> Outcome:
+    """An empty cell changes nothing, and nobody leaves a group. Only new users are invited."""
+    require_superuser(by, "import users")
+    outcome, errors, first_lines = Outcome(), [], dict[str, int]()
+    for line, cells in _rows(text, outcome.warnings):
+        try:
+            if not (name := cells.pop("username", "")):
+                raise ValidationError({"username": "It is empty."})
+            if (first := first_lines.setdefault(name.lower(), line)) != line:
+                raise ValidationError({"username": f"{name} is on line {first} too."})
+            user, is_new = _store(name, cells, by)
+        except ValidationError as error:
+            errors += [f"Line {line}, {c}: {' '.join(m)}" for c, m in error.message_dict.items()]
+            continue
+        (outcome.created if is_new else outcome.updated).append(user.username)
+        if is_new and invite and not dry_run:
+            link, is_mailed = users.invite(user, by=by)
+            outcome.links |= {} if is_mailed else {user.username: link}
+    if errors:
+        more = [f"And {len(errors) - MAX_ERRORS:,} more."] * (len(errors) > MAX_ERRORS)
+        raise ValidationError([*errors[:MAX_ERRORS], *more, "Nobody was imported."])
+    transaction.set_rollback(dry_run)
+    return outcome
+
+
+def _store(name: str, cells: dict[str, Any], by: User) -> tuple[User, bool]:
+    names = filter(None, map(str.strip, re.split(r"[,;\n]", cells.pop("groups", ""))))
+    groups = users.groups_called(names)
+    if (user := User.objects.filter(username=name).first()) is None:
+        return users.create(by=by, username=name, groups=groups, **cells), True
+    return users.change(user, by=by, groups=[*user.groups.all(), *groups], **cells), False
+
+
+def _rows(text: str, warnings: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row's line, and its cells that are not empty."""
+    (_, header), *rows = _table(text) or [(0, [])]
+    columns = [_column(each) for each in header]
+    if "username" not in columns:
+        raise ValidationError(f"The first row must name the columns, among {', '.join(COLUMNS)}.")
+    if twice := [each for each in COLUMNS if columns.count(each) > 1]:
+        raise ValidationError(f"There are two columns called {twice[0]}.")
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise ValidationError(f"Give from 1 to {MAX_ROWS:,} users, not {len(rows):,}.")
+    for number, (title, column) in enumerate(zip(header, columns, strict=True)):
+        if column not in COLUMNS and any(any(cells[number : number + 1]) for _, cells in rows):
+            warnings.append(f"Ignored column {number + 1}, {title[:50]!r}.")
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise ValidationError(f"Line {line} has more cells than the first row has columns.")
+        yield line, {c: to for c, to in zip(columns, cells, strict=False) if to and c in COLUMNS}
+
+
+def _table(text: str) -> list[tuple[int, list[str]]]:
+    # Where the comma is the decimal mark, spreadsheets part cells with a semicolon.
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    source = io.StringIO(text.removeprefix("\ufeff"), newline=None)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise ValidationError(f"Line {reader.line_num} is not CSV: {error}.") from None
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _column(title: str) -> str:
+    """Take `E-mail` for `email`, and `First Name` for `first_name`."""
+    letters = re.sub(r"[\W_]", "", title.lower())
+    return next((each for each in COLUMNS if each.replace("_", "") == letters), "")

@@ -1,0 +1,140 @@
+"""Which mail is due: from events, and from how the active jobs stand."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from core.batches import batches
+from core.words import duration
+from notifications.models import Delivery, default_mail_types
+from scheduler.models import Cause, Event, EventKind, Job, JobState
+from scheduler.models.states import RETRYABLE
+from scheduler.queries import idle_gpus
+from scheduler.sbatch import mail_types
+from scheduler.sbatch.mail_types import MailType
+
+ARRAY_ENDED = "ARRAY_END"
+NEVER_STARTING = ("never_fits", "dependency_never")
+SHARES_OF_LIMIT = {
+    MailType.TIME_LIMIT_90: 0.9,
+    MailType.TIME_LIMIT_80: 0.8,
+    MailType.TIME_LIMIT_50: 0.5,
+}
+WATCHED = (
+    *("name", "mail_type", "sbatch", "nodes", "gpus", "array", "array_index"),
+    *("try_number", "state"),
+    *("started_at", "time_limit_s", "pool__executor", "owner__email", "owner__is_active"),
+    "owner__mail_choice__mail_types",
+)
+
+
+def wanted(job: Job) -> set[MailType]:
+    """Return the occasions on which its owner wants mail about the job."""
+    if not (job.owner and job.owner.is_active and job.owner.email):
+        return set()
+    if job.mail_type:
+        return mail_types.read(job.mail_type)
+    if job.pool.kind.passes_on_sbatch and "mail-type" in (job.sbatch or {}):
+        return set()  # Slurm sends it.
+    choice = getattr(job.owner, "mail_choice", None)
+    return set(map(MailType, choice.mail_types if choice else default_mail_types()))
+
+
+def of_events(events: Iterable[Event]) -> list[Delivery]:
+    found, endings_of = [], cache(_final_endings)
+    for event in events:
+        if not (job := event.job) or not (types := wanted(job)):
+            continue
+        if event.kind == EventKind.STARTED and MailType.BEGIN in types:
+            found.append(_mail(job, MailType.BEGIN, "has started", event.pk))
+        elif _was_interrupted(event) and MailType.REQUEUE in types:
+            how = "was preempted" if event.cause == Cause.PREEMPTED else "was queued again"
+            found.append(_mail(job, MailType.REQUEUE, how, event.pk))
+        elif event.final and _speaks_for_its_array(job):
+            endings = endings_of(job.array_id)
+            if any(types & _types_of_ending(state) for state in endings):
+                found.append(_mail(job, ARRAY_ENDED, f"has ended: {_tally(endings)}"))
+        elif event.final and types & _types_of_ending(event.to_state):
+            type_ = MailType.FAIL if event.to_state in RETRYABLE else MailType.END
+            found.append(_mail(job, type_, f"has ended: {JobState(event.to_state).label.lower()}"))
+    return found
+
+
+def of_active_jobs() -> list[Delivery]:
+    """Return the warnings that no event marks, less those that have been given."""
+    mailable = Job.objects.filter(owner__is_active=True).exclude(owner__email="")
+    jobs = mailable.select_related("pool", "owner__mail_choice").only(*WATCHED).order_by("-id")
+    running = list(jobs.running())
+    warnings = (*_never_starting(jobs), *_near_their_limit(running), *_with_idle_gpus(running))
+    found = {each.key: each for each in warnings}
+    for keys in batches(list(found)):
+        for key in Delivery.objects.filter(key__in=keys).values_list("key", flat=True):
+            del found[key]
+    return list(found.values())
+
+
+def _never_starting(jobs: QuerySet[Job]) -> Iterator[Delivery]:
+    told = Delivery.objects.filter(type=MailType.INVALID_DEPEND).exclude(job=None)
+    arrays_told = told.filter(key__startswith="array:").values("job__array")
+    stuck = jobs.filter(reason__code__in=NEVER_STARTING).exclude(pk__in=told.values("job"))
+    for job in stuck.exclude(array__in=arrays_told):
+        if MailType.INVALID_DEPEND in wanted(job):
+            yield _mail(job, MailType.INVALID_DEPEND, "can never start")
+
+
+def _near_their_limit(running: Iterable[Job]) -> Iterator[Delivery]:
+    for job in running:
+        if not (job.started_at and job.time_limit_s):
+            continue
+        ran_s, types = (timezone.now() - job.started_at).total_seconds(), wanted(job)
+        for type_, share in SHARES_OF_LIMIT.items():
+            if type_ in types and ran_s >= share * job.time_limit_s:
+                what = f"has used {share:.0%} of its limit of {duration(job.time_limit_s)}"
+                yield _mail(
+                    job, type_, what, f"{job.started_at.timestamp():.0f}:{job.time_limit_s}"
+                )
+                break
+
+
+def _with_idle_gpus(running: Iterable[Job]) -> Iterator[Delivery]:
+    jobs = {job.pk: job for job in running if job.gpus and MailType.IDLE_GPU in wanted(job)}
+    gpus = {pk: job.gpus * job.nodes for pk, job in jobs.items()}
+    for pk in idle_gpus.at_present(gpus, timezone.now().timestamp()):
+        yield _mail(jobs[pk], MailType.IDLE_GPU, "leaves its GPUs idle", jobs[pk].try_number)
+
+
+def _mail(job: Job, type_: str, what: str, occasion: object = "") -> Delivery:
+    """Describe a mail. A job sends one of a type for each `occasion`, and an array one in all."""
+    key, title = f"job:{job.pk}:{type_}:{occasion}", f"Job {job.pk}"
+    if _speaks_for_its_array(job):
+        key, title = f"array:{job.array_id}:{type_}", f"Array {job.array_id}"
+        title = title if type_ == ARRAY_ENDED else f"A job of {title.lower()}"
+    summary = " ".join(f"{title} {job.name and f'({job.name})'} {what}".split())
+    return Delivery(key=key, user=job.owner, job=job, type=type_, summary=summary)
+
+
+def _speaks_for_its_array(job: Job) -> bool:
+    return bool(job.array_id) and MailType.ARRAY_TASKS not in wanted(job)
+
+
+def _was_interrupted(event: Event) -> bool:
+    return event.kind == EventKind.REQUEUED and event.from_state == JobState.RUNNING
+
+
+def _types_of_ending(state: str) -> set[MailType]:
+    failed = {MailType.FAIL} if state in RETRYABLE else set()
+    return {MailType.END, *failed, *[MailType.TIME_LIMIT] * (state == JobState.TIMEOUT)}
+
+
+def _final_endings(array_id: int) -> dict[str, int]:
+    """Count an array's jobs by state. Until the last has ended for good, there is no count."""
+    jobs = Job.objects.filter(array=array_id).order_by()
+    if jobs.filter(final=False).exists():
+        return {}
+    return dict(jobs.values_list("state").annotate(Count("pk")).order_by("state"))
+
+
+def _tally(endings: dict[str, int]) -> str:
+    return ", ".join(f"{n:,} {JobState(state).label.lower()}" for state, n in endings.items())

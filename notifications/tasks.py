@@ -1,0 +1,24 @@
+from celery import shared_task
+from django.conf import settings
+
+from notifications import occasions
+from notifications.services import outbox, sending
+
+
+@shared_task(name="notifications.deliver")
+def deliver() -> None:
+    try:
+        outbox.announce()
+    finally:
+        sending.start_senders()
+
+
+@shared_task(name="notifications.watch_jobs")
+def watch_jobs() -> None:
+    if settings.EMAIL_URL:
+        outbox.add(occasions.of_active_jobs())
+
+
+@shared_task(name="notifications.tidy")
+def tidy() -> None:
+    sending.tidy()
