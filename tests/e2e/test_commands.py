@@ -20,6 +20,10 @@ from tests.support.service import SHUNTER, Service, clean_environment, free_port
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
+BATCH_SCRIPT = """#!/bin/bash
+#SBATCH --ntasks=2 --output=batch.out
+srun bash -c 'echo "task $SLURM_PROCID of $SLURM_NTASKS"'
+"""
 
 
 def error_message(home, *arguments, **variables):
@@ -172,8 +176,15 @@ def test_an_installed_shunter_runs_outside_the_checkout(source, tmp_path, origin
 
     check = [python.with_name("shunter"), "topology", "check", "-"]
     subprocess.run(check, input=b"SwitchName=a Nodes=n[1-4]", check=True, cwd=tmp_path)
-    service = Service(tmp_path, program=[str(python.with_name("shunter"))])
+    shunter = python.with_name("shunter")
+    service = Service(tmp_path, "--cpus=2", program=[str(shunter)])
     with service if origin == "wheel" else service.migrated():
+        (tmp_path / "batch.sh").write_text(BATCH_SCRIPT)
+        submit = [shunter, "submit", "--wait", "batch.sh"]
+        subprocess.run(submit, env=service.environment, check=True, cwd=tmp_path, timeout=180)
+        tasks = sorted((tmp_path / "batch.out").read_text().splitlines())
+        assert tasks == ["task 0 of 2", "task 1 of 2"]
+
         job_id = service.submit(f"{python} -c 'import shunter; print(shunter); import scheduler'")
         service.wait_for(job_id, "failed")
         assert str(packages) in service.output(job_id)
