@@ -20,6 +20,9 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         if version == "editable":
             self.compile(into=PACKAGE / KERNEL)
             return
+        # `sources` renames only folders, and `force-include` would shadow an editable install.
+        if stand_in := self.config.get("stand-in"):
+            build_data["force_include"][str(PACKAGE.with_name("bundled.py"))] = stand_in
         self.scratch = tempfile.TemporaryDirectory()
         if self.compile(into=(kernel := Path(self.scratch.name, KERNEL))):
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
