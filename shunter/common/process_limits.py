@@ -27,18 +27,32 @@ def umask(wanted: int | None) -> Iterator[None]:
 
 
 def soft_limits() -> dict[str, int]:
-    return {name: resource.getrlimit(number)[0] for name, number in NUMBERS.items()}
+    return {name: _soft_and_hard(name)[0] for name in NAMES}
 
 
 def is_imposed(name: str) -> bool:
     """Return whether this machine caps the limit where it stands, so the user cannot raise it."""
-    soft, hard = resource.getrlimit(NUMBERS[name])
+    soft, hard = _soft_and_hard(name)
     return soft == hard != UNLIMITED
 
 
 def apply(limits: Limits) -> None:
     """Set soft limits, each no higher than the hard limit that this machine has."""
     for name, wanted in limits.items():
-        _, hard = resource.getrlimit(NUMBERS[name])
+        _, hard = _soft_and_hard(name)
         is_too_high = hard != UNLIMITED and not 0 <= wanted <= hard
-        resource.setrlimit(NUMBERS[name], (hard if is_too_high else wanted, hard))
+        soft = hard if is_too_high else wanted
+        resource.setrlimit(NUMBERS[name], (_for_python(soft), _for_python(hard)))
+
+
+def _soft_and_hard(name: str) -> tuple[int, int]:
+    # RLIM_INFINITY is -1 up to Python 3.14, and 2**64 - 1 from 3.15.
+    soft, hard = (
+        UNLIMITED if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(NUMBERS[name])
+    )
+    return soft, hard
+
+
+def _for_python(limit: int) -> int:
+    return resource.RLIM_INFINITY if limit == UNLIMITED else limit
