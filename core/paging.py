@@ -33,6 +33,13 @@ def order_nulls_last(rows: Rows, column: str, *, descending: bool) -> Rows:
     return ordered
 
 
+def narrowed(rows: Rows, condition: Q) -> Rows:
+    """Filter rows that are already sorted, and keep the hint that `order_nulls_last` left."""
+    kept = rows.filter(condition)
+    kept.nulls_last = getattr(rows, "nulls_last", None)  # type: ignore[attr-defined]
+    return kept
+
+
 class Paginator(paginator.Paginator[Any]):
     """Finds a page's primary keys first, so that only its own rows are joined and read whole.
 

@@ -12,6 +12,7 @@ from scheduler.views import (
     limits,
     maintenance,
     nodes,
+    overview,
     pool_history,
     pools,
     replays,
@@ -24,7 +25,7 @@ from scheduler.views import running_jobs as running
 POOL = rf"^pools/(?P<name>{NAME_PATTERN})/"
 
 urlpatterns = [
-    path("", pools.overview, name="overview"),
+    path("", overview.page, name="overview"),
     path("status/", status.page, name="status"),
     path("metrics", status.Scrape.as_view(), name="metrics"),
     path("new-pool/", pools.create, name="pool-create"),

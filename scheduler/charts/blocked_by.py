@@ -1,5 +1,9 @@
-"""Who blocks whom: running jobs on top, a row for each tier, and arrows to the blockers."""
+"""Who blocks whom: running jobs on top, a row for each tier, and arrows to the blockers.
 
+Below those, each dependency or quota has a row: who waits on the left, and for whom on the right.
+"""
+
+import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,12 +12,18 @@ from django.contrib.auth.models import User
 
 from core import charts
 from core.words import counted
+from scheduler.charts.set_aside import MAX_BLOCKERS, Wait
 from scheduler.charts.tiers import Queue, Tier, hover
 from scheduler.models import Job
 
 MAX_ACROSS = 5
 # Arrows stop short of a row, to leave space for its labels.
 BELOW_LABELS, ABOVE_MARKERS, JUNCTION = 0.36, 0.1, 0.64
+# A wait's arrows come from a bar above its row.
+BAR, WAITER_X = 0.36, 0.12
+ROW_PX, WAIT_LETTERS = 76, 17
+STYLES = {"running": ("running", "square"), "queued": ("queued", "circle-open")}
+ENDED = ("failed", "x-thin")
 
 Point = tuple[float, float]
 
@@ -30,9 +40,33 @@ class Marker(NamedTuple):
     job: Job | None = None
 
 
-def blocked_by(queue: Queue) -> dict[str, Any] | None:
-    if not queue.layers:
+def blocked_by(queue: Queue, waits: Sequence[Wait]) -> dict[str, Any] | None:
+    labels, traces = _tiers(queue) if queue.layers else ([], [])
+    dividers = [_divider(len(labels))] if labels and waits else []
+    top = -0.25 if labels else -0.5
+    for wait in waits:
+        traces += _wait(wait, len(labels), queue)
+        labels.append(wait.label)
+    if not labels:
         return None
+    return charts.figure(
+        traces,
+        height=20 + ROW_PX * len(labels),
+        showlegend=False,
+        shapes=dividers,
+        xaxis={"visible": False, "range": [0, 1], "fixedrange": True},
+        yaxis={
+            "range": [len(labels) - 0.55, top],
+            "tickvals": list(range(len(labels))),
+            "ticktext": [f"<b>{label}</b>" for label in labels],
+            "showgrid": False,
+            "fixedrange": True,
+        },
+    )
+
+
+def _tiers(queue: Queue) -> tuple[list[str], list[charts.Trace]]:
+    """Draw the jobs that are in line and those that they wait for. Return the rows' labels too."""
     holders, holder_count = _holders(queue.layers[0], queue.viewer)
     running_url = f"{queue.pool.get_absolute_url()}?state=running#jobs"
     rows = [_row(0, holders, holder_count, running_url)] if holders else []
@@ -55,27 +89,62 @@ def blocked_by(queue: Queue) -> dict[str, Any] | None:
         ]
         arrows += [((marker.x, y), _bottom(marker)) for marker in above]
 
-    return charts.figure(
-        [
-            _edges(lines, tip=0),
-            _edges(arrows, tip=9),
-            *(_markers(row, "running", "square") for row in running),
-            *(
-                _markers(r, "queued", "circle-open" if n else "diamond")
-                for n, r in enumerate(waiting)
-            ),
-        ],
-        height=20 + 88 * len(rows),
-        showlegend=False,
-        xaxis={"visible": False, "range": [0, 1], "fixedrange": True},
-        yaxis={
-            "range": [len(rows) - 0.55, -0.25],
-            "tickvals": list(range(len(rows))),
-            "ticktext": [f"<b>{label}</b>" for label in labels],
-            "showgrid": False,
-            "fixedrange": True,
-        },
+    return labels, [
+        _edges(lines, tip=0),
+        _edges(arrows, tip=9),
+        *(_markers(row, "running", "square") for row in running),
+        *(_markers(r, "queued", "circle-open" if n else "diamond") for n, r in enumerate(waiting)),
+    ]
+
+
+def _wait(wait: Wait, row: int, queue: Queue) -> list[charts.Trace]:
+    """Draw the jobs that share a reason, with an arrow to each of their blockers."""
+    waiter = _job_marker(wait.first, WAITER_X, row, WAIT_LETTERS)
+    if wait.count > 1:
+        url = f"{queue.pool.get_absolute_url()}?state=queued&reason={wait.code}#jobs"
+        label = f"#{wait.first.pk} and {wait.count - 1:,} more"
+        waiter = Marker(WAITER_X, row, label, f"{wait.count:,} jobs", waiter.hover, url)
+    traces = [_markers([waiter], "queued", "circle-open")]
+    if not wait.blockers:
+        return [*traces, _note(wait.first, row)]
+
+    shown = wait.blockers[: MAX_BLOCKERS - (wait.blocker_count > MAX_BLOCKERS)]
+    xs = [WAITER_X + (n + 1) / (MAX_BLOCKERS + 1) for n in range(MAX_BLOCKERS)]
+    blockers = [_job_marker(job, x, row, WAIT_LETTERS) for job, x in zip(shown, xs, strict=False)]
+    for job, marker in zip(shown, blockers, strict=True):
+        traces.append(_markers([marker], *STYLES.get(job.state, ENDED)))
+    if (rest := wait.blocker_count - len(shown)) > 0:
+        blockers.append(_more_marker(rest, xs[len(shown)], row, wait.first.get_absolute_url()))
+        traces.append(_markers(blockers[-1:], "muted", ""))
+    y = row - BAR
+    lines = [(_top(waiter), (waiter.x, y)), ((waiter.x, y), (blockers[-1].x, y))]
+    arrows = [((marker.x, y), _top(marker)) for marker in blockers]
+    return [_edges(lines, tip=0), _edges(arrows, tip=9), *traces]
+
+
+def _note(job: Job, row: int) -> charts.Trace:
+    """Give the reason in words, where it names no job to point at."""
+    message = job.shown_reason.message if job.shown_reason else ""
+    wide, narrow = (
+        "<br>".join(map(charts.text, textwrap.wrap(message, letters, max_lines=3)))
+        for letters in (56, 30)
     )
+    return charts.scatter(
+        x=[2 * WAITER_X],
+        y=[row],
+        mode="text",
+        text=[wide],
+        meta={"narrow_text": [narrow]},
+        textposition="middle right",
+        textfont={"size": 11, "color": charts.MUTED},
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+
+
+def _divider(row: int) -> dict[str, Any]:
+    extent = {"xref": "paper", "x0": 0, "x1": 1, "y0": row - 0.55, "y1": row - 0.55}
+    return extent | {"type": "line", "line": {"color": charts.LINE, "width": 1}}
 
 
 def _holders(top: Tier, viewer: User) -> tuple[list[Job], int]:
@@ -92,14 +161,18 @@ def _row(row: int, jobs: Sequence[Job], count: int, url: str) -> list[Marker]:
     width = len(shown) + bool(rest)
     xs = [(n + 0.5) / width for n in range(width)]
     letters = 70 // max(width, 2)
-    markers = [
-        Marker(x, row, charts.text(str(j), letters), f"#{j.pk}", hover(j), j.get_absolute_url(), j)
-        for x, j in zip(xs, shown, strict=False)
-    ]
-    if rest:
-        more = counted(rest, "more job")
-        markers.append(Marker(xs[-1], row, f"<b>{more}</b>", f"<b>+{rest:,}</b>", more, url))
-    return markers
+    markers = [_job_marker(job, x, row, letters) for x, job in zip(xs, shown, strict=False)]
+    return [*markers, _more_marker(rest, xs[-1], row, url)] if rest else markers
+
+
+def _job_marker(job: Job, x: float, row: int, letters: int) -> Marker:
+    label = charts.text(str(job), letters)
+    return Marker(x, row, label, f"#{job.pk}", hover(job), job.get_absolute_url(), job)
+
+
+def _more_marker(count: int, x: float, row: int, url: str) -> Marker:
+    more = counted(count, "more job")
+    return Marker(x, row, f"<b>{more}</b>", f"<b>+{count:,}</b>", more, url)
 
 
 def _to_holders(top: list[Marker], running: list[Marker]) -> Iterator[tuple[Point, Point]]:

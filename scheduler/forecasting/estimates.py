@@ -1,5 +1,6 @@
 """What is expected of a waiting job, read from the forecast and from its own forecast."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
@@ -114,6 +115,37 @@ class StartEstimate:
     @property
     def when(self) -> str:
         return when(self.expected_start) if self.expected_start else ""
+
+
+class Start(NamedTuple):
+    at: datetime
+    is_likely: bool
+    """It goes by how long jobs have really run, and not by their time limits."""
+
+    @property
+    def when(self) -> str:
+        return when(self.at)
+
+
+def known_starts(jobs: Sequence[Job]) -> dict[int, Start]:
+    """Return each waiting job's likely start, or else its expected one, by job id.
+
+    It reads each pool's forecasts once, however many jobs there are, and asks for no new one.
+    """
+    waiting = [job for job in jobs if job.is_queued and not _stuck_because(job)]
+    pool_ids, since = {job.pool_id for job in waiting}, timezone.now() - TRUSTED_FOR
+    # A job that was loaded for a table lacks this column.
+    edited = Job.objects.filter(pk__in=[job.pk for job in waiting], edited_at__isnull=False)
+    edits = dict(edited.values_list("pk", "edited_at"))
+    found = {}
+    for model in (Forecast, LikelyForecast):
+        recent = model.objects.filter(pool__in=pool_ids, made_at__gt=since)
+        for made_at, starts in recent.values_list("made_at", "starts"):
+            for job in waiting:
+                if (times := starts.get(str(job.pk))) and made_at > edits.get(job.pk, since):
+                    is_likely = model is LikelyForecast
+                    found[job.pk] = Start(moment(times[1] if is_likely else times), is_likely)
+    return found
 
 
 def moment(seconds: float) -> datetime:

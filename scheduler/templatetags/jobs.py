@@ -28,6 +28,7 @@ from scheduler.models import (
     Pool,
     Reason,
 )
+from scheduler.queries.free_capacity import Free
 from scheduler.sbatch.options import Options, as_arguments
 from topology.fabric.hostlist import fold
 
@@ -75,6 +76,15 @@ def lent(node: Node) -> str:
     return words.listed(
         [amount(*pair) for pair in zip(RESOURCES, node.lent, strict=True) if pair[1]]
     )
+
+
+@register.filter
+def free_amounts(free: Free) -> str:
+    """Word what is free, the scarcest first. Memory is rounded, since it is a sum of leftovers."""
+    parts = [words.counted(free.gpus, "GPU")] if free.gpus else []
+    parts += [words.counted(free.cpus, "CPU")]
+    parts += [words.size(free.memory_mb * 1024)] if free.memory_mb else []
+    return words.listed(parts)
 
 
 @register.filter

@@ -13,15 +13,15 @@ from django.views.decorators.http import require_POST
 from core.access import require_admin, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, posted_data, public_url, refusals_as_messages
-from scheduler import executors
 from scheduler.charts import node_map as map_drawing
 from scheduler.charts.blocked_by import blocked_by
 from scheduler.charts.lanes import lanes
+from scheduler.charts.set_aside import set_aside
 from scheduler.charts.tiers import Queue
 from scheduler.charts.timeline import timeline
 from scheduler.forecasting import scores
 from scheduler.forms.pools import PoolForm
-from scheduler.models import Job, Pool
+from scheduler.models import Pool
 from scheduler.queries import load, node_map, queue_counts
 from scheduler.queries.access import pools_open_to
 from scheduler.services import pools
@@ -29,22 +29,10 @@ from scheduler.views import sentences
 from scheduler.views.table import job_table
 
 NODES_SHOWN = 12
-RECENT_JOBS = 12
 MAX_NODES_MAPPED = 1000
 """A larger pool's page, which refreshes often, only links to its map."""
-
-
-def overview(request: HttpRequest) -> HttpResponse:
-    loads = load.of_all_pools()
-    running, queued = sum(each.running for each in loads), sum(each.queued for each in loads)
-    context = {
-        "loads": loads,
-        "connectable": [each for each in executors.registered() if each.setup_page],
-        "headline": sentences.how_many(running, queued),
-        "mine": Job.objects.active().filter(owner=user_of(request)).count(),
-        "jobs": Job.objects.listed().seen_by(user_of(request)).order_by("-id")[:RECENT_JOBS],
-    }
-    return render(request, "scheduler/overview.html", context)
+TALL_GRAPH_PX = 80
+"""A graph that is this much taller than the lanes has the table of waits beside it too."""
 
 
 def detail(request: HttpRequest, name: str) -> HttpResponse:
@@ -66,17 +54,28 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
 
 def _summary(pool: Pool, viewer: User) -> dict[str, Any]:
     [pool_load] = load.of_pools([pool], groups := queue_counts.count(pool))
-    queue = Queue.of(pool, viewer, groups)
+    queue, aside = Queue.of(pool, viewer, groups), set_aside(viewer, groups)
+    graph, lanes_chart = blocked_by(queue, aside.waits), lanes(queue)
     return {
         "load": pool_load,
         "headline": sentences.how_the_pool_stands(pool_load, queue.first),
         "first": queue.first,
-        "lanes": lanes(queue),
-        "blocked_by": blocked_by(queue),
+        "lanes": lanes_chart,
+        "blocked_by": graph,
+        "graph_size": _graph_size(graph, lanes_chart),
+        "aside_left_out": aside.left_out,
         "timeline": timeline(pool, viewer, pool_load.running),
         "score": scores.of_pool(pool),
         "waits": queue_counts.waits(groups),
     }
+
+
+def _graph_size(graph: dict[str, Any] | None, lanes_chart: dict[str, Any] | None) -> str:
+    """Say how tall the graph is beside the lanes, so that the stylesheet can fill both columns."""
+    if not (graph and lanes_chart):
+        return "none"
+    extra_px = graph["layout"]["height"] - lanes_chart["layout"]["height"]
+    return "tall" if extra_px > TALL_GRAPH_PX else "short"
 
 
 def create(request: HttpRequest) -> HttpResponse:

@@ -11,6 +11,7 @@ from core.parts import RoleStatus
 from core.services import pulses
 from core.words import counted, duration, listed, signal_name
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
+from scheduler.forecasting.estimates import Start
 from scheduler.models import Cause, Delivery, Job, JobState, Node
 from scheduler.models.states import MAKING_WAY
 from scheduler.queries import snapshots
@@ -146,6 +147,18 @@ def how_many(running: int, queued: int) -> str:
     )
     waits = f"{queued:,} {'is' if queued == 1 else 'are'}" if queued else "none is"
     return f"{runs} running, and {waits} waiting."
+
+
+def how_your_jobs_stand(running: int, queued: int, soonest: tuple[int, Start] | None) -> str:
+    counts = [(running, "running"), (queued, "waiting")]
+    parts = [f"{counted(count, 'job')} {verb}" for count, verb in counts if count]
+    if not parts:
+        return "You have no job running or waiting."
+    if soonest is None:
+        return f"You have {listed(parts)}."
+    job_id, start = soonest
+    verb = "likely" if start.is_likely else "expected"
+    return f"You have {listed(parts)}. Of those, job {job_id} is {verb} to start {start.when}."
 
 
 def how_the_service_stands(

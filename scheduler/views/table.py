@@ -6,7 +6,9 @@ from django.http import HttpRequest, QueryDict
 from core.access import user_of
 from core.paging import Paginator
 from scheduler.models import ACTIVE, Job, Pool
+from scheduler.queries.array_folds import Folded, fold_arrays
 from scheduler.queries.filters import JobFilter
+from scheduler.views.job_rows import rows_of
 
 ROWS = 50
 RARE_FILTERS = (
@@ -14,6 +16,8 @@ RARE_FILTERS = (
     *("started_since", "started_until", "finished_since", "finished_until"),
 )
 """These have no control of their own, and show only while the URL has them."""
+UNFOLDING_FILTERS = ("array", "ids")
+"""These ask for particular jobs, so each gets a row."""
 
 
 def job_table(
@@ -30,14 +34,21 @@ def job_table(
         else jobs.order_by("-id")
     )
     filters = JobFilter(query, jobs.listed().seen_by(viewer))
-    paginator = Paginator(filters.qs, ROWS)
-    if default_count is not None and not request.GET:
-        paginator.count = default_count
+    matching = filters.qs
+    is_unfolded = any(filters.form.cleaned_data.get(n) not in (None, []) for n in UNFOLDING_FILTERS)
+    folded = Folded(matching, {}) if is_unfolded else fold_arrays(matching)
+    job_count = matching.count() if default_count is None or request.GET else default_count
+    paginator = Paginator(folded.rows, ROWS)
+    # Jobs may have ended between the two counts.
+    paginator.count = max(job_count - folded.jobs_hidden, len(folded.folds))
+    page = paginator.get_page(query.get("page"))
     is_narrowed = any(query.get(name) for name in filters.filters.keys() - {"state", "sort"})
     return {
         "filters": filters.form,
         "rare_filters": RARE_FILTERS,
-        "page": paginator.get_page(query.get("page")),
+        "page": page,
+        "rows": rows_of(page, folded.folds, viewer),
+        "job_count": job_count,
         "is_narrowed": is_narrowed,
         "selection": _selection(query, pool),
     }

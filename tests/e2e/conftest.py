@@ -71,7 +71,7 @@ def page(browser, demo):
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(demo.password)
     page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Pools")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
     yield page
     page.close()
     assert [each for each in errors if not str(each).startswith(ABORTED_REQUEST)] == []

@@ -110,7 +110,7 @@ def test_the_table_follows_the_url_and_says_when_it_cannot(lab, owner, browse):
     aside, high = submit(lab, owner, priority=9, held=True), submit(lab, owner, priority=5)
 
     def shown(query):
-        return list(browse(owner).get(f"/pools/lab/?{query}").context["jobs"])
+        return list(browse(owner).get(f"/pools/lab/?{query}").context["page"])
 
     assert shown("") == [running, high, low, aside]
     assert shown("q=LOW") == shown("reason=priority") == shown("state=queued&priority=0") == [low]

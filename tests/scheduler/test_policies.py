@@ -113,7 +113,7 @@ def test_under_fair_share_the_lighter_user_goes_first_and_the_page_shows_why(
     holder = submit(lab, admin, cpus=4)
     heavy, light = queue(lab, owner, cpus=4), submit(lab, outsider, cpus=4)
     assert [blockers.position(fresh(job)) for job in (heavy, light)] == [2, 1]
-    assert list(browse(owner).get("/pools/lab/").context["jobs"]) == [holder, light, heavy]
+    assert list(browse(owner).get("/pools/lab/").context["page"]) == [holder, light, heavy]
     in_queue_order = Api(owner).get("jobs/?pool=lab&state=queued&sort=turn").json()["results"]
     assert [job["id"] for job in in_queue_order] == [light.pk, heavy.pk]
     page = browse(owner).get(heavy.get_absolute_url()).text

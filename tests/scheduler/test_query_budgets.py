@@ -74,3 +74,13 @@ def test_a_report_of_endings(node, running):
 def test_cancelling_an_array(running, owner):
     array = running[0].array
     assert queries(lambda: arrays.cancel(array, by=owner)) <= 14
+
+
+@pytest.mark.parametrize(("path", "budget"), [("/", 1), ("/jobs/", 15), ("/pools/farm/", 37)])
+def test_a_page_of_arrays_and_dependencies(farm, node, running, owner, browse, count, path, budget):
+    node.sync(*(node.ended(job, "failed", 1, b"oops") for job in running))
+    for _ in range(count):
+        queue(farm, owner, after=[queue(farm, owner, array="1-3%1").pk])
+    cycles.run(farm.pk)
+    client = browse(owner)
+    assert queries(lambda: client.get(path)) <= budget

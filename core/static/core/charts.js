@@ -30,12 +30,21 @@
       for (const trace of data) trace.text = trace.meta?.narrow_text ?? trace.text;
       Object.assign(layout.xaxis, layout.meta?.narrow_xaxis);
     }
-    plot.style.height = `${layout.height}px`;
+    const fills = plot.parentElement.matches(".fills");
+    plot.style[fills ? "minHeight" : "height"] = `${layout.height}px`;
+    if (fills) layout.height = plot.clientHeight || layout.height;
     Plotly.react(plot, data, layout, CONFIG);
     if (!isNew) return;
+    if (fills) new ResizeObserver(() => fitHeight(plot)).observe(plot);
     plot.on("plotly_click", ({ points }) => points[0].customdata && location.assign(points[0].customdata));
     plot.on("plotly_clickannotation", ({ annotation }) => annotation.name && location.assign(annotation.name));
     if (plot.closest("[data-zooms]")) plot.on("plotly_relayout", (change) => zoom(plot, change));
+  }
+
+  // Its panel grows and shrinks with the panel beside it.
+  function fitHeight(plot) {
+    const height = plot.clientHeight;
+    if (height && height !== plot.layout.height) Plotly.relayout(plot, { height });
   }
 
   // The server thins what it sends, so a zoom goes into the URL and fetches finer data for all charts.
