@@ -82,6 +82,7 @@ services:
   background:
     <<: *server
     command: [shunter, serve, background, benchmarks, slurm, kubernetes, notifications]
+    networks: [stores, outside] # For the mail server, webhooks and clusters.
     healthcheck:
       <<: *pulse
       test: [CMD, shunter, manage, alive, background, benchmarks, slurm, kubernetes, notifications]
@@ -156,6 +157,7 @@ services:
 networks:
   stores: {internal: true}
   nodes:
+  outside:
 
 volumes:
   data:

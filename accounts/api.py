@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 from rest_framework.viewsets import ModelViewSet, ReadOnlyModelViewSet
 
 from accounts.services import groups, imports, users
-from core.access import user_of
+from core.access import is_admin, user_of
 from core.api.serializers import ByName, ChoiceField, RefusesUnknownFields
 from core.api.views import METHODS, AdminsOnly
 from core.models import Token
@@ -31,6 +31,7 @@ class SuperusersWrite(AdminsOnly):
 
 
 class UserSerializer(RefusesUnknownFields, serializers.ModelSerializer[User]):
+    email = serializers.CharField(required=False, allow_blank=True, help_text="Or empty.")
     is_admin = serializers.BooleanField(source="is_staff", required=False)
     groups = ByName(queryset=Group.objects.all(), many=True, required=False)
     unix_account = serializers.CharField(required=False, allow_blank=True, max_length=64)
@@ -45,7 +46,8 @@ class UserSerializer(RefusesUnknownFields, serializers.ModelSerializer[User]):
 
     def to_representation(self, instance: User) -> dict[str, Any]:
         shown = super().to_representation(instance)
-        return shown | {"unix_account": shown.get("unix_account") or ""}
+        account = shown.get("unix_account") or ""
+        return shown | {"unix_account": account, "is_admin": is_admin(instance)}
 
 
 class DeactivationSerializer(RefusesUnknownFields):

@@ -5,12 +5,13 @@ from django.contrib.auth.models import User
 
 from accounts.services.imports import COLUMNS
 from accounts.services.users import TheirJobs
+from core.forms import ChangesOnly
 from core.spreadsheets import NotText, decoded
 
 MAX_FILE_BYTES = 4 << 20
 
 
-class UserForm(forms.ModelForm[User]):
+class UserForm(ChangesOnly, forms.ModelForm[User]):
     unix_account = forms.CharField(
         required=False, help_text="Their jobs run as this, on nodes whose worker is root."
     )

@@ -1,4 +1,4 @@
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db import models
 
 
@@ -9,7 +9,7 @@ class Identity(models.Model):
     issuer = models.CharField(max_length=500)
     subject = models.CharField(max_length=255)
     # What the provider gave is kept apart, so that it can take back only that.
-    groups = models.JSONField(default=list, help_text="Those that its last claims gave.")
+    groups = models.ManyToManyField(Group, related_name="+", help_text="From its last claims.")
     account = models.CharField(max_length=64, blank=True, help_text="Likewise, the Unix account.")
 
     class Meta:

@@ -66,7 +66,8 @@ class WebhookViewSet(ModelViewSet[Webhook]):
     @action(["get"], detail=True)
     def deliveries(self, request: Request, pk: str) -> Response:
         """Its messages of the last 30 days, the newest first."""
-        page = self.paginate_queryset(self.get_object().deliveries.all())
+        deliveries: Any = self.get_object().deliveries.all()
+        page = self.paginate_queryset(deliveries)
         return self.get_paginated_response(DeliverySerializer(page, many=True).data)
 
 

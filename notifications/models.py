@@ -1,11 +1,12 @@
 import base64
 import secrets
 import uuid
+from contextlib import suppress
 from typing import Self
 from urllib.parse import urlsplit
 
 from django.contrib.auth.models import User
-from django.core.validators import URLValidator
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -36,11 +37,14 @@ class Format(models.TextChoices):
     SLACK = "slack", "Slack or Mattermost"
 
 
-class ReceiverValidator(URLValidator):
-    """Also takes a host's bare name, as a Compose or Kubernetes service has."""
-
-    schemes = ["https", "http"]
-    regex = r"^https?://[^\s/?#]+(?:[/?#]\S*)?\Z"
+def validate_receiver(url: str) -> None:
+    """Unlike Django's, this takes a host's bare name, as a Compose or Kubernetes service has."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_plain = url.isprintable() and " " not in url
+        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise ValidationError("Give an http:// or https:// address.")
 
 
 def new_secret() -> str:
@@ -50,7 +54,7 @@ def new_secret() -> str:
 class Webhook(models.Model):
     """An address that is told of events. Only admins see it, since a chat's URL is its password."""
 
-    url = models.CharField("URL", max_length=2000, validators=[ReceiverValidator()])
+    url = models.CharField("URL", max_length=2000, validators=[validate_receiver])
     events = models.JSONField()
     pool = models.ForeignKey(
         Pool, models.CASCADE, null=True, blank=True, related_name="+", help_text="Or every pool."
@@ -87,6 +91,7 @@ class DeliveryState(models.TextChoices):
     PENDING = "pending", "To be sent"
     SENT = "sent", "Sent"
     FAILED = "failed", "Given up"
+    IN_DIGEST = "in_digest", "In a digest"
 
 
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
@@ -107,7 +112,7 @@ class Delivery(models.Model):
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     type = models.CharField(max_length=20, help_text="An event's type, or a word of --mail-type.")
     summary = models.TextField()
-    body = models.TextField(blank=True, help_text="A mail's is not stored, since it quotes output.")
+    body = models.TextField(blank=True, help_text="Not that of a job's mail, which quotes output.")
 
     state = models.CharField(max_length=10, choices=DeliveryState, default=DeliveryState.PENDING)
     tries = models.IntegerField(default=0)

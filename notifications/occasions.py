@@ -3,20 +3,23 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Max, Min, QuerySet
 from django.utils import timezone
 
 from core.batches import batches
 from core.words import duration
 from notifications.models import Delivery, default_mail_types
-from scheduler.models import Cause, Event, EventKind, Job, JobState
+from scheduler.models import Cause, Event, EventKind, Job, JobState, Node
 from scheduler.models.states import RETRYABLE
 from scheduler.queries import idle_gpus
 from scheduler.sbatch import mail_types
 from scheduler.sbatch.mail_types import MailType
 
 ARRAY_ENDED = "ARRAY_END"
+EVENT_KINDS = (EventKind.STARTED, EventKind.REQUEUED)
+"""Besides final endings, only these can lead to a mail."""
 NEVER_STARTING = ("never_fits", "dependency_never")
+ALIKE = ("owner_id", "pool_id", "array_id", "mail_type")
 SHARES_OF_LIMIT = {
     MailType.TIME_LIMIT_90: 0.9,
     MailType.TIME_LIMIT_80: 0.8,
@@ -24,7 +27,7 @@ SHARES_OF_LIMIT = {
 }
 WATCHED = (
     *("name", "mail_type", "sbatch", "nodes", "gpus", "array", "array_index"),
-    *("try_number", "state"),
+    *("try_number", "state", "external__mirrored"),
     *("started_at", "time_limit_s", "pool__executor", "owner__email", "owner__is_active"),
     "owner__mail_choice__mail_types",
 )
@@ -38,8 +41,10 @@ def wanted(job: Job) -> set[MailType]:
         return mail_types.read(job.mail_type)
     if job.pool.kind.passes_on_sbatch and "mail-type" in (job.sbatch or {}):
         return set()  # Slurm sends it.
-    choice = getattr(job.owner, "mail_choice", None)
-    return set(map(MailType, choice.mail_types if choice else default_mail_types()))
+    if choice := getattr(job.owner, "mail_choice", None):
+        return set(map(MailType, choice.mail_types))
+    # Whoever submits straight to Slurm has its --mail-type, and may never have heard of Shunter.
+    return set() if job.is_mirrored else set(map(MailType, default_mail_types()))
 
 
 def of_events(events: Iterable[Event]) -> list[Delivery]:
@@ -49,23 +54,26 @@ def of_events(events: Iterable[Event]) -> list[Delivery]:
             continue
         if event.kind == EventKind.STARTED and MailType.BEGIN in types:
             found.append(_mail(job, MailType.BEGIN, "has started", event.pk))
-        elif _was_interrupted(event) and MailType.REQUEUE in types:
+        elif event.kind == EventKind.REQUEUED and MailType.REQUEUE in types:
             how = "was preempted" if event.cause == Cause.PREEMPTED else "was queued again"
             found.append(_mail(job, MailType.REQUEUE, how, event.pk))
         elif event.final and _speaks_for_its_array(job):
-            endings = endings_of(job.array_id)
+            endings, last_id = endings_of(job.array_id)
             if any(types & _types_of_ending(state) for state in endings):
-                found.append(_mail(job, ARRAY_ENDED, f"has ended: {_tally(endings)}"))
+                found.append(_mail(job, ARRAY_ENDED, f"has ended: {_tally(endings)}", last_id))
         elif event.final and types & _types_of_ending(event.to_state):
             type_ = MailType.FAIL if event.to_state in RETRYABLE else MailType.END
             found.append(_mail(job, type_, f"has ended: {JobState(event.to_state).label.lower()}"))
+        elif event.final and event.cause == Cause.PREEMPTED and MailType.REQUEUE in types:
+            found.append(_mail(job, MailType.END, "was preempted, and will not run again"))
     return found
 
 
 def of_active_jobs() -> list[Delivery]:
     """Return the warnings that no event marks, less those that have been given."""
     mailable = Job.objects.filter(owner__is_active=True).exclude(owner__email="")
-    jobs = mailable.select_related("pool", "owner__mail_choice").only(*WATCHED).order_by("-id")
+    related = ("pool", "external", "owner__mail_choice")
+    jobs = mailable.select_related(*related).only(*WATCHED).order_by("-id")
     running = list(jobs.running())
     warnings = (*_never_starting(jobs), *_near_their_limit(running), *_with_idle_gpus(running))
     found = {each.key: each for each in warnings}
@@ -76,11 +84,17 @@ def of_active_jobs() -> list[Delivery]:
 
 
 def _never_starting(jobs: QuerySet[Job]) -> Iterator[Delivery]:
+    """Ask one job for all that are alike, since those that want no mail are seen each time."""
     told = Delivery.objects.filter(type=MailType.INVALID_DEPEND).exclude(job=None)
-    arrays_told = told.filter(key__startswith="array:").values("job__array")
-    stuck = jobs.filter(reason__code__in=NEVER_STARTING).exclude(pk__in=told.values("job"))
-    for job in stuck.exclude(array__in=arrays_told):
-        if MailType.INVALID_DEPEND in wanted(job):
+    # Nothing fits a pool that has no nodes yet, but that passes.
+    stuck = jobs.filter(reason__code__in=NEVER_STARTING, pool__in=Node.objects.values("pool"))
+    groups = stuck.order_by().values(*ALIKE).annotate(first=Min("pk")).values("first")
+    for first in jobs.filter(pk__in=groups):
+        if MailType.INVALID_DEPEND not in wanted(first):
+            continue
+        alike = stuck.filter(**{name: getattr(first, name) for name in ALIKE})
+        untold = alike.exclude(pk__in=told.values("job"))
+        for job in [first] if _speaks_for_its_array(first) else untold:
             yield _mail(job, MailType.INVALID_DEPEND, "can never start")
 
 
@@ -109,8 +123,9 @@ def _mail(job: Job, type_: str, what: str, occasion: object = "") -> Delivery:
     """Describe a mail. A job sends one of a type for each `occasion`, and an array one in all."""
     key, title = f"job:{job.pk}:{type_}:{occasion}", f"Job {job.pk}"
     if _speaks_for_its_array(job):
-        key, title = f"array:{job.array_id}:{type_}", f"Array {job.array_id}"
-        title = title if type_ == ARRAY_ENDED else f"A job of {title.lower()}"
+        key, title = f"array:{job.array_id}:{type_}", f"A job of array {job.array_id}"
+    if type_ == ARRAY_ENDED:  # It ends again after each rerun of its failures.
+        key, title = f"{key}:{occasion}", f"Array {job.array_id}"
     summary = " ".join(f"{title} {job.name and f'({job.name})'} {what}".split())
     return Delivery(key=key, user=job.owner, job=job, type=type_, summary=summary)
 
@@ -119,21 +134,18 @@ def _speaks_for_its_array(job: Job) -> bool:
     return bool(job.array_id) and MailType.ARRAY_TASKS not in wanted(job)
 
 
-def _was_interrupted(event: Event) -> bool:
-    return event.kind == EventKind.REQUEUED and event.from_state == JobState.RUNNING
-
-
 def _types_of_ending(state: str) -> set[MailType]:
     failed = {MailType.FAIL} if state in RETRYABLE else set()
     return {MailType.END, *failed, *[MailType.TIME_LIMIT] * (state == JobState.TIMEOUT)}
 
 
-def _final_endings(array_id: int) -> dict[str, int]:
-    """Count an array's jobs by state. Until the last has ended for good, there is no count."""
+def _final_endings(array_id: int) -> tuple[dict[str, int], int]:
+    """Count an array's jobs by state once all have ended for good, and give the newest's id."""
     jobs = Job.objects.filter(array=array_id).order_by()
     if jobs.filter(final=False).exists():
-        return {}
-    return dict(jobs.values_list("state").annotate(Count("pk")).order_by("state"))
+        return {}, 0
+    by_state = jobs.values_list("state").annotate(Count("pk")).order_by("state")
+    return dict(by_state), jobs.aggregate(last=Max("pk"))["last"]
 
 
 def _tally(endings: dict[str, int]) -> str:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from core.pages import site_url
 from notifications.models import Delivery, EventType, Format, Webhook
-from scheduler.models import Cause, Event, EventKind, Job, Node
+from scheduler.models import Cause, Event, EventKind, Job, JobState, Node
 from scheduler.models.states import RETRYABLE
 
 BY_KIND: dict[str, EventType] = {
@@ -31,13 +31,21 @@ def of(event: Event, webhook: Webhook) -> Iterator[Delivery]:
     """Yield a delivery for each of the event's types that the webhook asks for."""
     if webhook.pool_id not in (None, event.pool_id) or event.at < webhook.created_at:
         return
-    for type_ in filter(webhook.events.__contains__, _types(event)):
+    types = [each for each in _types(event) if each in webhook.events]
+    # In a chat, an event's types would all read the same.
+    for type_ in types[-1:] if webhook.format == Format.SLACK else types:
         subject = event.job or event.node
         assert subject
         url = site_url() + subject.get_absolute_url()
         title = f"{'Job' if event.job else 'Node'} {subject} in {event.pool or 'no pool'}"
-        summary, key = f"{title}: {event.shown_text}", f"{type_}:{event.pk}"
+        summary, key = f"{title}: {_text(event)}", f"{type_}:{event.pk}"
         yield _delivery(webhook, key, type_, event.at, summary, _data(event) | {"url": url})
+
+
+def kinds_for(webhook: Webhook) -> set[str]:
+    """Return the kinds of event that the webhook may be told of, besides final endings."""
+    kinds = {kind for kind, type_ in BY_KIND.items() if type_ in webhook.events}
+    return kinds | {EventKind.REQUEUED}  # It may be a preemption.
 
 
 def test_for(webhook: Webhook) -> Delivery:
@@ -54,6 +62,14 @@ def _types(event: Event) -> Iterator[EventType]:
         yield EventType.JOB_ENDED
         if event.to_state in RETRYABLE:
             yield EventType.JOB_FAILED
+
+
+def _text(event: Event) -> str:
+    if event.kind == EventKind.NODE_DRAINED and not event.by:
+        return EventKind.NODE_DRAINED.sentence()  # The rest may be a health check's output.
+    if event.final and event.redacted:
+        return EventKind.ENDED.sentence(JobState(event.to_state).label.lower())
+    return event.shown_text
 
 
 def _delivery(
@@ -76,7 +92,7 @@ def _data(event: Event) -> dict[str, Any]:
     return {
         "event": event.pk,
         "pool": event.pool and event.pool.name,
-        "text": event.shown_text,
+        "text": _text(event),
         "by": event.shown_by,
         "job": event.job and _job(event.job, event),
         "node": event.node and _node(event.node),

@@ -7,9 +7,8 @@ from notifications.services import outbox, sending
 
 @shared_task(name="notifications.deliver")
 def deliver() -> None:
-    try:
-        outbox.announce()
-    finally:
+    sending.start_senders()
+    while outbox.announce():
         sending.start_senders()
 
 

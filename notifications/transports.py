@@ -4,6 +4,7 @@ import base64
 import hmac
 import time
 from email.utils import parseaddr
+from functools import cache
 
 import httpx
 from django.conf import settings
@@ -13,11 +14,16 @@ from notifications import letters
 from notifications.models import SECRET_PREFIX, Delivery, Webhook
 from shunter.common.version import VERSION
 
-TIMEOUT_S = 10
+TIMEOUT_S, MAX_PAUSE_S = 10, 60
+_tls_context = cache(httpx.create_ssl_context)  # Making one takes longer than a request.
 
 
 class NotTaken(Exception):
-    """The receiver did not take the message."""
+    """The receiver did not take the message. It may have asked for a pause before the next."""
+
+    def __init__(self, why: str, pause_s: int = 0) -> None:
+        super().__init__(why)
+        self.pause_s = pause_s
 
 
 def send(delivery: Delivery) -> None:
@@ -43,11 +49,19 @@ def _post(webhook: Webhook, delivery: Delivery) -> None:
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     # As a stream, so that the answer's body is never read.
-    with httpx.stream(
-        "POST", webhook.url, content=delivery.body, headers=headers, timeout=TIMEOUT_S
-    ) as answer:
+    with (
+        httpx.Client(timeout=TIMEOUT_S, verify=_tls_context()) as client,
+        client.stream("POST", webhook.url, content=delivery.body, headers=headers) as answer,
+    ):
         if not answer.is_success:
-            raise NotTaken(f"It answered {answer.status_code}.")
+            raise NotTaken(f"It answered {answer.status_code}.", _pause_s(answer))
+
+
+def _pause_s(answer: httpx.Response) -> int:
+    if answer.status_code != httpx.codes.TOO_MANY_REQUESTS:
+        return 0
+    asked = answer.headers.get("Retry-After", "")
+    return min(int(asked), MAX_PAUSE_S) if asked.isdecimal() else 1
 
 
 def _mail(delivery: Delivery) -> None:

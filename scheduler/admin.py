@@ -193,7 +193,8 @@ class UnixAccountAdmin(admin.ModelAdmin[models.UnixAccount]):
 
 @admin.register(models.Upload)
 class UploadAdmin(ServiceAdmin):
-    list_display = fields = ["name", "owner", "size", "created_at"]
+    list_display = ["name", "owner", "size", "created_at"]
+    exclude = ["archive"]
     deferred_fields = ("archive",)
 
 

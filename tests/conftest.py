@@ -31,6 +31,14 @@ def django_db_keepdb(django_db_modify_db_settings):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def no_stored_logins(tmp_path_factory):
+    """The developer's own `shunter login` must not lead a test to their real server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def charts_checked_by_plotly():
     """Puts every chart through Plotly's classes, since the product builds them as plain JSON.
 

@@ -7,6 +7,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("auth", "0012_alter_user_first_name_max_length"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -23,13 +24,15 @@ class Migration(migrations.Migration):
                 ("issuer", models.CharField(max_length=500)),
                 ("subject", models.CharField(max_length=255)),
                 (
-                    "groups",
-                    models.JSONField(default=list, help_text="Those that its last claims gave."),
-                ),
-                (
                     "account",
                     models.CharField(
                         blank=True, help_text="Likewise, the Unix account.", max_length=64
+                    ),
+                ),
+                (
+                    "groups",
+                    models.ManyToManyField(
+                        help_text="From its last claims.", related_name="+", to="auth.group"
                     ),
                 ),
                 (

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from accounts.services import users
+from accounts.services import identities, users
 from core.access import require_superuser
+from core.words import listed
 
-COLUMNS = ("username", "email", "first_name", "last_name", "groups", "unix_account")
+COLUMNS = ("username", "email", "first_name", "last_name", "groups", "unix_account", "oidc_subject")
 MAX_ROWS, MAX_ERRORS = 5000, 20
 
 
@@ -32,6 +33,7 @@ def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> 
     """An empty cell changes nothing, and nobody leaves a group. Only new users are invited."""
     require_superuser(by, "import users")
     outcome, errors, first_lines = Outcome(), [], dict[str, int]()
+    old_groups = set(Group.objects.all())
     for line, cells in _rows(text, outcome.warnings):
         try:
             if not (name := cells.pop("username", "")):
@@ -43,12 +45,14 @@ def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> 
             errors += [f"Line {line}, {c}: {' '.join(m)}" for c, m in error.message_dict.items()]
             continue
         (outcome.created if is_new else outcome.updated).append(user.username)
-        if is_new and invite and not dry_run:
+        if is_new and invite and not dry_run and not user.identities.exists():
             link, is_mailed = users.invite(user, by=by)
             outcome.links |= {} if is_mailed else {user.username: link}
     if errors:
         more = [f"And {len(errors) - MAX_ERRORS:,} more."] * (len(errors) > MAX_ERRORS)
         raise ValidationError([*errors[:MAX_ERRORS], *more, "Nobody was imported."])
+    if new_groups := sorted(repr(each.name) for each in set(Group.objects.all()) - old_groups):
+        outcome.warnings.append(f"These groups are new: {listed(new_groups, max_items=20)}.")
     transaction.set_rollback(dry_run)
     return outcome
 
@@ -56,9 +60,24 @@ def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> 
 def _store(name: str, cells: dict[str, Any], by: User) -> tuple[User, bool]:
     names = filter(None, map(str.strip, re.split(r"[,;\n]", cells.pop("groups", ""))))
     groups = users.groups_called(names)
-    if (user := User.objects.filter(username=name).first()) is None:
-        return users.create(by=by, username=name, groups=groups, **cells), True
-    return users.change(user, by=by, groups=[*user.groups.all(), *groups], **cells), False
+    subject = cells.pop("oidc_subject", "")
+    if known := User.objects.filter(username=name).first():
+        _require_same_person(known, cells.get("email", ""), subject)
+        user = users.change(known, by=by, groups=[*known.groups.all(), *groups], **cells)
+    else:
+        user = users.create(by=by, username=name, groups=groups, **cells)
+    if subject:
+        identities.assign(user, subject)
+    return user, known is None
+
+
+def _require_same_person(user: User, address: str, subject: str) -> None:
+    """Whoever signs on first gets a name, so the name alone does not say who is meant."""
+    subjects = set(user.identities.values_list("subject", flat=True))
+    is_them = subject in subjects if subject else address and address.lower() == user.email.lower()
+    if subjects and not is_them:
+        why = f"{user.username} uses single sign-on, and may be someone else of that name."
+        raise ValidationError({"username": f"{why} Give their present email, or oidc_subject."})
 
 
 def _rows(text: str, warnings: list[str]) -> Iterator[tuple[int, dict[str, str]]]:

@@ -50,6 +50,8 @@ def change(
     require_superuser(by, "manage users")
     if fields.get("username", user.username) != user.username:
         raise ValidationError({"username": "This cannot change, since usage is kept under it."})
+    if user.is_superuser and fields.get("is_staff") is False:
+        raise ValidationError("A superuser is always an admin. Change that on the admin site.")
     for name, value in fields.items():
         setattr(user, name, value)
     user.full_clean(exclude=["password"])

@@ -63,10 +63,17 @@ def finish(request: HttpRequest) -> HttpResponse:
     then = request.session.pop(NEXT_KEY, "/")
     link_to = request.user if is_linking and request.user.is_authenticated else None
     try:
-        user = identities.user_for(_claims(request), link_to=link_to)
+        user, taken_name = identities.sign_in(_claims(request), link_to=link_to)
     except (*PROVIDER_ERRORS, *REFUSALS) as error:
         return _refuse(request, error)
     auth.login(request, user, BACKEND)
+    if taken_name:
+        messages.warning(
+            request,
+            f"The name {taken_name} is taken, so you are {user.username}. If you are {taken_name} "
+            "too, sign in with that password before you submit a job, and link this sign-on on "
+            "the page of your account.",
+        )
     return redirect(then)
 
 
@@ -99,14 +106,14 @@ def _provider_name() -> str:
 
 
 def _provider() -> Any:
-    if not (issuer := settings.SHUNTER_OIDC_ISSUER):
+    if not (issuer := identities.issuer()):
         raise PermissionDenied("It is not set up on this server.")
     scope = " ".join(dict.fromkeys(["openid", *settings.SHUNTER_OIDC_SCOPES]))
     return OAuth().register(
         "provider",
         client_id=settings.SHUNTER_OIDC_CLIENT_ID,
         client_secret=settings.SHUNTER_OIDC_CLIENT_SECRET,
-        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        server_metadata_url=f"{issuer}/.well-known/openid-configuration",
         client_kwargs={"scope": scope, "code_challenge_method": "S256", "default_timeout": 10},
     )
 
@@ -117,7 +124,7 @@ def _claims(request: HttpRequest) -> identities.Claims:
     token = provider.authorize_access_token(request)
     if not (claims := token.get("userinfo")):
         raise PermissionDenied("The provider sent no ID token.")
-    if claims["iss"].rstrip("/") != settings.SHUNTER_OIDC_ISSUER.rstrip("/"):
+    if claims["iss"].rstrip("/") != identities.issuer():
         raise PermissionDenied(f"The provider calls itself {claims['iss']}.")
     if "userinfo_endpoint" not in provider.server_metadata:
         return dict(claims)

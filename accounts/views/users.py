@@ -26,8 +26,8 @@ def user_list(request: HttpRequest) -> HttpResponse:
     found = User.objects.filter(Q(username__icontains=text) | Q(email__icontains=text))
     rows = found.select_related("unix_account").prefetch_related("groups", "identities")
     pages = Paginator(rows.order_by("-is_active", "username"), PAGE_SIZE)
-    context = {"page": pages.get_page(request.GET.get("page")), "text": text}
-    context["active"] = User.objects.filter(is_active=True).count()  # type: ignore[assignment]
+    active = User.objects.filter(is_active=True).count()
+    context = {"page": pages.get_page(request.GET.get("page")), "text": text, "active": active}
     return render(request, "accounts/users.html", context)
 
 
@@ -36,7 +36,7 @@ def create(request: HttpRequest) -> HttpResponse:
     require_superuser(by := user_of(request), "invite users")
     if (form := UserForm(posted_data(request))).is_valid():
         with refusals_shown_on(form):
-            return _invite(request, users.create(by=by, **form.cleaned_data))
+            return _invite(request, users.create(by=by, **form.changes))
     return form_page(request, form, heading="Invite a user", button="Invite", back="users")
 
 
@@ -44,7 +44,8 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
     user = _managed(request, pk)
     if (form := UserForm(posted_data(request), instance=user)).is_valid():
         with refusals_shown_on(form):
-            users.change(user, by=user_of(request), **form.cleaned_data)
+            # The form has written all of its fields to `user`, edited or not.
+            users.change(_managed(request, pk), by=user_of(request), **form.changes)
             return redirect("users")
     context = {"form": form, "heading": user.username, "button": "Save", "person": user}
     return render(request, "accounts/user.html", context)
@@ -66,7 +67,7 @@ def deactivate(request: HttpRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             users.deactivate(user, by=user_of(request), **form.cleaned_data)
-            messages.success(request, f"{user.username} is deactivated, and has no tokens.")
+            messages.success(request, f"{user.username} is deactivated.")
             return redirect("users")
     context = {"form": form, "heading": f"Deactivate {user.username}", "button": "Deactivate"}
     counts = {"running": jobs.running().count(), "queued": jobs.queued().count()}

@@ -53,7 +53,7 @@ class Migration(migrations.Migration):
                     "url",
                     models.CharField(
                         max_length=2000,
-                        validators=[notifications.models.ReceiverValidator()],
+                        validators=[notifications.models.validate_receiver],
                         verbose_name="URL",
                     ),
                 ),
@@ -121,7 +121,7 @@ class Migration(migrations.Migration):
                 (
                     "body",
                     models.TextField(
-                        blank=True, help_text="A mail's is not stored, since it quotes output."
+                        blank=True, help_text="Not that of a job's mail, which quotes output."
                     ),
                 ),
                 (
@@ -131,6 +131,7 @@ class Migration(migrations.Migration):
                             ("pending", "To be sent"),
                             ("sent", "Sent"),
                             ("failed", "Given up"),
+                            ("in_digest", "In a digest"),
                         ],
                         default="pending",
                         max_length=10,

@@ -5,6 +5,7 @@ Each receiver has a thread of its own, so that one which hangs holds up no other
 
 import logging
 import threading
+import time
 from datetime import timedelta
 
 from django.db import connection
@@ -12,6 +13,7 @@ from django.utils import timezone
 
 from notifications import transports
 from notifications.models import Delivery, DeliveryState
+from notifications.services import outbox
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +27,8 @@ _senders: dict[int | None, threading.Thread] = {}
 
 
 def start_senders() -> None:
-    for webhook_id in (
-        Delivery.objects.due().order_by().values_list("webhook", flat=True).distinct()
-    ):
+    receivers = Delivery.objects.due().order_by().values_list("webhook", flat=True)
+    for webhook_id in receivers.distinct():
         if webhook_id not in _senders or not _senders[webhook_id].is_alive():
             _senders[webhook_id] = threading.Thread(target=_run, args=[webhook_id], daemon=True)
             _senders[webhook_id].start()
@@ -36,7 +37,11 @@ def start_senders() -> None:
 def send_due(webhook_id: int | None) -> None:
     """Send a receiver's deliveries, the oldest first, until none is due."""
     own = Delivery.objects.filter(webhook=webhook_id).select_related("webhook", "user")
-    while delivery := own.due().order_by("pk").first():
+    while True:
+        if webhook_id is None:
+            outbox.fold_into_digests()
+        if (delivery := own.due().order_by("pk").first()) is None:
+            return
         if _claim(delivery):
             _try(delivery)
 
@@ -68,6 +73,7 @@ def _try(delivery: Delivery) -> None:
         transports.send(delivery)
     except transports.NotTaken as refusal:
         _fail(delivery, str(refusal))
+        time.sleep(refusal.pause_s)
     except Exception as error:  # One bad row must not keep the others waiting.
         log.exception("Delivery %d could not be written", delivery.pk)
         _fail(delivery, f"{type(error).__name__} in Shunter. The server's log has more.")

@@ -100,10 +100,10 @@ def _tiers(queue: Queue) -> tuple[list[str], list[charts.Trace]]:
 def _wait(wait: Wait, row: int, queue: Queue) -> list[charts.Trace]:
     """Draw the jobs that share a reason, with an arrow to each of their blockers."""
     waiter = _job_marker(wait.first, WAITER_X, row, WAIT_LETTERS)
-    if wait.count > 1:
+    if wait.job_count > 1:
         url = f"{queue.pool.get_absolute_url()}?state=queued&reason={wait.code}#jobs"
-        label = f"#{wait.first.pk} and {wait.count - 1:,} more"
-        waiter = Marker(WAITER_X, row, label, f"{wait.count:,} jobs", waiter.hover, url)
+        label = f"#{wait.first.pk} and {wait.job_count - 1:,} more"
+        waiter = Marker(WAITER_X, row, label, f"{wait.job_count:,} jobs", waiter.hover, url)
     traces = [_markers([waiter], "queued", "circle-open")]
     if not wait.blockers:
         return [*traces, _note(wait.first, row)]

@@ -27,7 +27,7 @@ class Wait(NamedTuple):
     label: str
     code: str
     first: Job
-    count: int
+    job_count: int
     blockers: Sequence[Job]
     """The first few. A job that exceeds a quota by itself has none."""
     blocker_count: int

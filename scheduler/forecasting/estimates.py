@@ -141,8 +141,9 @@ def known_starts(jobs: Sequence[Job]) -> dict[int, Start]:
     for model in (Forecast, LikelyForecast):
         recent = model.objects.filter(pool__in=pool_ids, made_at__gt=since)
         for made_at, starts in recent.values_list("made_at", "starts"):
+            assert made_at
             for job in waiting:
-                if (times := starts.get(str(job.pk))) and made_at > edits.get(job.pk, since):
+                if (times := starts.get(str(job.pk))) and made_at > (edits.get(job.pk) or since):
                     is_likely = model is LikelyForecast
                     found[job.pk] = Start(moment(times[1] if is_likely else times), is_likely)
     return found

@@ -7,7 +7,7 @@ from scheduler.models import Attempt, Job
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
-_LAST_LINE_BYTES = 1024
+_LAST_LINES_BYTES = 4096
 
 
 def read(job: Job, last: int | None = None) -> bytes:
@@ -28,14 +28,14 @@ def read_from(attempt: Attempt, offset: int) -> bytes:
     return b"".join(_pieces(attempt, offset))
 
 
-def last_line(job: Job) -> str:
-    """Return the last line that its latest try printed, on the node where it went wrong if any."""
+def last_lines(job: Job, count: int) -> str:
+    """Return the last lines that its latest try printed, on the node where it went wrong if any."""
     printed = [each for each in job.attempts.all() if each.output_size and not each.superseded]
     if not printed:
         return ""
     attempt = min(printed, key=lambda each: (bool(each.stop_cause), each.outcome != job.state))
-    tail = read_from(attempt, max(attempt.output_size - _LAST_LINE_BYTES, 0))
-    return as_on_a_terminal(tail).strip().rpartition("\n")[2].strip()
+    tail = read_from(attempt, max(attempt.output_size - _LAST_LINES_BYTES, 0))
+    return "\n".join(as_on_a_terminal(tail).rstrip().split("\n")[-count:])
 
 
 def as_on_a_terminal(output: bytes) -> str:

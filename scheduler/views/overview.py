@@ -11,6 +11,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from core.access import user_of
+from core.pages import public_url
 from scheduler import executors
 from scheduler.forecasting.estimates import Start, known_starts
 from scheduler.models import Job, JobState, Pool
@@ -48,6 +49,7 @@ def page(request: HttpRequest) -> HttpResponse:
         context |= _own_jobs(user) | {"everyone": sentences.how_many(running, queued)}
     else:
         context |= _first_steps([each for each in loads if each.pool.pk in open_ids])
+        context["server_url"] = public_url(request)
     return render(request, "scheduler/overview.html", context)
 
 
@@ -109,7 +111,7 @@ def _failures(failed: JobQuerySet, user: User) -> tuple[list[Failure], int]:
     rows = rows_of(jobs[:FAILURES_SHOWN], folds, user)
     prefetch_related_objects([row.job for row in rows], "attempts")
     return [
-        Failure(row, sentences.how_it_goes(row.job, with_detail=True), logs.last_line(row.job))
+        Failure(row, sentences.how_it_goes(row.job, with_detail=True), logs.last_lines(row.job, 1))
         for row in rows
     ], count
 

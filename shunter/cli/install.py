@@ -15,6 +15,7 @@ from core.errors import Conflict
 from core.secrets import digest
 from core.services import accounts, pulses, tokens
 from datasets import demo as datasets_demo
+from notifications import demo as notifications_demo
 from profiling import demo as profiling_demo
 from scheduler import demo, executors
 from scheduler.models import Pool
@@ -62,6 +63,7 @@ def _install(machine: Machine | None, *, with_demo: bool) -> Installed:
             executor.seed_demo(admin)
         profiling_demo.seed()
         datasets_demo.seed(admin)
+        notifications_demo.seed(admin)
     pool = Pool.objects.filter(name=POOL).first() or pools.create(
         by=admin, name=POOL, description="This machine, and any that join it"
     )

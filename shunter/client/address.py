@@ -30,19 +30,23 @@ def find(url: str = "", token: str = "") -> Address:
     What is not given comes from the environment, or else from the latest login or local instance.
     A token that is stored here goes to no address but its own.
     """
-    instances, stored = local_instances(), logins.stored()
-    known = [(at, each_url) for at, each_url, _ in _local_instances()]
-    known += [(login.at, each_url) for each_url, login in stored.items()]
-    url = url or os.environ.get("SHUNTER_URL") or max(known, default=(0, ""))[1]
+    source = "that it was given" if token else "in SHUNTER_TOKEN"
+    token = (token or os.environ.get("SHUNTER_TOKEN", "")).strip()
+    started = sorted(_local_instances())
+    instances = {each_url: folder for _, each_url, folder in started}
+    since = {each_url: at for at, each_url, _ in started}
+    # A tunnel and a local instance may have had the same address in turn.
+    stored = {u: login for u, login in logins.stored().items() if login.at > since.get(u, 0)}
+    if not token:  # A token that comes without an address was not meant for a login's server.
+        since |= {each_url: login.at for each_url, login in stored.items()}
+    url = url or os.environ.get("SHUNTER_URL") or max(since, key=since.__getitem__, default="")
     if not (url := normalised(url)):
         raise ShunterError(
-            "No server is known. Run `shunter login URL`, set SHUNTER_URL, or start one with "
+            "No server is known. Set SHUNTER_URL, run `shunter login URL`, or start one with "
             "`shunter up`."
         )
     host = _host_of(url)
 
-    source = "that it was given" if token else "in SHUNTER_TOKEN"
-    token = (token or os.environ.get("SHUNTER_TOKEN", "")).strip()
     if not token and url in stored:
         token, source = stored[url].token, "from `shunter login`"
     if not token and url in instances:
@@ -60,11 +64,6 @@ def find(url: str = "", token: str = "") -> Address:
 
 def normalised(url: str) -> str:
     return url.strip().rstrip("/").removesuffix("/api/v1")
-
-
-def local_instances() -> dict[str, Path]:
-    """Return the data folder of each instance on this machine, by its URL."""
-    return {url: folder for _, url, folder in sorted(_local_instances())}
 
 
 def _shares_files(login: logins.Login | None) -> bool:

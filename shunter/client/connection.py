@@ -3,6 +3,7 @@
 It uses the standard library, because every command would wait for httpx to load.
 """
 
+import io
 import json
 import logging
 import urllib.request
@@ -72,7 +73,9 @@ class Connection:
         )
         request.add_header("Authorization", f"Bearer {self.address.token}")
         if body is not None:
-            request.data = json.dumps(body).encode()
+            # As a file, since the timeout would otherwise cover the whole of a large upload.
+            request.data = io.BytesIO(encoded := json.dumps(body).encode())
+            request.add_header("Content-Length", str(len(encoded)))
             request.add_header("Content-Type", "application/json")
         try:
             with self._opener.open(request, timeout=self.timeout_s) as response:

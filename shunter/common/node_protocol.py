@@ -97,7 +97,8 @@ class UploadedFolder(TypedDict):
     token: str
     """The attempt's own, with which the node fetches it."""
     url: NotRequired[str]
-    """The server's address. The worker adds this key."""
+    variables: NotRequired[dict[str, str]]
+    """The server's address, and the proxies and certificates for it. The worker adds these keys."""
 
 
 class Spec(TypedDict):

@@ -122,6 +122,7 @@ class Attempts:
                 spec["allocation"]["url"] = self.url
             if "upload" in spec:
                 spec["upload"]["url"] = self.url
+                spec["upload"]["variables"] = _network_variables()
             stored = StoredSpec(**spec, node_settings=vars(self.settings))
             record = Record.create(self.node_folder, order["id"], stored)
             if max(spec["gpus"], default=-1) >= len(self.machine.gpus):
@@ -136,11 +137,7 @@ class Attempts:
     def _instruct(self, record: Record, instruction: Instruction) -> None:
         if channel := instruction.get("channel"):
             channel["url"] = self.url
-            channel["variables"] = {
-                name: value
-                for name, value in os.environ.items()
-                if name.lower() in NETWORK_VARIABLES
-            }
+            channel["variables"] = _network_variables()
         record.instruct(instruction)
         self.instructed.setdefault(record.id, []).append(instruction["id"])
 
@@ -157,3 +154,8 @@ class Attempts:
     def _launch(self, record: Record, launch_by: float) -> None:
         if record.supervisor() is None and record.ending() is None:
             self.launcher.launch(record, launch_by)
+
+
+def _network_variables() -> dict[str, str]:
+    """Return what a supervisor needs to reach the server. It has none of the worker's variables."""
+    return {name: to for name, to in os.environ.items() if name.lower() in NETWORK_VARIABLES}

@@ -1,10 +1,13 @@
 """Fetches the folder that was uploaded for a job, and unpacks it as the job's account."""
 
 import io
+import os
 import tempfile
 import time
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from shunter.common import uploads
@@ -38,21 +41,33 @@ def unpack(upload: UploadedFolder, account: Account) -> None:
 def _fetch(upload: UploadedFolder) -> bytes:
     import httpx  # Every job has a supervisor, and few need this.
 
-    url = f"{upload['url']}/api/v1/node/upload/"
-    headers = {"Authorization": f"Bearer {upload['token']}"}
-    for delay_s in (0, *RETRY_DELAYS_S):
-        time.sleep(delay_s)
-        try:
-            answer = httpx.get(url, headers=headers, timeout=60)
-        except httpx.RequestError as error:
-            problem = str(error)
-            continue
-        if answer.is_success:
-            return answer.content
-        problem = f"the server answered {answer.status_code}"
-        if answer.is_client_error:
-            break
+    with _variables(upload["variables"]):
+        client = httpx.Client(headers={"Authorization": f"Bearer {upload['token']}"}, timeout=60)
+    with client:
+        for delay_s in (0, *RETRY_DELAYS_S):
+            time.sleep(delay_s)
+            try:
+                answer = client.get(f"{upload['url']}/api/v1/node/upload/")
+            except httpx.RequestError as error:
+                problem = str(error)
+                continue
+            if answer.is_success:
+                return answer.content
+            problem = f"the server answered {answer.status_code}"
+            if answer.is_client_error:
+                break
     raise CannotStart(f"cannot fetch its uploaded folder: {problem}")
+
+
+@contextmanager
+def _variables(variables: dict[str, str]) -> Iterator[None]:
+    """Set them only for a moment, so that no job inherits a proxy's password."""
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
 
 
 def _extract(archive: zipfile.ZipFile, path: Path) -> None:

@@ -52,6 +52,7 @@ def job_fields(site: Site, batch: Batch) -> JobFields:
     if site.client.address.shares_files:
         return batch.fields(given, token=token, passed_on=passed_on)
     terminal.warn(job_context.NOT_SHARED)
+    batch.script = batch.script.on_another_machine(with_this_folder=False)
     exports = job_context.named_only(exported(batch.options))
     job = batch.fields(given, token=token, passed_on=passed_on, exports=exports)
     return job_context.without_this_machine(job, batch.options.get("chdir", ""))

@@ -30,6 +30,25 @@ PAGES = """
 /password/                                  GET=users POST=users
 /tokens/                                    GET=users POST=users
 /tokens/{token}/revoke/                     POST=owner
+/tokens/approve/?name=a&ending=0000&digest={digest}  GET=users POST=users
+/login/sso/                                 GET=anyone
+/login/sso/done/                            GET=anyone
+/password/reset/                            GET=anyone POST=anyone
+/password/set/MQ/no-token/                  GET=anyone POST=anyone
+/account/                                   GET=users
+/account/link/                              POST=users
+/users/                                     GET=admins
+/users/new|import|{newcomer}/               GET=superuser POST=superuser
+/users/{newcomer}/deactivate/               GET=superuser POST=superuser
+/users/{newcomer}/invite|activate/          POST=superuser
+
+/notifications/                             GET=users POST=users
+/webhooks/                                  GET=admins
+/webhooks/new/                              GET=admins POST=admins
+/webhooks/{webhook}/                        GET=admins
+/webhooks/{webhook}/change/                 GET=admins POST=admins
+/webhooks/{webhook}/test|delete/            POST=admins
+/deliveries/{delivery}/send-again/          POST=admins
 
 /                                           GET=users
 /status/                                    GET=users
@@ -144,6 +163,20 @@ discoveries/                                POST=admins
 discoveries/{discovery}/                    GET=admins
 node/join/                                  POST=admins
 node/sync/                                  POST=node
+node/upload/                                GET=none
+uploads/                                    POST=users
+
+me/mail/                                    GET=users POST=users
+me/token/                                   DELETE=users
+users|groups/                               GET=admins POST=superuser
+users/newcomer/                             GET=admins PATCH=superuser
+users/newcomer/invite|deactivate|activate/  POST=superuser
+groups/{group}/                             GET=admins PATCH=superuser DELETE=superuser
+user-imports/                               POST=superuser
+webhooks/                                   GET=admins POST=admins
+webhooks/{webhook}/                         GET=admins PATCH=admins DELETE=admins
+webhooks/{webhook}/deliveries/              GET=admins
+webhooks/{webhook}/test/                    POST=admins
 
 jobs/                                       GET=users POST=managers
 jobs/{job}/                                 GET=users PATCH=managers
@@ -214,7 +247,8 @@ MODELS = {
     "scheduler.UnixAccount": ("superuser", "superuser", "superuser"),
     "scheduler.Pool": ("admins", "admins", "none"),
     **dict.fromkeys(
-        ["core", "scheduler", "topology", "profiling", "datasets"], ("admins", "none", "none")
+        ["core", "accounts", "notifications", "scheduler", "topology", "profiling", "datasets"],
+        ("admins", "none", "none"),
     ),
 }
 """On the admin site, who may see, who may add and change, and who may delete a model or an app."""
@@ -242,7 +276,7 @@ def bodies(world):
 def table(world):
     """For each URL, who may use each method."""
     job_type = apps.get_model("contenttypes.ContentType").objects.get(model="job")
-    ids = world.ids | {"user": world.owner.pk, "job_type": job_type.pk}
+    ids = world.ids | {"user": world.owner.pk, "job_type": job_type.pk, "digest": "0" * 64}
     found = {}
     for prefix, text in (("", PAGES + ADMIN_SITE), ("/api/v1/", API), ("", _of_models())):
         for pattern, *cells in map(str.split, filter(None, text.format(**ids).splitlines())):

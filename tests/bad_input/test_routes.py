@@ -11,11 +11,11 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from core.services import tokens
 from tests.bad_input import THOROUGH, rules
-from tests.bad_input.world import MARKUP, OWNERS_SECRETS, PRIVATE_NAMES, undone
+from tests.bad_input.world import ADMINS_SECRETS, MARKUP, OWNERS_SECRETS, PRIVATE_NAMES, undone
 
 METHODS = ("GET", "POST", "DELETE", "PATCH", "PUT", "HEAD")
 MAY_KNOW = dict.fromkeys(OWNERS_SECRETS, rules.WHO["managers"])
-MAY_KNOW |= dict.fromkeys(PRIVATE_NAMES, rules.ADMINS)
+MAY_KNOW |= dict.fromkeys(PRIVATE_NAMES + ADMINS_SECRETS, rules.ADMINS)
 WRITE = re.compile(r'(?:INSERT (?:OR IGNORE )?INTO|UPDATE|DELETE FROM) "(\w+)"')
 
 
@@ -63,7 +63,7 @@ def routes(patterns, prefix=""):
 def is_let_in(answer, written):
     if answer.status_code == 302 and not written:
         # The admin site sends others from its sign-out to its first page, and from there on.
-        at_the_door = answer.url.startswith(("/login/", "/admin/login/"))
+        at_the_door = answer.url.startswith(("/login/?next=", "/admin/login/"))
         return not at_the_door and answer.request["PATH_INFO"] != "/admin/logout/"
     refused_on_a_form = "Only its owner and admins may change" in answer.body
     return answer.status_code not in (401, 403, 404, 405) and not refused_on_a_form

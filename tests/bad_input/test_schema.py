@@ -22,6 +22,7 @@ ROWS = {
     "dataset-benchmarks": ["benchmark"],
     "dataset-checks": ["check"],
     "discoveries": ["discovery"],
+    "groups": ["group"],
     "jobs": ["job", "running", "ended", "lease", "mirrored", "in_slurm", "adopted"],
     "maintenance-windows": ["window"],
     "nodes": ["node"],
@@ -32,6 +33,7 @@ ROWS = {
     "replays": ["replay"],
     "route-checks": ["route_check", "new_check"],
     "shares": ["share"],
+    "webhooks": ["webhook"],
     "write-tokens": ["write_token"],
 }
 NAMES = {
@@ -39,7 +41,7 @@ NAMES = {
     "datasets": ["text"],
     "pools": ["farm", "lab", "main", "kube"],
     "topologies": ["hall"],
-    "users": ["owner"],
+    "users": ["owner", "newcomer"],
 }
 NAMED_BY = {"pool": "pools", "topology": "topologies", "dataset": "datasets", "user": "users"}
 
@@ -47,7 +49,7 @@ NAMED_BY = {"pool": "pools", "topology": "topologies", "dataset": "datasets", "u
 @pytest.fixture
 def schema(world):
     """Served in this process, so that no job that it makes up is ever run."""
-    world.owner.is_staff = True
+    world.owner.is_staff = world.owner.is_superuser = True
     world.owner.save()
     headers = {"Authorization": f"Bearer {tokens.issue(user=world.owner, name='test')}"}
     # They would close the connection that holds the test's transaction.
@@ -71,8 +73,8 @@ def with_real_ids(case, world):
     kind = case.path.split("/")[3]
     if "id" in case.path_parameters:
         case.path_parameters["id"] = world.ids[chance.choice(ROWS[kind])]
-    if "name" in case.path_parameters:
-        case.path_parameters["name"] = chance.choice(NAMES[kind])
+    for parameter in {"name", "username"} & case.path_parameters.keys():
+        case.path_parameters[parameter] = chance.choice(NAMES[kind])
     for part in (case.query, *(case.body if isinstance(case.body, list) else [case.body])):
         for field in sorted(NAMED_BY.keys() & part) if isinstance(part, dict) else ():
             if isinstance(part[field], str):

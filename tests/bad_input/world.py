@@ -10,10 +10,13 @@ from django.core.files.base import ContentFile
 from django.db import transaction
 from django.utils import timezone
 
+from accounts.models import Identity
 from core.models import SentForm
 from core.services import pulses, tokens
 from datasets import tasks as dataset_tasks
 from datasets.services import corpora, evaluations
+from notifications.models import Delivery, EventType
+from notifications.services import choices, outbox, webhooks
 from profiling.models import ProfileRun
 from profiling.series import lines
 from profiling.services import imports, intake, writers
@@ -36,11 +39,13 @@ from scheduler.services import (
     quotas,
     shares,
     submissions,
+    uploads,
 )
 from scheduler.services.submissions import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit
 from tests.scheduler.slurm import recorded
+from tests.scheduler.test_uploads import archive
 from tests.support import kubernetes
 from topology import services as topologies
 from topology import tasks as topology_tasks
@@ -53,8 +58,9 @@ TAG = re.sub("([ ,=])", r"\\\1", ONE_LINE)
 SWITCH = "<s>x"
 
 OWNERS_SECRETS = ("hush-command", "hush-variable", "hush-folder", "hush-output", "hush-detail")
-OWNERS_SECRETS += ("hush-attribute",)
+OWNERS_SECRETS += ("hush-attribute", "hush-upload")
 PRIVATE_NAMES = ("hermit", "redacted-name", "redacted-account")
+ADMINS_SECRETS = ("hush-webhook",)
 TRACE = "; MaxProcs: 4\n" + "".join(f"{n} 0 0 9 4 -1 -1 4 9{' -1' * 9}\n" for n in (1, 2))
 
 
@@ -80,6 +86,9 @@ class World:
         SentForm.objects.create(key="k", result=ANYTHING)
         listened(1)
         pulses.beat(pulses.SCHEDULER)
+        self._newcomer()
+        hook = {"url": f"http://127.0.0.1:9/hush-webhook{MARKUP}", "events": EventType.values}
+        self._note(webhook=webhooks.create(by=self.admin, **hook))
         self._topology()
         self._dataset(corpus_root)
         self._workers()
@@ -88,11 +97,24 @@ class World:
         self._kubernetes()
         self._runs()
         self._usage()
+        self._notifications()
         changes.record_jobs(self.farm.pk, [])
         Wakeup.objects.get_or_create(pool=self.farm)
 
     def _note(self, **rows):
         self.ids |= {name: row.pk for name, row in rows.items()}
+
+    def _newcomer(self):
+        user = User.objects.create_user("newcomer", first_name=ANYTHING, email=ONE_LINE)
+        user.groups.add(group := Group.objects.create(name=ONE_LINE))
+        Identity.objects.create(user=user, issuer=ONE_LINE, subject=ONE_LINE)
+        self._note(newcomer=user, group=group)
+
+    def _notifications(self):
+        assert outbox.announce()
+        choices.put(self.owner, mail_types=["END"])
+        mail = {"summary": ANYTHING, "error": ANYTHING, "state": "failed"}
+        self._note(delivery=Delivery.objects.create(key="k", user=self.owner, **mail))
 
     def _topology(self):
         text = f"SwitchName={SWITCH} Nodes=n[1-2],{SWITCH}[1-2]\nSwitchName=b Nodes=m[1-2]\n"
@@ -128,7 +150,8 @@ class World:
         nodes = [FakeNode(farm, name, address=ANYTHING) for name in ("n1", "n2")]
         secrets = {"command": f"hush-command {ANYTHING}", "workdir": f"/hush-folder{ANYTHING}"}
         secrets |= {"env": {MARKUP: f"hush-variable{ANYTHING}"}, "name": ONE_LINE}
-        ended = submit(farm, self.owner, **secrets)
+        upload = uploads.store(archive(), by=self.owner, name="hush-upload").name
+        ended = submit(farm, self.owner, **secrets | {"workdir": "", "upload": upload})
         nodes[0].sync(nodes[0].ended(ended, "failed", None, detail=f"hush-detail{ANYTHING}"))
         running = submit(farm, self.owner, nodes=2, cpus=2, time_limit_s=60, **secrets)
         nodes[0].sync(nodes[0].runs(running, f"hush-output{ANYTHING}".encode()))

@@ -70,6 +70,7 @@ def test_the_node_has_no_way_to_the_stores(services):
     assert mounts == {"node": False, "datasets": True, "join": True}
     near = {name for name, each in services.items() if each["networks"].keys() & node["networks"]}
     assert near == {"node", "web"}
+    assert "outside" in services["background"]["networks"]  # The stores' network has no way out.
 
 
 class LocalService:

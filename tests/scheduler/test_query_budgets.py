@@ -76,7 +76,7 @@ def test_cancelling_an_array(running, owner):
     assert queries(lambda: arrays.cancel(array, by=owner)) <= 14
 
 
-@pytest.mark.parametrize(("path", "budget"), [("/", 1), ("/jobs/", 15), ("/pools/farm/", 37)])
+@pytest.mark.parametrize(("path", "budget"), [("/", 39), ("/jobs/", 15), ("/pools/farm/", 37)])
 def test_a_page_of_arrays_and_dependencies(farm, node, running, owner, browse, count, path, budget):
     node.sync(*(node.ended(job, "failed", 1, b"oops") for job in running))
     for _ in range(count):

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from shunter.client import logins
 from shunter.client.address import find
 from shunter.errors import ShunterError
 
@@ -59,3 +60,24 @@ def test_what_is_wrong_is_named_without_the_secret(url, token, words):
     with pytest.raises(ShunterError, match=words) as error:
         find(url, token)
     assert "hush" not in str(error.value)
+
+
+def test_a_login_serves_its_own_address_alone(instance, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.delenv("SHUNTER_JOB_ID", raising=False)
+    instance("shunter", 1)
+    logins.store({OTHER: logins.Login("of-login", at=2, shares_files=False)})
+    assert (find().url, find().token, find().shares_files) == (OTHER, "of-login", False)
+    assert (find(LOCAL).token, find(LOCAL).shares_files) == ("of-shunter", True)
+    with pytest.raises(ShunterError, match="shunter login"):
+        find(OTHER.replace("http", "https"))
+    with pytest.raises(ShunterError, match="shunter login"):
+        find(OTHER.replace("8001", "8002"))
+    assert find(token="for-the-local-one").url == LOCAL
+
+
+def test_a_tunnels_token_does_not_go_to_a_later_local_instance(instance, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    instance("shunter", 2)
+    logins.store({LOCAL: logins.Login("of-login", at=1, shares_files=False)})
+    assert (find().token, find().shares_files) == ("of-shunter", True)

@@ -31,7 +31,7 @@ def free_port() -> int:
 
 
 def clean_environment() -> dict[str, str]:
-    ours = ("SHUNTER_", "DATABASE_URL", "REDIS_URL", "INFLUXDB_", "DJANGO_", "CUDA_")
+    ours = ("SHUNTER_", "DATABASE_URL", "REDIS_URL", "EMAIL_URL", "INFLUXDB_", "DJANGO_", "CUDA_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 

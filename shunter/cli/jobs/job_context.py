@@ -26,6 +26,7 @@ NOT_SHARED = (
     "It runs on the nodes with none of this machine's files or variables. "
     "`shunter submit --upload` sends this folder."
 )
+NO_VARIABLES = "It gets none of this shell's variables, except those that --env names."
 MAX_VARIABLE_BYTES = 128 * 1024 - 1
 CAPPED_ON_LOGIN_NODES = ("as", "cpu", "data", "memlock", "nproc", "rss")
 

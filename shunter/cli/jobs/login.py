@@ -40,8 +40,9 @@ def login(
     if browser and sys.stdout.isatty():
         webbrowser.open(link)
     username = _wait_for_approval(client)
-    shares_files = shared_files or client.url in address.local_instances()
-    logins.store(logins.stored() | {client.url: logins.Login(secret, time.time(), shares_files)})
+    if earlier := (stored := logins.stored()).get(client.url):
+        _revoke(client.url, earlier)
+    logins.store(stored | {client.url: logins.Login(secret, time.time(), shared_files)})
     terminal.show(f"Logged in to {client.url} as {username}. The token is in {logins.file()}.")
 
 
@@ -51,14 +52,18 @@ def logout(url: Annotated[str, typer.Argument(help="By default, the latest login
     url = address.normalised(url) or max(stored, key=lambda each: stored[each].at, default="")
     if url not in stored:
         raise ShunterError(f"There is no login{url and f' for {url}'}.")
+    _revoke(url, stored.pop(url))
+    logins.store(stored)
+    terminal.show(f"Logged out of {url}.")
+
+
+def _revoke(url: str, login: logins.Login) -> None:
     try:
-        Client(url, stored.pop(url).token).call("DELETE", "me/token/")
+        Client(url, login.token).call("DELETE", "me/token/")
     except Unreachable as error:
         terminal.warn(f"{error} Revoke the token at {url}/tokens/.")
     except Refused:
         pass  # It has been revoked already.
-    logins.store(stored)
-    terminal.show(f"Logged out of {url}.")
 
 
 def _wait_for_approval(client: Client) -> str:

@@ -57,7 +57,7 @@ class Script(NamedTuple):
             here, there = str(self.file.absolute()), f"./{path.relative_to(Path.cwd())}"
             return self._replace(text=self.text.replace(shlex.quote(here), shlex.quote(there), 1))
         if self.arguments:
-            raise BadInput(f"The nodes do not have {self.file}. Send its folder with --upload.")
+            raise BadInput(f"The nodes do not have {self.file}. Use `shunter submit --upload`.")
         return self._replace(text=self.source)
 
     def warnings(self) -> Iterator[str]:

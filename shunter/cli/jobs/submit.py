@@ -149,8 +149,7 @@ def submit(
             terminal.warn(f"{script.name}:{skipped.line}: {skipped.text}")
     if is_remote and not in_container:
         job = job_context.without_this_machine(job, chdir or slurms.options.get("chdir", ""))
-        if not upload:
-            terminal.note(job_context.NOT_SHARED)
+        terminal.note(job_context.NO_VARIABLES if upload else job_context.NOT_SHARED)
 
     with options.errors_named_by_option():
         if dry_run or "test-only" in slurms.options:

@@ -22,7 +22,7 @@ def send(client: Client, key: str) -> str:
     if not (max_bytes := client.me().get("max_upload_bytes")):
         raise ShunterError("This server is too old to take --upload.")
     folder = Path.cwd()
-    if folder in (Path.home(), *Path.home().parents):
+    if Path.home().resolve().is_relative_to(folder):
         raise BadInput("--upload would send your whole home, keys and all. Change to a project.")
     files = sorted(set(_files(folder)))
     archive = pack(folder, files, max_bytes)

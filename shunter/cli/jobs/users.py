@@ -27,7 +27,7 @@ def import_file(
 ) -> None:
     """Make and update users from a spreadsheet: all of its rows, or none.
 
-    Columns: username, and any of email, first_name, last_name, groups and unix_account.
+    Columns: username, and any of email, first_name, last_name, groups, unix_account, oidc_subject.
     """
     try:
         body = {"csv": decoded(file.read()), "invite": invite, "dry_run": dry_run}

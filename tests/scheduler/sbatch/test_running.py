@@ -88,7 +88,7 @@ def test_a_jobs_token_acts_as_its_owner_in_its_pool_while_it_runs(started, nodes
     owner.save()
     api = Api(specs[0]["allocation"]["token"])
 
-    assert api.get("me/").json() == {"username": "owner", "is_admin": False, "cluster": "shunter"}
+    assert api.get("me/").json().items() >= {("username", "owner"), ("is_admin", False)}
     assert api.post("jobs/", {"pool": "farm", "command": "true"}).status_code == 201
     assert api.post("jobs/", {"pool": "other", "command": "true"}).status_code == 403
     assert api.post(f"jobs/{elsewhere.pk}/cancel/").status_code == 404
