@@ -1,7 +1,7 @@
 from typing import Any
 
 from django import forms
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 
 from accounts.services.imports import COLUMNS
 from accounts.services.users import TheirJobs
@@ -25,6 +25,8 @@ class UserForm(ChangesOnly, forms.ModelForm[User]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if not Group.objects.exists():
+            del self.fields["groups"]
         if self.instance.pk:
             del self.fields["username"]
             self.initial["unix_account"] = str(getattr(self.instance, "unix_account", ""))
@@ -44,7 +46,9 @@ class ImportForm(forms.Form):
 
 
 class DeactivateForm(forms.Form):
-    jobs = forms.ChoiceField(label="Their jobs", choices=TheirJobs, widget=forms.RadioSelect)
+    jobs = forms.ChoiceField(
+        label="Their jobs", choices=TheirJobs, widget=forms.RadioSelect({"class": "stacked"})
+    )
 
 
 class ResetForm(forms.Form):

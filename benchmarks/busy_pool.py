@@ -20,6 +20,7 @@ from scheduler.models import Attempt, Forecast, Job, LikelyForecast, Pool, Reaso
 from scheduler.queries import snapshots
 from scheduler.services import cycles, nodes, pools, quotas, submissions
 from scheduler.services import jobs as job_services
+from scheduler.services.job_spec import JobSpec
 
 USERS, ROUNDS, HOUR, HISTORY = 200, 7, 3600, 5000
 LIMITS = [n * HOUR // 2 for n in (1, 2, 4, 8, 12, 16, 24, 48, 96)]
@@ -146,8 +147,8 @@ class BusyPool:
             specs = [self._spec() for _ in range(min(count - done, 100))]
             submissions.submit(specs, by=self.rng.choice(self.users))
 
-    def _spec(self) -> submissions.JobSpec:
-        return submissions.JobSpec(
+    def _spec(self) -> JobSpec:
+        return JobSpec(
             pool=self.pool,
             priority=self.rng.randrange(10),
             time_limit_s=self.rng.choice(LIMITS),

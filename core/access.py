@@ -1,6 +1,13 @@
+from typing import Protocol
+
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
+
+
+class Owned(Protocol):
+    @property
+    def owner_id(self) -> int | None: ...
 
 
 def user_of(request: HttpRequest) -> User:
@@ -21,3 +28,8 @@ def require_admin(user: User, to: str) -> None:
 def require_superuser(user: User, to: str) -> None:
     if not user.is_superuser:
         raise PermissionDenied(f"Only a superuser may {to}.")
+
+
+def may_manage(user: User, row: Owned) -> bool:
+    """Whether they may change a job, dataset or topology, and see what only its owner may."""
+    return row.owner_id == user.pk or is_admin(user)

@@ -87,3 +87,25 @@ def _merged(defaults: Any, overrides: Any) -> Any:
     return defaults | {
         name: _merged(defaults.get(name), value) for name, value in overrides.items()
     }
+
+
+def labelled_bars(rows: Sequence[tuple[str, float, str]], axis_title: str) -> dict[str, Any]:
+    """Draw a horizontal bar for each name, value and the value in words."""
+    names, values, labels = map(list, zip(*rows, strict=True))
+    trace = bar(
+        x=values,
+        y=list(range(len(rows))),
+        orientation="h",
+        text=labels,
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+        marker={"color": colour("queued")},
+    )
+    return figure(
+        [trace],
+        height=70 + 28 * len(rows),
+        margin={"r": 80},
+        xaxis={"title": title(axis_title), "fixedrange": True},
+        yaxis=named_rows(names),
+    )

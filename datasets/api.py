@@ -14,6 +14,7 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
 from core.api.parsers import JSONParser
+from core.api.views import start_run
 from core.services import runs
 from core.validators import NAME_PATTERN
 from datasets import batches, serializers
@@ -96,10 +97,7 @@ class DatasetRunViewSet(ReadOnlyModelViewSet[DatasetRun]):
 
     def create(self, request: Request) -> Response:
         """Start a background run, and respond with 202."""
-        serializer = self.get_serializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        serializer.instance = self.start(by=user_of(request), **serializer.validated_data)
-        return Response(serializer.data, status.HTTP_202_ACCEPTED)
+        return start_run(self.get_serializer(data=request.data), self.start, request)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

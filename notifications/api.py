@@ -14,7 +14,7 @@ from core.access import user_of
 from core.api.serializers import ByName, ChoiceField, ListField, RefusesUnknownFields
 from core.api.views import METHODS, AdminsOnly
 from notifications.models import Delivery, EventType, Webhook
-from notifications.services import choices, webhooks
+from notifications.services import preferences, webhooks
 from scheduler.models import Pool
 
 
@@ -72,7 +72,7 @@ class WebhookViewSet(ModelViewSet[Webhook]):
 
 
 class MailChoiceSerializer(RefusesUnknownFields):
-    mail_types = ListField(child=ChoiceField(list(choices.OFFERED)), max_length=100)
+    mail_types = ListField(child=ChoiceField(list(preferences.OFFERED)), max_length=100)
 
 
 class OwnMailChoice(APIView):
@@ -80,12 +80,12 @@ class OwnMailChoice(APIView):
 
     def get(self, request: Request) -> Response:
         """When the caller gets mail about jobs that have no `mail_type`."""
-        return Response(MailChoiceSerializer(choices.of(user_of(request))).data)
+        return Response(MailChoiceSerializer(preferences.of(user_of(request))).data)
 
     def post(self, request: Request) -> Response:
         """Replace the caller's choice."""
         (given := MailChoiceSerializer(data=request.data)).is_valid(raise_exception=True)
-        choices.put(user_of(request), **given.validated_data)
+        preferences.put(user_of(request), **given.validated_data)
         return self.get(request)
 
 

@@ -1,7 +1,8 @@
 from django import forms
 
 from notifications.models import EventType, Webhook
-from notifications.services.choices import OFFERED
+from notifications.services.preferences import OFFERED
+from scheduler.models import Pool
 
 
 class MailChoiceForm(forms.Form):
@@ -9,16 +10,17 @@ class MailChoiceForm(forms.Form):
         label="Mail me when a job of mine",
         required=False,
         choices=OFFERED,
-        widget=forms.CheckboxSelectMultiple,
+        widget=forms.CheckboxSelectMultiple({"class": "stacked"}),
     )
 
 
 class WebhookForm(forms.ModelForm[Webhook]):
+    pool = forms.ModelChoiceField(Pool.objects.all(), required=False, empty_label="Every pool")
     events = forms.MultipleChoiceField(
         label="Tell it when",
         choices=EventType.choices,
         initial=[EventType.JOB_FAILED, EventType.NODE_DOWN],
-        widget=forms.CheckboxSelectMultiple,
+        widget=forms.CheckboxSelectMultiple({"class": "stacked"}),
     )
 
     class Meta:

@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.conf import settings
 
-from notifications import occasions
+from notifications import triggers
 from notifications.services import outbox, sending
 
 
@@ -15,7 +15,7 @@ def deliver() -> None:
 @shared_task(name="notifications.watch_jobs")
 def watch_jobs() -> None:
     if settings.EMAIL_URL:
-        outbox.add(occasions.of_active_jobs())
+        outbox.add(triggers.of_active_jobs())
 
 
 @shared_task(name="notifications.tidy")

@@ -10,7 +10,7 @@ import httpx
 from django.conf import settings
 from django.core.mail import EmailMessage
 
-from notifications import letters
+from notifications import emails
 from notifications.models import SECRET_PREFIX, Delivery, Webhook
 from shunter.common.version import VERSION
 
@@ -73,4 +73,4 @@ def _mail(delivery: Delivery) -> None:
     headers = {"Message-ID": f"<{delivery.message_id}@{domain}>"}
     headers["Auto-Submitted"] = "auto-generated"  # Or absences would be reported back.
     subject = f"[Shunter] {delivery.summary}"
-    EmailMessage(subject, letters.body(delivery), to=[user.email], headers=headers).send()
+    EmailMessage(subject, emails.body(delivery), to=[user.email], headers=headers).send()

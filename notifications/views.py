@@ -13,16 +13,18 @@ from core.access import require_admin, user_of
 from core.pages import form_page, posted_data, refusals_as_messages
 from notifications.forms import MailChoiceForm, WebhookForm
 from notifications.models import Delivery, DeliveryState, Webhook
-from notifications.services import choices, webhooks
+from notifications.services import preferences, webhooks
 
 SHOWN = 50
 
 
 def mail_choice(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    form = MailChoiceForm(posted_data(request), initial={"mail_types": choices.of(user).mail_types})
+    form = MailChoiceForm(
+        posted_data(request), initial={"mail_types": preferences.of(user).mail_types}
+    )
     if form.is_valid():
-        choices.put(user, **form.cleaned_data)
+        preferences.put(user, **form.cleaned_data)
         messages.success(request, "Saved. It holds for your queued and running jobs too.")
         return redirect("notifications")
     context = {"form": form, "deliveries": user.deliveries.all()[:SHOWN]}

@@ -9,7 +9,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.db.models import Max, ProtectedError
 
-from core.access import is_admin
+from core.access import may_manage
 from core.errors import Conflict
 from core.services import runs
 from core.words import listed
@@ -28,10 +28,6 @@ class UnusableFile(ValidationError):
         first = next(each for each in findings if each.severity is Severity.ERROR)
         super().__init__({"text": f"The file cannot be used. Line {first.line}: {first.message}"})
         self.findings = [finding._asdict() for finding in findings]
-
-
-def may_change(user: User, topology: Topology) -> bool:
-    return topology.owner_id == user.pk or is_admin(user)
 
 
 def import_file(
@@ -54,7 +50,7 @@ def import_file(
     with transaction.atomic():
         locked = Topology.objects.select_for_update(no_key=True)
         topology, _ = locked.get_or_create(name=name, defaults={"owner": by})
-        _require_owner(by, topology)
+        _require_manager(by, topology)
         revision = topology.revisions.create(
             number=topology.revisions.aggregate(last=Max("number", default=0))["last"] + 1,
             text=text,
@@ -76,7 +72,7 @@ def _last_settings(topology: Topology) -> Mapping[str, Any]:
 
 
 def delete(topology: Topology, *, by: User) -> None:
-    _require_owner(by, topology)
+    _require_manager(by, topology)
     try:
         topology.delete()
     except ProtectedError as error:
@@ -134,6 +130,6 @@ def _names(text: str, field: str) -> list[str] | None:
         raise ValidationError({field: f"This hostlist cannot be used: {error}."}) from None
 
 
-def _require_owner(user: User, topology: Topology) -> None:
-    if not may_change(user, topology):
+def _require_manager(user: User, topology: Topology) -> None:
+    if not may_manage(user, topology):
         raise PermissionDenied(f"Only its owner and admins may change the topology {topology}.")

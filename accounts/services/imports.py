@@ -20,7 +20,7 @@ MAX_ROWS, MAX_ERRORS = 5000, 20
 
 
 @dataclass
-class Outcome:
+class ImportResult:
     created: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
@@ -29,10 +29,10 @@ class Outcome:
 
 
 @transaction.atomic
-def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> Outcome:
+def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> ImportResult:
     """An empty cell changes nothing, and nobody leaves a group. Only new users are invited."""
     require_superuser(by, "import users")
-    outcome, errors, first_lines = Outcome(), [], dict[str, int]()
+    outcome, errors, first_lines = ImportResult(), [], dict[str, int]()
     old_groups = set(Group.objects.all())
     for line, cells in _rows(text, outcome.warnings):
         try:

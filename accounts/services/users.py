@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from core.access import require_superuser
 from core.errors import Conflict
-from core.services.accounts import password_link
+from core.services.passwords import password_link
 from core.words import counted
-from notifications import letters
+from notifications import emails
 from notifications.models import Delivery
 from notifications.services import outbox
 from scheduler.models import Job, JoinToken, UnixAccount
@@ -92,7 +92,7 @@ def invite(user: User, *, by: User) -> tuple[str, bool]:
         raise Conflict(f"{user.username} is deactivated.")
     if is_mailed := bool(settings.EMAIL_URL and user.email):
         summary = f"{by.username} has invited you"
-        outbox.add([Delivery(key=str(uuid4()), user=user, type=letters.INVITED, summary=summary)])
+        outbox.add([Delivery(key=str(uuid4()), user=user, type=emails.INVITED, summary=summary)])
     return password_link(user), is_mailed
 
 
@@ -103,7 +103,7 @@ def mail_reset(address: str) -> None:
         Delivery(
             key=f"reset:{user.pk}:{period}",
             user=user,
-            type=letters.RESET,
+            type=emails.RESET,
             summary="Someone asked to reset your password",
         )
         for user in User.objects.filter(email__iexact=address, is_active=True)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -40,6 +41,13 @@ class AdminsOnly(permissions.IsAuthenticated):
 
     def has_permission(self, request: Request, view: views.APIView) -> bool:
         return super().has_permission(request, view) and is_admin(user_of(request))
+
+
+def start_run(serializer: Any, service: Callable[..., object], request: Request) -> Response:
+    """Start a background run with the serializer's input, and answer 202 with that run."""
+    serializer.is_valid(raise_exception=True)
+    serializer.instance = service(by=user_of(request), **serializer.validated_data)
+    return Response(serializer.data, status.HTTP_202_ACCEPTED)
 
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:

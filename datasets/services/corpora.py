@@ -13,7 +13,7 @@ from django.core.files.storage import FileSystemStorage
 from django.db import IntegrityError, transaction
 from django.db.models import F
 
-from core.access import is_admin
+from core.access import may_manage
 from core.errors import Conflict
 from core.services import runs
 from core.words import counted
@@ -21,10 +21,6 @@ from datasets import dependants, files
 from datasets.description import Description, describe, require_one_kind
 from datasets.models import Dataset, DeletedDataset, Survey
 from datasets.splits import SplitSpec, by_default, parse_splits, patterns
-
-
-def may_manage(user: User, dataset: Dataset) -> bool:
-    return dataset.owner_id == user.pk or is_admin(user)
 
 
 def require_manager(user: User, dataset: Dataset) -> None:

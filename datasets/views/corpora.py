@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.forms import refusals_shown_on
 from core.middleware import takes_uploads
 from core.pages import form_page, posted_data, refusals_as_messages
@@ -56,7 +56,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
     benchmarks = list(dataset.benchmarks.all()[:BENCHMARKS_DRAWN])
     context = {
         "dataset": dataset,
-        "manages": corpora.may_manage(user_of(request), dataset),
+        "manages": may_manage(user_of(request), dataset),
         "shards": Paginator(dataset.described_shards(), SHARDS_SHOWN).get_page(
             request.GET.get("page")
         ),

@@ -12,7 +12,7 @@ from django.db.models import Count, Q
 
 from core import sql
 from core.words import counted
-from notifications import letters, occasions, payloads
+from notifications import emails, payloads, triggers
 from notifications.models import Delivery, DeliveryState, Webhook
 from scheduler.models import Event
 
@@ -56,19 +56,19 @@ def _digest(mails: Sequence[Delivery]) -> Delivery:
     return Delivery(
         key=f"digest:{mails[0].message_id}",
         user_id=mails[0].user_id,
-        type=letters.DIGEST,
+        type=emails.DIGEST,
         summary=f"{counted(len(mails), 'message')} about your jobs came at once",
-        body=letters.listing(mails),
+        body=emails.listing(mails),
     )
 
 
 def _deliveries_for(event_ids: list[int]) -> list[Delivery]:
     webhooks = list(Webhook.objects.all())
     kinds = {kind for hook in webhooks for kind in payloads.kinds_for(hook)}
-    if not (kinds := kinds.union(occasions.EVENT_KINDS if settings.EMAIL_URL else ())):
+    if not (kinds := kinds.union(triggers.EVENT_KINDS if settings.EMAIL_URL else ())):
         return []
     related = ("job__pool", "job__owner__mail_choice", "job__external", "job__array", "node", "by")
     events = Event.objects.filter(Q(final=True) | Q(kind__in=kinds), pk__in=event_ids)
     events = events.select_related("pool", *related).defer(*UNREAD)
     found = [each for event in events for hook in webhooks for each in payloads.of(event, hook)]
-    return found + (occasions.of_events(events) if settings.EMAIL_URL else [])
+    return found + (triggers.of_events(events) if settings.EMAIL_URL else [])

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from core.access import user_of
-from core.api.views import AdminsOnly
+from core.api.views import AdminsOnly, start_run
 from core.services import runs
 from profiling.api.serializers import (
     IssuedTokenSerializer,
@@ -49,10 +49,7 @@ class ImportViewSet(ReadOnlyModelViewSet[ProfileImport]):
     @extend_schema(responses={202: ProfileImportSerializer})
     def create(self, request: Request) -> Response:
         """Import a file of line protocol, plain or gzipped, as a background run."""
-        serializer = self.get_serializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        serializer.instance = imports.start(**serializer.validated_data, by=user_of(request))
-        return Response(serializer.data, status.HTTP_202_ACCEPTED)
+        return start_run(self.get_serializer(data=request.data), imports.start, request)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

@@ -21,9 +21,11 @@ from core.api.serializers import (
     RefusesUnknownFields,
     RunSerializer,
 )
+from core.api.views import start_run
 from core.services import runs
 from scheduler.api.authentication import ALSO_JOBS, require_own_pool
-from scheduler.api.serializers import ExpectationSerializer, JobSerializer
+from scheduler.api.estimates import ExpectationSerializer
+from scheduler.api.serializers import JobSerializer
 from scheduler.forecasting import job_forecasts, replays
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import JobForecast, Policy, Pool, Replay
@@ -109,10 +111,7 @@ class ReplayViewSet(mixins.DestroyModelMixin, ReadOnlyModelViewSet[Replay]):
 
         With a pool, it can also vary the nodes, the quotas and preemption.
         """
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance = replays.start(by=user_of(request), **given.validated_data)
-        return Response(given.data, status.HTTP_202_ACCEPTED)
+        return start_run(self.get_serializer(data=request.data), replays.start, request)
 
     def perform_destroy(self, instance: Replay) -> None:
         replays.delete(instance, by=user_of(self.request))

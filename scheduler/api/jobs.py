@@ -18,18 +18,17 @@ from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
 from scheduler.api import job_lists
 from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job, require_own_pool
-from scheduler.api.serializers import (
+from scheduler.api.estimates import WhySerializer
+from scheduler.api.job_requests import (
     BrokenSerializer,
     ChannelSerializer,
     FinishSerializer,
-    JobSerializer,
     ListQuerySerializer,
     LogQuerySerializer,
     ResubmitSerializer,
     SignalSerializer,
-    TryPartSerializer,
-    WhySerializer,
 )
+from scheduler.api.serializers import JobSerializer, TryPartSerializer
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import LikelyStart, StartEstimate
 from scheduler.models import Job

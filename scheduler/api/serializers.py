@@ -1,11 +1,12 @@
 """Jobs, as the API shows and takes them."""
 
 from datetime import UTC
-from typing import Any, get_args
+from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from core.access import may_manage
 from core.api.serializers import (
     BulkModelSerializer,
     ByName,
@@ -16,7 +17,6 @@ from core.api.serializers import (
 from core.validators import MAX_INT, validate_not_utf16
 from scheduler.api.authentication import pool_of_calling_job
 from scheduler.api.fields import (
-    MAX_ID,
     EnvironmentField,
     IdsField,
     IndexesField,
@@ -33,10 +33,7 @@ from scheduler.models.validators import (
     validate_one_line,
 )
 from scheduler.queries import attributes
-from scheduler.queries.access import may_manage
-from scheduler.services.nodes import MAX_REASON_LENGTH
-from scheduler.services.submissions import JobSpec
-from shunter.common.node_protocol import ChannelTarget, SignalTarget
+from scheduler.services.job_spec import JobSpec
 
 TIMES = ("submitted_at", "queued_since", "started_at", "finished_at")
 MOMENT = serializers.DateTimeField(default_timezone=UTC)
@@ -229,86 +226,3 @@ class JobSerializer(RefusesUnknownFields, BulkModelSerializer):
     def _manages(self, job: Job) -> bool:
         request = self.context["request"]
         return pool_of_calling_job(request) in (None, job.pool_id) and may_manage(request.user, job)
-
-
-class SuggestionSerializer(serializers.Serializer[Any]):
-    change = serializers.DictField(help_text="A body for PATCH on the job.")
-    expected_start = serializers.DateTimeField()
-    message = serializers.CharField()
-
-
-class ExpectationSerializer(serializers.Serializer[Any]):
-    expected_start = serializers.DateTimeField(allow_null=True)
-    estimated_by = serializers.ChoiceField(["shunter", "slurm"])
-    forecast_note = serializers.CharField(source="note", help_text="Why it has none, if so.")
-    suggestions = SuggestionSerializer(many=True, allow_null=True, help_text="Null: not ready.")
-
-
-class WhySerializer(ExpectationSerializer):
-    likely_start = serializers.DateTimeField(allow_null=True, help_text="By past run times.")
-    start_range = serializers.ListField(
-        child=serializers.DateTimeField(),
-        allow_null=True,
-        help_text="Its 10th and 90th percentiles.",
-    )
-    likely_note = serializers.CharField(
-        help_text="Why it has no likely start, if for a reason of its own."
-    )
-    guarded_at = serializers.DateTimeField(allow_null=True, help_text="Under `short_first`.")
-    likely_inferred = serializers.BooleanField(help_text="From an outside system's order.")
-    likely_end = serializers.DateTimeField(allow_null=True, help_text="Of a running job.")
-    reason = ReasonSerializer(allow_null=True)
-    position = serializers.IntegerField(allow_null=True)
-    root_blockers = serializers.ListField(child=serializers.IntegerField())
-
-
-class ListQuerySerializer(serializers.Serializer[Any]):
-    brief = serializers.BooleanField(
-        default=False, help_text="Leave out `command`, and from `env` all but SHUNTER_ variables."
-    )
-
-
-class LogQuerySerializer(serializers.Serializer[Any]):
-    attempt = serializers.IntegerField(required=False, min_value=1, max_value=MAX_ID)
-    offset = serializers.IntegerField(default=0, min_value=0, max_value=2**62)
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if attrs["offset"] and "attempt" not in attrs:
-            raise serializers.ValidationError(
-                {"attempt": "An offset is into one attempt's output."}
-            )
-        return attrs
-
-
-class ResubmitSerializer(RefusesUnknownFields):
-    advised = serializers.BooleanField(default=False, help_text="With what its profile advises.")
-    dependants = serializers.BooleanField(
-        source="with_dependants", default=False, help_text="Queued jobs that wait for it follow."
-    )
-
-
-class FinishSerializer(RefusesUnknownFields):
-    exit_code = serializers.IntegerField(default=0, min_value=0, max_value=255)
-
-
-class BrokenSerializer(RefusesUnknownFields):
-    reason = serializers.CharField(max_length=MAX_REASON_LENGTH, help_text="Anyone sees it.")
-    nodes = ListField(
-        child=serializers.CharField(max_length=128),
-        source="names",
-        required=False,
-        max_length=1000,
-        help_text="The broken rigs' names. A lease with one rig need not give it.",
-    )
-
-
-class SignalSerializer(RefusesUnknownFields):
-    signal = SignalField(max_length=20, help_text="Such as USR1, or 10.")
-    to = ChoiceField(get_args(SignalTarget), default="all")
-
-
-class ChannelSerializer(RefusesUnknownFields):
-    to = ChoiceField(get_args(ChannelTarget), write_only=True)
-    port = serializers.IntegerField(required=False, write_only=True, min_value=1, max_value=65_535)
-    node = serializers.CharField(required=False, write_only=True, max_length=128)
-    ticket = serializers.CharField(read_only=True, help_text="For a WebSocket to `relay/`.")

@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 
 from core import charts
 from core.words import counted
-from scheduler.charts.set_aside import MAX_BLOCKERS, Wait
+from scheduler.charts.set_aside import MAX_BLOCKERS, WaitingGroup
 from scheduler.charts.tiers import Queue, Tier, hover
 from scheduler.models import Job
 
@@ -40,7 +40,7 @@ class Marker(NamedTuple):
     job: Job | None = None
 
 
-def blocked_by(queue: Queue, waits: Sequence[Wait]) -> dict[str, Any] | None:
+def blocked_by(queue: Queue, waits: Sequence[WaitingGroup]) -> dict[str, Any] | None:
     labels, traces = _tiers(queue) if queue.layers else ([], [])
     dividers = [_divider(len(labels))] if labels and waits else []
     top = -0.25 if labels else -0.5
@@ -97,7 +97,7 @@ def _tiers(queue: Queue) -> tuple[list[str], list[charts.Trace]]:
     ]
 
 
-def _wait(wait: Wait, row: int, queue: Queue) -> list[charts.Trace]:
+def _wait(wait: WaitingGroup, row: int, queue: Queue) -> list[charts.Trace]:
     """Draw the jobs that share a reason, with an arrow to each of their blockers."""
     waiter = _job_marker(wait.first, WAITER_X, row, WAIT_LETTERS)
     if wait.job_count > 1:

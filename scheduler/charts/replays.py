@@ -45,25 +45,9 @@ def mean_waits(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     """Draw a bar for each row, by its `label`."""
     if not (rows := [row for row in rows if row["jobs"]]):
         return None
-    waits = [row["mean_wait_s"] for row in rows]
-    unit, unit_s = charts.time_unit(max(waits))
-    bar = charts.bar(
-        x=[wait / unit_s for wait in waits],
-        y=list(range(len(rows))),
-        orientation="h",
-        text=list(map(duration, waits)),
-        textposition="outside",
-        cliponaxis=False,
-        hoverinfo="skip",
-        marker={"color": charts.colour("queued")},
-    )
-    return charts.figure(
-        [bar],
-        height=70 + 28 * len(rows),
-        margin={"r": 80},
-        xaxis={"title": charts.title(f"Mean wait ({unit})"), "fixedrange": True},
-        yaxis=charts.named_rows([row["label"] for row in rows]),
-    )
+    unit, unit_s = charts.time_unit(max(row["mean_wait_s"] for row in rows))
+    bars = [(r["label"], r["mean_wait_s"] / unit_s, duration(r["mean_wait_s"])) for r in rows]
+    return charts.labelled_bars(bars, f"Mean wait ({unit})")
 
 
 def _ticks(*, min_gap: float) -> dict[str, Any]:

@@ -21,7 +21,7 @@ MAX_WAITS = 4
 MAX_BLOCKERS = 3
 
 
-class Wait(NamedTuple):
+class WaitingGroup(NamedTuple):
     """The jobs that share one reason, and so have the same blockers."""
 
     label: str
@@ -34,7 +34,7 @@ class Wait(NamedTuple):
 
 
 class SetAside(NamedTuple):
-    waits: Sequence[Wait] = ()
+    waits: Sequence[WaitingGroup] = ()
     left_out: int = 0
     """How many such jobs are in none of the waits."""
 
@@ -61,7 +61,7 @@ def set_aside(viewer: User, groups: Sequence[QueueGroup]) -> SetAside:
     jobs = Job.objects.listed().seen_by(viewer).in_bulk(wanted)
 
     waits = [
-        Wait(
+        WaitingGroup(
             LABELS[code],
             code,
             jobs[first_ids[pk]],

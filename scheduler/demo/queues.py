@@ -11,6 +11,7 @@ from django.utils import timezone
 from core.errors import Conflict
 from scheduler.models import Job, Pool
 from scheduler.services import cycles, nodes, pools, sbatch_jobs, submissions
+from scheduler.services.job_spec import JobSpec
 
 LEASE_POOL = "gpu-testbed"
 
@@ -60,11 +61,11 @@ SCRIPTS: list[tuple[str, int, float, str, dict[str, Any]]] = [
         "echo 'I hold every CPU. Cancel me, and the others start.'\n"
         "echo 'Or, after a minute, submit a job at priority 10: it preempts me.'\n"
         'for step in $(seq 900); do echo "step $step of 900"; sleep 1; done\n',
-        {"preemptible": True},
+        {"preemptible": True, "time_limit_s": 1200},
     ),
-    ("checksum", 5, 1, "head -c 200M /dev/zero | sha256sum\nsleep 10\n", {}),
-    ("disk-report", 1, 0, "df -h .\nsleep 5\n", {}),
-    ("tidy-up", 0, 0, "echo 'Last in line'\n", {}),
+    ("checksum", 5, 1, "head -c 200M /dev/zero | sha256sum\nsleep 10\n", {"time_limit_s": 300}),
+    ("disk-report", 1, 0, "df -h .\nsleep 5\n", {"time_limit_s": 300}),
+    ("tidy-up", 0, 0, "echo 'Last in line'\n", {"time_limit_s": 300}),
 ]
 SLURM_SCRIPT = """#!/bin/bash
 #SBATCH --job-name=demo-slurm-script
@@ -116,7 +117,7 @@ def seed_leases(admin: User) -> None:
         for name, owner, hours, priority, cpus, gpus, rest in sorted(leases, key=lambda x: -x[2]):
             size = {"cpus": cpus, "gpus": gpus, "memory_mb": cpus * 4096, **rest}
             submissions.submit(
-                [submissions.JobSpec(pool=pool, name=name, priority=priority, **size)],
+                [JobSpec(pool=pool, name=name, priority=priority, **size)],
                 by=user_called(owner),
                 at=timezone.now() - timedelta(hours=hours),
             )
@@ -129,7 +130,7 @@ def seed_jobs(admin: User, pool: Pool, cpus: int) -> None:
         return
     pool = pools.change(pool, by=admin, preemption=True, preempt_min_runtime_s=60)
     specs = [
-        submissions.JobSpec(
+        JobSpec(
             pool=pool,
             name=f"demo-{name}",
             priority=priority,

@@ -14,6 +14,7 @@ from scheduler.demo.queues import create_testbed, user_called
 from scheduler.forecasting import replays
 from scheduler.models import Job, Pool
 from scheduler.services import cycles, maintenance, nodes, quotas, shares, submissions
+from scheduler.services.job_spec import JobSpec
 from topology.services import import_file
 
 POOL, HOUR = "training", 3600
@@ -49,8 +50,8 @@ def seed_training(admin: User) -> None:
             "cpus": 8 * gpus or 4,
             "time_limit_s": int(hours * HOUR),
         }
-        spec = submissions.JobSpec(pool=pool, name=name, **size | rest)
-        [job] = submissions.submit([spec], by=user_called(f"demo-{owner}"))
+        spec = JobSpec(pool=pool, name=name, **size | rest)
+        [job] = submissions.submit([spec], by=user_called(f"demo-{owner}") if owner else admin)
         cycles.run(pool.pk)
         return job
 
@@ -64,6 +65,7 @@ def seed_training(admin: User) -> None:
     submit("ablation", "student", 2)
     submit("pick-best", "student", 0.5, gpus=1, after_arrays=[sweep.array_id])
     submit("evaluate", "release", 1, after=[scale_up.pk])
+    submit("your-experiment", "", 12, nodes=3)  # So that the front page has a likely start.
     start = (timezone.now() + timedelta(hours=20)).replace(minute=0, second=0, microsecond=0)
     times = {"starts_at": start, "ends_at": start + timedelta(hours=4)}
     maintenance.create(by=admin, pool=pool, nodes="gpu[01-04]", reason="New firmware", **times)

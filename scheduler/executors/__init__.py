@@ -19,10 +19,6 @@ def register(executor: Executor) -> None:
     _registry[executor.name] = executor
 
 
-def unregister(name: str) -> None:
-    del _registry[name]
-
-
 def load_builtin() -> None:
     """Import the module `executor` of each package here, which registers its own."""
     for module in pkgutil.iter_modules(__path__):

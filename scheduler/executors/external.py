@@ -14,7 +14,7 @@ from core.batches import batches
 from scheduler import engine
 from scheduler.engine.policies import HandoverChain
 from scheduler.executors.protocol import Executor, Starts
-from scheduler.models import Attempt, Delivery, ExternalJob, Job, Pool
+from scheduler.models import Attempt, DispatchState, ExternalJob, Job, Pool
 from scheduler.services import changes, reasons
 
 
@@ -56,7 +56,7 @@ class ExternalExecutor(Executor):
     def take_back(self, job: Job) -> bool:
         if not job.external_job:
             return True
-        if not job.attempts.open().filter(delivery=Delivery.ASSIGNED).delete()[0]:
+        if not job.attempts.open().filter(delivery=DispatchState.ASSIGNED).delete()[0]:
             return False
         ExternalJob.objects.filter(job=job).delete()
         changes.record_jobs(job.pool_id, [job.pk])

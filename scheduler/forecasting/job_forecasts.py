@@ -14,6 +14,7 @@ from scheduler.forecasting import pool_forecasts
 from scheduler.forecasting.lookahead import DRAFTED
 from scheduler.models import Job, JobForecast
 from scheduler.services import submissions
+from scheduler.services.job_spec import JobSpec
 
 # A suggestion is made to hold for a minute.
 VALID_FOR = timedelta(seconds=60)
@@ -40,7 +41,7 @@ def of(job: Job) -> JobForecast | None:
     return job_forecast if holds else None
 
 
-def preview(spec: submissions.JobSpec, *, by: User) -> JobForecast:
+def preview(spec: JobSpec, *, by: User) -> JobForecast:
     """Ask for the forecast of a job that is not submitted. Of an array, it is the first job's."""
     [job] = submissions.drafts([spec], by, timezone.now()).firsts
     draft = {name: getattr(job, name) for name in DRAFTED}

@@ -15,7 +15,8 @@ from django.db.models import F
 from scheduler import engine
 from scheduler.engine.snapshot import NodeChoice
 from scheduler.models import Job, Node, Pool
-from scheduler.models.jobs import JobQuerySet, expand_hostlist
+from scheduler.models.hostlists import expand_hostlist
+from scheduler.models.jobs import JobQuerySet
 from scheduler.queries.run_times import OWNER
 
 

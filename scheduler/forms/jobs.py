@@ -23,7 +23,7 @@ from scheduler.models.states import RETRYABLE
 from scheduler.queries.access import pools_open_to
 from scheduler.sbatch import directives, options, request
 from scheduler.services import rules
-from scheduler.services.submissions import JobSpec
+from scheduler.services.job_spec import JobSpec
 
 DEFAULT_POOL = "default"
 REQUEST = ("priority", "nodes", "cpus", "memory_mb", "gpus", "time_limit_s")

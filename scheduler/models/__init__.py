@@ -1,18 +1,21 @@
-from scheduler.models.accounts import UnixAccount
-from scheduler.models.attempts import Attempt, Delivery, OutputChunk
+from scheduler.models.arrays import JobArray
+from scheduler.models.attempts import Attempt, DispatchState, OutputChunk
+from scheduler.models.changes import PoolChange, Wakeup
 from scheduler.models.clusters import Cluster, Discovery
 from scheduler.models.events import Event, EventKind, MoveCount
 from scheduler.models.external_jobs import ExternalJob, ExternalTry
 from scheduler.models.forecasts import FirstForecast, Forecast, JobForecast, LikelyForecast, Replay
-from scheduler.models.jobs import Job, JobArray, Launch, Outcome, Submission
+from scheduler.models.jobs import Job
 from scheduler.models.kubernetes import KubernetesLink, KubernetesObject
 from scheduler.models.limits import Quota, Share
 from scheduler.models.maintenance import MaintenanceWindow
-from scheduler.models.nodes import Confinement, Node, NodeState
-from scheduler.models.pools import JoinToken, Policy, Pool, PoolChange, Wakeup
+from scheduler.models.nodes import Confinement, JoinToken, Node, NodeState
+from scheduler.models.pools import Policy, Pool
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import Script
-from scheduler.models.states import ACTIVE, Cause, JobState
+from scheduler.models.states import ACTIVE, Cause, JobState, Launch, Outcome
+from scheduler.models.submissions import Submission
+from scheduler.models.unix_accounts import UnixAccount
 from scheduler.models.uploads import Upload
 from scheduler.models.usage import PoolHour, UsageRecord, UsageTotal
 
@@ -22,8 +25,8 @@ __all__ = [
     "Cause",
     "Cluster",
     "Confinement",
-    "Delivery",
     "Discovery",
+    "DispatchState",
     "Event",
     "EventKind",
     "ExternalJob",

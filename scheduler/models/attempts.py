@@ -13,7 +13,7 @@ from scheduler.models.states import Cause, JobState
 UNSETTLED = Q(ended_at=None) | Q(presumed_lost=True)
 
 
-class Delivery(models.TextChoices):
+class DispatchState(models.TextChoices):
     ASSIGNED = "assigned", "The node has not been told"
     SENT = "sent", "The node may have it"
     RECEIVED = "received", "The node has it"
@@ -50,7 +50,9 @@ class Attempt(models.Model):
     try_cpus = models.IntegerField("CPUs per node", null=True)
     try_gpus = models.IntegerField("GPUs per node", null=True)
 
-    delivery = models.CharField(max_length=10, choices=Delivery, default=Delivery.ASSIGNED)
+    delivery = models.CharField(
+        max_length=10, choices=DispatchState, default=DispatchState.ASSIGNED
+    )
     stop_cause = models.CharField(
         max_length=15, choices=Cause, blank=True, help_text="Why it was told to stop, if it was."
     )

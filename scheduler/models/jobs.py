@@ -14,11 +14,13 @@ from django.utils import timezone
 from core.access import is_admin
 from core.batches import batches
 from core.validators import between
+from scheduler.models.arrays import JobArray
+from scheduler.models.hostlists import expand_hostlist
 from scheduler.models.pools import PRIORITY_BOUNDS, Pool
 from scheduler.models.queue_order import queue_order
 from scheduler.models.reasons import Reason
 from scheduler.models.scripts import CommandField, EnvField, Script
-from scheduler.models.states import ACTIVE, Cause, JobState
+from scheduler.models.states import ACTIVE, Cause, JobState, Launch, Outcome
 from scheduler.models.validators import (
     DAY_S,
     MAX_GPUS,
@@ -35,7 +37,6 @@ from scheduler.models.validators import (
     validate_rlimits,
     validate_sbatch,
 )
-from topology.fabric import hostlist
 
 if TYPE_CHECKING:
     from scheduler.models.attempts import Attempt
@@ -45,36 +46,11 @@ if TYPE_CHECKING:
 SIGNALS = between(1, 64)
 
 
-class Outcome(models.TextChoices):
-    """How the jobs that a job comes after must end."""
-
-    SUCCESS = "success", "Succeed"
-    FAILURE = "failure", "Fail"
-    ANY = "any", "End in any way"
-
-    def is_met_by(self, ending: str) -> bool:
-        return self == Outcome.ANY or (ending == JobState.SUCCEEDED) == (self == Outcome.SUCCESS)
-
-
-class Launch(models.TextChoices):
-    """Where the script of a job with several nodes runs."""
-
-    EACH_NODE = "each_node", "On each node"
-    ONCE = "once", "Once, on the first node"
-
-
 class Place(NamedTuple):
     """A node on which an outside system has put a job. Its GPUs there are not known."""
 
     node_name: str
     gpus: tuple[int, ...] = ()
-
-
-def expand_hostlist(hosts: str) -> list[str]:
-    try:
-        return hostlist.expand(hosts, limit=settings.SHUNTER_MAX_HOSTLIST)
-    except hostlist.HostlistError:
-        return [hosts]
 
 
 def usual_retry_on() -> list[str]:
@@ -90,28 +66,6 @@ def is_redacted(viewer: User, path: str = "") -> Case:
     private = Pool.objects.filter(private=True).values_list("pk", flat=True)
     in_private_pool = Q(**{f"{path}pool__in": [] if is_admin(viewer) else list(private)})
     return Case(When(in_private_pool & ~Q(**{f"{path}owner": viewer}), True), default=False)
-
-
-class JobArray(models.Model):
-    """Jobs that were submitted as one, and differ only in their index."""
-
-    size = models.IntegerField()
-    cap = models.IntegerField(
-        null=True, blank=True, validators=between(1), help_text="How many may run at once."
-    )
-    # These stay true when its jobs are deleted. An array that is mirrored has none of them.
-    first_job = models.BigIntegerField(
-        null=True, db_index=True, help_text="Its id names the array in Slurm's commands."
-    )
-    min_index = models.IntegerField(null=True)
-    max_index = models.IntegerField(null=True)
-    index_step = models.IntegerField(default=1)
-
-    def __str__(self) -> str:
-        return f"array {self.pk}"
-
-    def get_absolute_url(self) -> str:
-        return reverse("array", args=[self.pk])
 
 
 NOT_DESCRIBED = (
@@ -501,19 +455,3 @@ class Job(models.Model):
         if self.final or not self.finished_at:
             return None
         return self.finished_at + timedelta(seconds=settings.SHUNTER_LOST_FINAL_S)
-
-
-class Submission(models.Model):
-    """Remembers an Idempotency-Key, so that a repeated request gets the same jobs back."""
-
-    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
-    key = models.CharField(max_length=255)
-    fingerprint = models.CharField(max_length=64)
-    job_ids = models.JSONField(default=list)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(name="key_once_per_user", fields=["owner", "key"])]
-
-    def __str__(self) -> str:
-        return self.key

@@ -8,7 +8,7 @@ from django.db.models import F, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from scheduler.models.jobs import expand_hostlist
+from scheduler.models.hostlists import expand_hostlist
 from scheduler.models.pools import Pool
 from scheduler.models.validators import validate_hostlist, validate_one_line
 

@@ -1,3 +1,4 @@
+from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -111,3 +112,16 @@ class Node(models.Model):
     @property
     def queue(self) -> str:
         return f"node.{self.pk}"
+
+
+class JoinToken(models.Model):
+    """Lets machines join one pool until it expires. Each then gets a token of its own."""
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="join_tokens")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_by = models.ForeignKey(User, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"join token {self.pk}"

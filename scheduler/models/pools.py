@@ -1,11 +1,10 @@
 import copy
 
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
 from django.db.models import Q
 from django.urls import reverse
-from django.utils import timezone
 
 from core.validators import between, validate_name
 from scheduler import executors
@@ -326,42 +325,3 @@ class Pool(models.Model):
     def has_a_queue(self) -> bool:
         """Whether any job awaits a cycle. As a subquery for all pools, this can scan every job."""
         return self.jobs.filter(self.awaits_cycle).exists()
-
-
-class Wakeup(models.Model):
-    """The pool is due a cycle. It is a row of its own, since a long commit locks the pool's."""
-
-    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
-    sent_at = models.DateTimeField(default=timezone.now, help_text="When its last message was.")
-
-    def __str__(self) -> str:
-        return f"Wake-up for pool {self.pool_id}"
-
-
-class PoolChange(models.Model):
-    """An entry in a pool's change log. The next cycle reads what it names, and deletes it."""
-
-    class Subject(models.TextChoices):
-        JOBS = "jobs"
-        NODES = "nodes"
-        SETTINGS = "settings"
-
-    pool = models.ForeignKey(Pool, models.CASCADE, related_name="changes")
-    subject = models.CharField(max_length=10, choices=Subject)
-    keys = models.JSONField(default=list, help_text="The jobs' ids, or the nodes' names.")
-
-    def __str__(self) -> str:
-        return f"Change of {self.subject} in pool {self.pool_id}"
-
-
-class JoinToken(models.Model):
-    """Lets machines join one pool until it expires. Each then gets a token of its own."""
-
-    pool = models.ForeignKey(Pool, models.CASCADE, related_name="join_tokens")
-    digest = models.CharField(max_length=64, unique=True, editable=False)
-    created_by = models.ForeignKey(User, models.CASCADE, related_name="+")
-    created_at = models.DateTimeField(default=timezone.now)
-    expires_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return f"join token {self.pk}"

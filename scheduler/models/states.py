@@ -43,7 +43,25 @@ class Cause(models.TextChoices):
     UNLISTED = "unlisted", "The system that had it does not list it"
 
 
-MAKING_WAY = (Cause.PREEMPTED, Cause.MAINTENANCE)
+EVICTION_CAUSES = (Cause.PREEMPTED, Cause.MAINTENANCE)
 """A job that is stopped for one of these has the pool's time to save its work."""
-REQUEUING = (Cause.REQUEUED, Cause.STUCK, *MAKING_WAY)
+REQUEUING = (Cause.REQUEUED, Cause.STUCK, *EVICTION_CAUSES)
 """A job that is stopped for one of these goes back to the queue, and uses up no retry."""
+
+
+class Outcome(models.TextChoices):
+    """How the jobs that a job comes after must end."""
+
+    SUCCESS = "success", "Succeed"
+    FAILURE = "failure", "Fail"
+    ANY = "any", "End in any way"
+
+    def is_met_by(self, ending: str) -> bool:
+        return self == Outcome.ANY or (ending == JobState.SUCCEEDED) == (self == Outcome.SUCCESS)
+
+
+class Launch(models.TextChoices):
+    """Where the script of a job with several nodes runs."""
+
+    EACH_NODE = "each_node", "On each node"
+    ONCE = "once", "Once, on the first node"

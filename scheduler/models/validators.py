@@ -6,6 +6,7 @@ from django.core.validators import RegexValidator, URLValidator
 from scheduler.sbatch import mail_types, values
 from scheduler.sbatch.options import SYNTAX
 from shunter.common import process_limits
+from shunter.common.process_limits import MAX_VARIABLE_BYTES
 
 MAX_OPTION_LENGTH = 30_000
 DAY_S = 86_400
@@ -16,7 +17,6 @@ MAX_NAMESPACES = 100
 MAX_PAIRS, MAX_VALUE_LENGTH = 20, 500
 LABEL_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:=/+-]{0,63}"
 # Linux refuses to start a program with a longer variable.
-MAX_VARIABLE_BYTES = 128 * 1024 - 1
 
 validate_one_line = RegexValidator(
     r"[\x00-\x1f\x7f-\x9f]", "Use one line, without control characters.", inverse_match=True

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 
-from core.access import is_admin
+from core.access import is_admin, may_manage
 from core.batches import batches
 from core.errors import Conflict
 from scheduler.models import Job, Pool
@@ -54,11 +54,6 @@ def barred_jobs(jobs: Sequence[Job]) -> dict[int, str]:
 def shares_open_to(user: User) -> Q:
     """Return the condition for the shares that the user may see. One tells how much was run."""
     return Q() if is_admin(user) else Q(pool__private=False) | Q(user=user)
-
-
-def may_manage(user: User, job: Job) -> bool:
-    """Whether they may change the job, and see its command, environment and output."""
-    return job.owner_id == user.pk or is_admin(user)
 
 
 def require_manager(user: User, job: Job) -> None:

@@ -17,7 +17,8 @@ from core.filters import IntegerFilter, SortFilter
 from core.paging import searched
 from scheduler.forms.fields import MomentField
 from scheduler.models import ACTIVE, Attempt, EventKind, ExternalJob, JobState, Node, Pool
-from scheduler.models.jobs import JobQuerySet, expand_hostlist
+from scheduler.models.hostlists import expand_hostlist
+from scheduler.models.jobs import JobQuerySet
 from scheduler.models.validators import validate_pairs
 from scheduler.queries import job_ids
 from scheduler.sbatch.dependencies import JobId, job_id

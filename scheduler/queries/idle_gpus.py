@@ -21,7 +21,7 @@ MIN_WATCHED_S = 60
 Span = tuple[float, float]
 
 
-class Reading(NamedTuple):
+class GpuWindow(NamedTuple):
     """A whole job's GPU samples in one window."""
 
     first: float
@@ -69,12 +69,12 @@ def by_whole_run(gpus_by_job: Mapping[int, int]) -> dict[int, list[Span]]:
     }
 
 
-def _readings(gpus_by_job: Mapping[int, int], since: float) -> Iterator[tuple[int, Reading]]:
+def _readings(gpus_by_job: Mapping[int, int], since: float) -> Iterator[tuple[int, GpuWindow]]:
     # A digest's first row is the whole job's: the fields of a TaskGroup, then of a GroupStats.
-    places = [len(TaskGroup._fields) + GroupStats._fields.index(name) for name in Reading._fields]
+    places = [len(TaskGroup._fields) + GroupStats._fields.index(name) for name in GpuWindow._fields]
     own = Window.objects.filter(run__cluster=settings.SHUNTER_CLUSTER)
     for some in batches(gpus_by_job):
         windows = own.filter(run__job__in=some, start__gte=window_of(int(since)))
         for job_id, row in windows.values_list("run__job", "digest__groups__0"):
-            if (reading := Reading._make(row[n] for n in places)).gpu_samples:
+            if (reading := GpuWindow._make(row[n] for n in places)).gpu_samples:
                 yield job_id, reading

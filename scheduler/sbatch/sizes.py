@@ -49,7 +49,7 @@ class Sizes:
         return self.memory_mb == 0 and "memory_mb" not in self.given
 
     @property
-    def wants_most_nodes(self) -> bool:
+    def wants_max_nodes(self) -> bool:
         """Whether it should get as many nodes as are free, as Slurm gives a range."""
         fewest, most = self.node_range or (None, None)
         return bool(fewest and fewest != most and "use-min-nodes" not in self.options)
@@ -71,7 +71,7 @@ class Sizes:
         yield (previous := self.shape(fewest))
         for nodes in range(fewest + 1, min(most, max_nodes) + 1):
             shape = self.shape(nodes)
-            if self.wants_most_nodes or shape._replace(nodes=previous.nodes) != previous:
+            if self.wants_max_nodes or shape._replace(nodes=previous.nodes) != previous:
                 yield (previous := shape)
 
     def shape(self, nodes: int) -> Shape:

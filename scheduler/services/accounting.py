@@ -15,8 +15,9 @@ from django.utils import timezone
 from core import sql
 from core.batches import batches
 from scheduler.models import Attempt, Job, Pool, UsageRecord, UsageTotal
+from scheduler.models.validators import DAY_S
 from scheduler.queries.usage import tries
-from scheduler.queries.usage.records import DAY_S, SPANS, Amounts, Record, Vector, new_sums
+from scheduler.queries.usage.records import SPANS, Amounts, Record, Vector, new_sums
 
 BATCH_SIZE = 500
 DELAY = timedelta(minutes=5)

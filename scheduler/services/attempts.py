@@ -16,13 +16,13 @@ from core.batches import batches
 from core.services import pulses
 from core.words import duration
 from scheduler.models import Attempt, Cause, ExternalJob, Job, JobState, Pool
-from scheduler.models.states import MAKING_WAY
+from scheduler.models.states import EVICTION_CAUSES
 from scheduler.sbatch.request import may_requeue
 from scheduler.services import changes, lifecycle
 from scheduler.services.lifecycle import Change, Ending, Move
 from scheduler.services.locks import lock_pools
 
-BLAMELESS = (*MAKING_WAY, Cause.NODE_UNHEALTHY, Cause.STUCK)
+BLAMELESS = (*EVICTION_CAUSES, Cause.NODE_UNHEALTHY, Cause.STUCK)
 
 
 def cause_of(outcome: str, exit_code: int | None, stop_cause: str = "", *, lost: Cause) -> Cause:
@@ -86,7 +86,7 @@ def stop(pool: Pool, job_ids: Collection[int], cause: Cause) -> None:
 
 def grace_s(pool: Pool, own_s: int | None, cause: str = "") -> int:
     """Return how long a job has from the signal that stops it until it is killed."""
-    if cause in MAKING_WAY:
+    if cause in EVICTION_CAUSES:
         return pool.preempt_grace_s
     return int(settings.SHUNTER_KILL_GRACE_S) if own_s is None else own_s
 

@@ -51,9 +51,9 @@ CHANGEABLE = (
     "metadata",
     *rules.CONTROLS,
 )
-OURS_WHEN_ADOPTED = {"priority", "not_before", "after", "after_outcome", "link", "metadata"}
+CHANGEABLE_WHEN_ADOPTED = {"priority", "not_before", "after", "after_outcome", "link", "metadata"}
 WARNING = {"warning_signal", "warning_before_s"}
-VOIDING_A_PROMISE = {"pool", "priority", "exclusive", *rules.SIZES}
+INVALIDATES_PROMISE = {"pool", "priority", "exclusive", *rules.SIZES}
 LABELS = {
     "memory_mb": "memory",
     "time_limit_s": "time limit",
@@ -102,7 +102,7 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
         _require_queued(job, "changed")
         if not edits:
             return
-        if job.is_adopted and (theirs := edits.keys() - OURS_WHEN_ADOPTED):
+        if job.is_adopted and (theirs := edits.keys() - CHANGEABLE_WHEN_ADOPTED):
             message = f"This follows its {job.kubernetes_object}. Change it there."
             raise ValidationError(dict.fromkeys(theirs, message))
         if "pool" in edits and job.array_id:
@@ -130,7 +130,7 @@ def _change_queued(job: Job, by: User, wanted: Mapping[str, Any]) -> None:
         if rules.has_grown(before, job):
             job.queued_since = timezone.now()
             text += "; it is larger, so its aging starts again"
-        if edits.keys() & VOIDING_A_PROMISE:
+        if edits.keys() & INVALIDATES_PROMISE:
             job.promise = None
         also = ["conditions", "queued_since", "promise", "node_rules", "expected_s"]
         also += ["renewed_at"] * ("pool" in edits)

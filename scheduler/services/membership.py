@@ -12,7 +12,7 @@ from core.secrets import digest, new_secret
 from core.services import pulses
 from core.words import duration
 from scheduler import executors
-from scheduler.models import Cause, Delivery, EventKind, JobState, Node, NodeState, Pool
+from scheduler.models import Cause, DispatchState, EventKind, JobState, Node, NodeState, Pool
 from scheduler.services import attempts, lifecycle, nodes
 from scheduler.services.lifecycle import Change, Ending, Move
 from scheduler.services.locks import locked_node
@@ -60,7 +60,11 @@ def _mark_down(node: Node, why: str) -> None:
     nodes.record(node, EventKind.NODE_DOWN, state=NodeState.DOWN)
     closed, requeued, now = [], [], timezone.now()
     for attempt in node.attempts.open().select_related("job"):
-        if attempt.delivery != Delivery.ASSIGNED or attempt.superseded or attempt.job.nodes > 1:
+        if (
+            attempt.delivery != DispatchState.ASSIGNED
+            or attempt.superseded
+            or attempt.job.nodes > 1
+        ):
             lost = Ending(JobState.LOST, Cause.NODE_SILENT, now, detail=why)
             attempts.close(attempt, lost, presumed_lost=True)
             closed.append(attempt)

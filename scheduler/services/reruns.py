@@ -16,6 +16,7 @@ from core.errors import Conflict
 from scheduler.models import Cause, EventKind, Job, JobArray, JobState
 from scheduler.queries.access import require_changeable
 from scheduler.services import cancelling, dependants, events, profiles, rules, submissions
+from scheduler.services.job_spec import STORED, JobSpec
 
 
 @transaction.atomic
@@ -101,10 +102,10 @@ def _submit_copies(jobs: Sequence[Job], by: User, changed: dict[str, Any]) -> li
     for job in jobs:
         if (awaited := repr([job.after, job.after_outcome, job.conditions])) not in reruns_for:
             reruns_for[awaited] = dependants.latest_reruns(job)
-        copied = {name: getattr(job, name) for name in submissions.STORED}
+        copied = {name: getattr(job, name) for name in STORED}
         copied |= dependants.replaced(job, reruns_for[awaited]) | changed
         copied |= {"held": False, "priority": rules.allowed_priority(job, by)}
-        specs.append(submissions.JobSpec(**copied))
+        specs.append(JobSpec(**copied))
     copies = submissions.submit(specs, by=by)
     for old, new in zip(jobs, copies, strict=True):
         if new.priority != old.priority:

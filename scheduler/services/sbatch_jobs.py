@@ -16,8 +16,8 @@ from scheduler.sbatch.directives import BadLine, Directives
 from scheduler.sbatch.options import OF_THE_COMMAND, BadValue, Notice, Options, merged
 from scheduler.sbatch.sizes import Shape, Sizes
 from scheduler.services import awaited_jobs
+from scheduler.services.job_spec import STORED, JobSpec
 from scheduler.services.shapes import Candidates
-from scheduler.services.submissions import STORED, JobSpec
 from topology.fabric.hostlist import fold
 
 Fields = Mapping[str, Any]
@@ -27,12 +27,12 @@ NOT_STORED = {"export", *OF_THE_COMMAND.values}
 NOT_READ = "Its #SBATCH lines were not read. To have them read, give `sbatch`, as {} if need be."
 
 
-class Reading(NamedTuple):
+class ParsedScript(NamedTuple):
     spec: JobSpec
     warnings: Sequence[str] = ()
 
 
-def read_all(items: Sequence[Fields], *, by: User) -> list[Reading]:
+def read_all(items: Sequence[Fields], *, by: User) -> list[ParsedScript]:
     readings = []
     for number, given in enumerate(items):
         try:
@@ -40,15 +40,15 @@ def read_all(items: Sequence[Fields], *, by: User) -> list[Reading]:
         except (BadLine, BadValue) as error:
             where = f"Line {error.line}: " if isinstance(error, BadLine) else ""
             raise ItemErrors({number: {"sbatch": f"{where}{error}"}}) from None
-        readings.append(Reading(spec, [*warnings, *_mail_warnings(spec, by)]))
+        readings.append(ParsedScript(spec, [*warnings, *_mail_warnings(spec, by)]))
     return readings
 
 
-def read(given: Fields) -> Reading:
+def read(given: Fields) -> ParsedScript:
     """Return the spec, and a warning for all that has no effect. The given fields win."""
     script, pool = given.get("command", ""), given["pool"]
     if given.get("sbatch") is None:
-        return Reading(JobSpec(**given), [NOT_READ] if directives.has_any(script) else [])
+        return ParsedScript(JobSpec(**given), [NOT_READ] if directives.has_any(script) else [])
 
     lines = directives.read(script)
     options, passed_on = merged(lines.options, given["sbatch"]), pool.kind.passes_on_sbatch
@@ -68,7 +68,7 @@ def read(given: Fields) -> Reading:
     fields["sbatch"] = {name: value for name, value in options.items() if name not in NOT_STORED}
     _check_length(fields["sbatch"])
     notices = [*request.line_notices(lines), *request.notices(options, given, passed_on=passed_on)]
-    return Reading(JobSpec(**fields), [_located(each, lines) for each in notices])
+    return ParsedScript(JobSpec(**fields), [_located(each, lines) for each in notices])
 
 
 def _mail_warnings(spec: JobSpec, owner: User) -> Iterator[str]:

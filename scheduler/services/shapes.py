@@ -43,7 +43,7 @@ class Candidates:
         """Return the fewest nodes that can ever do or, of a range, the most that are free now."""
         if len(shapes := list(sizes.shapes(MAX_NODES))) == 1:
             return shapes[0]
-        if sizes.wants_most_nodes and self.pool.kind.places_jobs:
+        if sizes.wants_max_nodes and self.pool.kind.places_jobs:
             running = snapshots.RunningCache().read(self.pool)
             rules, now = snapshots.rules(self.pool), timezone.now().timestamp()
             ledger = Ledger(engine.Snapshot(now, rules, self.in_pool, running))

@@ -8,13 +8,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.pages import refusals_as_messages
 from core.words import counted, listed
 from scheduler.forms.jobs import CapForm
 from scheduler.models import ACTIVE, Job, JobArray, JobState
 from scheduler.queries import logs
-from scheduler.queries.access import may_manage
 from scheduler.services import array_indexes, arrays, bulk, reruns
 
 MAX_CELLS = 1000

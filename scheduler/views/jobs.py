@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.pages import refusals_as_messages
 from profiling.models import ProfileRun
 from profiling.views.runs import overview_context
@@ -18,7 +18,6 @@ from scheduler.forms.jobs import PartForm
 from scheduler.models import Job, JobArray, Pool, Share
 from scheduler.models.queue_order import share_rank
 from scheduler.queries import attributes, blockers, logs, run_times
-from scheduler.queries.access import may_manage
 from scheduler.services import arrays, dependants, jobs, reruns, rigs
 from scheduler.views import sentences
 from scheduler.views.table import job_table

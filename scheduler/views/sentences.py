@@ -12,8 +12,8 @@ from core.services import pulses
 from core.words import counted, duration, listed, signal_name
 from scheduler.engine.aging import DEFAULT_PRIORITY, reaches_at
 from scheduler.forecasting.estimates import Start
-from scheduler.models import Cause, Delivery, Job, JobState, Node
-from scheduler.models.states import MAKING_WAY
+from scheduler.models import Cause, DispatchState, Job, JobState, Node
+from scheduler.models.states import EVICTION_CAUSES
 from scheduler.queries import snapshots
 from scheduler.queries.load import Gauge, Load
 from scheduler.queries.status import Backend
@@ -195,7 +195,7 @@ def why_it_came_back(job: Job) -> str:
 
 def _making_way(job: Job) -> str:
     for part in job.attempts.all():
-        if part.is_open and part.stop_by and part.stop_cause in MAKING_WAY:
+        if part.is_open and part.stop_by and part.stop_cause in EVICTION_CAUSES:
             what = f"job {part.preempted_for}" if part.preempted_for else "maintenance"
             left = duration((part.stop_by - timezone.now()).total_seconds())
             return f"It is making way for {what}, and has {left} left to save its work."
@@ -203,7 +203,7 @@ def _making_way(job: Job) -> str:
 
 
 def _stuck_on(job: Job) -> Node | None:
-    undelivered = job.attempts.current().filter(delivery=Delivery.SENT)
+    undelivered = job.attempts.current().filter(delivery=DispatchState.SENT)
     return Node.objects.filter(attempts__in=undelivered).exclude(fault="").first()
 
 

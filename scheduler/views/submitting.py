@@ -23,6 +23,7 @@ from scheduler.queries.access import require_manager
 from scheduler.sbatch import directives
 from scheduler.sbatch.request import with_default_output
 from scheduler.services import array_indexes, jobs, rules, sbatch_jobs, submissions
+from scheduler.services.job_spec import STORED
 
 
 def submit(request: HttpRequest) -> HttpResponse:
@@ -110,7 +111,7 @@ def _copied(job: Job) -> dict[str, Any]:
         again = {"pool": job.pool, "command": job.command, "sbatch": values["sbatch"]}
         assert job.owner
         [(spec, _)] = sbatch_jobs.read_all([again], by=job.owner)
-        same = (name for name in submissions.STORED if getattr(spec, name) == getattr(job, name))
+        same = (name for name in STORED if getattr(spec, name) == getattr(job, name))
         for name in set(same) - again.keys():
             del values[name]
     return values

@@ -16,7 +16,7 @@ MODULES = {
     "events": "events",
     "usage": "usage",
     "profile": "profile",
-    "change": "control",
+    "change": "change",
     "cancel": "control",
     "hold": "control",
     "release": "control",

@@ -13,7 +13,7 @@ from django.db import transaction
 
 from core.errors import Conflict
 from core.secrets import digest
-from core.services import accounts, pulses, tokens
+from core.services import passwords, pulses, tokens
 from datasets import demo as datasets_demo
 from notifications import demo as notifications_demo
 from profiling import demo as profiling_demo
@@ -104,11 +104,11 @@ def write_join_token(file: Path, admin: str) -> None:
 def _admin(*, new_password: bool) -> tuple[User, str | None]:
     token_file = settings.SHUNTER_HOME / "token"
     password = None
-    if (admin := accounts.first_admin()) is None:
-        admin, password = accounts.create_admin()
+    if (admin := passwords.first_admin()) is None:
+        admin, password = passwords.create_admin()
         token_file.unlink(missing_ok=True)
     elif new_password:
-        password = accounts.reset_password(admin)
+        password = passwords.reset_password(admin)
     if not token_file.exists():
         home.write(token_file, tokens.issue(user=admin, name="shunter up"))
     return admin, password

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 NAMES = ("as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rss", "stack")
 NUMBERS = {name: getattr(resource, f"RLIMIT_{name.upper()}") for name in NAMES}
 UNLIMITED = -1
+MAX_VARIABLE_BYTES = 128 * 1024 - 1
+"""The longest `NAME=VALUE` that Linux passes to a program."""
 
 Limits = Mapping[str, int]
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from shunter.common.slurm_commands import SLURM_COMMANDS
 from shunter.common.unix_accounts import bash
 
-SLURM_COMMANDS = ("sbatch", "srun", "squeue", "sacct", "scancel", "scontrol", "sinfo")
 MARK = "# Written by Shunter."
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from shunter.common import file_patterns, process_limits
 from shunter.common.node_protocol import Spec
+from shunter.common.slurm_commands import SLURM_COMMANDS
 from shunter.common.unix_accounts import SYSTEM_PATH, bash, identity
 from shunter.node import commands, job_folder, steps, unpacking, uploads
 from shunter.node.accounts import Account, CannotStart
@@ -196,7 +197,7 @@ def prepared(attempt_id: str, spec: Spec, confinement: JobConfinement) -> Iterat
         with script.steps:
             commands.write(folder.bin, ["shunter"])
             if script.has_slurms_commands:
-                commands.write(folder.bin, commands.SLURM_COMMANDS)
+                commands.write(folder.bin, SLURM_COMMANDS)
                 folder.write("slurm.conf", job_folder.SLURM_CONF, account)
             yield script
 

@@ -13,21 +13,23 @@ from pathlib import Path
 
 from shunter import __version__, apps
 from shunter.common.command_lines import BadOption
+from shunter.common.slurm_commands import SLURM_COMMANDS
 from shunter.errors import ShunterError
 
 SLURM_VERSION = "22.05.8"
 """The release that they are tested against."""
-NAMES = ("sbatch", "srun", "squeue", "sacct", "scancel", "scontrol", "sinfo")
 BAD_OPTION_STATUS = {"sbatch": 255, "srun": 255}
 
 
 def main() -> None:
     """Run the command that this program is called as, or else that its first argument names."""
     name, *arguments = [Path(sys.argv[0]).name, *sys.argv[1:]]
-    if name not in NAMES:
+    if name not in SLURM_COMMANDS:
         name, *arguments = arguments or [""]
-    if name not in NAMES:
-        sys.exit(f"Name one of {', '.join(NAMES)}, or write them with `shunter shims DIR`.")
+    if name not in SLURM_COMMANDS:
+        sys.exit(
+            f"Name one of {', '.join(SLURM_COMMANDS)}, or write them with `shunter shims DIR`."
+        )
     gc.disable()  # During the imports, which are most of a command's time.
     apps.add_to_path()
     command = import_module(f"{__name__}.{name}")

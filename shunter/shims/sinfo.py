@@ -93,7 +93,7 @@ def run(arguments: list[str]) -> int:
     if "Format" in options:
         columns = TABLE.by_names(options["Format"])
     else:
-        columns = TABLE.by_letters(options.get("format") or _usual_format(options, partitions))
+        columns = TABLE.by_letters(options.get("format") or _default_format(options, partitions))
     rows = [row for each in partitions for row in _rows(each, columns, options)]
     if "long" in options and "noheader" not in options:
         print(time.strftime("%a %b %d %H:%M:%S %Y"))
@@ -102,7 +102,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _usual_format(options: Options, partitions: list[Partition]) -> str:
+def _default_format(options: Options, partitions: list[Partition]) -> str:
     name = max([9, *(len(each.pool["name"]) + each.is_default for each in partitions)])
     node = max([8, *(len(use.node["name"]) for each in partitions for use in each.nodes)])
     if "list-reasons" in options:

@@ -16,7 +16,7 @@ from core.services import pulses, tokens
 from datasets import tasks as dataset_tasks
 from datasets.services import corpora, evaluations
 from notifications.models import Delivery, EventType
-from notifications.services import choices, outbox, webhooks
+from notifications.services import outbox, preferences, webhooks
 from profiling.models import ProfileRun
 from profiling.series import lines
 from profiling.services import imports, intake, writers
@@ -41,7 +41,7 @@ from scheduler.services import (
     submissions,
     uploads,
 )
-from scheduler.services.submissions import JobSpec
+from scheduler.services.job_spec import JobSpec
 from tests.profiling.builders import line, own_lines, take
 from tests.scheduler.builders import FakeNode, fresh, lease_pool, listened, queue, submit
 from tests.scheduler.slurm import recorded
@@ -112,7 +112,7 @@ class World:
 
     def _notifications(self):
         assert outbox.announce()
-        choices.put(self.owner, mail_types=["END"])
+        preferences.put(self.owner, mail_types=["END"])
         mail = {"summary": ANYTHING, "error": ANYTHING, "state": "failed"}
         self._note(delivery=Delivery.objects.create(key="k", user=self.owner, **mail))
 

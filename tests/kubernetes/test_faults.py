@@ -13,6 +13,7 @@ from scheduler.executors.kubernetes.formats.names import JOBS, PODS, WORKFLOWS
 from scheduler.executors.kubernetes.links import Holder, LinkLost
 from scheduler.models import Job, KubernetesLink, Pool
 from scheduler.services import cycles, jobs, pools, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import assert_histories_are_whole
 from tests.support import kubernetes
 from tests.support.waiting import until
@@ -89,7 +90,7 @@ def test_a_death_before_and_after_each_write(control_plane, admin, monkeypatch, 
     worker.until(
         lambda: len(bound(gang)) == 2 and not cluster.get(flow, WORKFLOWS)["spec"]["suspend"]
     )
-    spec = submissions.JobSpec(pool=pool, image="work", command="true", priority=1)
+    spec = JobSpec(pool=pool, image="work", command="true", priority=1)
     [urgent] = submissions.submit([spec], by=admin)
     worker.until(lambda: cluster.get(gang)["spec"]["suspend"])
     cluster.let_pods_go(gang, 2)

@@ -6,9 +6,9 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from notifications import occasions
+from notifications import triggers
 from notifications.models import Delivery
-from notifications.services import choices
+from notifications.services import preferences
 from profiling.models import ProfileRun
 from scheduler.models import Job, UnixAccount
 from scheduler.services import cycles, jobs, pools, profiles
@@ -91,7 +91,7 @@ def test_the_limit_is_warned_of_once_and_again_if_it_is_raised(lab, admin, owner
 
 
 def test_idle_gpus_are_told_but_not_busy_or_unmeasured_ones(farm, owner, inbox):
-    choices.put(owner, mail_types=["IDLE_GPU"])
+    preferences.put(owner, mail_types=["IDLE_GPU"])
     FakeNode(farm, "g1", cpus=4, gpus=3)
     idle, busy, unmeasured = (submit(farm, owner, gpus=1) for _ in range(3))
     time_passes(hours=1)
@@ -210,6 +210,6 @@ def test_a_job_submitted_straight_to_slurm_mails_only_those_who_chose(admin, own
     UnixAccount.objects.create(user=owner, name="alice")
     recorded.poll(recorded.recorded_cluster(admin), recorded.entries())
     job = Job.objects.filter(owner=owner).first()
-    assert occasions.wanted(job) == set()
-    choices.put(owner, mail_types=["FAIL"])
-    assert occasions.wanted(fresh(job)) == {"FAIL"}
+    assert triggers.wanted(job) == set()
+    preferences.put(owner, mail_types=["FAIL"])
+    assert triggers.wanted(fresh(job)) == {"FAIL"}

@@ -9,6 +9,7 @@ from django.utils import timezone
 from core.models import Pulse
 from scheduler.models import Attempt, Job, Node, Share
 from scheduler.services import cycles, membership, nodes, pools, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.support.api import Api
 
 
@@ -24,9 +25,7 @@ def worker_pool(admin, name):
 
 def queue(pool, by, waited=timedelta(), **fields):
     """Submit, without a cycle."""
-    spec = submissions.JobSpec(
-        pool=pool, **{"command": "true" if pool.kind.runs_commands else ""} | fields
-    )
+    spec = JobSpec(pool=pool, **{"command": "true" if pool.kind.runs_commands else ""} | fields)
     return submissions.submit([spec], by=by, at=timezone.now() - waited)[0]
 
 

@@ -11,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler.models import Attempt, Job, Reason
 from scheduler.services import cycles, jobs, nodes, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import fresh, lease_pool, queue, submit, warnings_in
 
 pytestmark = pytest.mark.django_db
@@ -45,7 +46,7 @@ def test_a_job_that_could_never_fit_starts_when_a_node_joins(lab, admin, owner):
 
 def test_an_ending_rewrites_the_shared_reason_and_no_waiting_job(lab, owner):
     holders = [submit(lab, owner, cpus=2) for _ in range(2)]
-    specs = [submissions.JobSpec(pool=lab, cpus=4, priority=n % 2) for n in range(200)]
+    specs = [JobSpec(pool=lab, cpus=4, priority=n % 2) for n in range(200)]
     submissions.submit(specs, by=owner)
     cycles.run(lab.pk)
     assert Reason.objects.count() == 2

@@ -37,10 +37,9 @@ class EchoExecutor(PlacingExecutor):
 
 
 @pytest.fixture
-def echo():
+def echo(monkeypatch):
+    monkeypatch.setattr(executors, "_registry", dict(executors._registry))
     executors.register(EchoExecutor())
-    yield
-    executors.unregister("echo")
 
 
 @pytest.mark.django_db

@@ -11,6 +11,7 @@ from django.utils.html import strip_tags
 
 from scheduler.models import Job
 from scheduler.services import cycles, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import fresh, lease_pool, queue, submit
 from tests.support.api import Api
 
@@ -85,7 +86,7 @@ def test_s4_the_page_shows_the_sum_and_what_aging_will_do(lab, owner, browse):
 
 def test_a_large_tier_is_cut_in_the_reason_and_paged_in_full(lab, owner):
     submit(lab, owner, cpus=4)
-    tier = submissions.submit([submissions.JobSpec(pool=lab, priority=5)] * 130, by=owner)
+    tier = submissions.submit([JobSpec(pool=lab, priority=5)] * 130, by=owner)
     ids, job, api = [each.pk for each in tier], submit(lab, owner), Api(owner)
     reason = api.get(f"jobs/{job.pk}/").json()["reason"]
     assert (reason["blocked_by"], reason["blocked_by_count"]) == (ids[:100], 130)
@@ -121,8 +122,8 @@ def test_s9_a_long_history_is_filtered_and_paged_in_sql(lab, owner, outsider, br
             assert client.get(path).status_code == 200
         return [query["sql"] for query in captured]
 
-    submissions.submit([submissions.JobSpec(pool=lab)] * 10, by=owner)
-    submissions.submit([submissions.JobSpec(pool=lab)] * 90, by=outsider)
+    submissions.submit([JobSpec(pool=lab)] * 10, by=owner)
+    submissions.submit([JobSpec(pool=lab)] * 90, by=outsider)
     cycles.run(lab.pk)
     few = {path: len(queries(path)) for path in paths}
 

@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from scheduler import demo
 from scheduler.models import Job, Pool
 from scheduler.services import cycles, pools, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import fresh, queue, submit
 
 pytestmark = pytest.mark.django_db
@@ -120,7 +121,7 @@ def test_the_table_follows_the_url_and_says_when_it_cannot(lab, owner, browse):
 
 def test_charts_stay_small_however_long_the_queue(lab, owner, browse):
     submit(lab, owner, cpus=4)
-    specs = [submissions.JobSpec(pool=lab, priority=n % 20) for n in range(2000)]
+    specs = [JobSpec(pool=lab, priority=n % 20) for n in range(2000)]
     submissions.submit(specs, by=owner)
     cycles.run(lab.pk)
     graph, lanes, _ = figures(browse(owner), lab)

@@ -6,6 +6,7 @@ from django.db.models import F
 from scheduler.models import Attempt, Event, Job, JobArray, Submission
 from scheduler.queries import logs
 from scheduler.services import jobs, retention, submissions
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import fresh, queue, submit
 
 pytestmark = pytest.mark.django_db
@@ -75,7 +76,7 @@ def test_a_lost_job_stays_while_its_node_may_return_with_it(settings, farm, node
 
 def test_an_array_goes_whole_and_its_key_with_it(settings, lab, owner):
     settings.SHUNTER_JOB_DAYS = 1
-    spec = submissions.JobSpec(pool=lab, array="0-1")
+    spec = JobSpec(pool=lab, array="0-1")
     submissions.submit([spec], by=owner, idempotency_key="k")
     for count, job in zip((2, 0), Job.objects.all(), strict=True):
         jobs.cancel(job, by=owner)

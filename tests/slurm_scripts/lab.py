@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from shunter import Client
+from shunter.common.slurm_commands import SLURM_COMMANDS
 from shunter.errors import Refused
-from shunter.node.commands import SLURM_COMMANDS
 from tests.support.servers import Daemon
 from tests.support.service import SHUNTER, Service, clean_environment
 from tests.support.waiting import until

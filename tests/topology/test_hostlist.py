@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.topology.recorded import cases, each
-from topology.fabric.hostlist import HostlistError, count, expand, fold
+from topology.fabric.hostlist import HostlistError, expand, fold
 from topology.fabric.orders import folded
 
 RECORDED = [case for case in cases("hostlists.jsonl") if not case["quirk"]]
@@ -13,7 +13,7 @@ LIMIT = 1_000_000
 @each([case for case in RECORDED if case["ok"]])
 def test_it_reads_and_folds_as_slurm_does(case):
     names = expand(case["expr"], limit=LIMIT)
-    assert count(case["expr"]) == len(names) == case["count"]
+    assert len(names) == case["count"]
     assert case["hosts"] in (None, names)
     assert fold(names) == case["folded"]
     assert folded(set(names)) == case["sorted_unique"]
@@ -36,7 +36,7 @@ def test_each_host_is_counted_and_survives_a_fold(text, hosts):
 
 def test_an_error_gives_its_position():
     with pytest.raises(HostlistError, match="position 2 is never closed"):
-        count("n[01")
+        expand("n[01", limit=9)
 
 
 def test_a_huge_list_is_refused_before_it_is_expanded():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from core import charts
+from core.words import counted
 from topology.charts.tree import Vertex, VertexStyle
 from topology.fabric.model import Kind
 from topology.fabric.orders import list_key, short_hostlist
@@ -90,6 +91,6 @@ class SwitchChart:
         leaves = frozenset(leaf for leaf in self.forest.below(keys) if self.forest.nodes[leaf])
         if leaves not in self._described:
             nodes = self.forest.nodes_below(leaves)
-            count = f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"
+            count = counted(len(nodes), "node")
             self._described[leaves] = count, short_hostlist(nodes, 300) or "none"
         return self._described[leaves]

@@ -69,11 +69,6 @@ class _Term:
             yield from [head + value + tail for value in last]
 
 
-def count(hostlist: str) -> int:
-    """Count the names, repeats included, without expanding them."""
-    return sum(term.count() for term in _parse(hostlist))
-
-
 def expand(hostlist: str, *, limit: int) -> list[str]:
     """Return the names in order, repeats included."""
     too_many = f"it stands for more than the limit of {limit:,} names"

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.forms import refusals_shown_on
 from core.pages import form_page, posted_data, refusals_as_messages
 from topology import downloads, failures, services
@@ -63,7 +63,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         context["more_sublists"] = len(relayed[SUBLISTS_SHOWN:])
         context["outage"] = _outage(request.GET.get("fails", "").strip(), tree, check)
         context |= _what_if(check)
-    context["may_change"] = services.may_change(user_of(request), check.revision.topology)
+    context["may_manage"] = may_manage(user_of(request), check.revision.topology)
     return render(request, "topology/check.html", context)
 
 

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.forms import refusals_shown_on
 from core.pages import posted_data
 from topology import services
@@ -26,7 +26,7 @@ def import_file(request: HttpRequest, name: str | None = None) -> HttpResponse:
         user, given = user_of(request), dict(form.cleaned_data)
         opened, confirmed = given.pop("latest"), given.pop("confirmed")
         latest = Revision.objects.current().filter(topology__name=given["name"]).first()
-        if latest and services.may_change(user, latest.topology):
+        if latest and may_manage(user, latest.topology):
             if name and latest.is_same_as(given["text"], given["nodes"]):
                 same = f"This is the same as revision {latest.number}, so nothing was saved."
                 form.add_error(None, same)

@@ -6,7 +6,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from core.access import user_of
+from core.access import may_manage, user_of
 from core.pages import refusals_as_messages
 from topology import downloads, services
 from topology.charts.forest import SwitchChart
@@ -61,7 +61,7 @@ def detail(request: HttpRequest, name: str) -> HttpResponse:
         "revisions": revision.topology.revisions.select_related("by")
         .defer("text", "nodes")
         .order_by("-number")[:ROWS],
-        "may_change": services.may_change(user_of(request), revision.topology),
+        "may_manage": may_manage(user_of(request), revision.topology),
     }
     return render(request, "topology/topology.html", context)
 

@@ -12,7 +12,7 @@ from scheduler.executors.kubernetes.formats import manifests, sizes
 from scheduler.executors.kubernetes.formats.names import JOBS, Json
 from scheduler.executors.kubernetes.formats.objects import Pod, Workload
 from scheduler.executors.kubernetes.runs import Context, Run
-from scheduler.models import Attempt, Delivery, Job, KubernetesObject, Pool
+from scheduler.models import Attempt, DispatchState, Job, KubernetesObject, Pool
 from scheduler.services import lifecycle
 from scheduler.services.lifecycle import Change, Move
 
@@ -53,7 +53,7 @@ def admit(context: Context, run: Run, seen: Workload) -> None:
             intake.follow(context, pool, run.job.pk, now if now.pool == pool.name else None)
             return
         Attempt.objects.filter(pk__in=[part.pk for part in run.parts]).update(
-            delivery=Delivery.SENT
+            delivery=DispatchState.SENT
         )
     raw = _as_never_started(context, now, raw)
     nodes = [part.node_name for part in run.parts]
@@ -110,7 +110,7 @@ def place_pods(context: Context, run: Run, workload: Workload) -> str:
     if not placed and not workload.has_finished_pods:
         if len(waiting) < len(run.parts):
             return f"only {len(waiting):,} of its {len(run.parts):,} pods have been created"
-        if why := _why_no_room(context, free, waiting[0]):
+        if why := _why_it_does_not_fit(context, free, waiting[0]):
             return why
     # The watch may not yet show that some were placed a moment ago.
     found = [(raw, Pod.of(raw)) for pod in waiting if (raw := context.client.find(pod.path))]
@@ -128,7 +128,7 @@ def free_pods(context: Context, pods: Iterable[Pod]) -> None:
             context.client.patch(pod.path, manifests.ungating(raw, ""), as_of=raw)
 
 
-def _why_no_room(context: Context, wanted: Counter[str], pod: Pod) -> str:
+def _why_it_does_not_fit(context: Context, wanted: Counter[str], pod: Pod) -> str:
     """Others' pods do not queue, and may have come since the cycle chose these nodes."""
     for name, count in wanted.items():
         node = context.state.nodes.get(name)

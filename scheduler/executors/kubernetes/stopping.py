@@ -8,7 +8,7 @@ from scheduler.executors.kubernetes import admission, endings, logs
 from scheduler.executors.kubernetes.client import unless_gone
 from scheduler.executors.kubernetes.formats.objects import Workload
 from scheduler.executors.kubernetes.runs import Context, Run
-from scheduler.models import Cause, Delivery, EventKind, Job, JobState, KubernetesObject
+from scheduler.models import Cause, DispatchState, EventKind, Job, JobState, KubernetesObject
 from scheduler.models.states import REQUEUING
 from scheduler.services import attempts, events
 from scheduler.services.lifecycle import Ending
@@ -43,7 +43,7 @@ def stop(context: Context, run: Run, workload: Workload) -> None:
 def end_when_gone(context: Context, run: Run, last: Workload | None) -> None:
     """End the try of a job whose object no longer exists. `last` is how it was last seen."""
     now, kind = timezone.now(), run.row.kind if run.row else "Job"
-    never_admitted = run.parts and run.parts[0].delivery == Delivery.ASSIGNED
+    never_admitted = run.parts and run.parts[0].delivery == DispatchState.ASSIGNED
     if last and last.outcome:
         ending = endings.of(last.outcome, context.state.pods_of(run.uid))
     elif run.is_stopping:

@@ -1,14 +1,13 @@
 """Slurm clusters, and discovering them."""
 
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, status
+from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet, ReadOnlyModelViewSet
 
-from core.access import user_of
 from core.api.serializers import RUN_FIELDS, ByName, RefusesUnknownFields, RunSerializer
-from core.api.views import AdminsOnly
+from core.api.views import AdminsOnly, start_run
 from core.validators import NAME_PATTERN
 from scheduler.executors.slurm import clusters
 from scheduler.models import Cluster, Discovery
@@ -46,7 +45,4 @@ class DiscoveryViewSet(mixins.RetrieveModelMixin, GenericViewSet[Discovery]):
     @extend_schema(responses={202: DiscoverySerializer})
     def create(self, request: Request) -> Response:
         """Make a pool of each of a cluster's partitions that has none, and import its topology."""
-        given = self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        given.instance = clusters.discover(by=user_of(request), **given.validated_data)
-        return Response(given.data, status.HTTP_202_ACCEPTED)
+        return start_run(self.get_serializer(data=request.data), clusters.discover, request)

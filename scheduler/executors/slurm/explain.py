@@ -12,7 +12,7 @@ from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.formats.reasons import NAME, explain
 from scheduler.executors.slurm.locks import ClusterLock
 from scheduler.models import Forecast, Job, Pool
-from scheduler.models.jobs import expand_hostlist
+from scheduler.models.hostlists import expand_hostlist
 from scheduler.queries import access
 from scheduler.services import reasons
 

@@ -11,7 +11,7 @@ from core.batches import batches
 from scheduler.executors.slurm import endings, profiles, seen_tries
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import QUEUED, Entry
-from scheduler.models import Attempt, Cause, Cluster, Delivery, EventKind
+from scheduler.models import Attempt, Cause, Cluster, DispatchState, EventKind
 from scheduler.services import attempts, events, lifecycle
 from scheduler.services.lifecycle import Change, Ending, Move
 
@@ -39,7 +39,11 @@ class SubmittedJobMatcher:
         for entry in entries:
             key = keys.get(entry.label, "")
             attempt = by_label.get(entry.label) or unconfirmed.get(key)
-            if key and entry.was_refused and (not attempt or attempt.delivery == Delivery.ASSIGNED):
+            if (
+                key
+                and entry.was_refused
+                and (not attempt or attempt.delivery == DispatchState.ASSIGNED)
+            ):
                 continue  # Slurm's record of a refusal that sbatch has already told of.
             # Anyone can read a marker in squeue, and put it on a job of their own.
             if attempt and attempt.job.external.account == entry.account[:64]:
@@ -92,7 +96,7 @@ def receive(attempt: Attempt, number: int) -> None:
     """Record that Slurm has the job, by sbatch's word or by its list. The pool is locked."""
     link = attempt.job.external
     attempts.update(link, label=str(number), number=number, refused=False, due_at=None)
-    attempts.update(attempt, delivery=Delivery.RECEIVED, number=number)
+    attempts.update(attempt, delivery=DispatchState.RECEIVED, number=number)
     events.record([attempt.job], EventKind.HANDED_OVER, f"Handed to Slurm, as {number}")
 
 
@@ -142,10 +146,10 @@ def _miss(attempt: Attempt, now: datetime) -> bool:
             attempts.update(attempt, presumed_lost=False)
             attempts.update(link, gone_at=now)
         return False
-    if attempt.delivery == Delivery.RECEIVED:
+    if attempt.delivery == DispatchState.RECEIVED:
         _close(attempt, endings.unlisted(now), presumed_lost=True)
         profiles.mark_lost([attempt.job_id], now)
-    elif attempt.delivery == Delivery.SENT and link.due_at and link.due_at < now:
+    elif attempt.delivery == DispatchState.SENT and link.due_at and link.due_at < now:
         _close(attempt, endings.unlisted(now, endings.UNCONFIRMED), presumed_lost=True)
     return not attempt.is_open
 

@@ -17,7 +17,7 @@ from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.executors.slurm.formats.reasons import NAME
 from scheduler.executors.slurm.locks import ClusterLock
-from scheduler.models import Attempt, Cause, Delivery, EventKind, ExternalJob, Job, JobState
+from scheduler.models import Attempt, Cause, DispatchState, EventKind, ExternalJob, Job, JobState
 from scheduler.queries import access
 from scheduler.services import attempts, changes, events, reasons
 from scheduler.services.lifecycle import Ending
@@ -30,7 +30,7 @@ def send(lock: ClusterLock) -> bool:
     _offer_again(lock)
     ours = Attempt.objects.open().filter(external=True, job__external__cluster=lock.cluster)
     ours = ours.select_related("job__external", "job__pool")
-    received = ours.filter(delivery=Delivery.RECEIVED)
+    received = ours.filter(delivery=DispatchState.RECEIVED)
     told = _cancel(lock, received.exclude(stop_cause="").filter(job__external__due_at=None))
     waiting = list(Job.objects.queued().filter(pk__in=received.values("job")).listed())
     barred = access.barred_jobs(waiting)
@@ -38,7 +38,7 @@ def send(lock: ClusterLock) -> bool:
         if (held := job.held or job.pk in barred) != job.external.held:
             told |= _set_held(lock, job, held)
     deadline = time.monotonic() + settings.SHUNTER_SLURM_POLL_S
-    for attempt in ours.filter(delivery=Delivery.ASSIGNED, job__external__refused=False):
+    for attempt in ours.filter(delivery=DispatchState.ASSIGNED, job__external__refused=False):
         told |= time.monotonic() < deadline and _submit(lock, attempt)
     return told
 
@@ -73,14 +73,14 @@ def _tell(lock: ClusterLock, account: str, *command: str) -> bool:
 def _submit(lock: ClusterLock, attempt: Attempt) -> bool:
     job = attempt.job
     if why := access.barred_jobs([job]).get(job.pk):
-        return _refuse(lock, attempt, Delivery.ASSIGNED, "access", why)
+        return _refuse(lock, attempt, DispatchState.ASSIGNED, "access", why)
     try:
         account = submission.account_for(job)
     except submission.NoAccount as refusal:
-        return _refuse(lock, attempt, Delivery.ASSIGNED, "account", str(refusal))
+        return _refuse(lock, attempt, DispatchState.ASSIGNED, "account", str(refusal))
     # From here on, a crash leaves the attempt `sent`, and sbatch is never run for it again.
     with lock.writing():
-        if not _at(attempt, Delivery.ASSIGNED).update(delivery=Delivery.SENT):
+        if not _at(attempt, DispatchState.ASSIGNED).update(delivery=DispatchState.SENT):
             return False
         timeout = timedelta(seconds=3 * settings.SHUNTER_SLURM_TIMEOUT_S)
         link = ExternalJob.objects.filter(pk=job.pk)
@@ -90,29 +90,33 @@ def _submit(lock: ClusterLock, attempt: Attempt) -> bool:
         marker = sbatch.marker(attempt.key.hex)
         done = submission.submit(lock.commands, lock.cluster, job, account, marker)
     except NotRun as error:
-        return _refuse(lock, attempt, Delivery.SENT, "refused", str(error))
+        return _refuse(lock, attempt, DispatchState.SENT, "refused", str(error))
     except NoAnswer as error:
         # sbatch itself keeps trying while Slurm's queue is full.
         if "sleeping and retrying" in error.words:
-            return _refuse(lock, attempt, Delivery.SENT, "refused", "Slurm's queue is full")
+            return _refuse(lock, attempt, DispatchState.SENT, "refused", "Slurm's queue is full")
         raise
 
     said, number = words(done.stderr), done.stdout.decode().strip().partition(";")[0]
     if not done.returncode and number.isdecimal():
         with lock.writing():
-            follow.receive(_at(attempt, Delivery.SENT).select_related("job").get(), int(number))
+            follow.receive(
+                _at(attempt, DispatchState.SENT).select_related("job").get(), int(number)
+            )
         return True
     failure = sbatch.failure(said) if done.returncode > 0 else sbatch.Failure.UNSURE
     if failure is sbatch.Failure.REFUSED:
         said = said.replace("Batch job submission failed: ", "")
-        return _refuse(lock, attempt, Delivery.SENT, "refused", f"Slurm refused it: {said}")
+        return _refuse(lock, attempt, DispatchState.SENT, "refused", f"Slurm refused it: {said}")
     if failure is sbatch.Failure.NEVER_SENT:
         with lock.writing():
-            _unsend(attempt, Delivery.SENT)
+            _unsend(attempt, DispatchState.SENT)
     raise SlurmError(f"sbatch failed: {said or 'it gave no id'}")
 
 
-def _refuse(lock: ClusterLock, attempt: Attempt, stage: Delivery, code: str, message: str) -> bool:
+def _refuse(
+    lock: ClusterLock, attempt: Attempt, stage: DispatchState, code: str, message: str
+) -> bool:
     """Set the job aside for a while. Its marker is kept, in case Slurm took it after all."""
     job, now = attempt.job, timezone.now()
     with lock.writing() as pools:
@@ -127,9 +131,9 @@ def _refuse(lock: ClusterLock, attempt: Attempt, stage: Delivery, code: str, mes
     return False
 
 
-def _unsend(attempt: Attempt, stage: Delivery) -> bool:
+def _unsend(attempt: Attempt, stage: DispatchState) -> bool:
     """Undo the sending, and return whether the job still waits: it may be cancelled or held now."""
-    if not _at(attempt, stage).update(delivery=Delivery.ASSIGNED):
+    if not _at(attempt, stage).update(delivery=DispatchState.ASSIGNED):
         return False
     job = Job.objects.select_related("pool").get(pk=attempt.job_id)
     if job.cancel_requested or job.held:
@@ -148,5 +152,5 @@ def _offer_again(lock: ClusterLock) -> None:
                 job.pool.kind.take_back(job)
 
 
-def _at(attempt: Attempt, stage: Delivery) -> QuerySet[Attempt]:
+def _at(attempt: Attempt, stage: DispatchState) -> QuerySet[Attempt]:
     return Attempt.objects.open().filter(pk=attempt.pk, delivery=stage)

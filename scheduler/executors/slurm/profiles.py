@@ -10,7 +10,7 @@ from profiling.models import ProfileRun
 from profiling.services import runs
 from scheduler.executors.slurm.formats.queue import Entry
 from scheduler.models import Cluster, Job, JobState
-from scheduler.queries import accounts
+from scheduler.queries import unix_accounts
 
 
 def attach(cluster: Cluster, entries: Mapping[int, Entry]) -> None:
@@ -46,7 +46,7 @@ def mark_lost(job_ids: Collection[int], now: datetime) -> None:
 
 def change_owner(jobs: QuerySet[Job], owner_id: int | None, account: str) -> None:
     """Give the profiles of an account's jobs to another user, or to none."""
-    name = accounts.submitter(owner_id).name or account
+    name = unix_accounts.submitter(owner_id).name or account
     runs.update(ProfileRun.objects.of_jobs(jobs.values("pk")), owner=owner_id, user=name)
 
 

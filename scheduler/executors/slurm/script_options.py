@@ -71,7 +71,7 @@ def _sizes(job: Job, written: Options) -> dict[str, object]:
         tasks = math.ceil((sizes.task_count(job.nodes, job.gpus) or 1) / job.nodes)
         return sbatch.size_options(seen.request, tasks, sizes.gpu_type)
     found: dict[str, object] = {o: to or True for o, to in written.items() if o in SIZES.values}
-    if sizes.wants_most_nodes:  # The most would be more than quotas have counted.
+    if sizes.wants_max_nodes:  # The most would be more than quotas have counted.
         found["nodes"] = job.nodes
     if admitted not in shapes and not sizes.wants_all_memory:
         found |= dict.fromkeys(MEMORY) | {"mem": job.memory_mb and f"{job.memory_mb}M"}

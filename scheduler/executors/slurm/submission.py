@@ -9,7 +9,7 @@ from scheduler.executors.slurm.commands import Account, Commands
 from scheduler.executors.slurm.formats import sbatch
 from scheduler.executors.slurm.script_options import options_for
 from scheduler.models import Cluster, Job
-from scheduler.queries import accounts
+from scheduler.queries import unix_accounts
 from scheduler.sbatch import directives
 from shunter.common.unix_accounts import SYSTEM_PATH, identity, own_account
 
@@ -20,7 +20,7 @@ class NoAccount(Exception):
 
 def account_for(job: Job) -> Account:
     """Choose the account by the rules for a node, with the `slurm` worker as its worker."""
-    submitter, is_root = accounts.submitter(job.owner_id), os.geteuid() == 0
+    submitter, is_root = unix_accounts.submitter(job.owner_id), os.geteuid() == 0
     if submitter.account and (is_root or submitter.account == own_account().pw_name):
         try:
             account = pwd.getpwnam(submitter.account)
@@ -29,7 +29,7 @@ def account_for(job: Job) -> Account:
         if account.pw_uid == 0:
             raise NoAccount("its submitter's Unix account is root")
         return account
-    if submitter.standing in accounts.may_be_the_worker(job.pool, is_root):
+    if submitter.standing in unix_accounts.may_be_the_worker(job.pool, is_root):
         return own_account()
     if is_root:
         raise NoAccount("its submitter has no Unix account; an admin must map one to them")

@@ -7,9 +7,9 @@ from scheduler import executors
 from scheduler.engine import Standing
 from scheduler.executors.placing import PlacingExecutor
 from scheduler.executors.worker import instructions, wakeups
-from scheduler.models import Attempt, Delivery, Job, Node, Pool
+from scheduler.models import Attempt, DispatchState, Job, Node, Pool
 from scheduler.models.pools import PREEMPTION, QUARANTINE
-from scheduler.queries import accounts
+from scheduler.queries import unix_accounts
 from scheduler.services import membership
 
 
@@ -31,7 +31,7 @@ class WorkerExecutor(PlacingExecutor):
 
     def admitted(self, pool: Pool, node_is_root: bool) -> frozenset[Standing]:
         switched_to = {Standing.MAPPED} if node_is_root else set()
-        return accounts.may_be_the_worker(pool, node_is_root) | switched_to
+        return unix_accounts.may_be_the_worker(pool, node_is_root) | switched_to
 
     def notify_nodes(self, nodes: Sequence[Node]) -> None:
         wakeups.wake_nodes(nodes)
@@ -47,7 +47,7 @@ class WorkerExecutor(PlacingExecutor):
     def limit_changed(self, job: Job) -> None:
         parts = list(job.attempts.open().current().select_related("node"))
         for part in parts:
-            is_untold = part.delivery == Delivery.ASSIGNED
+            is_untold = part.delivery == DispatchState.ASSIGNED
             if not (part.node and part.node.confinement if is_untold else part.adjustable):
                 raise Conflict(f"Its worker on {part.node_name} is too old to take a new limit.")
         instructions.send(parts, {"time_limit_s": job.time_limit_s})

@@ -15,7 +15,7 @@ from core.errors import Conflict
 from core.words import listed
 from scheduler.executors.worker import instructions
 from scheduler.executors.worker.specs import specs_for
-from scheduler.models import Attempt, Cause, Delivery, EventKind, JobState, Node, NodeState
+from scheduler.models import Attempt, Cause, DispatchState, EventKind, JobState, Node, NodeState
 from scheduler.models.states import REQUEUING
 from scheduler.services import attempts, changes, events, nodes, output, quarantine
 from scheduler.services.lifecycle import Ending
@@ -44,7 +44,7 @@ def sync(node: Node, report: Report) -> Reply:
             quarantine.review_after_commit(node.pool, changed)
         attempts.settle(changed)
         running = [each for each in unsettled if each.is_open]
-        _set_delivery([each for each in running if each.key.hex in reports], Delivery.RECEIVED)
+        _set_delivery([each for each in running if each.key.hex in reports], DispatchState.RECEIVED)
         orders = _orders(node, running)
     wanted_s = BUSY_INTERVAL_S if unsettled else IDLE_INTERVAL_S
     interval_s = min(settings.SHUNTER_HEARTBEAT_TIMEOUT_S / 4, wanted_s)
@@ -111,7 +111,7 @@ def _needs_pool_lock(attempt: Attempt, reports: Reports) -> bool:
         return True
     if report := reports.get(attempt.key.hex):
         return report["ending"] is not None or instructions.has_new_port(attempt, report)
-    return bool(attempt.stop_cause) or attempt.delivery == Delivery.RECEIVED
+    return bool(attempt.stop_cause) or attempt.delivery == DispatchState.RECEIVED
 
 
 def _update(node: Node, attempt: Attempt, report: AttemptReport | None) -> bool:
@@ -136,7 +136,7 @@ def _update_absent(attempt: Attempt) -> bool:
     now = timezone.now()
     if attempt.presumed_lost:
         attempts.update(attempt, presumed_lost=False)
-    elif attempt.delivery == Delivery.RECEIVED:
+    elif attempt.delivery == DispatchState.RECEIVED:
         detail = f"{attempt.node_name} no longer has any record of it"
         attempts.close(attempt, Ending(JobState.LOST, Cause.PROCESS_LOST, now, detail=detail))
     elif attempt.stop_cause:
@@ -152,7 +152,7 @@ def _store_endings(node: Node, some: Sequence[Attempt], reports: Reports, node_n
         for each in some
         if (report := reports.get(each.key.hex)) and (reported := report["ending"])
     }
-    attempts.close_all(endings, delivery=Delivery.RECEIVED)
+    attempts.close_all(endings, delivery=DispatchState.RECEIVED)
     for each, ending in endings.items():
         if (told := reports[each.key.hex]["ending"]) and (fault := told.get("node_fault")):
             nodes.take_out(node, fault)
@@ -176,14 +176,14 @@ def _ending(attempt: Attempt, reported: node_protocol.Ending, seconds_ago: float
 
 
 def _orders(node: Node, running: Sequence[Attempt]) -> list[Order]:
-    specs = specs_for([each for each in running if each.delivery != Delivery.RECEIVED], node)
+    specs = specs_for([each for each in running if each.delivery != DispatchState.RECEIVED], node)
     if node.outdated:
-        _warn_of_outdated_worker(node, [a for a in specs if a.delivery == Delivery.ASSIGNED])
-    _set_delivery(list(specs), Delivery.SENT, adjustable=bool(node.confinement))
+        _warn_of_outdated_worker(node, [a for a in specs if a.delivery == DispatchState.ASSIGNED])
+    _set_delivery(list(specs), DispatchState.SENT, adjustable=bool(node.confinement))
     return [
         _order(node, each, specs.get(each))
         for each in running
-        if each in specs or each.delivery == Delivery.RECEIVED
+        if each in specs or each.delivery == DispatchState.RECEIVED
     ]
 
 
@@ -216,7 +216,7 @@ def _warn_of_outdated_worker(node: Node, starting: Sequence[Attempt]) -> None:
     events.record(signalled, EventKind.WARNED, text)
 
 
-def _set_delivery(some: Sequence[Attempt], delivery: Delivery, **more: bool) -> None:
+def _set_delivery(some: Sequence[Attempt], delivery: DispatchState, **more: bool) -> None:
     if behind := [attempt for attempt in some if attempt.delivery != delivery]:
         rows = Attempt.objects.filter(pk__in=[attempt.pk for attempt in behind])
         rows.update(delivery=delivery, **more)

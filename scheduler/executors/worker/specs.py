@@ -10,7 +10,7 @@ from datasets.files import is_private
 from scheduler.executors.environment import DEFAULTS, variables
 from scheduler.executors.worker import sbatch
 from scheduler.models import Attempt, Job, Node
-from scheduler.queries import access, accounts
+from scheduler.queries import access, unix_accounts
 from scheduler.sbatch.directives import launchers
 from scheduler.services import attempts, job_tokens, output
 from shunter.common.node_protocol import Allocation, Spec, UploadedFolder, WarningSignal
@@ -23,7 +23,7 @@ PORTS = range(20_000, 30_000)
 
 def specs_for(some: Sequence[Attempt], node: Node) -> dict[Attempt, Spec]:
     """Return specs for as many of the attempts as one reply should carry. The rest go next time."""
-    specs, size, submitter = {}, 0, cache(accounts.submitter)
+    specs, size, submitter = {}, 0, cache(unix_accounts.submitter)
     for attempt in some:
         specs[attempt] = _spec(attempt, node, submitter(attempt.job.owner_id))
         if (size := size + len(repr(specs[attempt]))) > MAX_BYTES_PER_REPLY:
@@ -46,14 +46,14 @@ def _rendezvous(attempt: Attempt, leader: str) -> dict[str, str]:
     return plain | {f"PET_{name}": job.env.get(name, value) for name, value in plain.items()}
 
 
-def _spec(attempt: Attempt, node: Node, submitter: accounts.Submitter) -> Spec:
+def _spec(attempt: Attempt, node: Node, submitter: unix_accounts.Submitter) -> Spec:
     job = attempt.job
     only_holds = job.runs_once and attempt.rank > 0
     hosts = [(node.name, node.address)]
     if job.nodes > 1:
         hosts = list(job.attempts.current().values_list("node_name", "node__address"))
     names = [name for name, _ in hosts]
-    privileged = accounts.may_be_the_worker(node.pool, node.is_root)
+    privileged = unix_accounts.may_be_the_worker(node.pool, node.is_root)
     ours = variables(job, node.pool) | {
         "SHUNTER_NODE": node.name,
         "SHUNTER_NODE_RANK": str(attempt.rank),

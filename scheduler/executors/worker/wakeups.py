@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from core import broker
-from scheduler.models import Attempt, Delivery, Node
+from scheduler.models import Attempt, DispatchState, Node
 from shunter.common.broker import WAKE_NODE
 
 
@@ -19,6 +19,6 @@ def wake_nodes(nodes: Iterable[Node]) -> None:
 def wake_nodes_with_undelivered_jobs() -> None:
     """Make up for lost wake-ups. An idle node reports only rarely, and its job would wait."""
     undelivered = Attempt.objects.open().filter(
-        Q(delivery=Delivery.ASSIGNED) | Q(instructions__isnull=False)
+        Q(delivery=DispatchState.ASSIGNED) | Q(instructions__isnull=False)
     )
     wake_nodes(Node.objects.filter(listens=True, pk__in=undelivered.values("node")))

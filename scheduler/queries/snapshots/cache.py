@@ -11,7 +11,7 @@ from scheduler.engine.classes import ClassedQueue, JobClass
 from scheduler.engine.lazy import LazyList
 from scheduler.engine.policies import PolicyChain
 from scheduler.models import Job, Pool
-from scheduler.queries import accounts
+from scheduler.queries import unix_accounts
 from scheduler.queries.snapshots import pools
 from scheduler.queries.snapshots.jobs import JobReader, JobRow, read_queued_rows, stream_rows
 from scheduler.queries.snapshots.running import RunningCache
@@ -53,7 +53,7 @@ class QueueCache:
         since that deleted the entries which it had read.
         """
         owners, version, self._version = self._reader.owners, self._version, -1
-        if version != pool.version or accounts.submitters(owners) != owners:
+        if version != pool.version or unix_accounts.submitters(owners) != owners:
             self._clear()
             rows = stream_rows(Job.objects.filter(pool.awaits_cycle), ROWS_AT_ONCE)
             reread_nodes = True

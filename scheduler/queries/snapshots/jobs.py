@@ -16,7 +16,7 @@ from scheduler.engine.node_rules import NodeRules
 from scheduler.engine.run_times import UNKNOWN_S
 from scheduler.engine.snapshot import Condition, NodeChoice
 from scheduler.models import Job, Launch, Pool
-from scheduler.queries import accounts
+from scheduler.queries import unix_accounts
 from scheduler.sbatch.values import hosts
 
 
@@ -63,12 +63,12 @@ class JobReader:
     """Turns rows into the engine's jobs. Jobs of one shape share its parts, which saves time."""
 
     def __init__(self) -> None:
-        self.owners: dict[int, accounts.Submitter] = {}
+        self.owners: dict[int, unix_accounts.Submitter] = {}
         self._requests: dict[engine.Request, engine.Request] = {}
 
     def convert(self, rows: Sequence[JobRow]) -> list[engine.Job]:
         owner_ids = filter(None, {row.owner_id for row in rows} - self.owners.keys())
-        self.owners |= accounts.submitters(owner_ids)
+        self.owners |= unix_accounts.submitters(owner_ids)
         shape_of, after_of, timestamp = cache(self._shape), cache(_after), cache(_timestamp)
         jobs, with_choice = [], cache(_with_choice)
         for row in rows:
@@ -110,7 +110,7 @@ class JobReader:
         gpus: int,
         labels: str,
     ) -> tuple[str, engine.Request]:
-        owner = self.owners.get(owner_id or 0, accounts.NOBODY)
+        owner = self.owners.get(owner_id or 0, unix_accounts.NOBODY)
         wanted = json_list(labels)
         request = engine.Request(nodes, cpus, memory or 0, gpus, owner.standing, wanted)
         return owner.name, self._requests.setdefault(request, request)

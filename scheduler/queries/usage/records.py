@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.models import UsageTotal
-from scheduler.models.jobs import expand_hostlist
+from scheduler.models.hostlists import expand_hostlist
+from scheduler.models.validators import DAY_S
 
 By = UsageTotal.By
-DAY_S = 86_400
 SPANS = {
     By.HOLDER: (32 * DAY_S, DAY_S),
     By.NODE: (32 * DAY_S, DAY_S),

@@ -15,9 +15,10 @@ from django.utils import timezone
 
 from core.batches import batches
 from scheduler.models import Job, UsageRecord, UsageTotal
+from scheduler.models.validators import DAY_S
 from scheduler.queries.usage import tries
 from scheduler.queries.usage.periods import Period
-from scheduler.queries.usage.records import DAY_S, SPANS, Amounts, By, Record, Vector, new_sums
+from scheduler.queries.usage.records import SPANS, Amounts, By, Record, Vector, new_sums
 
 MAX_PENDING = 50_000
 RAW = 0

@@ -17,7 +17,7 @@ from scheduler.sbatch.sizes import Sizes
 from shunter.cli.jobs import job_context
 from shunter.cli.jobs.scripts import Script
 from shunter.client.shapes import JobFields
-from shunter.common import amounts
+from shunter.common import amounts, process_limits
 from shunter.errors import BadInput
 from topology.fabric.hostlist import fold
 
@@ -71,7 +71,7 @@ class Batch:
             command=self.script.command(),
             sbatch=options | {"export": "NONE"},
             env=env,
-            umask=job_context.umask(),
+            umask=process_limits.current_umask(),
             rlimits=job_context.limits(as_slurm_does=True) if limits is None else limits,
         )
         if "job-name" not in options:

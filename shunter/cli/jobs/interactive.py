@@ -10,7 +10,7 @@ from shunter.cli import terminal
 from shunter.cli.jobs import executors, job_context, options, sessions
 from shunter.client import Client
 from shunter.client.shapes import JobFields
-from shunter.common import amounts
+from shunter.common import amounts, process_limits
 
 Command = Annotated[
     list[str] | None, typer.Argument(metavar="[COMMAND]", help="In place of your shell.")
@@ -51,7 +51,7 @@ def shell(
     job = given | JobFields(
         workdir=job_context.folder(),
         env=job_context.environment(exports, token=client.address.token),
-        umask=job_context.umask(),
+        umask=process_limits.current_umask(),
         rlimits=job_context.limits(),
     )
     if not client.address.shares_files:

@@ -10,6 +10,7 @@ from typing import cast
 from shunter.cli.terminal import warn
 from shunter.client.shapes import JobFields
 from shunter.common import process_limits
+from shunter.common.process_limits import MAX_VARIABLE_BYTES
 from shunter.errors import BadInput
 
 SECRETS = r"SHUNTER_\w*(TOKEN|KEY|SECRET)|(DATABASE|EMAIL|REDIS)_URL|INFLUXDB_(URL|TOKEN)"
@@ -27,7 +28,6 @@ NOT_SHARED = (
     "`shunter submit --upload` sends this folder."
 )
 NO_VARIABLES = "It gets none of this shell's variables, except those that --env names."
-MAX_VARIABLE_BYTES = 128 * 1024 - 1
 CAPPED_ON_LOGIN_NODES = ("as", "cpu", "data", "memlock", "nproc", "rss")
 
 
@@ -76,10 +76,6 @@ def without_this_machine(job: JobFields, workdir: str = "") -> JobFields:
 
 def named_only(exports: Sequence[str]) -> list[str]:
     return [each for each in exports if each.upper() != "ALL"]
-
-
-def umask() -> int:
-    return process_limits.current_umask()
 
 
 def limits(*, as_slurm_does: bool = False) -> dict[str, int]:

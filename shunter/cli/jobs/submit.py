@@ -23,6 +23,7 @@ from shunter.cli.jobs import (
 from shunter.cli.jobs.why import show_suggestions
 from shunter.client import Client
 from shunter.client.shapes import Job, JobFields, Pool
+from shunter.common import process_limits
 
 REQUESTED_WAITS = ("held", "not_before")
 """The reason codes that --hold and --begin ask for, which need no warning."""
@@ -182,7 +183,7 @@ def _plain_job(
     job["command"], job["workdir"] = script.command(), job_context.folder(given.get("workdir", ""))
     job["env"] = job_context.environment(exports, token=client.address.token)
     if "controls_processes" in pool:  # A 0.1.0 server would refuse these.
-        job |= JobFields(umask=job_context.umask(), rlimits=job_context.limits())
+        job |= JobFields(umask=process_limits.current_umask(), rlimits=job_context.limits())
     return job
 
 

@@ -22,6 +22,7 @@ from scheduler.services import (
     sbatch_jobs,
     submissions,
 )
+from scheduler.services.job_spec import JobSpec
 from tests.scheduler.builders import fresh, listened, queue, time_passes
 from tests.scheduler.slurm.live import cycle_and_poll, when
 from tests.support.api import Api
@@ -275,7 +276,7 @@ def test_a_large_output_keeps_its_head_and_its_tail(send, settings):
 
 def test_a_preview_tells_what_is_free_and_uses_none_of_slurms_ids(main, slurm, admin):
     def preview(**fields):
-        spec = submissions.JobSpec(pool=main, command="true", **fields)
+        spec = JobSpec(pool=main, command="true", **fields)
         found = lookahead.compute(job_forecasts.preview(spec, by=admin))["result"]
         assert found["start"] is None
         return found["note"]

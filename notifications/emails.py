@@ -6,9 +6,9 @@ from textwrap import indent
 from django.urls import reverse
 
 from core.pages import site_url
-from core.services.accounts import password_link
+from core.services.passwords import password_link
 from notifications.models import Delivery
-from notifications.occasions import ARRAY_ENDED
+from notifications.triggers import ARRAY_ENDED
 from scheduler.models import Job
 from scheduler.models.states import RETRYABLE
 from scheduler.queries import logs
