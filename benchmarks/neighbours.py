@@ -1,5 +1,6 @@
 """How much other work delays a job's start. docs/performance.md gives the method."""
 
+import socket
 import subprocess
 import tempfile
 import threading
@@ -14,7 +15,7 @@ from tests.support.service import SHUNTER, Service
 from tests.support.waiting import until
 
 POOLS, WAITING, DEEP_QUEUE, FOLLOWERS = 200, 5, 100_000, 40
-SETTLE_S = 8
+UNDELIVERED, SETTLE_S = 10_000, 8
 
 
 def measure() -> Iterator[Figure]:
@@ -22,6 +23,7 @@ def measure() -> Iterator[Figure]:
         (f"{POOLS} waiting pools", _waiting_pools),
         (f"a draining queue of {DEEP_QUEUE:,}", _draining_queue),
         (f"{FOLLOWERS} followers", _followers),
+        ("a webhook that never answers", _dead_receiver),
     ):
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -83,3 +85,14 @@ def _followers(service: Service) -> Iterator[None]:
         yield
     service.post(f"jobs/{job_id}/cancel/")  # Or it would still write as its folder is deleted.
     service.wait_for(job_id, "cancelled")
+
+
+@contextmanager
+def _dead_receiver(service: Service) -> Iterator[None]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        events = ["job.submitted", "job.started", "job.ended"]
+        webhook = service.post("webhooks/", {"url": url, "events": events})
+        _lease_pool(service, "told", cpus=1, leases=UNDELIVERED)
+        yield
+        assert service.get(f"webhooks/{webhook['id']}/deliveries/")["count"] > UNDELIVERED

@@ -24,8 +24,7 @@ from core.api.serializers import (
 from core.api.views import start_run
 from core.services import runs
 from scheduler.api.authentication import ALSO_JOBS, require_own_pool
-from scheduler.api.estimates import ExpectationSerializer
-from scheduler.api.serializers import JobSerializer
+from scheduler.api.serializers import ExpectationSerializer, JobSerializer
 from scheduler.forecasting import job_forecasts, replays
 from scheduler.forecasting.estimates import StartEstimate
 from scheduler.models import JobForecast, Policy, Pool, Replay

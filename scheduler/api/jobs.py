@@ -18,7 +18,6 @@ from core.api.views import AnyAccept
 from profiling.api.serializers import ProfileSerializer
 from scheduler.api import job_lists
 from scheduler.api.authentication import ALSO_JOBS, pool_of_calling_job, require_own_pool
-from scheduler.api.estimates import WhySerializer
 from scheduler.api.job_requests import (
     BrokenSerializer,
     ChannelSerializer,
@@ -28,7 +27,7 @@ from scheduler.api.job_requests import (
     ResubmitSerializer,
     SignalSerializer,
 )
-from scheduler.api.serializers import JobSerializer, TryPartSerializer
+from scheduler.api.serializers import JobSerializer, TryPartSerializer, WhySerializer
 from scheduler.forecasting import job_forecasts
 from scheduler.forecasting.estimates import LikelyStart, StartEstimate
 from scheduler.models import Job

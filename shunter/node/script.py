@@ -33,6 +33,8 @@ FIND_OUR_COMMANDS = {
     echo "$0: line $BASH_LINENO: $1: command not found" >&2; return 127\n}"""
 }
 
+UPLOAD_HINT = ". If the nodes do not share that folder, submit with --upload"
+
 
 def inherited_environment() -> dict[str, str]:
     """Select the few of the worker's variables that a job may see. None is a secret."""
@@ -97,12 +99,13 @@ class Script:
         except subprocess.SubprocessError:
             name = self.account.entry.pw_name
             problem = f"the working folder {self.workdir} is missing, or closed to {name}"
-            raise CannotStart(problem) from None
+            raise CannotStart(problem + UPLOAD_HINT) from None
         except OSError as error:
-            doing = "enter the working folder" if error.filename == self.workdir else "run"
-            raise CannotStart(
-                f"cannot {doing} {error.filename or command[0]}: {error.strerror}"
-            ) from None
+            if error.filename == self.workdir:
+                problem = f"cannot enter the working folder {self.workdir}: {error.strerror}"
+                raise CannotStart(problem + UPLOAD_HINT) from None
+            problem = f"cannot run {error.filename or command[0]}: {error.strerror}"
+            raise CannotStart(problem) from None
 
     def spawn(self, command: Sequence[str], **options: Any) -> int:
         """Start a process as the job, and return its PID."""

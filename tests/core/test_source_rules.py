@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 APPS = ("config", "core", "datasets", "profiling", "scheduler", "topology", "shunter/cli")
+APPS += ("accounts", "notifications")
 DOCUMENTED = {"_meta", "_state", "_default_manager", "_asdict", "_fields", "_make", "_replace"}
 UNDOCUMENTED = {"run_on_commit", "quote_value", "fields_cache", "in_atomic_block"}
 

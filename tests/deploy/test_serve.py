@@ -17,7 +17,7 @@ def test_a_database_that_does_not_answer_is_named_without_its_password(tmp_path)
 
 
 def test_a_database_that_lacks_a_migration_is_not_served(set_up):
-    change(set_up / "shunter.sqlite3", "DELETE FROM django_migrations WHERE name = '0007_slurm'")
+    change(set_up / "shunter.sqlite3", "DELETE FROM django_migrations WHERE app = 'notifications'")
     assert "Run `shunter setup`" in refusal(set_up, "serve", "web", "--port=0")
 
 

@@ -279,7 +279,9 @@ def test_the_header_and_the_wide_tables_fit_at_widths_in_between(page):
 
 def test_the_api_reference_opens_with_no_outside_host(page):
     page.goto("/api/docs/")
-    expect(page.get_by_text("/api/v1/jobs/{id}/blockers/")).to_be_visible()
+    expect(page.get_by_text("/api/v1/arrays/{id}/cancel/")).to_be_visible()
+    last = page.get_by_text("/api/v1/write-tokens/{id}/").first  # It draws only what is in view.
+    until(lambda: page.mouse.wheel(0, 2000) or last.is_visible(), "the last route", timeout_s=30)
 
 
 def test_watch_a_profile_grow_zoom_into_it_and_resubmit_as_advised(page, demo):

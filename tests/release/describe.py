@@ -15,6 +15,7 @@ from unittest import mock
 
 import django
 import typer
+from django.apps import apps
 from django.conf import settings
 from django.core.management import get_commands, load_command_class
 from django.urls import URLResolver, get_resolver
@@ -147,7 +148,10 @@ def describe():
     modules = ["shunter", "shunter.apps", "shunter.client.shapes", "shunter.errors"]
     numbers = {name: getattr(settings, name, None) for name in variables}
     return {
-        "files": [import_module(name).__file__ for name in ("shunter", "bytewindows", *OUR_APPS)],
+        "files": [
+            import_module(name).__file__
+            for name in ("shunter", "bytewindows", *filter(apps.is_installed, OUR_APPS))
+        ],
         "modules": {n: describe_module(n) for n in [*modules, "bytewindows", "scheduler.engine"]},
         "commands": describe_command(typer.main.get_command(import_module("shunter.cli").app)),
         "management commands": describe_management_commands(),

@@ -83,7 +83,8 @@ def test_at_most_six_files_outside_the_executors_name_a_kind():
     )
     in_the_scheduler = rf"{anywhere}|[\"']{kind}[\"']|\b(slurm|lease)_[a-z]"
     naming = []
-    for package in ("config", "core", "datasets", "profiling", "scheduler", "shunter", "topology"):
+    apps = ("accounts", "notifications", "scheduler", "topology", "profiling", "datasets", "core")
+    for package in ("config", "shunter", *apps):
         pattern = re.compile(in_the_scheduler if package == "scheduler" else anywhere)
         files = [path for path in (ROOT / package).rglob("*") if path.suffix in (".py", ".html")]
         naming += [

@@ -35,7 +35,9 @@ def schema():
             rules = look.get_constraints(cursor, table).values()
             found[table] = (
                 sorted((each.name, each.type_code, each.null_ok) for each in columns),
-                sorted(repr(each | {"columns": sorted(each["columns"])}) for each in rules),
+                sorted(
+                    repr(each | {"columns": sorted(each["columns"], key=str)}) for each in rules
+                ),
             )
     return found
 

@@ -83,7 +83,8 @@ def test_usage_agrees_with_sacct_for_past_mirrored_requeued_and_own_jobs(slurm, 
     slurm.run("scontrol", "requeue", str(requeued))
     when(requeued, "queued")
     until(lambda: "PENDING" in slurm.run("squeue", "-ho%T", f"-j{requeued}"), "the requeue")
-    slurm.run("scontrol", "update", f"JobId={requeued}", "StartTime=now")
+    # Slurm can lose a job that starts again within the second in which it was stopped.
+    slurm.run("scontrol", "update", f"JobId={requeued}", "StartTime=now+3")
     when(requeued, "running"), when(own, "failed")
     slurm.run("scancel", str(requeued), str(paused))
     when(requeued, "cancelled"), when(paused, "cancelled")
