@@ -7,10 +7,10 @@ from typing import NamedTuple
 from django.db.models import Count, Min, Q
 
 from core import paging
-from scheduler.models import JobState
+from scheduler.models import Job, JobState
 from scheduler.models.jobs import JobQuerySet
 
-MAX_LISTED_ARRAYS = paging.MAX_KEYS_AT_ONCE
+MAX_JOBS_FOLDED, MAX_ARRAYS_FOLDED = 50_000, paging.MAX_KEYS_AT_ONCE
 STATE_ORDER = list(dict.fromkeys([JobState.RUNNING, *JobState]))
 
 
@@ -53,18 +53,26 @@ class Folded(NamedTuple):
         return sum(each.jobs - 1 for each in self.folds.values())
 
 
-def fold_arrays(jobs: JobQuerySet) -> Folded:
-    """Fold the list's arrays, in one grouped query that reads only arrays' jobs."""
+def fold_arrays(jobs: JobQuerySet, *, only_newest: bool = False) -> Folded:
+    """Fold the list's arrays, in one grouped query that reads only arrays' jobs.
+
+    A list of past jobs grows without end, so with `only_newest`, old arrays stay as their jobs.
+    """
     in_arrays = jobs.filter(array__isnull=False).order_by()
+    if only_newest:
+        of_any_list = Job.objects.filter(array__isnull=False)  # This reads just one index.
+        newest_first = of_any_list.order_by("-array_id").values_list("array", flat=True)
+        for oldest in newest_first[MAX_JOBS_FOLDED : MAX_JOBS_FOLDED + 1]:
+            in_arrays = in_arrays.filter(array__gte=oldest)
     groups = in_arrays.values_list("array", "state", "held").annotate(Count("pk"), Min("pk"))
     found: defaultdict[int, Fold] = defaultdict(Fold)
     for array_id, state, held, count, first_id in groups:
         found[array_id].by_state[state] += count
         found[array_id].first_ids[state, held] = first_id
-    if not (folds := {array_id: each for array_id, each in found.items() if each.jobs > 1}):
+    newest = sorted(found)[-MAX_ARRAYS_FOLDED:]
+    if not (
+        folds := {array_id: found[array_id] for array_id in newest if found[array_id].jobs > 1}
+    ):
         return Folded(jobs, {})
-    if len(found) <= MAX_LISTED_ARRAYS:
-        leaders = Q(pk__in=[each.leader_id for each in found.values()])
-    else:  # Too many ids for one statement, so each array takes the place of its first job.
-        leaders = Q(pk__in=in_arrays.values("array").annotate(first=Min("pk")).values("first"))
-    return Folded(paging.narrowed(jobs, Q(array=None) | leaders), folds)
+    leaders = Q(pk__in=[found[array_id].leader_id for array_id in newest])
+    return Folded(paging.narrowed(jobs, Q(array=None) | Q(array__lt=newest[0]) | leaders), folds)

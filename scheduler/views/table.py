@@ -6,7 +6,7 @@ from django.http import HttpRequest, QueryDict
 from core.access import user_of
 from core.paging import Paginator
 from scheduler.models import ACTIVE, Job, Pool
-from scheduler.queries.array_folds import Folded, fold_arrays
+from scheduler.queries.array_folds import MAX_JOBS_FOLDED, Folded, fold_arrays
 from scheduler.queries.filters import JobFilter
 from scheduler.views.job_rows import rows_of
 
@@ -28,16 +28,14 @@ def job_table(
     jobs = Job.objects.filter(pool=pool) if pool else Job.objects.all()
     query = request.GET.copy()
     query["state"] = query.get("state") or default_state
-    jobs = (
-        jobs.in_display_order(pool)
-        if query["state"] in ("active", "queued")
-        else jobs.order_by("-id")
-    )
+    is_queue = query["state"] in ("active", "queued")
+    jobs = jobs.in_display_order(pool) if is_queue else jobs.order_by("-id")
     filters = JobFilter(query, jobs.listed().seen_by(viewer))
     matching = filters.qs
     is_unfolded = any(filters.form.cleaned_data.get(n) not in (None, []) for n in UNFOLDING_FILTERS)
-    folded = Folded(matching, {}) if is_unfolded else fold_arrays(matching)
     job_count = matching.count() if default_count is None or request.GET else default_count
+    is_long = not is_queue and job_count > MAX_JOBS_FOLDED
+    folded = Folded(matching, {}) if is_unfolded else fold_arrays(matching, only_newest=is_long)
     paginator = Paginator(folded.rows, ROWS)
     # Jobs may have ended between the two counts.
     paginator.count = max(job_count - folded.jobs_hidden, len(folded.folds))

@@ -59,10 +59,18 @@ def test_a_running_array_comes_first_and_gives_the_reason_of_its_next_job(lab, o
     assert (shown.array_index, shown.reason.code) == (3, "priority")
 
 
-@pytest.mark.parametrize("max_listed", [1, 5000])
+@pytest.mark.parametrize("limit", ["MAX_JOBS_FOLDED", "MAX_ARRAYS_FOLDED"])
+def test_past_a_limit_old_arrays_show_as_their_jobs(lab, owner, browse, monkeypatch, limit):
+    monkeypatch.setattr(array_folds, limit, 1)
+    monkeypatch.setattr("scheduler.views.table.MAX_JOBS_FOLDED", array_folds.MAX_JOBS_FOLDED)
+    queue(lab, owner, array="1-2"), queue(lab, owner, array="1-3")
+    shown = browse(owner).get("/jobs/").context
+    assert [row.fold and row.fold.jobs for row in shown["rows"]] == [3, None, None]
+    assert shown["page"].paginator.count == 3
+
+
 @pytest.mark.parametrize("sort", ["", "owner", "-name"])
-def test_pages_hold_each_row_once(lab, owner, browse, monkeypatch, max_listed, sort):
-    monkeypatch.setattr(array_folds, "MAX_LISTED_ARRAYS", max_listed)
+def test_pages_hold_each_row_once(lab, owner, browse, monkeypatch, sort):
     monkeypatch.setattr("scheduler.views.table.ROWS", 2)
     firsts = [queue(lab, owner, array=indexes) for indexes in ("", "1-5", "1-1", "1-3", "")]
     pages = [browse(owner).get(f"/jobs/?sort={sort}&page={n}").context for n in (1, 2, 3)]
