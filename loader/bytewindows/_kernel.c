@@ -114,6 +114,7 @@ typedef struct {
     char *inputs, *targets;
     const uint8_t *from, *soon;
     int64_t count;
+    int prefetches_more;
 } Row;
 
 typedef void Widen(Row row, int64_t width, int64_t size);
@@ -175,9 +176,9 @@ AVX2 INLINE void widen_to_32_bytes(char *to, const uint8_t *from, int64_t width,
 AVX2 INLINE void widen_both(Row row, int64_t at, int64_t count, int64_t width, int64_t size)
 {
     const uint8_t *from = row.from + at * width;
-    for (int64_t byte = at * size; byte < (at + count) * size; byte += LINE) {
-        PREFETCH_OUTPUT(row.inputs + byte + WRITE_AHEAD);
-        PREFETCH_OUTPUT(row.targets + byte + WRITE_AHEAD);
+    for (int64_t byte = 0; row.prefetches_more && byte < count * size; byte += LINE) {
+        PREFETCH_OUTPUT(row.inputs + at * size + byte + WRITE_AHEAD);
+        PREFETCH_OUTPUT(row.targets + at * size + byte + WRITE_AHEAD);
     }
 #pragma GCC unroll 16
     for (int64_t n = 0; n < count; n += 32 / size)
@@ -215,31 +216,33 @@ AVX2 INLINE void widen_avx2(Row row, int64_t width, int64_t size)
 
 /* A batch. `next` holds a guess at its first rows, and is left with those of the step after. */
 
-INLINE void look_ahead(const Plan *plan, const uint8_t *files, int64_t place, Block *block)
+INLINE void look_ahead(const Plan *plan, const uint8_t *files, int64_t place, Block *block,
+                       int prefetches_more)
 {
     permute(plan, place, block);
     locate(plan, block);
-    /* Both ends of every row, so that the walks of the page table all go on at once. */
+    /* Every row at once, so that the walks of the page table overlap. */
     for (int n = 0; n < LANES; n++) {
         PREFETCH(files + block->positions[n]);
-        PREFETCH(files + block->positions[n] + plan->seq_len * plan->width);
+        if (prefetches_more) PREFETCH(files + block->positions[n] + plan->seq_len * plan->width);
     }
 }
 
 INLINE void fill(const Plan *plan, const uint8_t *files, int64_t step, char *out, Block *next,
-                 Widen widen)
+                 Widen widen, int prefetches_more)
 {
     const int64_t place = plan->first + step * plan->stride;
     const int64_t row_bytes = plan->seq_len * plan->itemsize;
     char *inputs = out, *targets = out + plan->batch_size * row_bytes;
 
-    if (next->place != place) look_ahead(plan, files, place, next);
+    if (next->place != place) look_ahead(plan, files, place, next, prefetches_more);
     for (int64_t left = plan->batch_size; left > 0; left -= LANES) {
         const Block block = *next;
-        look_ahead(plan, files, left > LANES ? block.place + LANES : place + plan->stride, next);
+        const int64_t later = left > LANES ? block.place + LANES : place + plan->stride;
+        look_ahead(plan, files, later, next, prefetches_more);
         for (int n = 0; n < LANES && n < left; n++, inputs += row_bytes, targets += row_bytes) {
             const uint8_t *from = files + block.positions[n], *soon = files + next->positions[n];
-            const Row row = {inputs, targets, from, soon, plan->seq_len};
+            const Row row = {inputs, targets, from, soon, plan->seq_len, prefetches_more};
             if (plan->width == 1)
                 widen(row, 1, plan->itemsize);
             else if (plan->width == 2)
@@ -252,14 +255,21 @@ INLINE void fill(const Plan *plan, const uint8_t *files, int64_t step, char *out
 
 static void fill_plain(const Plan *plan, const uint8_t *files, int64_t step, char *out, Block *next)
 {
-    fill(plan, files, step, out, next, widen_plain);
+    fill(plan, files, step, out, next, widen_plain, 0);
 }
 
 #ifdef __x86_64__
 AVX2 static void fill_avx2(const Plan *plan, const uint8_t *files, int64_t step, char *out,
                            Block *next)
 {
-    fill(plan, files, step, out, next, widen_avx2);
+    fill(plan, files, step, out, next, widen_avx2, 0);
+}
+
+/* Also prefetching the rows' ends and the output speeds up a Xeon, and slows an EPYC. */
+AVX2 static void fill_intel(const Plan *plan, const uint8_t *files, int64_t step, char *out,
+                            Block *next)
+{
+    fill(plan, files, step, out, next, widen_avx2, 1);
 }
 #endif
 
@@ -423,7 +433,8 @@ PyMODINIT_FUNC PyInit__kernel(void)
 #ifdef __x86_64__
     const char *wanted = getenv("BYTEWINDOWS_BACKEND");
     int wants_plain = wanted && strcmp(wanted, "plain-c") == 0;
-    if (__builtin_cpu_supports("avx2") && !wants_plain) best_fill = fill_avx2;
+    if (__builtin_cpu_supports("avx2") && !wants_plain)
+        best_fill = __builtin_cpu_is("intel") ? fill_intel : fill_avx2;
 #endif
     PyObject *module = PyModule_Create(&definition), *type = PyType_FromSpec(&spec);
     out_name = PyUnicode_InternFromString("out");
