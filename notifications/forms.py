@@ -19,7 +19,7 @@ class WebhookForm(forms.ModelForm[Webhook]):
     events = forms.MultipleChoiceField(
         label="Tell it when",
         choices=EventType.choices,
-        initial=[EventType.JOB_FAILED, EventType.NODE_DOWN],
+        initial=[EventType.JOB_FAILED, EventType.NODE_DOWN, EventType.NODE_DRAINED],
         widget=forms.CheckboxSelectMultiple({"class": "stacked"}),
     )
 

@@ -28,7 +28,7 @@ class EventType(models.TextChoices):
     NODE_JOINED = "node.joined", "A node joins"
     NODE_UP = "node.up", "A node comes up"
     NODE_DOWN = "node.down", "A node goes down"
-    NODE_DRAINED = "node.drained", "A node is drained or quarantined"
+    NODE_DRAINED = "node.drained", "A node is drained, quarantined or reported broken"
     NODE_RESUMED = "node.resumed", "A node is resumed"
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import pwd
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> 
         except ValidationError as error:
             errors += [f"Line {line}, {c}: {' '.join(m)}" for c, m in error.message_dict.items()]
             continue
+        outcome.warnings += [f"Line {line}: {doubt}" for doubt in _doubts(user, cells)]
         (outcome.created if is_new else outcome.updated).append(user.username)
         if is_new and invite and not dry_run and not user.identities.exists():
             link, is_mailed = users.invite(user, by=by)
@@ -51,6 +53,8 @@ def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> 
     if errors:
         more = [f"And {len(errors) - MAX_ERRORS:,} more."] * (len(errors) > MAX_ERRORS)
         raise ValidationError([*errors[:MAX_ERRORS], *more, "Nobody was imported."])
+    if (more_warnings := len(outcome.warnings) - MAX_ERRORS) > 0:
+        outcome.warnings[MAX_ERRORS:] = [f"And {more_warnings:,} more warnings."]
     if new_groups := sorted(repr(each.name) for each in set(Group.objects.all()) - old_groups):
         outcome.warnings.append(f"These groups are new: {listed(new_groups, max_items=20)}.")
     transaction.set_rollback(dry_run)
@@ -69,6 +73,17 @@ def _store(name: str, cells: dict[str, Any], by: User) -> tuple[User, bool]:
     if subject:
         identities.assign(user, subject)
     return user, known is None
+
+
+def _doubts(user: User, cells: dict[str, str]) -> Iterator[str]:
+    others = User.objects.exclude(pk=user.pk).filter(email__iexact=user.email)
+    if "email" in cells and (other := others.first()):
+        yield f"{other.username} has the address {user.email} too."
+    if account := cells.get("unix_account"):
+        try:
+            pwd.getpwnam(account)
+        except KeyError:
+            yield f"This server has no Unix account {account}. The nodes must have it."
 
 
 def _require_same_person(user: User, address: str, subject: str) -> None:

@@ -123,7 +123,7 @@ register(
     ReasonCode(
         "account",
         "No account that it may use",
-        "Ask an admin to map a Unix account, or to trust the pool.",
+        "Ask an admin to map a Unix account if its workers are root, or else to trust the pool.",
     ),
     ReasonCode("dataset", "Waiting for its dataset", "Have the dataset's owner check it."),
     ReasonCode(

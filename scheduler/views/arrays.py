@@ -15,6 +15,7 @@ from scheduler.forms.jobs import CapForm
 from scheduler.models import ACTIVE, Job, JobArray, JobState
 from scheduler.queries import logs
 from scheduler.services import array_indexes, arrays, bulk, reruns
+from shunter.common.uploads import reuse_warning
 
 MAX_CELLS = 1000
 FAILURES_SHOWN, LAST_LINES, LAST_BYTES = 10, 5, 4096
@@ -63,6 +64,8 @@ def act(request: HttpRequest, pk: int, action: bulk.Action) -> HttpResponse:
 def rerun_failed(request: HttpRequest, pk: int) -> HttpResponse:
     with refusals_as_messages(request):
         new = reruns.rerun_failed(get_object_or_404(JobArray, pk=pk), by=user_of(request))
+        if new[0].upload:
+            messages.warning(request, reuse_warning(new[0].upload))
         messages.success(request, f"Queued {counted(len(new), 'job')} to run again.")
     return redirect("array", pk)
 

@@ -21,6 +21,7 @@ from scheduler.queries import attributes, blockers, logs, run_times
 from scheduler.services import arrays, dependants, jobs, reruns, rigs
 from scheduler.views import sentences
 from scheduler.views.table import job_table
+from shunter.common.uploads import reuse_warning
 
 OUTPUT_SHOWN = 64 * 1024
 RIGS_SHOWN = 16
@@ -86,6 +87,8 @@ def resubmit(request: HttpRequest, pk: int) -> HttpResponse:
         if new.priority != job.priority:
             text = f"Its priority is {new.priority}, the most that you may ask for in {new.pool}."
             messages.warning(request, text)
+        if new.upload:
+            messages.warning(request, reuse_warning(new.upload))
         return redirect(new)
     return redirect("job", pk)
 

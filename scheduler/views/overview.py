@@ -14,7 +14,7 @@ from core.access import user_of
 from core.pages import public_url
 from scheduler import executors
 from scheduler.forecasting.estimates import Start, known_starts
-from scheduler.models import Job, JobState, Pool
+from scheduler.models import Job, Pool
 from scheduler.models.jobs import JobQuerySet
 from scheduler.models.states import RETRYABLE
 from scheduler.queries import free_capacity, load, logs
@@ -96,9 +96,9 @@ def _active_rows(own: JobQuerySet, user: User) -> list[Row]:
 
 
 def _ended_rows(ended: JobQuerySet, above: Sequence[Row], user: User) -> list[Row]:
-    """Return the latest that did not fail, less those of an array that has a row above."""
+    """Return the latest that did not fail, and arrays with all their endings, less those above."""
     arrays_above = [row.job.array_id for row in above if row.job.array_id]
-    others = ended.filter(state__in=(JobState.SUCCEEDED, JobState.CANCELLED))
+    others = ended.exclude(state__in=RETRYABLE, array=None)
     jobs, folds = fold_arrays(others.exclude(array__in=arrays_above))
     return rows_of(jobs[: MIN_ROWS - len(above)], folds, user)
 

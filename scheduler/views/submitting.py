@@ -24,6 +24,7 @@ from scheduler.sbatch import directives
 from scheduler.sbatch.request import with_default_output
 from scheduler.services import array_indexes, jobs, rules, sbatch_jobs, submissions
 from scheduler.services.job_spec import STORED
+from shunter.common.uploads import reuse_warning
 
 
 def submit(request: HttpRequest) -> HttpResponse:
@@ -40,6 +41,9 @@ def submit(request: HttpRequest) -> HttpResponse:
     kind = (pool or Pool()).kind
     form_class = SubmitForm if kind.runs_commands else NoCommandForm
     form = form_class(posted_data(request), initial=initial, user=user)
+    if original and original.upload:
+        del form.fields["workdir"]
+        form.fields["command"].help_text = reuse_warning(original.upload)
     if form.is_valid():
         with refusals_shown_on(form):
             given = form.given() | _unshown(original, form)

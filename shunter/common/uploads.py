@@ -3,3 +3,10 @@
 PARENT = "shunter-uploads"
 """In the home of the job's account, since what the job writes there must outlive it."""
 MAX_FILES, MAX_UNPACKED_BYTES = 50_000, 1 << 30
+
+
+def reuse_warning(name: str) -> str:
+    return (
+        f"It runs in the earlier job's folder, ~/{PARENT}/{name}, with the files as they are "
+        "there. To send changes, use `shunter submit --upload`."
+    )

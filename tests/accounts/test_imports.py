@@ -83,3 +83,11 @@ def test_new_users_are_invited_by_mail_or_else_by_a_link_to_pass_on(admin, inbox
     assert run(admin, CSV, invite=True)["links"] == {}
     deliver()
     assert [mail.recipients for mail in inbox.messages] == [["u1@shunter.test"]]
+
+
+def test_a_repeated_address_and_an_unknown_account_are_warned_of(admin):
+    text = "username,email,unix_account\nu1,a@shunter.test,daemon\nu2,A@shunter.test,deamon\n"
+    assert run(admin, text, dry_run=True)["warnings"] == [
+        "Line 3: u1 has the address A@shunter.test too.",
+        "Line 3: This server has no Unix account deamon. The nodes must have it.",
+    ]

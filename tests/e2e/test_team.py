@@ -112,6 +112,11 @@ def test_a_laptop_submits_without_its_files_or_with_its_folder(team, laptop, bro
         team.wait_for(job["id"], "succeeded")
         given, missing, last = (folder / "out.txt").read_text().splitlines()
         assert (given, "No such file" in missing, last.split()[1:]) == ("input", True, [home])
+        fetch = ("tar", "-C", f"shunter-uploads/{job['upload']}", "-c", "data")
+        assert "data/input.txt" in laptop.run("shell", *fetch)[0]
+        again, warning = laptop.run("resubmit", job["id"])
+        assert "the earlier job's folder" in warning
+        team.wait_for(int(again), "succeeded")
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):

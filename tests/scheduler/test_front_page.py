@@ -141,3 +141,10 @@ def test_a_plain_users_first_steps_are_those_that_they_may_take(admin, owner, fr
     page = front(owner).text
     assert ("Ask an admin for a pool" in page, "Members only" in page) == (True, True)
     assert not Job.objects.exists()
+
+
+def test_an_array_that_has_ended_counts_its_failures_too(lab, owner, front):
+    for job in submit(lab, owner, array="0-2").array.jobs.all():
+        jobs.finish(job, by=owner, exit_code=int(job.array_index == 1))
+    [(row, _)] = front(owner).context["rows"]
+    assert row.fold.by_state == {"succeeded": 2, "failed": 1}

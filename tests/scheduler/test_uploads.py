@@ -75,3 +75,12 @@ def test_it_expires_once_no_active_job_needs_it(farm, owner):
     jobs.cancel(job, by=owner)
     retention.expire()
     assert not Upload.objects.exists()
+
+
+def test_a_rerun_or_a_copy_says_that_it_shares_the_folder(farm, owner, browse):
+    name = uploads.store(archive(), by=owner, name="a").name
+    jobs.cancel(job := submit(farm, owner, upload=name, array="0-0"), by=owner)
+    client, words = browse(owner), f"folder, ~/shunter-uploads/{name}, with the files"
+    assert words in client.get(f"/submit/?copy={job.pk}").text
+    assert words in client.post(f"/arrays/{job.array_id}/resubmit/", follow=True).text
+    assert words in client.post(f"/jobs/{job.pk}/resubmit/", follow=True).text

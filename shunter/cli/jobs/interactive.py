@@ -32,7 +32,10 @@ def shell(
         str, typer.Option(metavar="TIME", help="The job ends if this command is gone for so long.")
     ] = f"{sessions.RECONNECT_S}s",
 ) -> None:
-    """Get a terminal in a new job, in this folder and environment. The job ends with the shell."""
+    """Get a terminal in a new job, which ends with the shell.
+
+    It has this folder and environment, if the nodes share this machine's files.
+    """
     given = options.fields(
         name=name or "interactive",
         nodes=nodes,

@@ -13,6 +13,7 @@ from shunter.cli.jobs import following, options, wording
 from shunter.client import Client
 from shunter.client.shapes import Job
 from shunter.common import amounts
+from shunter.common.uploads import reuse_warning
 from shunter.errors import BadInput, ShunterError
 
 
@@ -39,12 +40,19 @@ def resubmit(
         count = sum(
             n for state, n in before.items() if state not in ("queued", "running", "succeeded")
         )
+        _warn_of_upload(next(client.jobs(limit=1, array=wanted.number, brief=True)))
         said = f"Array a{wanted.number} runs {counted(count, 'job')} again."
         terminal.show_json(array) if as_json else terminal.show(said)
         return
     new = client.resubmit(wanted.number, advised=advised, dependants=dependants)
+    _warn_of_upload(new)
     said = f"Submitted job {new['id']} to {new['pool']}." if sys.stdout.isatty() else str(new["id"])
     terminal.show_json(new) if as_json else terminal.show(said)
+
+
+def _warn_of_upload(job: Job) -> None:
+    if name := job.get("upload"):
+        terminal.warn(reuse_warning(name))
 
 
 def wait(

@@ -41,6 +41,8 @@ class Session:
             raise ShunterError(f"{pool['name']}, a {pool['executor']} pool, offers no terminals.")
         script = ["exec", "shunter", "session", f"--timeout={self.reconnect_s}", "--", *command]
         ours = JobFields(pool=pool["name"], command=shlex.join(script), launch="once", retries=0)
+        if "mail-type" not in (fields.get("sbatch") or {}):
+            ours["mail_type"] = "NONE"  # Its user is watching.
         for number in STOP_SIGNALS:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
         job = self.client.submit(**fields | ours)
