@@ -132,7 +132,8 @@ def test_s9_a_long_history_is_filtered_and_paged_in_sql(lab, owner, outsider, br
     assert api.get("jobs/?owner=owner").json()["count"] == 10
     for path in paths:
         asked = queries(path)
-        assert len(asked) == few[path], path
+        # A long list also asks from where on its arrays are folded.
+        assert len(asked) == few[path] + (path == "/jobs/"), path
         rows = [sql for sql in asked if sql.startswith('SELECT "scheduler_job"."id"')]
         assert rows
         assert all(" LIMIT " in sql or '"id" IN (' in sql for sql in rows), path

@@ -30,9 +30,10 @@ POSTGRES_ONLY_PATHS = (
     "tests/scheduler/slurm/test_handover.py",
     "tests/scheduler/slurm/test_live_",
     "tests/scheduler/slurm/test_privacy.py",
+    "tests/scheduler/test_migrations.py",  # tests/release migrates SQLite too.
     "tests/topology/test_pages.py",
 )
-"""Slow, and not about the database, so `make test-all` runs them only on the stricter one."""
+"""These are slow, so `make test-all` runs them only on the stricter database."""
 FULL_PARAMETERS = ("cluster", "influxdb", "postgres")
 SERVER_HELPERS = {
     *("InfluxDB", "Kubernetes", "PostgreSQL", "Redis", "Slurm"),

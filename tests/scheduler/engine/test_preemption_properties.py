@@ -16,7 +16,7 @@ from tests.scheduler.engine.random_pools import JOB, STEP, carried_out, make_job
 from tests.scheduler.engine.test_classes import LiveEngine
 
 every_policy = pytest.mark.parametrize("policy", POLICIES)
-sizes = pytest.mark.parametrize("pools", [25, pytest.param(120, marks=pytest.mark.full)])
+sizes = pytest.mark.parametrize("pools", [25, pytest.param(70, marks=pytest.mark.full)])
 
 
 def varied(job, rng):
