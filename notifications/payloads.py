@@ -100,7 +100,7 @@ def _data(event: Event) -> dict[str, Any]:
 
 
 def _job(job: Job, event: Event) -> dict[str, Any]:
-    """The job may have moved on since, so its state is the event's."""
+    """Describe the job with the event's state, since it may have moved on."""
     return {
         "id": job.pk,
         "name": job.shown_name,

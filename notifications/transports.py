@@ -18,7 +18,7 @@ TIMEOUT_S, MAX_PAUSE_S = 10, 60
 _tls_context = cache(httpx.create_ssl_context)  # Making one takes longer than a request.
 
 
-class NotTaken(Exception):
+class SendFailed(Exception):
     """The receiver did not take the message. It may have asked for a pause before the next."""
 
     def __init__(self, why: str, pause_s: int = 0) -> None:
@@ -33,7 +33,7 @@ def send(delivery: Delivery) -> None:
         else:
             _mail(delivery)
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise NotTaken(f"{type(error).__name__}: {error}") from error
+        raise SendFailed(f"{type(error).__name__}: {error}") from error
 
 
 def _post(webhook: Webhook, delivery: Delivery) -> None:
@@ -54,7 +54,7 @@ def _post(webhook: Webhook, delivery: Delivery) -> None:
         client.stream("POST", webhook.url, content=delivery.body, headers=headers) as answer,
     ):
         if not answer.is_success:
-            raise NotTaken(f"It answered {answer.status_code}.", _pause_s(answer))
+            raise SendFailed(f"It answered {answer.status_code}.", _pause_s(answer))
 
 
 def _pause_s(answer: httpx.Response) -> int:
@@ -66,9 +66,9 @@ def _pause_s(answer: httpx.Response) -> int:
 
 def _mail(delivery: Delivery) -> None:
     if not settings.EMAIL_URL:
-        raise NotTaken("EMAIL_URL is not set.")
+        raise SendFailed("EMAIL_URL is not set.")
     if not ((user := delivery.user) and user.is_active and user.email):
-        raise NotTaken("The user is deactivated, or has no address.")
+        raise SendFailed("The user is deactivated, or has no address.")
     domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
     headers = {"Message-ID": f"<{delivery.message_id}@{domain}>"}
     headers["Auto-Submitted"] = "auto-generated"  # Or absences would be reported back.

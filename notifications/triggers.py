@@ -57,7 +57,7 @@ def of_events(events: Iterable[Event]) -> list[Delivery]:
         elif event.kind == EventKind.REQUEUED and MailType.REQUEUE in types:
             how = "was preempted" if event.cause == Cause.PREEMPTED else "was queued again"
             found.append(_mail(job, MailType.REQUEUE, how, event.pk))
-        elif event.final and _speaks_for_its_array(job):
+        elif event.final and _is_mailed_per_array(job):
             endings, last_id = endings_of(job.array_id)
             if any(types & _types_of_ending(state) for state in endings):
                 found.append(_mail(job, ARRAY_ENDED, f"has ended: {_tally(endings)}", last_id))
@@ -84,7 +84,10 @@ def of_active_jobs() -> list[Delivery]:
 
 
 def _never_starting(jobs: QuerySet[Job]) -> Iterator[Delivery]:
-    """Ask one job for all that are alike, since those that want no mail are seen each time."""
+    """Yield a mail for each job that can never start.
+
+    Jobs are checked by group, since those that want no mail come up again in every pass.
+    """
     told = Delivery.objects.filter(type=MailType.INVALID_DEPEND).exclude(job=None)
     # Nothing fits a pool that has no nodes yet, but that passes.
     stuck = jobs.filter(reason__code__in=NEVER_STARTING, pool__in=Node.objects.values("pool"))
@@ -94,7 +97,7 @@ def _never_starting(jobs: QuerySet[Job]) -> Iterator[Delivery]:
             continue
         alike = stuck.filter(**{name: getattr(first, name) for name in ALIKE})
         untold = alike.exclude(pk__in=told.values("job"))
-        for job in [first] if _speaks_for_its_array(first) else untold:
+        for job in [first] if _is_mailed_per_array(first) else untold:
             yield _mail(job, MailType.INVALID_DEPEND, "can never start")
 
 
@@ -122,7 +125,7 @@ def _with_idle_gpus(running: Iterable[Job]) -> Iterator[Delivery]:
 def _mail(job: Job, type_: str, what: str, occasion: object = "") -> Delivery:
     """Describe a mail. A job sends one of a type for each `occasion`, and an array one in all."""
     key, title = f"job:{job.pk}:{type_}:{occasion}", f"Job {job.pk}"
-    if _speaks_for_its_array(job):
+    if _is_mailed_per_array(job):
         key, title = f"array:{job.array_id}:{type_}", f"A job of array {job.array_id}"
     if type_ == ARRAY_ENDED:  # It ends again after each rerun of its failures.
         key, title = f"{key}:{occasion}", f"Array {job.array_id}"
@@ -130,7 +133,7 @@ def _mail(job: Job, type_: str, what: str, occasion: object = "") -> Delivery:
     return Delivery(key=key, user=job.owner, job=job, type=type_, summary=summary)
 
 
-def _speaks_for_its_array(job: Job) -> bool:
+def _is_mailed_per_array(job: Job) -> bool:
     return bool(job.array_id) and MailType.ARRAY_TASKS not in wanted(job)
 
 

@@ -75,7 +75,7 @@ def unlink(identity: Identity, *, by: User) -> None:
 
 
 def _move(identity: Identity, to: User) -> None:
-    """Retire the user that was made when someone signed on before they had linked."""
+    """Give the identity to another user, and deactivate the unused one that its sign-on made."""
     if (stray := identity.user).has_usable_password() or stray.jobs.exists() or is_admin(stray):
         raise Conflict(f"That sign-in already belongs to the user {stray.username}.")
     _take_back(identity)

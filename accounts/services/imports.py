@@ -31,7 +31,10 @@ class ImportResult:
 
 @transaction.atomic
 def run(text: str, *, by: User, invite: bool = False, dry_run: bool = False) -> ImportResult:
-    """An empty cell changes nothing, and nobody leaves a group. Only new users are invited."""
+    """Create or update a user for each row.
+
+    An empty cell changes nothing, and nobody leaves a group. Only new users are invited.
+    """
     require_superuser(by, "import users")
     outcome, errors, first_lines = ImportResult(), [], dict[str, int]()
     old_groups = set(Group.objects.all())

@@ -23,7 +23,7 @@ CLAIMED_FOR = timedelta(seconds=1.5 * transports.TIMEOUT_S)
 GIVE_UP_AFTER, KEEP_FOR = timedelta(days=2), timedelta(days=30)
 
 _senders: dict[int | None, threading.Thread] = {}
-"""By webhook. That of None sends the mail."""
+"""The sending threads, by webhook id. The one under None sends the mail."""
 
 
 def start_senders() -> None:
@@ -51,7 +51,7 @@ def tidy() -> None:
     now = timezone.now()
     overdue = Delivery.objects.pending().filter(next_try_at__lt=now - GIVE_UP_AFTER)
     overdue.update(state=DeliveryState.FAILED, error="Its turn did not come within two days.")
-    # That of an active job is what keeps its warning from being sent again.
+    # An active job's deliveries stay, since they keep its warnings from being sent again.
     Delivery.objects.filter(created_at__lt=now - KEEP_FOR).exclude(job__final=False).delete()
 
 
@@ -71,7 +71,7 @@ def _claim(delivery: Delivery) -> bool:
 def _try(delivery: Delivery) -> None:
     try:
         transports.send(delivery)
-    except transports.NotTaken as refusal:
+    except transports.SendFailed as refusal:
         _fail(delivery, str(refusal))
         time.sleep(refusal.pause_s)
     except Exception as error:  # One bad row must not keep the others waiting.
